@@ -1,0 +1,1 @@
+"""Score building detectors on satellite scenes of any size."""

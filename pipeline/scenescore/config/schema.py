@@ -1,0 +1,240 @@
+"""Every config key, defined once: validation, the JSON Schema and the reference page come from here."""
+
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+MAX_TILE_SIZE = 16_384
+MAX_MARGIN = 256
+MAX_CLASSES = 2_000
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _path_text(value: Any) -> Any:
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
+AnyCase = BeforeValidator(_lower)
+OneOrMore = BeforeValidator(_listed)
+Text = Annotated[str, Field(min_length=1)]
+PathText = Annotated[Text, BeforeValidator(_path_text)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Numbers = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1000), OneOrMore]
+Shares = Annotated[tuple[Share, ...], OneOrMore]
+View = Annotated[Literal["pixel", "object"], AnyCase]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """An array or a GeoDataFrame in place of a file. It hashes by identity, as they don't."""
+
+    value: Any
+
+
+class Source(Section):
+    """An input file in its long form. A plain path is the short form."""
+
+    path: PathText
+    """A file, a URL, or a pattern with `{id}` and other placeholders."""
+    band: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1), OneOrMore] | None = None
+    """The band to read, from 1; with `classes`, one for each class. Needed when several differ."""
+    layer: Text | None = None
+    """The vector layer, or the NetCDF or Zarr variable. Needed when there are several."""
+    where: Text | None = None
+    """An SQL condition that picks features, such as `status = 'built'`."""
+    scale: FiniteFloat | None = None
+    """Score = stored value × scale + offset. Overrides the file's own."""
+    offset: FiniteFloat | None = None
+    """See `scale`."""
+    activation: Annotated[Literal["sigmoid", "softmax"], AnyCase] | None = None
+    """Turns logits into probabilities, after `scale`. `softmax` runs over all the bands."""
+    nodata: Annotated[Literal["auto", "none"] | float, AnyCase] = "auto"
+    """The stored value that marks pixels to ignore: `auto` (the file's), `none` or a number."""
+    values: Literal["nonzero"] | Numbers | dict[str, Numbers] | None = None
+    """The labels that mean building, or `nonzero`; with `classes`, a map from each class to its labels."""
+    crs: Text | None = None
+    """Overrides the file's CRS, such as `EPSG:3857`. `none` says that it has none."""
+    score_column: Text | None = None
+    """The column of scores. `score`, `confidence` and `conf` are found unasked, in any letter case."""
+    class_column: Text | None = None
+    """The column of class names. `class` is found unasked."""
+    scene_column: Text | None = None
+    """The column that names each row's scene. Found unasked in SpaceNet CSV and COCO files."""
+    geometry_column: Text | None = None
+    """The column of WKT or WKB shapes, where a table has several."""
+    explode: bool | None = None
+    """Whether each part of a multipart feature is an object of its own."""
+    missing: Annotated[Literal["error", "empty", "background", "skip"], AnyCase] = "error"
+    """What a pattern's absent file means: `empty` (no detections), `background` (no buildings) or `skip`."""
+    data: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str | PathLike) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.scale == 0:
+            raise ValueError("`scale` can't be 0")
+        if not isinstance(self.data, InMemory | None):
+            raise ValueError("`data` is not a key")
+        return self
+
+
+# The short form has to show in the JSON Schema, or editors flag it.
+Input = Annotated[Source, BeforeValidator(lambda value: value, json_schema_input_type=str | Source)]
+
+
+class SceneEntry(Section):
+    """One scene, or a pattern of them."""
+
+    id: Text | None = None
+    """A unique name. Default: the prediction's file stem, or the pattern's `{id}`."""
+    prediction: Input
+    """A raster of scores, a mask, or shapes with or without scores."""
+    truth: Input | None = None
+    """Footprints, a mask or an annotation file."""
+    background: bool = False
+    """Says that the scene has no buildings, in place of `truth`."""
+    image: Input | None = None
+    """The imagery: the grid where the prediction has none, and the backdrop of pictures."""
+    aoi: Input | None = None
+    """Score only inside these polygons or this mask."""
+    ignore: Input | None = None
+    """Score nothing inside these polygons or this mask."""
+    mosaic: bool | None = None
+    """Whether a pattern's files are pieces of one scene. Needed when they overlap and share their truth."""
+    tags: dict[str, str] = {}
+    """Results are also grouped by each tag."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.truth is None and not self.background:
+            raise ValueError("give `truth`, or `background: true` for a scene without buildings")
+        if self.truth is not None and self.background:
+            raise ValueError("`truth` and `background: true` contradict each other, so keep one")
+        return self
+
+
+class Regions(Source):
+    """Polygons by which results are also grouped."""
+
+    by: Text
+    """The column that names each region."""
+
+
+class PixelOptions(Section):
+    """The pixel view."""
+
+    thresholds: Numbers | None = None
+    """Scores at which to count; a pixel at or above one is detected. Default: 0.5 for scores from 0 to 1."""
+    all_touched: bool = False
+    """Burn every pixel that a footprint touches, not only those whose centre is inside."""
+    ignore_boundary: float = Field(0, ge=0, le=MAX_MARGIN)
+    """Ignore each pixel within this many pixels of the other truth class."""
+    tolerance: float = Field(0, ge=0, le=MAX_MARGIN)
+    """Add relaxed precision and recall, which forgive this many pixels."""
+    max_error: float = Field(1e-4, gt=0, le=1)
+    """The most by which binning may move the overall AUC or AP before another pass looks closer."""
+    resolution: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    """Pixel size in metres (without a CRS, in the shapes' units) when no input has a grid."""
+
+
+class ObjectOptions(Section):
+    """The object view."""
+
+    protocol: Annotated[Literal["default", "coco", "voc", "spacenet"], AnyCase] = "default"
+    """The rules of matching and of AP."""
+    iou_thresholds: (
+        Annotated[
+            tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1, max_length=50), OneOrMore
+        ]
+        | None
+    ) = None
+    """The IoU that a match needs. Default: 0.5, or 0.50 to 0.95 under `coco`."""
+    max_distance: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    """Match centroids within this many metres (pixels without a CRS), in place of IoU."""
+    geometry: Annotated[Literal["auto", "polygon", "box"], AnyCase] = "auto"
+    """Compare outlines or their envelopes. `auto` takes envelopes when either side is all boxes."""
+    min_area: FiniteFloat = Field(0, ge=0)
+    """Ignore objects under this many m² (px² without a CRS)."""
+    min_score: FiniteFloat | None = None
+    """Count only detections with at least this score. Curves and AP keep them all."""
+    max_detections: Annotated[int, Field(ge=1)] | None = None
+    """Keep this many detections for each scene and class, best first. pycocotools keeps 100."""
+    threshold: FiniteFloat | None = None
+    """The score that turns a raster into objects. Default: 0.5 for scores from 0 to 1."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.iou_thresholds and self.max_distance:
+            raise ValueError("`iou_thresholds` and `max_distance` are two ways to match, so keep one")
+        return self
+
+
+class Tiles(Section):
+    """How scenes are cut. No result depends on it."""
+
+    size: Annotated[int, Field(ge=1, le=MAX_TILE_SIZE)] | None = None
+    """A tile's side in pixels. Default: chosen from the file's blocks."""
+
+
+class Cluster(Section):
+    """Where the work runs. No result depends on it."""
+
+    kind: Annotated[Literal["local"], AnyCase] = "local"
+    """`local` is threads in this process."""
+    cores: Annotated[int, Field(ge=1)] | None = None
+    """Threads. Default: all the cores that this process may use."""
+
+
+class Config(Section):
+    """A run of scenescore."""
+
+    scenes: Annotated[tuple[SceneEntry, ...], Field(min_length=1)]
+    """What to score."""
+    views: Literal["auto"] | Annotated[tuple[View, ...], Field(min_length=1), OneOrMore] = "auto"
+    """`pixel`, `object` or both. `auto` is the prediction's own view plus any whose section is written."""
+    classes: Annotated[tuple[Text, ...], Field(min_length=1, max_length=MAX_CLASSES), OneOrMore] | None = None
+    """Score each of these classes against the rest. Default: every shape is a building."""
+    regions: Regions | None = None
+    """Results are also grouped by these polygons."""
+    pixel: PixelOptions = Field(default_factory=PixelOptions.model_construct)
+    """Options of the pixel view."""
+    object: ObjectOptions = Field(default_factory=ObjectOptions.model_construct)
+    """Options of the object view."""
+    tiles: Tiles = Field(default_factory=Tiles.model_construct)
+    """How scenes are cut."""
+    cluster: Cluster = Field(default_factory=Cluster.model_construct)
+    """Where the work runs."""
+    output: PathText | None = None
+    """The run folder. Default: `runs/<config name>` in the current folder."""
+    report: bool = True
+    """Whether to draw the results."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.classes and len(set(self.classes)) < len(self.classes):
+            raise ValueError("`classes` names a class twice")
+        return self

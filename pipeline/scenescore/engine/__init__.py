@@ -1,0 +1,1 @@
+"""Cuts a run into Dask tasks, schedules them and merges what they return."""

@@ -1,0 +1,47 @@
+"""The errors that scenescore raises on purpose."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+
+class ScenescoreError(Exception):
+    """The root of all of them. The command line prints one without a traceback."""
+
+
+class InputError(ScenescoreError):
+    """A wrong config or input file: which one, the cause and the fix."""
+
+    def __init__(self, where: object, cause: str, fix: str) -> None:
+        super().__init__(str(where), cause, fix)
+        self.where, self.cause, self.fix = str(where), cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.cause.rstrip('.')}.\n  Fix: {self.fix.rstrip('.')}."
+
+
+class InputErrors(InputError):
+    """Several faults found in one go."""
+
+    def __init__(self, errors: Sequence[InputError]) -> None:
+        super().__init__(errors[0].where, errors[0].cause, errors[0].fix)
+        self.errors = list(errors)
+        self.args = (self.errors,)
+
+    def __str__(self) -> str:
+        return "\n".join([f"{len(self.errors)} faults", *map(str, self.errors)])
+
+
+def raise_all(errors: Iterable[InputError]) -> None:
+    """Raise the distinct errors as one, if there are any."""
+    flat = (one for error in errors for one in getattr(error, "errors", [error]))
+    distinct = list({str(error): error for error in flat}.values())
+    if distinct:
+        raise distinct[0] if len(distinct) == 1 else InputErrors(distinct)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    rest = iter(items)
+    shown = ", ".join(map(str, islice(rest, most)))
+    more = sum(1 for _ in rest)
+    return f"{shown} and {more:,} more" if more else shown

@@ -1,0 +1,1 @@
+"""Geometry on arrays: frames, grids, tiles, shapes and burning. Opens no file."""

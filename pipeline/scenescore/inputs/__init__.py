@@ -1,0 +1,1 @@
+"""Files to scenes, pixel windows and shapes."""

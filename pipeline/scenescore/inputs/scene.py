@@ -1,0 +1,29 @@
+"""A scene with its inputs resolved: plain values that a task can carry."""
+
+from dataclasses import dataclass, field
+
+from scenescore.config.schema import Source
+from scenescore.grid.frame import Grid
+from scenescore.inputs.rasters import Raster
+
+
+@dataclass(frozen=True)
+class Vector:
+    """A scene's shapes."""
+
+    source: Source
+    scene: str | None = None  # the scene's name in a file that holds many
+    image: Grid | None = None  # places annotations that are in an image's pixels
+
+
+@dataclass(frozen=True)
+class Scene:
+    id: str
+    entry: int  # its place in the config's `scenes`
+    prediction: Raster | Vector | None  # None: no detections
+    truth: Raster | Vector | None  # None: no buildings
+    grid: Grid | None = None  # None: shapes against shapes, with nothing to say where the scene ends
+    image: Raster | None = None
+    aoi: Raster | Vector | None = None
+    ignore: Raster | Vector | None = None
+    tags: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The object view on arrays: overlaps, matching, shapes from rasters and curves."""
