@@ -1,47 +1,23 @@
 """Every config key, defined once: validation, the JSON Schema and the reference page come from here."""
 
 from dataclasses import dataclass
-from os import PathLike, fspath
+from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
 from pydantic.json_schema import SkipJsonSchema
+
+from scenescore.config.cluster import Cluster
+from scenescore.config.section import AnyCase, OneOrMore, PathText, Section, Text
 
 MAX_TILE_SIZE = 16_384
 MAX_MARGIN = 256
 MAX_CLASSES = 2_000
 
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-def _lower(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
-def _path_text(value: Any) -> Any:
-    return fspath(value) if isinstance(value, PathLike) else value
-
-
-AnyCase = BeforeValidator(_lower)
-OneOrMore = BeforeValidator(_listed)
-Text = Annotated[str, Field(min_length=1)]
-PathText = Annotated[Text, BeforeValidator(_path_text)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Numbers = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1000), OneOrMore]
 Shares = Annotated[tuple[Share, ...], OneOrMore]
 View = Annotated[Literal["pixel", "object"], AnyCase]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,15 +174,6 @@ class Tiles(Section):
 
     size: Annotated[int, Field(ge=1, le=MAX_TILE_SIZE)] | None = None
     """A tile's side in pixels. Default: chosen from the file's blocks."""
-
-
-class Cluster(Section):
-    """Where the work runs. No result depends on it."""
-
-    kind: Annotated[Literal["local"], AnyCase] = "local"
-    """`local` is threads in this process."""
-    cores: Annotated[int, Field(ge=1)] | None = None
-    """Threads. Default: all the cores that this process may use."""
 
 
 class Config(Section):

@@ -1,7 +1,7 @@
 """Shapes together with what a file says about each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -20,17 +20,19 @@ class Features:
     crowd: np.ndarray | None = None  # bool: COCO's iscrowd
     difficult: np.ndarray | None = None  # bool: Pascal VOC's difficult
     stated_area: np.ndarray | None = None  # float64: COCO's area, which decides its size ranges
+    # Not a column: the ids of the null, point and line features that the read passed over.
+    skipped: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def columns(self) -> dict[str, np.ndarray]:
-        named = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        named = {column.name: getattr(self, column.name) for column in fields(self)[1:-1]}
         return {name: column for name, column in named.items() if column is not None}
 
     def take(self, which: np.ndarray) -> "Features":
         columns = {name: column[which] for name, column in self.columns().items()}
-        return Features(self.shapes.take(which), **columns)
+        return Features(self.shapes.take(which), **columns, skipped=self.skipped)
 
     def with_xy(self, xy: np.ndarray) -> "Features":
         return replace(self, shapes=self.shapes.with_xy(xy))
@@ -43,9 +45,10 @@ def no_features() -> Features:
 def concat_features(batches: Sequence[Features]) -> Features:
     """Join batches that have the same columns, or no rows."""
     filled = [batch for batch in batches if len(batch)] or list(batches[:1]) or [no_features()]
+    skipped = np.concatenate([batch.skipped for batch in batches or filled])
     if len(filled) == 1:
-        return filled[0]
+        return replace(filled[0], skipped=skipped)
     columns = {
         name: np.concatenate([getattr(batch, name) for batch in filled]) for name in filled[0].columns()
     }
-    return Features(concat_shapes([batch.shapes for batch in filled]), **columns)
+    return Features(concat_shapes([batch.shapes for batch in filled]), **columns, skipped=skipped)
