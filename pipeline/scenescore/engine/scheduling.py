@@ -1,0 +1,208 @@
+"""Running jobs in order, in parallel and in bounded memory, wherever the config says."""
+
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scenescore.config.cluster import Cluster
+from scenescore.engine.checkpoints import Checkpoints
+from scenescore.engine.fingerprints import fingerprint, installation
+from scenescore.engine.graphs import Key, Merge, Runner, Stretch, batch_graph
+from scenescore.engine.progress import progress_bar
+from scenescore.engine.threads import Threads
+from scenescore.errors import InputError, raise_all
+from scenescore.inputs.locations import one_run
+
+J = TypeVar("J")
+R = TypeVar("R")
+
+BATCH_JOBS = 16
+JOBS_IN_FLIGHT_PER_WORKER = 4
+
+
+@dataclass
+class _Batch:
+    keys: list[str | None]  # a fingerprint for each job
+    weights: dict[Key, float]  # of the jobs that progress has yet to count
+    outcome: Future[list[Stretch]] | Stretch  # under way, or from a checkpoint
+
+
+class Engine:
+    """An InputError from one job doesn't stop the others: results end there, and all are raised at the end."""
+
+    def __init__(self, runner: Runner, checkpoints: Checkpoints | None, progress: bool, run: str) -> None:
+        self._runner, self._checkpoints, self._progress, self._run = runner, checkpoints, progress, run
+        self._batch_numbers = count()
+        self.bars = ExitStack()
+        self.resumed_jobs = 0
+
+    @property
+    def workers(self) -> int:
+        """How many jobs can run at once."""
+        return self._runner.workers
+
+    def map(self, label: str, work: Callable[[J], R], items: Iterable[J]) -> Iterator[R]:
+        """Each item's result, in order."""
+        total = len(items) if isinstance(items, Sized) else None
+        return self._results(label, work, items, None, total, lambda item: 1)
+
+    def reduce(
+        self,
+        label: str,
+        work: Callable[[J], R],
+        jobs: Iterable[J],
+        merge: Callable[[list[R]], R],
+        total: float | None,
+        weigh: Callable[[J], float],
+    ) -> Iterator[R]:
+        """The merged results of batches of consecutive jobs, in order. Each is kept as a checkpoint.
+
+        `merge` is associative, and leaves its arguments unchanged: a cluster may run it twice.
+        `work` and the jobs must hold all that a result depends on, and each file as a Source.
+        """
+        return self._results(label, work, jobs, merge, total, weigh)
+
+    def finish(self) -> None:
+        """Remove the checkpoints, once the run folder is whole."""
+        if self._checkpoints:
+            self._checkpoints.remove()
+
+    def _results(
+        self,
+        label: str,
+        work: Callable,
+        jobs: Iterable,
+        merge: Merge | None,
+        total: float | None,
+        weigh: Callable,
+    ) -> Iterator[Any]:
+        jobs = iter(jobs)
+        first = list(islice(jobs, 2))
+        if not first or (len(first) == 1 and isinstance(self._runner, Threads)):
+            yield from map(work, first)
+            return
+
+        faults: list[InputError] = []
+        # The engine also closes the bar, as an error in the caller leaves this generator suspended.
+        with self.bars.enter_context(ExitStack()) as stack:
+            advance = stack.enter_context(progress_bar(label, total, self._progress))
+            batches = self._start_batches(work, chain(first, jobs), merge, weigh, advance)
+            for batch in self._with_others_in_flight(batches):
+                for stretch in self._collect(batch):
+                    if stretch.fault:
+                        faults.append(stretch.fault)
+                    elif not faults:
+                        yield stretch.result
+                advance(sum(batch.weights.values()))
+        raise_all(faults)
+
+    def _start_batches(
+        self, work: Callable, jobs: Iterator, merge: Merge | None, weigh: Callable, advance: Callable
+    ) -> Iterator[_Batch]:
+        store = self._checkpoints if merge else None
+        stage = store and fingerprint((installation(), work, merge))
+        # Unmerged results all wait in memory, so `map` takes no more at once than keeps the workers busy.
+        most = BATCH_JOBS if merge else min(BATCH_JOBS, 2 * self.workers)
+        for batch, keys, stored in _cut(jobs, most, stage or None, store):
+            name = f"job-{self._run}{next(self._batch_numbers)}"
+            weights = {(name, i): weigh(job) for i, job in enumerate(batch)}
+            if stored:
+                yield _Batch(keys, weights, stored)
+            else:
+                graph, root = batch_graph(name, self._run, work, batch, merge)
+                task_done = partial(_count_task, weights, advance)
+                yield _Batch(keys, weights, self._runner.submit(graph, root, task_done))
+
+    def _with_others_in_flight(self, batches: Iterator[_Batch]) -> Iterator[_Batch]:
+        """Hand a batch on only when enough work has started behind it that no core idles at its end."""
+        started: deque[_Batch] = deque()
+        jobs = 0
+        for batch in batches:
+            started.append(batch)
+            jobs += len(batch.keys)
+            while jobs - len(started[0].keys) >= JOBS_IN_FLIGHT_PER_WORKER * self.workers:
+                jobs -= len(started[0].keys)
+                yield started.popleft()
+        while started:
+            yield started.popleft()
+
+    def _collect(self, batch: _Batch) -> list[Stretch]:
+        if isinstance(batch.outcome, Stretch):
+            self.resumed_jobs += batch.outcome.jobs
+            return [batch.outcome]
+        stretches = self._runner.wait(batch.outcome)
+        keys = iter(batch.keys)
+        for stretch in stretches:
+            own = list(islice(keys, stretch.jobs))
+            if self._checkpoints and not stretch.fault:
+                self._checkpoints.save(own, stretch.result)
+        return stretches
+
+
+def _cut(
+    jobs: Iterator[J], most: int, stage: str | None, store: Checkpoints | None
+) -> Iterator[tuple[list[J], list[str | None], Stretch | None]]:
+    """Batches of jobs, their fingerprints and any stored result. A batch ends where a stored one begins."""
+    ahead: list[J] = []
+    keys: list[str | None] = []
+    fresh = 0  # the leading jobs that have no checkpoint
+    while True:
+        for job in islice(jobs, fresh + most - len(ahead)):
+            ahead.append(job)
+            keys.append(fingerprint((stage, job)) if stage else None)
+        if not ahead:
+            return
+        stored = store.load(keys[fresh:]) if store and fresh < len(ahead) else None
+        if not stored and fresh < len(ahead):
+            fresh += 1
+        if fresh and (stored or fresh in (most, len(ahead))):
+            yield ahead[:fresh], keys[:fresh], None
+            del ahead[:fresh], keys[:fresh]
+            fresh = 0
+        if stored:
+            yield ahead[: stored.jobs], keys[: stored.jobs], stored
+            del ahead[: stored.jobs], keys[: stored.jobs]
+
+
+def _count_task(weights: dict[Key, float], advance: Callable[[float], None], key: Key) -> None:
+    advance(weights.pop(key, 0))
+
+
+@contextmanager
+def open_engine(
+    cluster: Cluster, checkpoints: Path | None = None, fresh: bool = False, progress: bool = False
+) -> Iterator[Engine]:
+    """Start what the config asks for, and leave no thread, process or batch job behind."""
+    run = os.urandom(8).hex()
+    with ExitStack() as stack:
+        stack.enter_context(_exit_on_signals())
+        stack.enter_context(one_run(run))
+        runner: Runner = stack.enter_context(closing(Threads(cluster.cores)))
+        engine = Engine(runner, Checkpoints(checkpoints, fresh) if checkpoints else None, progress, run)
+        with engine.bars:
+            yield engine
+
+
+@contextmanager
+def _exit_on_signals() -> Iterator[None]:
+    """Make SIGTERM and a closed terminal unwind as Ctrl-C does, unless the program handles them itself."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    taken = [number for number in numbers if in_main_thread and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

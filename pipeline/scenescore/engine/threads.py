@@ -1,0 +1,65 @@
+"""Dask's local scheduler on this process's threads: nothing to start, and no port."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property, partial
+from itertools import count
+from queue import PriorityQueue
+
+from scenescore.engine.graphs import Graph, Key, Stretch
+
+MOST_GRAPHS = 256
+
+
+class Threads:
+    """Runs several graphs on one pool. An older graph's tasks go first, and newer ones fill idle cores."""
+
+    def __init__(self, cores: int | None) -> None:
+        self._cores = cores
+        self._ready: PriorityQueue[tuple[int, int, Callable, Future]] = PriorityQueue()
+        self._tickets = count()
+        self._closing = False
+        self._schedulers = ThreadPoolExecutor(MOST_GRAPHS, "scenescore-graph")
+        self._pool: ThreadPoolExecutor | None = None
+
+    @cached_property
+    def workers(self) -> int:
+        if self._cores:
+            return self._cores
+        from dask.system import CPU_COUNT
+
+        return CPU_COUNT
+
+    def submit(self, graph: Graph, root: Key, task_done: Callable[[Key], None]) -> Future[list[Stretch]]:
+        from dask.local import get_async
+
+        self._pool = self._pool or ThreadPoolExecutor(self.workers, "scenescore")
+        enqueue = partial(self._enqueue, self._pool, next(self._tickets))
+        callbacks = [(None, None, None, lambda key, *_: task_done(key), None)]
+        return self._schedulers.submit(get_async, enqueue, len(graph), graph, root, callbacks=callbacks)
+
+    def wait(self, future: Future[list[Stretch]]) -> list[Stretch]:
+        return future.result()
+
+    def close(self) -> None:
+        """Drop the tasks that have not begun, and wait for those that have."""
+        self._closing = True
+        self._schedulers.shutdown()
+        if self._pool:
+            self._pool.shutdown()
+
+    def _enqueue(self, pool: ThreadPoolExecutor, age: int, task: Callable, *arguments: object) -> Future:
+        future: Future = Future()
+        self._ready.put((age, next(self._tickets), partial(task, *arguments), future))
+        pool.submit(self._run_oldest)
+        return future
+
+    def _run_oldest(self) -> None:
+        _, _, task, future = self._ready.get()
+        if self._closing:
+            future.cancel()
+            return
+        try:
+            future.set_result(task())
+        except BaseException as error:
+            future.set_exception(error)

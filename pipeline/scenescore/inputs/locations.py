@@ -1,0 +1,246 @@
+"""Local paths and URLs behind one set of functions."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import lru_cache
+from types import ModuleType
+from typing import BinaryIO, TypeVar
+from urllib.parse import quote, urlsplit, urlunsplit
+
+T = TypeVar("T")
+
+_GDAL_PREFIXES = {
+    "s3": "/vsis3/",
+    "gs": "/vsigs/",
+    "az": "/vsiaz/",
+    "http": "/vsicurl/",
+    "https": "/vsicurl/",
+}
+_URL = re.compile(f"({'|'.join(_GDAL_PREFIXES)})://", re.IGNORECASE)
+_SECRET_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AZURE_STORAGE_ACCESS_KEY",
+    "AZURE_STORAGE_CONNECTION_STRING",
+    "AZURE_STORAGE_SAS_TOKEN",
+    "GDAL_HTTP_BEARER",
+    "GDAL_HTTP_USERPWD",
+    "GS_SECRET_ACCESS_KEY",
+)
+_WITHOUT_SIDECARS = {".fgb", ".geojson", ".geoparquet", ".json", ".parquet", ".txt", ".xml", ".zip"}
+_SIDECARS = {
+    ".shp": ("{stem}.shx", "{stem}.dbf", "{stem}.prj", "{stem}.cpg"),
+    ".csv": ("{stem}.csvt", "{stem}.prj"),
+    ".gpkg": ("{path}-wal",),
+    ".sqlite": ("{path}-wal",),
+    ".tab": ("{stem}.dat", "{stem}.map", "{stem}.id"),
+    ".mif": ("{stem}.mid",),
+    ".gml": ("{stem}.xsd", "{stem}.gfs"),
+}
+
+_run: ContextVar[str | None] = ContextVar("run", default=None)
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def is_http(path: str) -> bool:
+    return path.lower().startswith(("http://", "https://"))
+
+
+def encoded(url: str) -> str:
+    """A web address with its spaces and accents escaped, and any escapes that it has left alone."""
+    parts = urlsplit(url)
+    return urlunsplit(parts._replace(path=quote(parts.path, safe="/%:@!$&'()*+,;=")))
+
+
+def gdal_path(path: str) -> str:
+    """What rasterio and pyogrio open."""
+    if not is_url(path):
+        return path
+    scheme, rest = path.split("://", 1)
+    return _GDAL_PREFIXES[scheme.lower()] + (encoded(path) if is_http(path) else rest)
+
+
+def suffix(path: str) -> str:
+    """The file name's ending in lower case, without a URL's query."""
+    name = urlsplit(path).path if is_http(path) else path
+    return os.path.splitext(name.rstrip("/"))[1].lower()
+
+
+def exists(path: str) -> bool:
+    return _facts(path) is not None if is_url(path) else os.path.exists(path)
+
+
+def size(path: str) -> int:
+    if not is_url(path):
+        return os.path.getsize(path)
+    if (facts := _facts(path)) is None:
+        raise FileNotFoundError(2, "No such file", redact(path))
+    return facts[0]
+
+
+def read_bytes(path: str) -> bytes:
+    if is_url(path):
+        return _remote().read_all(path)
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def open_binary(path: str) -> BinaryIO:
+    """A seekable file. A remote one fetches only the ranges that are read."""
+    return _remote().RangeReader(path, size(path)) if is_url(path) else open(path, "rb")
+
+
+def list_files(folder: str, depth: int) -> Iterator[str]:
+    """The files and folders exactly `depth` levels below, where 1 is the folder's own entries."""
+    if depth == 0:
+        yield folder
+        return
+    entries: list[tuple[str, bool]] = []
+    if is_url(folder):
+        entries = _remote().entries(folder)
+    else:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as found:
+            entries = [(entry.path, depth > 1 and entry.is_dir()) for entry in found]
+    for path, is_folder in sorted(entries):
+        if depth == 1:
+            yield path
+        elif is_folder:
+            yield from list_files(path, depth - 1)
+
+
+def retrying(path: str, read: Callable[[], T]) -> T:
+    """Call `read`. For a URL, set GDAL up first, and try again a few times if it fails."""
+    return _remote().retrying(path, read) if is_url(path) else read()
+
+
+def redact(text: str) -> str:
+    """The text without passwords, URLs' queries (where signatures stand) and the environment's keys."""
+    text = re.sub(r"(?<=://)[^/\s]*@", "REDACTED@", text)
+    text = re.sub(
+        r"""(https?://[^\s?"]*(?: [^\s?":]+)*)\?[^\s"\\]*[^\s"'\\.,:)]""", r"\1?REDACTED", text, flags=re.I
+    )
+    for name in _SECRET_VARIABLES:
+        if len(secret := os.environ.get(name, "")) >= 16:  # a dummy such as "test" is also a word
+            text = text.replace(secret, "REDACTED")
+    return text
+
+
+@contextmanager
+def one_run(token: str) -> Iterator[None]:
+    """Look at each file once for as long as `token` is the run's: stamps can take many requests."""
+    previous = _run.set(token)
+    try:
+        yield
+    finally:
+        _run.reset(previous)
+
+
+def stamp(path: str) -> Hashable:
+    """A value that changes when the file does, or its sidecars, a VRT's members or a folder's contents."""
+    return _once_a_run(_stamp, path)
+
+
+def _facts(path: str) -> tuple[int, Hashable] | None:
+    """A file's size and version, or None if it is absent."""
+    if is_url(path):
+        return _once_a_run(_remote().facts, path)
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if stat.S_ISDIR(found.st_mode):
+        inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+        return found.st_size, _digest([(file, _facts(file)) for file in sorted(inside)])
+    # The change time gives away a copy that kept its size and modification time.
+    return found.st_size, (found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+
+
+def _stamp(path: str) -> Hashable:
+    seen: dict[str, Hashable] = {}
+    waiting = [path]
+    while waiting:
+        if (file := waiting.pop()) in seen:
+            continue
+        seen[file] = _facts(file)
+        if seen[file] is not None:
+            seen.update({sidecar: _facts(sidecar) for sidecar in _sidecars(file)})
+            if suffix(file) == ".vrt":
+                waiting += _vrt_members(file)
+    return _digest([item for item in seen.items() if item[1] is not None])
+
+
+def _digest(facts: object) -> str:
+    from hashlib import sha256
+
+    return sha256(ascii(facts).encode()).hexdigest()[:32]
+
+
+def _sidecars(path: str) -> list[str]:
+    """Where GDAL looks for a file's mask, nodata, CRS, placing and columns."""
+    ending = suffix(path)
+    if ending in _WITHOUT_SIDECARS or (is_http(path) and "?" in path):
+        return []
+    world_file = "{stem}." + re.sub(r"\W", "", ending[1:2] + ending[-1:]) + "w"
+    forms = _SIDECARS.get(ending, ("{path}.aux.xml", "{path}.msk", world_file))
+    if not is_url(path):  # the rare ones are not worth a request each
+        if ending not in _SIDECARS:
+            forms += ("{path}w", "{stem}.wld", "{stem}.prj", "{stem}.hdr", "{stem}.aux", "{path}.ovr")
+        forms += tuple(form[:6] + form[6:].upper() for form in forms)
+    return [form.format(path=path, stem=path[: len(path) - len(ending)]) for form in forms]
+
+
+def _vrt_members(path: str) -> list[str]:
+    from defusedxml.ElementTree import ParseError, fromstring
+
+    try:
+        elements = fromstring(read_bytes(path)).iter()
+    except (ParseError, ValueError, OSError):  # the reader names the fault
+        return []
+    members = set()
+    for element in elements:
+        if element.tag.lower() in ("sourcefilename", "sourcedataset", "srcdatasource") and element.text:
+            name = _file_behind(element.text.strip())
+            relative = {key.lower(): value for key, value in element.items()}.get("relativetovrt") == "1"
+            members.add(os.path.join(os.path.dirname(path), name) if relative and not is_url(name) else name)
+    return sorted(members)
+
+
+def _file_behind(name: str) -> str:
+    """The path or URL in one of GDAL's dataset names, such as NETCDF:"a.nc":score or /vsizip/a.zip/b.tif."""
+    if found := re.match(
+        r'\w\w+:"(.+)"|/vsi(?:zip|tar|gzip)/\{?(.+?\.(?:zip|tar|tgz|gz))\b|vrt://([^?]+)', name
+    ):
+        name = found[found.lastindex or 0]
+    for scheme, prefix in _GDAL_PREFIXES.items():
+        if name.startswith(prefix):
+            return ("" if scheme == "http" else f"{scheme}://") + name.removeprefix(prefix)
+    return name
+
+
+def _once_a_run(look: Callable[[str], T], path: str) -> T:
+    if (token := _run.get()) is None:
+        return look(path)
+    known = _known_in(token)
+    if (look, path) not in known:
+        known[look, path] = look(path)
+    return known[look, path]
+
+
+@lru_cache(maxsize=4)
+def _known_in(token: str) -> dict:
+    return {}
+
+
+def _remote() -> ModuleType:
+    """Imported on demand, as most runs need no network code."""
+    from scenescore.inputs import remote
+
+    return remote
