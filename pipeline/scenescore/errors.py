@@ -3,6 +3,11 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+NO_OBJECT_ROC = (
+    "the object view has no ROC curve, since the places where no object was rightly found can't be counted "
+    "as true negatives. Use its PR curve or false alarms per km², or the pixel view's ROC"
+)
+
 
 class ScenescoreError(Exception):
     """The root of all of them. The command line prints one without a traceback."""
@@ -16,7 +21,8 @@ class InputError(ScenescoreError):
         self.where, self.cause, self.fix = str(where), cause, fix
 
     def __str__(self) -> str:
-        return f"{self.where}: {self.cause.rstrip('.')}.\n  Fix: {self.fix.rstrip('.')}."
+        fix = self.fix if self.fix.endswith(("?", ".")) else f"{self.fix}."
+        return f"{self.where}: {self.cause.rstrip('.')}.\n  Fix: {fix}"
 
 
 class InputErrors(InputError):

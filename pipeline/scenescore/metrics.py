@@ -57,3 +57,27 @@ def step_average_precision(tp: np.ndarray, fp: np.ndarray, positives: float) -> 
 def mean_of_defined(values: list[float | None]) -> float | None:
     defined = [value for value in values if value is not None]
     return ratio(math.fsum(defined), len(defined))
+
+
+def thin(tp: np.ndarray, fp: np.ndarray, most: int) -> np.ndarray:
+    """Positions of at most about `most` points that draw like the whole curve of cumulative counts.
+
+    They are evenly spread along its length in ROC space, in PR space and on a log axis of false positives.
+    """
+    if len(tp) <= most:
+        return np.arange(len(tp))
+    # Candidates first, so that a long curve costs a few searches and no pass of its own.
+    steps = np.linspace(0, 1, 2 * most)
+    marks = [np.searchsorted(counts, steps * counts[-1]) for counts in (tp, fp)]
+    marks += [np.searchsorted(counts, (counts[-1] + 1.0) ** steps - 1) for counts in (tp, fp)]
+    near = np.unique(np.concatenate([*marks, [0, len(tp) - 1]]).clip(max=len(tp) - 1))
+    hits, alarms = tp[near], fp[near]
+    axes = [
+        2 * hits / max(tp[-1], 1),
+        alarms / max(fp[-1], 1),
+        hits / np.maximum(hits + alarms, 1),
+        np.log1p(alarms) / np.log(fp[-1] + 2),
+    ]
+    length = np.concatenate([[0], np.abs(np.diff(axes)).sum(axis=0).cumsum()])
+    chosen = np.searchsorted(length, np.linspace(0, length[-1], most - 1))
+    return near[np.unique(np.append(chosen.clip(max=len(near) - 1), len(near) - 1))]

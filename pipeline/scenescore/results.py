@@ -20,3 +20,5 @@ class ViewResult:
     background: Metrics  # scenes, clean, false_positives, area_km2, false_positives_per_km2, without
     tables: dict[str, pa.Table]  # by file stem; each curve table starts with scope, name and value
     notes: list[str] = field(default_factory=list)
+    faults: Any = None  # the InputFaults met while reading shapes
+    detail: Any = None  # the view's own arrays, from which further analysis starts

@@ -1,0 +1,82 @@
+"""What reading the shapes showed: faults to note, and faults that stop the run."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from scenescore.errors import InputError, listing, raise_all
+from scenescore.grid.features import Features
+from scenescore.inputs.plan import Plan, truth_misses
+from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.vectors import describe
+
+MOST_SCENE_NOTES = 10
+NOUNS = {"truth": "footprint", "prediction": "detection"}
+
+
+@dataclass
+class InputFaults:
+    """Ids and not counts, since several tiles and both views meet the same feature."""
+
+    ids: dict[tuple[str, str, str], set[int]] = field(default_factory=dict)  # by fault, role and scene
+
+    def add(self, scene_id: str, role: str, features: Features) -> None:
+        for fault, ids in (("repaired", features.ids[features.repaired]), ("skipped", features.skipped)):
+            if len(ids):
+                self.ids.setdefault((fault, role, scene_id), set()).update(ids.tolist())
+
+    def merge(self, other: "InputFaults") -> "InputFaults":
+        """Take in the other's faults."""
+        for key, ids in other.ids.items():
+            self.ids.setdefault(key, set()).update(ids)
+        return self
+
+    def notes(self) -> list[str]:
+        counts: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+        for (fault, role, scene), ids in sorted(self.ids.items()):
+            counts[fault, role][scene] = len(ids)
+        notes = []
+        for (fault, role), scenes in counts.items():
+            if len(scenes) > MOST_SCENE_NOTES:
+                scenes = {listing(scenes, 3): sum(scenes.values())}
+            notes += [f"{scene}: {_wording(fault, role, count)}" for scene, count in scenes.items()]
+        return notes
+
+
+def _wording(fault: str, role: str, count: int) -> str:
+    plural = "s" if count > 1 else ""
+    if fault == "repaired":
+        return f"repaired {count:,} invalid {NOUNS.get(role, f'{role} shape')}{plural}"
+    return f"skipped {count:,} {role} feature{plural} without a polygon (null, point or line)"
+
+
+def check_truth_met(plan: Plan, met: set[int]) -> None:
+    """Stop for each truth file that has shapes and touched none of its scenes, given those that met one."""
+    scenes_of: dict[str, list[Scene]] = defaultdict(list)
+    touched = set()
+    for position, scene in enumerate(plan.scenes):
+        if isinstance(scene.truth, Vector):
+            scenes_of[scene.truth.source.path].append(scene)
+            # In a file of many scenes, one that is named and has no shape is background.
+            if position in met or scene.truth.scene is not None:
+                touched.add(scene.truth.source.path)
+    untouched = [scenes for path, scenes in scenes_of.items() if path not in touched]
+    raise_all(
+        truth_misses(truth, scenes)
+        for scenes in untouched
+        if isinstance(truth := scenes[0].truth, Vector) and describe(truth.source).count
+    )
+
+
+def check_class_names(classes: Collection[str], truth: Collection[str], prediction: Collection[str]) -> None:
+    """Stop when the class names that the shapes carry can't meet. A side without names is not checked."""
+    shared = set(classes)
+    for names in (truth, prediction):
+        shared &= set(names or shared)
+    if not shared:
+        raise InputError(
+            "classes",
+            f"truth and prediction share no listed class: `classes` has {listing(classes)}, the truth "
+            f"{listing(sorted(truth)) or 'no names'} and the prediction {listing(sorted(prediction)) or 'none'}",
+            "spell the classes alike in both, or name the right column with `class_column`",
+        )

@@ -1,0 +1,25 @@
+"""Tables that GIS programs open as layers."""
+
+import json
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from scenescore.grid.frame import parse_crs, same_crs
+from scenescore.grid.geos import to_wkb
+from scenescore.grid.shapes import Shapes
+
+
+def shared_crs(crss: Iterable[str | None]) -> str | None:
+    """The CRS of a layer that holds several scenes: theirs if they agree, else longitude and latitude."""
+    known = sorted({crs for crs in crss if crs is not None})
+    if not known:
+        return None
+    return known[0] if all(same_crs(known[0], crs) for crs in known) else "EPSG:4326"
+
+
+def with_geometry(table: pa.Table, shapes: Shapes, crs: str | None) -> pa.Table:
+    """The table as GeoParquet, with a shape for each row."""
+    column = {"encoding": "WKB", "geometry_types": [], "crs": parse_crs(crs).to_json_dict() if crs else None}
+    geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    return table.append_column("geometry", to_wkb(shapes)).replace_schema_metadata({"geo": json.dumps(geo)})

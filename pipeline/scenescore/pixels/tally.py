@@ -1,0 +1,113 @@
+"""Building and background pixels by score. Tallies merge by addition, in any order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from scenescore.jit import kernel
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Occupied bins in rising order. A bin whose lowest and highest score are equal loses nothing."""
+
+    keys: np.ndarray  # (bins,) int64: names the bin, alike in all tallies that will merge
+    scores: np.ndarray  # (bins, 2) float64: the lowest and the highest met
+    pixels: np.ndarray  # (bins, 2) int64: background and building
+    shift: int = 0  # how many low bits `coarsened` has dropped from the keys
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        """Background and building pixels."""
+        return int(self.pixels[:, 0].sum()), int(self.pixels[:, 1].sum())
+
+    def cumulative(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Falling thresholds, with the exact true and false positives at each."""
+        return self.scores[::-1, 0], self.pixels[::-1, 1].cumsum(), self.pixels[::-1, 0].cumsum()
+
+    def rekeyed(self, keys: np.ndarray, shift: int = 0) -> "Tally":
+        """The same pixels under keys that never fall. Bins with equal keys become one."""
+        return _joined(Tally(keys, self.scores, self.pixels, shift), EMPTY)
+
+    def shifted(self, shift: int) -> "Tally":
+        return self if shift == self.shift else self.rekeyed(self.keys >> (shift - self.shift), shift)
+
+    def coarsened(self, most: int) -> "Tally":
+        """At most this many bins, by dropping the fewest low bits. Merging in any order gives the same."""
+        if len(self) <= most:
+            return self
+        differences = (self.keys[1:] ^ self.keys[:-1]).view(np.uint64)
+        return self.shifted(self.shift + int(np.partition(differences, -most)[-most]).bit_length())
+
+
+def empty_tally(bins: int = 0) -> Tally:
+    """Room for this many bins."""
+    return Tally(np.empty(bins, np.int64), np.empty((bins, 2)), np.empty((bins, 2), np.int64))
+
+
+EMPTY = empty_tally()
+
+
+def exact_tally(scores: np.ndarray, pixels: np.ndarray) -> Tally:
+    """A bin for each distinct score, from scores in any order and their (background, building) pixels."""
+    order = np.argsort(scores, kind="stable")
+    scores = scores[order] + 0.0  # -0 is 0
+    bits = scores.view(np.int64)
+    keys = np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+    return _joined(
+        Tally(keys, scores.repeat(2).reshape(-1, 2), pixels[order].astype(np.int64, order="C")), EMPTY
+    )
+
+
+def merge_tallies(tallies: Iterable[Tally]) -> Tally:
+    filled = [tally for tally in tallies if len(tally)] or [EMPTY]
+    shift = max(tally.shift for tally in filled)
+    return reduce(_joined, (tally.shifted(shift) for tally in filled))
+
+
+def _joined(one: Tally, other: Tally) -> Tally:
+    room = empty_tally(len(one) + len(other))
+    arrays = [array for tally in (one, other, room) for array in (tally.keys, tally.scores, tally.pixels)]
+    bins = _join(*arrays)
+    # A slice would keep all the room alive.
+    kept = [array[:bins].copy() if 3 * bins < len(room) else array[:bins] for array in arrays[6:]]
+    return Tally(kept[0], kept[1], kept[2], one.shift)
+
+
+@kernel
+def _join(
+    keys_a: np.ndarray,
+    scores_a: np.ndarray,
+    pixels_a: np.ndarray,
+    keys_b: np.ndarray,
+    scores_b: np.ndarray,
+    pixels_b: np.ndarray,
+    keys: np.ndarray,
+    scores: np.ndarray,
+    pixels: np.ndarray,
+) -> int:
+    a, b, last = 0, 0, -1
+    while a < len(keys_a) or b < len(keys_b):
+        if b == len(keys_b) or (a < len(keys_a) and keys_a[a] <= keys_b[b]):
+            key, low, high, background, building = (
+                keys_a[a], scores_a[a, 0], scores_a[a, 1], pixels_a[a, 0], pixels_a[a, 1]
+            )  # fmt: skip
+            a += 1
+        else:
+            key, low, high, background, building = (
+                keys_b[b], scores_b[b, 0], scores_b[b, 1], pixels_b[b, 0], pixels_b[b, 1]
+            )  # fmt: skip
+            b += 1
+        if last >= 0 and keys[last] == key:
+            low, high = min(low, scores[last, 0]), max(high, scores[last, 1])
+            background, building = background + pixels[last, 0], building + pixels[last, 1]
+        else:
+            last += 1
+        keys[last], scores[last, 0], scores[last, 1] = key, low, high
+        pixels[last, 0], pixels[last, 1] = background, building
+    return last + 1
