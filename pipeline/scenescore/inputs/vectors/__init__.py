@@ -1,0 +1,140 @@
+"""Vector and annotation files to valid polygons in a scene's frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.grid.features import Features, concat_features
+from scenescore.grid.frame import Frame, crs_name
+from scenescore.grid.shapes import Bounds, starts_of
+from scenescore.inputs.vectors.columns import objects
+from scenescore.inputs.vectors.formats import is_vector, open_layer
+from scenescore.inputs.vectors.globe import place, place_within, search_boxes
+from scenescore.inputs.vectors.header import VectorHeader
+from scenescore.inputs.vectors.loaded import Loaded
+
+if TYPE_CHECKING:  # it would import the raster readers
+    from scenescore.inputs.scene import Vector
+
+__all__ = [
+    "VectorHeader",
+    "check_frames",
+    "describe",
+    "is_vector",
+    "native_frame",
+    "prefer_boxes",
+    "read_features",
+    "read_scenes",
+]
+
+
+def describe(source: Source) -> VectorHeader:
+    """What the file says of itself. A large file with an index or row groups is not loaded."""
+    return open_layer(source).header
+
+
+def native_frame(vector: Vector) -> Frame:
+    """What the file's coordinates mean. Annotations in pixels have their image's frame."""
+    return _native_frame(vector, describe(vector.source))
+
+
+def check_frames(vector: Vector, frame: Frame) -> None:
+    """Refuse shapes that can't be placed in `frame`, because only one of the two has a CRS."""
+    _frame_beside(vector, describe(vector.source), frame)
+
+
+def prefer_boxes(vector: Vector) -> Vector:
+    """The same input, read by its stated boxes where a COCO file has outlines too."""
+    if vector.source.geometry_column or not describe(vector.source).has_outlines:
+        return vector
+    return replace(vector, source=vector.source.model_copy(update={"geometry_column": "bbox"}))
+
+
+def read_features(vector: Vector, frame: Frame, bounds: Bounds | None = None) -> Features:
+    """Valid polygons in `frame`, in file order: all, or those whose bounds meet `bounds`. Thread safe."""
+    layer = open_layer(vector.source)
+    header = layer.header
+    if header.extent is None:
+        return layer.select(None)
+    native = _frame_beside(vector, header, frame)
+    boxes = None if bounds is None or header.relative else search_boxes(bounds, frame, native, header.extent)
+    if isinstance(layer, Loaded) and header.scene_names is not None and vector.scene is not None:
+        features = layer.select_scenes([vector.scene])[0]
+    else:
+        features = layer.select(boxes)
+    features = _with_class_names(features, vector)
+    if header.relative and vector.image is not None:
+        features = features.with_xy(features.shapes.xy * (vector.image.width, vector.image.height))
+    if bounds is None:
+        return place(vector.source.path, features, native, frame)
+    return place_within(features, native, frame, bounds, boxes)
+
+
+def read_scenes(vectors: Sequence[Vector], frames: Sequence[Frame]) -> tuple[Features, np.ndarray]:
+    """Each vector's features in its frame, one after another, and their offsets with the closing entry."""
+
+    def alike(pair: tuple[Vector, Frame]) -> tuple:
+        vector, frame = pair
+        return (
+            vector.source,
+            vector.class_ids,
+            vector.scene is None,
+            vector.image and vector.image.frame,
+            frame,
+        )
+
+    parts, counts = [], [np.empty(0, np.int64)]
+    for _, pairs in groupby(zip(vectors, frames, strict=True), alike):
+        run = list(pairs)
+        first, frame = run[0]
+        layer = open_layer(first.source)
+        if isinstance(layer, Loaded) and layer.header.scene_names is not None and first.scene is not None:
+            features, starts = layer.select_scenes([str(vector.scene) for vector, _ in run])
+            native = _frame_beside(first, layer.header, frame)
+            parts.append(place(first.source.path, _with_class_names(features, first), native, frame))
+            counts.append(np.diff(starts))
+        else:
+            parts += [read_features(vector, frame) for vector, _ in run]
+            counts.append(np.array([len(part) for part in parts[-len(run) :]]))
+    return concat_features(parts), starts_of(np.concatenate(counts))
+
+
+def _native_frame(vector: Vector, header: VectorHeader) -> Frame:
+    if header.in_pixels and vector.image is not None:
+        return vector.image.frame
+    if header.relative and header.count:
+        cause = "its boxes are relative to an image, whose size is not known"
+        raise InputError(vector.source.path, cause, "give the scene an `image`")
+    return Frame(header.crs)
+
+
+def _frame_beside(vector: Vector, header: VectorHeader, frame: Frame) -> Frame:
+    """The native frame, once it is known that shapes can move from it to `frame`."""
+    native = _native_frame(vector, header)
+    if (native.crs is None) == (frame.crs is None):
+        return native
+    if not header.count:
+        return frame
+    if native.crs is not None:
+        cause = f"it is in {crs_name(native.crs)}, but the rest of its scene has no CRS"
+        fix = "set `crs: none` on it if it is in pixels or the scene's own units, or set the other input's `crs`"
+    else:
+        cause = f"it has no CRS, but the rest of its scene is in {crs_name(frame.crs)}"
+        fix = "set `crs` on it to the one that its coordinates are in"
+        if header.in_pixels:
+            fix = f"give the scene the georeferenced `image` whose pixels it is in, or {fix}"
+    raise InputError(vector.source.path, cause, fix)
+
+
+def _with_class_names(features: Features, vector: Vector) -> Features:
+    if not vector.class_ids or features.labels is None:
+        return features
+    labels = features.labels.tolist()
+    return replace(features, labels=objects(map(dict(vector.class_ids).get, labels, labels)))

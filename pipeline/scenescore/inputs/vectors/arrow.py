@@ -1,0 +1,45 @@
+"""Arrow arrays as numpy arrays and shapes. Buffers are read directly, as `to_numpy` imports pandas."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.grid.shapes import Shapes
+from scenescore.inputs.vectors.columns import objects
+from scenescore.inputs.vectors.rows import wkb_shapes
+
+
+def column_values(array: pa.Array) -> np.ndarray:
+    """Numbers as they are; text, and any column with nulls, as Python objects."""
+    kind = array.type
+    if len(array) and not array.null_count and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        dtype = np.dtype(f"{'f' if pa.types.is_floating(kind) else str(kind)[0]}{kind.byte_width}")
+        return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * kind.byte_width)
+    return objects(array.to_pylist())
+
+
+def batch_values(batch: pa.RecordBatch, names: Iterable[str]) -> dict[str, np.ndarray]:
+    return {name: column_values(batch[name]) for name in names}
+
+
+def storage(array: pa.Array) -> pa.Array:
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
+
+
+def offsets(array: pa.Array) -> np.ndarray:
+    """Where each value of a binary or list array starts, and the last one's end."""
+    if not len(array):
+        return np.zeros(1, np.int64)
+    size = 8 if pa.types.is_large_binary(array.type) or pa.types.is_large_list(array.type) else 4
+    return np.frombuffer(array.buffers()[1], f"i{size}", len(array) + 1, array.offset * size).astype(np.int64)
+
+
+def binary_shapes(path: str, array: pa.Array, ids: np.ndarray) -> Shapes:
+    """Shapes from a column of WKB."""
+    array = storage(array)
+    if not (pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type)):
+        array = array.cast(pa.large_binary())
+    starts = offsets(array)
+    data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[starts[0] : starts[-1]]
+    return wkb_shapes(path, (data, starts[:-1] - starts[0], starts[1:] - starts[0]), ids)

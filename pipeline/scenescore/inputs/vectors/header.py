@@ -1,0 +1,67 @@
+"""What every format's reader delivers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import pyproj
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.grid.features import Features
+from scenescore.grid.frame import parse_crs
+from scenescore.grid.shapes import Bounds
+
+LON_LAT = "EPSG:4326"
+
+
+@dataclass(frozen=True)
+class VectorHeader:
+    """What a file says of itself. With a `count` of 0, `crs` and `has_scores` mean nothing."""
+
+    crs: str | None = None
+    extent: Bounds | None = None  # in the file's own coordinates
+    count: int = 0  # a file that is read by box gives its rows, before `where` and `explode`
+    scene_names: tuple[str, ...] | None = None  # of a file that holds many scenes
+    lists_scenes: bool = True  # false where a scene without shapes goes unnamed, as in COCO results
+    scene_aliases: dict[str, str] = field(default_factory=dict)  # an image file's stem to its scene's name
+    image_sizes: dict[str | None, tuple[int, int]] = field(default_factory=dict)  # height and width
+    in_pixels: bool = False
+    relative: bool = False  # coordinates are shares of the image's width and height
+    box_format: bool = False
+    has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
+    has_scores: bool = False
+    class_names: tuple[str, ...] | None = None  # where the file declares them
+    class_ids: tuple[tuple[str, str], ...] = ()  # the ids by which results name those classes
+    numbered_classes: bool = False  # labels are positions in a list that the file doesn't hold
+
+
+class Layer(Protocol):
+    """An opened input, safe to share between threads."""
+
+    @property
+    def header(self) -> VectorHeader: ...
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds."""
+
+    def select(self, boxes: Sequence[Bounds] | None) -> Features:
+        """In file order, at least the features that meet one of the boxes; with None, all of them."""
+
+
+def is_none(setting: str | None) -> bool:
+    """Whether the config says `none`, which differs from saying nothing."""
+    return setting is not None and setting.lower() == "none"
+
+
+def chosen_crs(source: Source, stated: str | None) -> str | None:
+    """The config's CRS, else the file's."""
+    crs = None if is_none(source.crs) else source.crs or stated
+    if crs is not None:
+        try:
+            parse_crs(crs)
+        except pyproj.exceptions.CRSError:
+            fix = "set `crs` to a code such as EPSG:32616, or to `none`"
+            raise InputError(source.path, f"the CRS {crs[:80]!r} is not known", fix) from None
+    return crs

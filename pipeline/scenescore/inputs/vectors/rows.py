@@ -1,0 +1,137 @@
+"""A file's rows as they are written, and the one way from them to valid features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from scenescore.config.schema import Regions, Source
+from scenescore.errors import InputError
+from scenescore.grid.features import Features
+from scenescore.grid.shapes import Shapes, box_shapes
+from scenescore.grid.wkb import WkbError, parse_wkb
+from scenescore.inputs.vectors.columns import Columns, as_numbers, as_text, passing
+from scenescore.inputs.vectors.globe import join_across_seam
+from scenescore.inputs.vectors.header import VectorHeader
+from scenescore.inputs.vectors.limits import MAX_RING_VERTICES, MAX_VERTICES
+from scenescore.inputs.vectors.repair import repair
+
+BATCH_ROWS = 65_536  # readers hand over this many at a time, which bounds their scratch memory
+PART_IDS = 10_000_000  # an exploded part's id is its feature's times this, plus its place in the feature
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows in file order. One without a polygon has a shape with no part."""
+
+    shapes: Shapes
+    ids: np.ndarray
+    values: dict[str, np.ndarray] = field(default_factory=dict)  # by the file's column names
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # columns of Features, ready as they are
+    blank: np.ndarray | None = None  # rows that only name a scene, and are no feature
+
+    def keep(self, which: np.ndarray) -> "Rows":
+        return self if which.all() else self.take(np.flatnonzero(which))
+
+    def take(self, which: np.ndarray) -> "Rows":
+        return self._rearranged(self.shapes.take(which), self.ids[which], which)
+
+    def exploded(self) -> "Rows":
+        owners = np.repeat(np.arange(len(self.ids)), np.diff(self.shapes.shape_starts))
+        each = np.arange(len(owners) + 1)
+        ids = self.ids[owners] * PART_IDS + each[:-1] - self.shapes.shape_starts[owners]
+        return self._rearranged(replace(self.shapes, shape_starts=each), ids, owners)
+
+    def _rearranged(self, shapes: Shapes, ids: np.ndarray, which: np.ndarray) -> "Rows":
+        values = {name: column[which] for name, column in self.values.items()}
+        extras = {name: column[which] for name, column in self.extras.items()}
+        return Rows(shapes, ids, values, extras, None if self.blank is None else self.blank[which])
+
+
+def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Rows) -> Features:
+    """Filter, explode and repair, and read the scores and labels."""
+    if source.where:
+        rows = rows.keep(passing(source, {name: rows.values[name] for name in columns.tested}, len(rows.ids)))
+    if rows.blank is not None:
+        rows = rows.keep(~rows.blank)
+    ids = rows.ids
+    _check_vertices(source.path, rows)
+    if source.explode:
+        if len(ids) and np.abs(ids).max() >= 2**63 // PART_IDS:
+            raise InputError(
+                source.path, "its feature ids are too large to `explode`", "renumber them from 1"
+            )
+        rows = rows.exploded()
+
+    if header.box_format:  # a box without area still counts, as it does in COCO's and VOC's own scorers
+        repaired = np.zeros(len(rows.ids), bool)
+    else:
+        shapes, repaired = repair(join_across_seam(rows.shapes, header.crs))
+        rows = replace(rows, shapes=shapes)
+    filled = np.diff(rows.shapes.shape_starts) > 0
+    rows = rows.keep(filled)
+    whole = not source.explode and len(rows.ids) == len(ids)
+    skipped = ids[:0].copy() if whole else ids[~np.isin(ids, feature_ids(source, rows.ids))]
+
+    found = dict(rows.extras)
+    if columns.score:
+        values = rows.values[columns.score]
+        found["scores"] = as_numbers(source.path, columns.score, values, feature_ids(source, rows.ids))
+    if columns.label:
+        found["labels"] = as_text(rows.values[columns.label])
+        if isinstance(source, Regions):
+            require_names(source.path, columns.label, found["labels"], feature_ids(source, rows.ids))
+    return Features(rows.shapes, rows.ids, repaired[filled], **found, skipped=skipped)
+
+
+def feature_ids(source: Source, ids: np.ndarray) -> np.ndarray:
+    """The rows that these features came from."""
+    return ids // PART_IDS if source.explode else ids
+
+
+def require_names(path: str, column: str, names: np.ndarray, ids: np.ndarray) -> None:
+    if (unnamed := names == "").any():
+        cause = f"feature {ids[unnamed][0]} has nothing in the column {column!r}"
+        raise InputError(path, cause, "give every feature a name there")
+
+
+def no_polygon(path: str) -> InputError:
+    cause = "it has features but no polygon: they are points, lines, null or without area"
+    return InputError(path, cause, "give polygons, or name the `layer` or `geometry_column` that holds them")
+
+
+def wkb_shapes(path: str, runs: Sequence[np.ndarray], ids: np.ndarray) -> Shapes:
+    """`parse_wkb`, with its faults told in the file's terms."""
+    try:
+        return parse_wkb(*runs)
+    except WkbError as error:
+        fix = (
+            "straighten it with `ogr2ogr -nlt CONVERT_TO_LINEAR`" if error.curved else "export the file again"
+        )
+        raise InputError(path, f"the geometry of feature {ids[error.position]} {error}", fix) from None
+
+
+def checked_boxes(path: str, bounds: np.ndarray, ids: np.ndarray) -> Shapes:
+    """Rectangles from rows of xmin, ymin, xmax, ymax."""
+    if (backward := (bounds[:, 0] > bounds[:, 2]) | (bounds[:, 1] > bounds[:, 3])).any():
+        cause = f"the box of feature {ids[backward][0]} has a negative width or height"
+        raise InputError(path, cause, "check the order of its four numbers")
+    return box_shapes(bounds)
+
+
+def _check_vertices(path: str, rows: Rows) -> None:
+    shapes = rows.shapes
+
+    def refuse(vertex: np.integer, fault: str, fix: str) -> InputError:
+        feature = rows.ids[np.searchsorted(shapes.vertex_starts, vertex, "right") - 1]
+        return InputError(path, f"feature {feature} has {fault}", fix)
+
+    if not np.isfinite(shapes.xy).all():
+        raise refuse(np.argmin(np.isfinite(shapes.xy)) // 2, "a coordinate that is not a number", "remove it")
+    for starts, limit, where in (
+        (shapes.ring_starts, MAX_RING_VERTICES, "one ring"),
+        (shapes.vertex_starts, MAX_VERTICES, "all"),
+    ):
+        if len(shapes.xy) > limit and (lengths := np.diff(starts)).max() > limit:
+            fault = f"{lengths.max():,} vertices in {where}, and the limit is {limit:,}"
+            raise refuse(starts[lengths.argmax()], fault, "simplify or split it")
