@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, groupby
 from typing import Any, Protocol
 
-from scenescore.errors import InputError
+from scenescore.errors import InputError, ScenescoreError
 from scenescore.inputs.locations import one_run
 
 FAN_IN = 4
@@ -15,6 +15,14 @@ FAN_IN = 4
 Key = tuple[str, int]
 Graph = dict[Key, tuple]
 Merge = Callable[[list], Any]
+
+
+class ClusterError(ScenescoreError):
+    """The cluster failed the run. Its arguments are the cause and the fix."""
+
+    def __str__(self) -> str:
+        cause, fix = self.args
+        return f"cluster: {cause.rstrip('. ')}.\n  Fix: {fix}."
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, islice
@@ -38,7 +38,7 @@ class _Batch:
 
 
 class Engine:
-    """An InputError from one job doesn't stop the others: results end there, and all are raised at the end."""
+    """One job's InputError doesn't stop the others: results end there, and all are raised at the end."""
 
     def __init__(self, runner: Runner, checkpoints: Checkpoints | None, progress: bool, run: str) -> None:
         self._runner, self._checkpoints, self._progress, self._run = runner, checkpoints, progress, run
@@ -184,25 +184,47 @@ def open_engine(
 ) -> Iterator[Engine]:
     """Start what the config asks for, and leave no thread, process or batch job behind."""
     run = os.urandom(8).hex()
-    with ExitStack() as stack:
-        stack.enter_context(_exit_on_signals())
-        stack.enter_context(one_run(run))
-        runner: Runner = stack.enter_context(closing(Threads(cluster.cores)))
-        engine = Engine(runner, Checkpoints(checkpoints, fresh) if checkpoints else None, progress, run)
-        with engine.bars:
+    with _exit_on_signals() as hold_signals, one_run(run), ExitStack() as stack:
+        try:
+            runner: Runner = stack.enter_context(closing(Threads(cluster.cores)))
+            if cluster.kind != "local" and (cluster.kind or _has_active_client()):
+                from scenescore.engine.clusters import open_cluster
+
+                runner = stack.enter_context(open_cluster(cluster, runner))
+            engine = Engine(runner, Checkpoints(checkpoints, fresh) if checkpoints else None, progress, run)
+            stack.enter_context(engine.bars)
             yield engine
+        finally:
+            if cluster.kind not in (None, "local"):
+                hold_signals()  # a second Ctrl-C would leave jobs in the queue
+
+
+def _has_active_client() -> bool:
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            return not distributed.default_client().asynchronous
+    return False
 
 
 @contextmanager
-def _exit_on_signals() -> Iterator[None]:
-    """Make SIGTERM and a closed terminal unwind as Ctrl-C does, unless the program handles them itself."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+def _exit_on_signals() -> Iterator[Callable[[], None]]:
+    """Make SIGTERM and a closed terminal unwind as Ctrl-C does, unless the program handles them itself.
+
+    Yields a function that ignores all three from then to the end of the block.
+    """
+    defaults = (signal.SIG_DFL, signal.default_int_handler)
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     in_main_thread = threading.current_thread() is threading.main_thread()
-    taken = [number for number in numbers if in_main_thread and signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
+    taken = {n: signal.getsignal(n) for n in numbers if in_main_thread and signal.getsignal(n) in defaults}
+
+    def hold() -> None:
+        for number in taken:
+            signal.signal(number, lambda number, frame: None)
+
+    for number in taken.keys() - {signal.SIGINT}:
         signal.signal(number, lambda number, frame: sys.exit(128 + number))
     try:
-        yield
+        yield hold
     finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
+        for number, handler in taken.items():
+            signal.signal(number, handler)

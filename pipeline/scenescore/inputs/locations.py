@@ -13,14 +13,14 @@ from urllib.parse import quote, urlsplit, urlunsplit
 
 T = TypeVar("T")
 
-_GDAL_PREFIXES = {
+GDAL_PREFIXES = {
     "s3": "/vsis3/",
     "gs": "/vsigs/",
     "az": "/vsiaz/",
     "http": "/vsicurl/",
     "https": "/vsicurl/",
 }
-_URL = re.compile(f"({'|'.join(_GDAL_PREFIXES)})://", re.IGNORECASE)
+_URL = re.compile(f"({'|'.join(GDAL_PREFIXES)})://", re.IGNORECASE)
 _SECRET_VARIABLES = (
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
@@ -43,7 +43,7 @@ _SIDECARS = {
     ".gml": ("{stem}.xsd", "{stem}.gfs"),
 }
 
-_run: ContextVar[str | None] = ContextVar("run", default=None)
+current_run: ContextVar[str | None] = ContextVar("run", default=None)
 
 
 def is_url(path: str) -> bool:
@@ -65,7 +65,7 @@ def gdal_path(path: str) -> str:
     if not is_url(path):
         return path
     scheme, rest = path.split("://", 1)
-    return _GDAL_PREFIXES[scheme.lower()] + (encoded(path) if is_http(path) else rest)
+    return GDAL_PREFIXES[scheme.lower()] + (encoded(path) if is_http(path) else rest)
 
 
 def suffix(path: str) -> str:
@@ -127,6 +127,7 @@ def redact(text: str) -> str:
     text = re.sub(
         r"""(https?://[^\s?"]*(?: [^\s?":]+)*)\?[^\s"\\]*[^\s"'\\.,:)]""", r"\1?REDACTED", text, flags=re.I
     )
+    text = re.sub(rf"""\b({"|".join(_SECRET_VARIABLES)})=(\\?["']?)[^\s"'$`\\]+""", r"\1=\2REDACTED", text)
     for name in _SECRET_VARIABLES:
         if len(secret := os.environ.get(name, "")) >= 16:  # a dummy such as "test" is also a word
             text = text.replace(secret, "REDACTED")
@@ -136,11 +137,11 @@ def redact(text: str) -> str:
 @contextmanager
 def one_run(token: str) -> Iterator[None]:
     """Look at each file once for as long as `token` is the run's: stamps can take many requests."""
-    previous = _run.set(token)
+    previous = current_run.set(token)
     try:
         yield
     finally:
-        _run.reset(previous)
+        current_run.reset(previous)
 
 
 def stamp(path: str) -> Hashable:
@@ -219,14 +220,14 @@ def _file_behind(name: str) -> str:
         r'\w\w+:"(.+)"|/vsi(?:zip|tar|gzip)/\{?(.+?\.(?:zip|tar|tgz|gz))\b|vrt://([^?]+)', name
     ):
         name = found[found.lastindex or 0]
-    for scheme, prefix in _GDAL_PREFIXES.items():
+    for scheme, prefix in GDAL_PREFIXES.items():
         if name.startswith(prefix):
             return ("" if scheme == "http" else f"{scheme}://") + name.removeprefix(prefix)
     return name
 
 
 def _once_a_run(look: Callable[[str], T], path: str) -> T:
-    if (token := _run.get()) is None:
+    if (token := current_run.get()) is None:
         return look(path)
     known = _known_in(token)
     if (look, path) not in known:

@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 
 from scenescore.errors import InputError
-from scenescore.inputs.locations import encoded, gdal_path, is_http, redact
+from scenescore.inputs.locations import GDAL_PREFIXES, current_run, encoded, gdal_path, is_http, redact
 
 T = TypeVar("T")
 
@@ -33,7 +33,6 @@ GDAL_DEFAULTS = {
 }
 
 _retrying: ContextVar[bool] = ContextVar("retrying", default=False)
-_last_seen: dict[str, Hashable] = {}
 
 
 def retrying(url: str, read: Callable[[], T]) -> T:
@@ -41,6 +40,7 @@ def retrying(url: str, read: Callable[[], T]) -> T:
     if _retrying.get():  # nested retries would multiply
         return read()
     _set_up_gdal()
+    _forget_earlier_runs(current_run.get())
     outer = _retrying.set(True)
     try:
         for delay in RETRY_DELAYS:
@@ -49,7 +49,7 @@ def retrying(url: str, read: Callable[[], T]) -> T:
             except Exception as error:
                 if not _may_pass(error):
                     raise
-            _clear_gdal_cache(url)  # it remembers failures too
+            _clear_gdal_cache(gdal_path(url).partition("?")[0].rpartition("/")[0])  # it keeps failures too
             time.sleep(delay * random.uniform(0.75, 1.25))
         return read()
     finally:
@@ -58,11 +58,7 @@ def retrying(url: str, read: Callable[[], T]) -> T:
 
 def facts(url: str) -> tuple[int, Hashable] | None:
     """The size and the version of what a URL names, or None if nothing is there."""
-    found = _request(url, lambda: _http_facts(url) if is_http(url) else _store_facts(url))
-    if _last_seen.setdefault(url, found) != found:  # a notebook or a worker outlives a run
-        _last_seen[url] = found
-        _clear_gdal_cache(url)
-    return found
+    return _request(url, lambda: _http_facts(url) if is_http(url) else _store_facts(url))
 
 
 def read_all(url: str) -> bytes:
@@ -254,8 +250,14 @@ def _set_up_gdal() -> None:
         os.environ.setdefault(name, value)
 
 
-def _clear_gdal_cache(url: str) -> None:
-    folder = gdal_path(url).partition("?")[0].rpartition("/")[0]
+@lru_cache(maxsize=4)
+def _forget_earlier_runs(run: str | None) -> None:
+    """A notebook or a worker outlives a run, and GDAL never asks whether what it fetched has changed."""
+    for prefix in set(GDAL_PREFIXES.values()):
+        _clear_gdal_cache(prefix)
+
+
+def _clear_gdal_cache(folder: str) -> None:
     if "rasterio" in sys.modules:
         from rasterio.cache import invalidate
 
