@@ -1,5 +1,6 @@
 """Generates each dataset once."""
 
+import fcntl
 import shutil
 import sys
 from pathlib import Path
@@ -23,9 +24,11 @@ def generate(datasets: tuple[Dataset, ...], size: float) -> None:
         generate(dataset.needs, size)
         folder = scenes_folder(size) / dataset.name
         whole = folder / ".whole"  # an interrupted dataset is made again
-        if not whole.exists():
-            print(f"generating {dataset.name}", file=sys.stderr)
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            dataset.make(folder, size)
-            whole.touch()
+        with folder.with_name(f".{dataset.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # another harness may be making it
+            if not whole.exists():
+                print(f"generating {dataset.name}", file=sys.stderr)
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                dataset.make(folder, size)
+                whole.touch()
