@@ -94,7 +94,7 @@ def _start_processes(cluster: Cluster) -> distributed.LocalCluster:
 class ClusterRunner:
     """Submits graphs, and while it waits for them, sees to it that there are workers."""
 
-    def __init__(self, client: distributed.Client, jobs: BatchJobs | None, threads: Runner, timeout: float):
+    def __init__(self, client: Any, jobs: BatchJobs | None, threads: Runner, timeout: float):
         self._client, self._jobs, self._threads, self._timeout = client, jobs, threads, timeout
         self._unfinished: dict[Future, distributed.Future] = {}
         self._idle_since: float | None = None

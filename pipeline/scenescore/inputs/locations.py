@@ -4,23 +4,25 @@ import os
 import re
 import stat
 from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import lru_cache
+from hashlib import sha256
 from types import ModuleType
 from typing import BinaryIO, TypeVar
 from urllib.parse import quote, urlsplit, urlunsplit
 
 T = TypeVar("T")
 
-GDAL_PREFIXES = {
+_GDAL_PREFIXES = {
     "s3": "/vsis3/",
     "gs": "/vsigs/",
     "az": "/vsiaz/",
     "http": "/vsicurl/",
     "https": "/vsicurl/",
 }
-_URL = re.compile(f"({'|'.join(GDAL_PREFIXES)})://", re.IGNORECASE)
+_URL = re.compile(f"({'|'.join(_GDAL_PREFIXES)})://", re.IGNORECASE)
 _SECRET_VARIABLES = (
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
@@ -32,7 +34,8 @@ _SECRET_VARIABLES = (
     "GDAL_HTTP_USERPWD",
     "GS_SECRET_ACCESS_KEY",
 )
-_WITHOUT_SIDECARS = {".fgb", ".geojson", ".geoparquet", ".json", ".parquet", ".txt", ".xml", ".zip"}
+_REQUESTS_AT_ONCE = 16
+_WITHOUT_SIDECARS = {".zarr", ".fgb", ".geojson", ".geoparquet", ".json", ".parquet", ".txt", ".xml", ".zip"}
 _SIDECARS = {
     ".shp": ("{stem}.shx", "{stem}.dbf", "{stem}.prj", "{stem}.cpg"),
     ".csv": ("{stem}.csvt", "{stem}.prj"),
@@ -65,7 +68,7 @@ def gdal_path(path: str) -> str:
     if not is_url(path):
         return path
     scheme, rest = path.split("://", 1)
-    return GDAL_PREFIXES[scheme.lower()] + (encoded(path) if is_http(path) else rest)
+    return _GDAL_PREFIXES[scheme.lower()] + (encoded(path) if is_http(path) else rest)
 
 
 def suffix(path: str) -> str:
@@ -116,9 +119,28 @@ def list_files(folder: str, depth: int) -> Iterator[str]:
             yield from list_files(path, depth - 1)
 
 
+def sidecars(path: str) -> list[str]:
+    """The files beside this one that hold its mask, nodata, CRS, placing or columns."""
+    return [sidecar for sidecar in _sidecar_names(path) if exists(sidecar)]
+
+
 def retrying(path: str, read: Callable[[], T]) -> T:
-    """Call `read`. For a URL, set GDAL up first, and try again a few times if it fails."""
-    return _remote().retrying(path, read) if is_url(path) else read()
+    """Call `read`. If it reaches for a URL, set GDAL up first, and try again a few times when it fails."""
+    members = _once_a_run(_vrt_members, path) if suffix(path) == ".vrt" and not is_url(path) else []
+    url = next(filter(is_url, [path, *members]), None)
+    if url is None:
+        return read()
+    if suffix(path) in (".tif", ".tiff") and not sidecars(path):
+        import rasterio
+
+        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):  # spares some thirty requests a file
+            return _remote().retrying(url, read)
+    return _remote().retrying(url, read)
+
+
+def settled(path: str, describe: Callable[[], T]) -> T:
+    """What `describe` says of a file. GDAL passes over a remote sidecar that fails to load, so ask twice."""
+    return _remote().confirmed(path, describe) if is_url(path) and sidecars(path) else describe()
 
 
 def redact(text: str) -> str:
@@ -166,34 +188,41 @@ def _facts(path: str) -> tuple[int, Hashable] | None:
 
 def _stamp(path: str) -> Hashable:
     seen: dict[str, Hashable] = {}
-    waiting = [path]
-    while waiting:
-        if (file := waiting.pop()) in seen:
-            continue
-        seen[file] = _facts(file)
-        if seen[file] is not None:
-            seen.update({sidecar: _facts(sidecar) for sidecar in _sidecars(file)})
-            if suffix(file) == ".vrt":
-                waiting += _vrt_members(file)
-    return _digest([item for item in seen.items() if item[1] is not None])
+    files = [path]
+    while files:
+        seen.update(zip(files, _each(_facts_with_sidecars, files), strict=True))
+        vrts = [file for file in files if suffix(file) == ".vrt" and seen[file]]
+        files = sorted({member for vrt in vrts for member in _once_a_run(_vrt_members, vrt)} - seen.keys())
+    return _digest(seen)
+
+
+def _facts_with_sidecars(path: str) -> Hashable:
+    facts = _facts(path)
+    return facts and (facts, tuple(map(_facts, _sidecar_names(path))))
+
+
+def _each(look: Callable[[str], T], paths: list[str]) -> list[T]:
+    """Side by side for URLs, as a VRT may have thousands and each waits for a server."""
+    if len(paths) == 1 or not any(map(is_url, paths)):
+        return list(map(look, paths))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        contexts = [copy_context() for _ in paths]
+        return list(pool.map(lambda context, path: context.run(look, path), contexts, paths))
 
 
 def _digest(facts: object) -> str:
-    from hashlib import sha256
-
     return sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
-def _sidecars(path: str) -> list[str]:
-    """Where GDAL looks for a file's mask, nodata, CRS, placing and columns."""
+def _sidecar_names(path: str) -> list[str]:
     ending = suffix(path)
     if ending in _WITHOUT_SIDECARS or (is_http(path) and "?" in path):
         return []
     world_file = "{stem}." + re.sub(r"\W", "", ending[1:2] + ending[-1:]) + "w"
-    forms = _SIDECARS.get(ending, ("{path}.aux.xml", "{path}.msk", world_file))
-    if not is_url(path):  # the rare ones are not worth a request each
-        if ending not in _SIDECARS:
-            forms += ("{path}w", "{stem}.wld", "{stem}.prj", "{stem}.hdr", "{stem}.aux", "{path}.ovr")
+    forms = _SIDECARS.get(ending, ("{path}.aux.xml", "{path}.msk", world_file, "{stem}.wld"))
+    if not is_url(path) and ending not in _SIDECARS:  # too rare to be worth a request each
+        forms += ("{path}w", "{stem}.prj", "{stem}.hdr", "{stem}.aux", "{path}.ovr")
+    if not is_url(path) or not path.endswith(ending):
         forms += tuple(form[:6] + form[6:].upper() for form in forms)
     return [form.format(path=path, stem=path[: len(path) - len(ending)]) for form in forms]
 
@@ -220,7 +249,7 @@ def _file_behind(name: str) -> str:
         r'\w\w+:"(.+)"|/vsi(?:zip|tar|gzip)/\{?(.+?\.(?:zip|tar|tgz|gz))\b|vrt://([^?]+)', name
     ):
         name = found[found.lastindex or 0]
-    for scheme, prefix in GDAL_PREFIXES.items():
+    for scheme, prefix in _GDAL_PREFIXES.items():
         if name.startswith(prefix):
             return ("" if scheme == "http" else f"{scheme}://") + name.removeprefix(prefix)
     return name

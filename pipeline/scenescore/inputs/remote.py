@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 
 from scenescore.errors import InputError
-from scenescore.inputs.locations import GDAL_PREFIXES, current_run, encoded, gdal_path, is_http, redact
+from scenescore.inputs.locations import current_run, encoded, gdal_path, is_http, redact
 
 T = TypeVar("T")
 
@@ -25,6 +25,7 @@ TIMEOUT = 30
 # Through the environment, because rasterio and pyogrio may each bring a GDAL of their own.
 GDAL_DEFAULTS = {
     "GDAL_HTTP_MAX_RETRY": "2",
+    "GDAL_HTTP_RETRY_CODES": "0,408,429,500,502,503,504",  # 0 is a dropped connection
     "GDAL_HTTP_RETRY_DELAY": "0.2",
     "GDAL_HTTP_CONNECTTIMEOUT": str(TIMEOUT),
     "GDAL_HTTP_LOW_SPEED_TIME": str(TIMEOUT),
@@ -49,11 +50,22 @@ def retrying(url: str, read: Callable[[], T]) -> T:
             except Exception as error:
                 if not _may_pass(error):
                     raise
-            _clear_gdal_cache(gdal_path(url).partition("?")[0].rpartition("/")[0])  # it keeps failures too
+            _clear_gdal_cache(_gdal_folder(url))  # it keeps failures too
             time.sleep(delay * random.uniform(0.75, 1.25))
         return read()
     finally:
         _retrying.reset(outer)
+
+
+def confirmed(url: str, describe: Callable[[], T]) -> T:
+    """The first answer that comes twice in a row, each from requests of its own."""
+    answer = describe()
+    for _ in RETRY_DELAYS:
+        _clear_gdal_cache(_gdal_folder(url))
+        earlier, answer = answer, describe()
+        if repr(earlier) == repr(answer):  # a nodata of NaN equals itself only as text
+            return answer
+    raise InputError(redact(url), "reads differently each time", "run again once the server is steady")
 
 
 def facts(url: str) -> tuple[int, Hashable] | None:
@@ -253,15 +265,19 @@ def _set_up_gdal() -> None:
 @lru_cache(maxsize=4)
 def _forget_earlier_runs(run: str | None) -> None:
     """A notebook or a worker outlives a run, and GDAL never asks whether what it fetched has changed."""
-    for prefix in set(GDAL_PREFIXES.values()):
-        _clear_gdal_cache(prefix)
+    _clear_gdal_cache("")
+
+
+def _gdal_folder(url: str) -> str:
+    return gdal_path(url).partition("?")[0].rpartition("/")[0]
 
 
 def _clear_gdal_cache(folder: str) -> None:
+    """Of one folder, or given "", of all."""
     if "rasterio" in sys.modules:
-        from rasterio.cache import invalidate
+        from rasterio.cache import invalidate, invalidate_all
 
-        invalidate(folder)
+        invalidate(folder) if folder else invalidate_all()
     if "pyogrio" in sys.modules:
         from pyogrio import vsi_curl_clear_cache
 
