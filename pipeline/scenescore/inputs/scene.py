@@ -14,6 +14,7 @@ class Vector:
     source: Source
     scene: str | None = None  # the scene's name in a file that holds many
     image: Grid | None = None  # places annotations that are in an image's pixels
+    class_ids: tuple[tuple[str, str], ...] = ()  # (id, name), for a file that names its classes by id
 
 
 @dataclass(frozen=True)

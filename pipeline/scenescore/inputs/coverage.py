@@ -1,0 +1,121 @@
+"""Whether inputs lie on the same ground, as far as their extents tell."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scenescore.errors import InputError
+from scenescore.grid.frame import Frame, Grid, crs_name, metres_per_unit, move, outline
+from scenescore.grid.shapes import Bounds
+from scenescore.inputs.rasters import Raster
+from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.vectors import VectorHeader, describe
+
+OVERLAP_LIMIT = 0.01
+FAR_METRES = 100_000
+
+
+class Area(NamedTuple):
+    """An upright box in a frame."""
+
+    bounds: Bounds
+    frame: Frame
+
+    def ring_in(self, frame: Frame, near: Bounds | None = None) -> np.ndarray:
+        return move(outline(self.bounds, steps=8), self.frame, frame, near)
+
+    def bounds_in(self, frame: Frame, near: Bounds | None = None) -> Bounds | None:
+        """Of the part that the frame can reach, if there is one."""
+        ring = self.ring_in(frame, near)
+        ring = ring[np.isfinite(ring).all(axis=1)]
+        return (*ring.min(axis=0).tolist(), *ring.max(axis=0).tolist()) if len(ring) else None
+
+    def meets(self, other: "Area") -> bool:
+        """Each is tried in the other's frame, as a continent has no true outline in one town's projection."""
+        return self._holds_middle_of(other) or self._meets_here(other) or other._meets_here(self)
+
+    def _holds_middle_of(self, other: "Area") -> bool:
+        left, low, right, high = other.bounds
+        x, y = move(np.array([[(left + right) / 2, (low + high) / 2]]), other.frame, self.frame)[0]
+        return bool(self.bounds[0] <= x <= self.bounds[2] and self.bounds[1] <= y <= self.bounds[3])
+
+    def _meets_here(self, other: "Area") -> bool:
+        left, low, right, high = self.bounds
+        box = other.bounds_in(self.frame, self.bounds)
+        return box is not None and box[0] <= right and box[2] >= left and box[1] <= high and box[3] >= low
+
+    def __str__(self) -> str:
+        plain = Frame(self.frame.crs)
+        spans = "x {0:.9g} to {2:.9g} and y {1:.9g} to {3:.9g}".format(*self.bounds_in(plain) or self.bounds)
+        return f"{spans} ({crs_name(plain.crs)})"
+
+
+def grid_area(grid: Grid) -> Area:
+    return Area(grid.window.bounds, grid.frame)
+
+
+def area_of(vector: Vector, header: VectorHeader) -> Area | None:
+    if header.extent is None:
+        return None
+    if header.relative and vector.image:
+        return grid_area(vector.image)
+    return Area(header.extent, vector.image.frame if vector.image else Frame(header.crs))
+
+
+def stored_area(raster: Raster) -> Area:
+    return grid_area(raster.stored_grid or raster.grid)
+
+
+def truth_misses(vector: Vector, scenes: Sequence[Scene]) -> InputError:
+    """The error for a truth file that has shapes and touches none of its scenes."""
+    return misses("truth", vector.source.path, area_of(vector, describe(vector.source)), scenes)
+
+
+def misses(role: str, path: str, area: Area | None, scenes: Sequence[Scene]) -> InputError:
+    first = scenes[0]
+    ground = grid_area(first.grid) if first.grid else None
+    for vector in (first.aoi, first.prediction):
+        if ground is None and isinstance(vector, Vector):
+            ground = area_of(vector, describe(vector.source))
+    which = "does not touch its scene" if len(scenes) == 1 else f"touches none of its {len(scenes):,} scenes"
+    fix = "check that it is the right file and that x comes first, or set `crs` if it states the wrong one"
+    if role == "truth":
+        fix += "; a scene without buildings takes `background: true` in place of `truth`"
+    cause = f"the {role} {which}: it covers {area or 'nothing'}, and {first.id} covers {ground or 'nothing'}"
+    return InputError(path, cause, fix)
+
+
+def far_apart(truth: Vector, header: VectorHeader, detections: Area) -> InputError | None:
+    """Without a grid a scene has no edge, but shapes this far from each other can't be of one place."""
+    area = area_of(truth, header)
+    if area is None or area.frame.crs is None or area.meets(detections):
+        return None
+    left, low, right, high = area.bounds
+    metres = np.hypot(*metres_per_unit(area.frame, np.array([[(left + right) / 2, (low + high) / 2]]))[0])
+    across, up = np.nan_to_num(FAR_METRES / metres).tolist()
+    if Area((left - across, low - up, right + across, high + up), area.frame).meets(detections):
+        return None
+    cause = f"the truth is over {FAR_METRES // 1000} km from the prediction: it covers {area}, against {detections}"
+    fix = "check that x comes first in both, or set `crs` on the one that states the wrong one"
+    return InputError(truth.source.path, cause, fix)
+
+
+def first_overlap(grids: Sequence[Grid]) -> tuple[int, int, float] | None:
+    """The positions of two grids that share over 1% of the smaller one's ground, and that share."""
+    import shapely
+
+    frame, near = grids[0].frame, grids[0].window.bounds
+    rings = np.array([move(outline(grid.window.bounds, steps=1), grid.frame, frame, near) for grid in grids])
+    reachable = np.flatnonzero(np.isfinite(rings).all(axis=(1, 2)))
+    outlines = shapely.make_valid(shapely.polygons(rings[reachable]))
+    areas, tree = shapely.area(outlines), shapely.STRtree(outlines)
+    for start in range(0, len(outlines), 16):  # in steps, since every grid may meet every other
+        one, other = tree.query(outlines[start : start + 16])
+        one, other = (one + start)[one + start < other], other[one + start < other]
+        shared = shapely.area(shapely.intersection(outlines[one], outlines[other]))
+        shares = shared / np.minimum(areas[one], areas[other])
+        if (shares > OVERLAP_LIMIT + 1e-9).any():
+            worst = np.nanargmax(shares)
+            return int(reachable[one[worst]]), int(reachable[other[worst]]), float(shares[worst])
+    return None

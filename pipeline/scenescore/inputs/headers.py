@@ -1,0 +1,77 @@
+"""The headers of a run's files: each is read once, many at a time, and a fault is kept for later."""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.inputs.locations import is_url
+from scenescore.inputs.rasters import Raster, describe_raster
+from scenescore.inputs.vectors import VectorHeader, describe, is_vector
+
+MapInParallel = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Described = Raster | VectorHeader
+Use = tuple[str, Source]  # a role, such as truth, and the file that plays it
+
+# A local header takes about as long as scheduling a task does. A remote one is mostly waiting.
+LOCAL_FILES_PER_TASK, URLS_PER_TASK = 64, 4
+
+
+class Headers:
+    def __init__(self, classes: int, map_in_parallel: MapInParallel) -> None:
+        self._describe_all = partial(_describe_all, classes)
+        self._map = map_in_parallel
+        self._known: dict[Hashable, Described | InputError] = {}
+
+    def load(self, uses: Iterable[Use]) -> None:
+        wanted = {key: use for use in uses if (key := _key(*use)) not in self._known}
+        # Arrays stay here, since a worker would be sent a copy.
+        here = {key: use for key, use in wanted.items() if use[1].data is not None}
+        self._known.update(zip(here, self._describe_all(list(here.values())), strict=True))
+        files = [use for key, use in wanted.items() if key not in here]
+        if files:
+            step = URLS_PER_TASK if any(is_url(source.path) for _, source in files) else LOCAL_FILES_PER_TASK
+            batches = [files[start : start + step] for start in range(0, len(files), step)]
+            results = chain.from_iterable(self._map(self._describe_all, batches))
+            self._known.update(zip((key for key in wanted if key not in here), results, strict=True))
+
+    def get(self, role: str, source: Source) -> Described:
+        """Raises the file's fault, if it has one."""
+        key = _key(role, source)
+        if key not in self._known:
+            self.load([(role, source)])
+        if isinstance(found := self._known[key], InputError):
+            raise found.with_traceback(None)
+        return found
+
+    def faults(self, uses: Iterable[Use]) -> list[InputError]:
+        return [found for use in uses if isinstance(found := self._known[_key(*use)], InputError)]
+
+    def of_vector(self, role: str, source: Source) -> VectorHeader:
+        header = self.get(role, source)
+        assert isinstance(header, VectorHeader)
+        return header
+
+
+def _key(role: str, source: Source) -> Hashable:
+    return role, *(str(value) if isinstance(value, dict) else value for value in vars(source).values())
+
+
+def _describe_all(classes: int, uses: list[Use]) -> list[Described | InputError]:
+    return [_describe(classes, role, source) for role, source in uses]
+
+
+def _describe(classes: int, role: str, source: Source) -> Described | InputError:
+    try:
+        if is_vector(source) and role == "image":
+            return InputError(source.path, "`image` holds shapes", "give the imagery as a raster")
+        if is_vector(source):
+            return describe(source)
+        if role == "regions":
+            return InputError(source.path, "`regions` is not a vector file", "give polygons with a name each")
+        has_classes = role in ("prediction", "truth")
+        return describe_raster(source, classes=classes * has_classes, backdrop=role == "image")
+    except InputError as error:
+        return error

@@ -1,0 +1,197 @@
+"""One scene's grid, and how each of its inputs comes to lie on it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from scenescore.config.schema import Config, Source
+from scenescore.errors import InputError, raise_all
+from scenescore.grid.frame import Frame, Grid, crs_name, metres_per_unit, parse_crs
+from scenescore.inputs.coverage import Area, area_of, far_apart
+from scenescore.inputs.headers import Described
+from scenescore.inputs.pairing import Draft, File
+from scenescore.inputs.rasters import Raster
+from scenescore.inputs.rasters.describe import check_size
+from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.vectors import VectorHeader, check_frames
+
+# In the order in which they give the scene its grid.
+_GRID_GIVERS = ("prediction", "image", "truth")
+# Beyond this a projection's metres are too far from the ground's, as Web Mercator's are.
+_NOMINAL_SCALE_WITHIN = 0.01
+
+
+def place_scene(
+    draft: Draft, entry: int, described: dict[str, Described], config: Config, pixel_view: bool
+) -> tuple[Scene, list[str]]:
+    """The scene, and notes on what was assumed."""
+    rasters = {role: one for role, one in described.items() if isinstance(one, Raster)}
+    headers = {role: one for role, one in described.items() if isinstance(one, VectorHeader)}
+    vectors = {role: _vector(draft, role, headers, config.classes) for role in headers}
+    notes = _georeference(rasters)
+    notes += [
+        f"the `{role}` VRT has gaps and no nodata value, so the gaps are scored as 0"
+        for role in ("prediction", "truth")
+        if role in rasters and rasters[role].gaps
+    ]
+
+    grid = next((rasters[role].grid for role in _GRID_GIVERS if role in rasters), None)
+    grid = grid or _stated_grid(vectors, headers) or (rasters["aoi"].grid if "aoi" in rasters else None)
+    picture = rasters["image"].grid if "image" in rasters else grid
+    for role, header in headers.items():
+        if header.in_pixels and picture:
+            _check_stated_size(vectors[role], header, picture)
+            vectors[role] = replace(vectors[role], image=picture)
+
+    frame = grid.frame if grid else Frame(next((one.crs for one in headers.values() if one.count), None))
+    raise_all(_frame_faults(rasters, vectors, headers, frame))
+    if grid is None and pixel_view:
+        grid = _grid_by_resolution(draft, vectors, headers, frame.crs, config.pixel.resolution)
+    if grid is None and rasters:
+        fix = "give the scene an `image`, or give `ignore` as polygons"
+        raise InputError(rasters["ignore"].source.path, "is a mask, and its scene has no grid", fix)
+
+    placed: dict[str, Raster | Vector] = dict(vectors)
+    placed |= {role: raster.on(grid) for role, raster in rasters.items() if grid and role != "image"}
+    tags = {name: value for name, value in draft.values.items() if name != "id"} | config.scenes[entry].tags
+    prediction, truth, aoi, ignore = map(placed.get, ("prediction", "truth", "aoi", "ignore"))
+    return Scene(draft.id, entry, prediction, truth, grid, rasters.get("image"), aoi, ignore, tags), notes
+
+
+def _vector(
+    draft: Draft, role: str, headers: dict[str, VectorHeader], classes: tuple[str, ...] | None
+) -> Vector:
+    header, file = headers[role], draft.files[role]
+    class_ids = headers["truth"].class_ids if role == "prediction" and "truth" in headers else ()
+    if header.numbered_classes and classes:
+        numbers = all(name.isdecimal() for name in classes)
+        class_ids = () if numbers else tuple((str(number), name) for number, name in enumerate(classes))
+    return Vector(file.source, file.scene or _scene_name(draft, file, header), None, class_ids)
+
+
+def _scene_name(draft: Draft, file: File, header: VectorHeader) -> str | None:
+    """For a file that names scenes and was paired by its path."""
+    if not header.scene_names:
+        return None
+    if len(header.scene_names) == 1 and file.values:
+        return header.scene_names[0]
+    name = draft.values.get("id", draft.id)
+    if "id" in file.values and name not in header.scene_names and name not in header.scene_aliases:
+        cause = f"holds {len(header.scene_names):,} scenes, and none is {name!r}"
+        raise InputError(file.source.path, cause, "call its placeholder something other than `{id}`")
+    return header.scene_aliases.get(name, name)
+
+
+def _georeference(rasters: dict[str, Raster]) -> list[str]:
+    """Give each raster without georeferencing the grid of a partner of its shape."""
+    lead = next((role for role in (*_GRID_GIVERS, "aoi", "ignore") if role in rasters), None)
+    notes = []
+    for role, raster in rasters.items() if len(rasters) > 1 else ():
+        if raster.grid.georeferenced:
+            continue
+        partners = [other for other in rasters if other != role and rasters[other].grid.georeferenced]
+        fitting = [other for other in partners if rasters[other].grid.window == raster.grid.window]
+        if fitting:
+            rasters[role] = replace(raster, grid=rasters[fitting[0]].grid)
+            notes.append(f"the `{role}` has no georeferencing, and takes the grid of the `{fitting[0]}`")
+        elif partners or rasters[lead or role].grid.window != raster.grid.window:
+            other = partners[0] if partners else lead or role
+            raise InputError(
+                raster.source.path,
+                f"has no georeferencing, and its {_size(raster.grid)} differ from the "
+                f"{_size(rasters[other].grid)} of the `{other}`, {rasters[other].source.path}",
+                "georeference both, or save them in the same size",
+            )
+    return notes
+
+
+def _size(grid: Grid) -> str:
+    return f"{grid.width} × {grid.height} pixels"
+
+
+def _stated_size(vector: Vector, header: VectorHeader) -> Grid | None:
+    size = header.image_sizes.get(vector.scene) if header.in_pixels else None
+    return Grid(*size, Frame(None)) if size else None
+
+
+def _stated_grid(vectors: dict[str, Vector], headers: dict[str, VectorHeader]) -> Grid | None:
+    for role in ("truth", "prediction"):
+        if role in headers and (grid := _stated_size(vectors[role], headers[role])):
+            check_size(vectors[role].source.path, grid, "correct the size that it states")
+            if crs := next((one.crs for one in headers.values() if one.count and one.crs), None):
+                check_frames(vectors[role], Frame(crs))  # its message asks for the `image` that is lacking
+            return grid
+    return None
+
+
+def _check_stated_size(vector: Vector, header: VectorHeader, picture: Grid) -> None:
+    stated = _stated_size(vector, header)
+    if stated and stated.window != picture.window:
+        cause = f"was drawn on an image of {_size(stated)}, and its scene has {_size(picture)}"
+        raise InputError(vector.source.path, cause, "give the scene the `image` that was annotated")
+
+
+def _frame_faults(
+    rasters: dict[str, Raster], vectors: dict[str, Vector], headers: dict[str, VectorHeader], frame: Frame
+) -> Iterable[InputError]:
+    for raster in rasters.values():
+        if ((crs := raster.grid.frame.crs) is None) != (frame.crs is None):
+            cause = f"it has {crs_name(crs)}, but the rest of its scene has {crs_name(frame.crs)}"
+            yield InputError(raster.source.path, cause, "set `crs` on the input that has none")
+    for role, vector in vectors.items():
+        yield from frame_faults(vector, headers[role], frame)
+
+
+def frame_faults(vector: Vector, header: VectorHeader, frame: Frame) -> Iterable[InputError]:
+    crs = vector.image.frame.crs if vector.image else header.crs
+    # Only a suspect goes to the reader's own check, which may open the file again.
+    if header.count and ((crs is None) != (frame.crs is None) or (header.relative and not vector.image)):
+        try:
+            check_frames(vector, frame)
+        except InputError as error:
+            yield error
+
+
+def _grid_by_resolution(
+    draft: Draft,
+    vectors: dict[str, Vector],
+    headers: dict[str, VectorHeader],
+    crs: str | None,
+    resolution: float | None,
+) -> Grid:
+    source: Source | None = next((vector.source for vector in vectors.values()), None)
+    where = source.path if source else draft.id
+    if resolution is None:
+        cause = "the pixel view needs a grid, and no input of this scene has one"
+        raise InputError(where, cause, "give the scene an `image`, or set `pixel.resolution`")
+    roles = ["aoi"] if "aoi" in headers else ["prediction", "truth"]
+    areas = [area for role in roles if role in headers and (area := area_of(vectors[role], headers[role]))]
+    if not areas:
+        cause = "its scene has no shapes for `pixel.resolution` to lay a grid over"
+        raise InputError(where, cause, "give the scene an `image` or an `aoi`")
+    if len(areas) == 2 and (fault := far_apart(vectors["truth"], headers["truth"], areas[0])):
+        raise fault
+    grid = _grid_over(areas, Frame(crs), resolution)
+    if grid is None:
+        raise InputError(where, f"its scene's shapes have no place in {crs_name(crs)}", "check `crs`")
+    check_size(where, grid, "raise `pixel.resolution`, which is in metres")
+    return grid
+
+
+def _grid_over(areas: list[Area], frame: Frame, resolution: float) -> Grid | None:
+    """North-up, with edges at whole multiples of the pixel's size."""
+    points = np.concatenate([area.ring_in(frame, areas[0].bounds_in(frame)) for area in areas])
+    if not np.isfinite(points).all():
+        return None
+    low, high = points.min(axis=0), points.max(axis=0)
+    metres = np.hypot(*metres_per_unit(frame, (low + high)[None] / 2)[0])
+    nominal = parse_crs(frame.crs).axis_info[0].unit_conversion_factor if frame.crs else 1.0
+    if np.abs(metres / nominal - 1).max() <= _NOMINAL_SCALE_WITHIN:
+        metres[:] = nominal
+    across, up = (resolution / metres).tolist()
+    left, top = math.floor(low[0] / across), math.ceil(high[1] / up)
+    width, height = math.ceil(high[0] / across) - left, top - math.floor(low[1] / up)
+    transform = (across, 0.0, left * across, 0.0, -up, top * up)
+    return Grid(max(height, 1), max(width, 1), Frame(frame.crs, transform))

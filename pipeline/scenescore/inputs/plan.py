@@ -1,0 +1,129 @@
+"""A config to its scenes, from headers alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from scenescore.config.schema import Config
+from scenescore.errors import InputError, listing, raise_all
+from scenescore.grid.frame import Frame
+from scenescore.inputs.coverage import truth_misses
+from scenescore.inputs.headers import Headers, MapInParallel
+from scenescore.inputs.pairing import Draft, pair_files, plain_files, single_source
+from scenescore.inputs.placing import frame_faults, place_scene
+from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.sharing import entry_faults, join_mosaics, run_faults
+from scenescore.inputs.vectors import is_vector
+
+__all__ = ["Plan", "plan_scenes", "truth_misses"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenes: tuple[Scene, ...]
+    views: tuple[str, ...]
+    classes: tuple[str, ...] | None
+    notes: tuple[str, ...]
+    regions: Vector | None = None
+
+
+def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
+    """Pair the files and place each scene. Raises every fault of every scene in one go."""
+    views = _views(config)
+    headers = Headers(len(config.classes or ()), map_in_parallel)
+    notes: list[str] = []
+    faults: list[InputError] = []
+
+    regions = Vector(single_source("regions", config.regions)) if config.regions else None
+    headers.load(use for entry in config.scenes for use in plain_files(entry))
+    drafts: dict[int, list[Draft]] = {}
+    for position, entry in enumerate(config.scenes):
+        with _collecting(faults):
+            drafts[position] = pair_files(entry, headers, notes, faults)
+    headers.load(
+        (role, file.source)
+        for some in drafts.values()
+        for draft in some
+        for role, file in draft.files.items()
+    )
+
+    scenes: list[Scene] = []
+    undecided: set[str] = set()  # the files of scenes that failed
+    for position, some in drafts.items():
+        entry = config.scenes[position]
+        placed = _place_all(some, position, config, "pixel" in views, headers, notes, faults)
+        done = {scene.id for scene in placed}
+        undecided |= {file.source.path for one in some if one.id not in done for file in one.files.values()}
+        faults += entry_faults(entry, placed)
+        with _collecting(faults):
+            scenes += join_mosaics(entry, placed, notes) if entry.mosaic else placed
+    faults += _repeated_ids(scenes)
+    faults += run_faults(scenes, headers, undecided)
+    if regions:
+        with _collecting(faults):
+            faults += _region_faults(regions, scenes, headers)
+    raise_all(faults)
+    if not scenes:
+        raise InputError(
+            "scenes", f"no scene is left: {'; '.join(notes)}", "check the paths that set `missing`"
+        )
+    return Plan(tuple(scenes), views, config.classes, tuple(notes), regions)
+
+
+def _views(config: Config) -> tuple[str, ...]:
+    if config.views == "auto":
+        own = {"object" if is_vector(entry.prediction) else "pixel" for entry in config.scenes}
+        return tuple(view for view in ("pixel", "object") if view in own | config.model_fields_set)
+    return tuple(view for view in ("pixel", "object") if view in config.views)
+
+
+@contextmanager
+def _collecting(faults: list[InputError]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        faults.append(error)
+
+
+def _place_all(
+    drafts: Sequence[Draft],
+    entry: int,
+    config: Config,
+    pixel_view: bool,
+    headers: Headers,
+    notes: list[str],
+    faults: list[InputError],
+) -> list[Scene]:
+    scenes = []
+    noted: dict[str, list[str]] = defaultdict(list)
+    for draft in drafts:
+        described = {}
+        for role, file in draft.files.items():
+            with _collecting(faults):
+                described[role] = headers.get(role, file.source)
+        if len(described) < len(draft.files):
+            continue
+        with _collecting(faults):
+            scene, remarks = place_scene(draft, entry, described, config, pixel_view)
+            scenes.append(scene)
+            for remark in remarks:
+                noted[remark].append(scene.id)
+    notes += [f"{listing(ids, 3)}: {remark}" for remark, ids in noted.items()]
+    return scenes
+
+
+def _repeated_ids(scenes: Iterable[Scene]) -> Iterator[InputError]:
+    if repeated := [name for name, count in Counter(scene.id for scene in scenes).items() if count > 1]:
+        fix = "give each entry its own `id`; for a pattern it goes before each scene's"
+        yield InputError("scenes", f"several scenes have the same id: {listing(repeated)}", fix)
+
+
+def _region_faults(regions: Vector, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
+    header = headers.of_vector("regions", regions.source)
+    if not header.count:
+        yield InputError(
+            regions.source.path, "holds no regions", "check `layer` and `where`, or remove `regions`"
+        )
+    for crs in {scene.grid.frame.crs for scene in scenes if scene.grid}:
+        yield from frame_faults(regions, header, Frame(crs))

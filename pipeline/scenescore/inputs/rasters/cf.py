@@ -1,0 +1,112 @@
+"""Where a labelled array lies and what its values mean, by the CF conventions and rioxarray's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyproj
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError, listing
+from scenescore.grid.frame import IDENTITY, Frame, Transform, parse_crs
+from scenescore.inputs.rasters.gdal import crs_text
+
+_LONGITUDES = {"lon", "long", "longitude", "degrees_east"}
+_XS = _LONGITUDES | {"x", "easting", "projection_x_coordinate"}
+_YS = {"y", "lat", "latitude", "degrees_north", "northing", "projection_y_coordinate"}
+
+
+def pick_variable(source: Source, dataset: Any) -> Any:
+    helpers = {
+        name
+        for variable in dataset.variables.values()
+        for key in ("bounds", "coordinates")
+        for name in str(variable.attrs.get(key, "")).split()
+    }
+    names = [name for name, array in dataset.data_vars.items() if array.ndim >= 2 and name not in helpers]
+    if source.layer in names or (source.layer is None and len(names) == 1):
+        return dataset[source.layer or names[0]]
+    if not names:
+        raise InputError(
+            source.path, "holds no variable with rows and columns", "check that it is the right file"
+        )
+    cause = f"has no variable {source.layer!r}" if source.layer else "holds several variables"
+    raise InputError(source.path, cause, f"set `layer` to one of {listing(names)}")
+
+
+def map_dimensions(array: Any) -> tuple[str, str] | None:
+    """The dimensions that run along y and x, if their names or attributes tell."""
+    ys, xs = ([name for name in array.dims if _labels(array, name) & known] for known in (_YS, _XS))
+    return (ys[0], xs[0]) if ys and xs else None
+
+
+def _labels(array: Any, name: str) -> set[str]:
+    attributes = array.coords[name].attrs if name in array.coords else {}
+    said = [name, *(attributes.get(key) for key in ("axis", "standard_name", "units"))]
+    return {str(label).lower() for label in said}
+
+
+def stated_number(value: Any) -> float:
+    """The decimal that was meant: a float32 scale of 0.01 must take 50 to 0.5, not just below it."""
+    return float(str(np.ravel(value)[0]))
+
+
+def fill_values(attributes: Mapping[str, Any]) -> tuple[float, ...]:
+    stated = (attributes.get(key) for key in ("_FillValue", "missing_value", "nodata"))
+    return tuple(dict.fromkeys(one for fill in stated if fill is not None for one in np.ravel(fill).tolist()))
+
+
+def find_frame(source: Source, array: Any, variables: Mapping[str, Any], y: str, x: str) -> Frame:
+    names = (array.attrs.get("grid_mapping"), array.encoding.get("grid_mapping"), "spatial_ref", "crs")
+    mapping = next((variables[name].attrs for name in names if name in variables), {})
+    crs = None if source.crs else _crs(source, array, mapping, x)
+    stated = None
+    if "GeoTransform" in mapping:
+        terms = mapping["GeoTransform"]
+        c, a, b, f, d, e = map(float, terms.split() if isinstance(terms, str) else terms)
+        stated = (a, b, c, d, e, f)
+    if x not in array.coords or y not in array.coords:
+        return Frame(crs, stated or IDENTITY)
+    xs, ys = array.coords[x].values, array.coords[y].values
+    if not (crs or source.crs) and all(np.array_equal(along, np.arange(len(along))) for along in (xs, ys)):
+        return Frame(None)  # mere pixel numbers
+    return Frame(crs, _transform(source, xs, ys, stated))
+
+
+def _crs(source: Source, array: Any, mapping: Mapping[str, Any], x: str) -> str | None:
+    gdal_zarr = array.attrs.get("_CRS", {}).get("wkt")
+    text = mapping.get("crs_wkt") or mapping.get("spatial_ref") or gdal_zarr or array.attrs.get("crs")
+    try:
+        if text:
+            return crs_text(parse_crs(str(text)).to_wkt())
+        if "grid_mapping_name" in mapping:
+            return pyproj.CRS.from_cf(dict(mapping)).to_wkt()
+    except (pyproj.exceptions.CRSError, KeyError) as error:
+        raise InputError(source.path, f"its CRS can't be understood: {error}", "set `crs`") from error
+    return "EPSG:4326" if x in array.coords and _labels(array, x) & _LONGITUDES else None
+
+
+def _transform(source: Source, xs: np.ndarray, ys: np.ndarray, stated: Transform | None) -> Transform:
+    if stated and (stated[1] or stated[3]):  # rotated, which coordinates along each axis can't say
+        return stated
+    a, c = _spacing(source, xs, stated and (stated[0], stated[2]))
+    e, f = _spacing(source, ys, stated and (stated[4], stated[5]))
+    return a, 0.0, c, 0.0, e, f
+
+
+def _spacing(source: Source, centres: np.ndarray, stated: tuple[float, float] | None) -> tuple[float, float]:
+    """A pixel's size and the first one's outer edge.
+
+    The stated pair is free of rounding, but slicing an array leaves it stale, so it has to fit the centres.
+    """
+    candidates = [stated] if stated else []
+    if centres.dtype.kind in "fiu" and len(centres):
+        first, last = float(centres[0]), float(centres[-1])
+        step = (last - first) / (len(centres) - 1) if len(centres) > 1 else stated[0] if stated else 0.0
+        rounding = float(np.spacing(np.abs(centres).max()))
+        for rank, (size, edge) in enumerate([*candidates, (step, first - step / 2)]):
+            slack = min(rounding, abs(size) / 4) + abs(size) * (1e-6 if rank < len(candidates) else 0.01)
+            if size and np.abs(edge + size * (np.arange(len(centres)) + 0.5) - centres).max() <= slack:
+                return size, edge
+    fix = "save it on a regular grid, with float64 coordinates and at least two rows and columns"
+    raise InputError(source.path, "its coordinates are not evenly spaced", fix)

@@ -1,0 +1,143 @@
+"""A raster's header and the config's word on it, joined into a Raster."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyproj
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.grid.frame import Frame, Grid, Window, parse_crs
+from scenescore.inputs.locations import exists, stamp
+from scenescore.inputs.rasters.bands import choose_bands
+from scenescore.inputs.rasters.files import with_reader
+from scenescore.inputs.rasters.raster import Header, Raster, Reader
+
+MAX_SCENE_PIXELS = 10**13
+MAX_BLOCK_BYTES = 2 << 30
+SAMPLE_SIDE = 256
+
+_VECTOR_KEYS = ("where", "score_column", "class_column", "scene_column", "geometry_column", "explode")
+
+
+def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False) -> Raster:
+    """Read the header, and raise for every fault that it shows.
+
+    `classes` is how many the run has. A `backdrop` needs no `band`: it gives red, green and blue, or grey.
+    """
+    if source.data is None and not exists(source.path):
+        raise InputError(source.path, "no such file", "check the path, which is relative to the config file")
+    if misplaced := [key for key in _VECTOR_KEYS if getattr(source, key) is not None]:
+        raise InputError(source.path, f"is a raster, and `{misplaced[0]}` is for shapes", "remove that key")
+    return with_reader(source, partial(_describe, source, classes, backdrop))
+
+
+def check_size(where: str, grid: Grid, fix: str) -> None:
+    if not 0 < grid.window.pixels <= MAX_SCENE_PIXELS:
+        cause = f"has {grid.width:,} × {grid.height:,} pixels, and the limit is 1 to {MAX_SCENE_PIXELS:,}"
+        raise InputError(where, cause, fix)
+
+
+def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> Raster:
+    header = reader.header()
+    _check_header(source, header)
+
+    def sample(bands: tuple[int, ...]) -> np.ndarray:
+        _shared_dtype(source, header, bands)
+        whole = header.grid.window
+        middle = Window(whole.height // 2, whole.width // 2, 0, 0).grown(SAMPLE_SIDE // 2)
+        return reader.read(bands, middle.overlap(whole), False).values
+
+    choice = choose_bands(source, header, classes, backdrop, sample)
+    dtype = _shared_dtype(source, header, choice.bands)
+    nodata, zero_is_nodata = _nodata(source, header, choice.bands, dtype)
+    scales = tuple(source.scale or header.scales[band - 1] for band in choice.bands)
+    offsets = tuple(
+        header.offsets[band - 1] if source.offset is None else source.offset for band in choice.bands
+    )
+    if not all(scales) or not all(map(math.isfinite, scales + offsets)):
+        cause = f"states a scale of {scales[0]} and an offset of {offsets[0]}"
+        raise InputError(source.path, cause, "set `scale` and `offset`")
+    scaled = (source.scale, source.offset) != (None, None) or set(scales) != {1} or any(offsets)
+    return Raster(
+        source,
+        _grid(source, header.grid),
+        dtype,
+        choice.bands,
+        choice.picked,
+        header.block,
+        scales if scaled else None,
+        offsets if scaled else None,
+        zero_is_nodata,
+        nodata,
+        alpha=choice.alpha,
+        masked=header.masked,
+        twins=choice.twins,
+        driver=header.driver,
+        version=None if source.data else stamp(source.path),
+        gaps=header.gaps and not (nodata or zero_is_nodata or header.masked or choice.alpha),
+    )
+
+
+def _check_header(source: Source, header: Header) -> None:
+    check_size(source.path, header.grid, "split it into several scenes")
+    if not header.dtypes:
+        raise InputError(source.path, "has no band", "check that it is the right array")
+    if header.control_points and (source.crs or "").lower() != "none":
+        cause = "is placed only by ground control points or RPCs, so its pixels form no grid on the map"
+        fix = "warp it first (gdalwarp), or set `crs: none` to score it in pixels"
+        raise InputError(source.path, cause, fix)
+    if source.layer and header.driver:
+        raise InputError(source.path, "has bands and no layers", "use `band` in place of `layer`")
+    a, b, _, d, e, _ = transform = header.grid.frame.transform
+    if a * e == b * d or not all(map(math.isfinite, transform)):
+        raise InputError(source.path, f"its geotransform {transform} gives pixels no area", "correct it")
+
+
+def _shared_dtype(source: Source, header: Header, bands: tuple[int, ...]) -> str:
+    dtype, *others = dict.fromkeys(header.dtypes[band - 1] for band in bands)
+    if others:
+        raise InputError(
+            source.path, f"mixes {dtype} and {others[0]} bands", "set `band` to bands of one type"
+        )
+    if not dtype.startswith(("int", "uint", "float")) or np.dtype(dtype).itemsize > 8:
+        raise InputError(source.path, f"holds {dtype} values", "give integers or floats of up to 64 bits")
+    if header.driver and math.prod(header.block) * np.dtype(dtype).itemsize > MAX_BLOCK_BYTES:
+        cause = f"is stored in blocks of over {MAX_BLOCK_BYTES >> 30} GiB, which can only be decoded whole"
+        raise InputError(source.path, cause, "save it tiled (gdal_translate -co TILED=YES)")
+    return dtype
+
+
+def _grid(source: Source, grid: Grid) -> Grid:
+    if source.crs is None:
+        return grid
+    crs = None if source.crs.lower() == "none" else source.crs
+    try:
+        if crs:
+            parse_crs(crs)
+    except pyproj.exceptions.CRSError as error:
+        fix = "give a code such as EPSG:3857, WKT, or `none`"
+        raise InputError(source.path, f"`crs` is {crs!r}, which is no known CRS", fix) from error
+    return replace(grid, frame=Frame(crs, grid.frame.transform))
+
+
+def _nodata(
+    source: Source, header: Header, bands: tuple[int, ...], dtype: str
+) -> tuple[tuple[tuple[float, ...], ...], bool]:
+    """The values that reads ignore in each band, and whether the file also names 0."""
+    if source.nodata == "auto":
+        stated = [header.nodata[band - 1] for band in bands]
+        zero = any(0 in values for values in stated)
+        stated = [tuple(value for value in values if value != 0) for values in stated]
+    else:
+        stated, zero = [() if source.nodata == "none" else (source.nodata,)] * len(bands), False
+    kept = tuple(tuple(value for value in values if _can_hold(dtype, value)) for values in stated)
+    return kept if any(kept) else (), zero
+
+
+def _can_hold(dtype: str, value: float) -> bool:
+    if dtype.startswith("float"):
+        return not math.isnan(value)  # NaN is ignored anyway
+    return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)

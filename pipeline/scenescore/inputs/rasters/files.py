@@ -1,0 +1,61 @@
+"""Which reader a source needs, and the few files that each thread keeps open."""
+
+import threading
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import TypeVar
+
+from rasterio.env import get_gdal_config, set_gdal_config
+
+from scenescore.config.schema import Source
+from scenescore.inputs.locations import suffix
+from scenescore.inputs.rasters.arrays import ARRAY_SUFFIXES, open_array, with_arrays
+from scenescore.inputs.rasters.gdal import GdalReader, with_gdal
+from scenescore.inputs.rasters.raster import Reader
+
+T = TypeVar("T")
+
+OPEN_FILES_PER_THREAD = 8
+BLOCK_CACHE_BYTES = 64 << 20
+
+_threads = [threading.local()]
+
+
+def with_reader(
+    source: Source, work: Callable[[Reader], T], driver: str | None = None, keep_as: Hashable = None
+) -> T:
+    """Do work on the open raster. With `keep_as`, the file's version, it stays open for this thread."""
+    is_array = source.data is not None or suffix(source.path) in ARRAY_SUFFIXES
+    kept: dict[Hashable, Reader] = vars(_threads[0]).setdefault("readers", {})
+    key = source.path, source.layer, keep_as
+
+    def attempt() -> T:
+        # It goes back only after success, so that a retry starts from a fresh handle.
+        reader = kept.pop(key, None) or (open_array(source) if is_array else GdalReader(source.path, driver))
+        result = work(reader)
+        if keep_as is not None:
+            kept[key] = reader
+            if len(kept) > OPEN_FILES_PER_THREAD:
+                del kept[next(iter(kept))]
+        return result
+
+    if is_array:
+        return with_arrays(source, attempt)
+    _bound_block_cache()
+    return with_gdal(source.path, attempt)
+
+
+def close_rasters() -> None:
+    """Drop every thread's open files, and give GDAL's cache its size back. A read under way still ends well."""
+    _threads[0] = threading.local()
+    if _bound_block_cache.cache_info().currsize:
+        set_gdal_config("GDAL_CACHEMAX", _bound_block_cache())
+        _bound_block_cache.cache_clear()
+
+
+@cache
+def _bound_block_cache() -> int:
+    """Each block is read about once, so GDAL's default, 5% of the memory, is waste. Returns the old size."""
+    before: int = get_gdal_config("GDAL_CACHEMAX")
+    set_gdal_config("GDAL_CACHEMAX", min(before, BLOCK_CACHE_BYTES))
+    return before

@@ -1,0 +1,90 @@
+"""Aligned files as one raster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scenescore.errors import InputError, raise_all
+from scenescore.grid.frame import Frame, Grid, Window, crs_name, same_crs
+from scenescore.inputs.rasters.describe import check_size
+from scenescore.inputs.rasters.raster import Mosaic, Pixels, Raster
+from scenescore.inputs.rasters.regrid import whole_pixel_shift
+
+_SHARED = {
+    "dtype": "data type",
+    "picked": "bands",
+    "scales": "scale",
+    "offsets": "offset",
+    "zero_is_nodata": "nodata",
+}
+
+
+def join_pieces(pieces: Sequence[Raster], label: str) -> Raster:
+    """One raster over the pieces' bounding box. `label` stands for its path in messages."""
+    first = pieces[0]
+    shifts = [whole_pixel_shift(piece.grid, first.grid) for piece in pieces]
+    faults = (_fault(piece, first, shift is not None) for piece, shift in zip(pieces, shifts, strict=True))
+    raise_all(fault for fault in faults if fault)
+    places = np.array(
+        [(*shift, *piece.grid.window.shape) for piece, shift in zip(pieces, shifts, strict=True) if shift]
+    )
+    top, left = places[:, :2].min(axis=0).tolist()
+    places[:, :2] -= top, left
+    height, width = (places[:, :2] + places[:, 2:]).max(axis=0).tolist()
+    a, b, c, d, e, f = first.grid.frame.transform
+    frame = Frame(first.grid.frame.crs, (a, b, c + a * left + b * top, d, e, f + d * left + e * top))
+    grid = Grid(height, width, frame)
+    check_size(label, grid, "make a mosaic of each place, with a placeholder in the pattern that names it")
+    order = np.lexsort((places[:, 1], places[:, 0]))  # settles ties, whatever the files are called
+    mosaic = Mosaic(tuple(pieces[index] for index in order), places[order])
+    return replace(first, source=first.source.model_copy(update={"path": label}), grid=grid, mosaic=mosaic)
+
+
+def _fault(piece: Raster, first: Raster, aligned: bool) -> InputError | None:
+    path, other = piece.source.path, first.source.path
+    if not piece.grid.georeferenced:
+        return InputError(path, "has no georeferencing, so no place in a `mosaic`", "georeference it")
+    fix = "write all the pieces on one grid, since scores are never resampled, or set `mosaic: false`"
+    if not same_crs(crs := piece.grid.frame.crs, first.grid.frame.crs):
+        return InputError(path, f"has {crs_name(crs)}, and {other} has {crs_name(first.grid.frame.crs)}", fix)
+    if not aligned:
+        return InputError(path, f"its pixels don't line up with those of {other}", fix)
+    differing = [name for key, name in _SHARED.items() if getattr(piece, key) != getattr(first, key)]
+    if differing or len(piece.bands) != len(first.bands):
+        cause = f"differs in its {(differing or ['bands'])[0]} from {other}, of the same `mosaic`"
+        return InputError(path, cause, "write all the pieces alike")
+    return None
+
+
+def read_mosaic(
+    raster: Raster, mosaic: Mosaic, window: Window, read: Callable[[Raster, Window], Pixels]
+) -> Pixels:
+    """Each pixel from the piece whose centre is nearest, among those that have a value there."""
+    mosaic = mosaic.near(window)
+    places = [Window(*place) for place in mosaic.places.tolist()]
+    values = np.zeros((len(raster.bands), *window.shape), raster.dtype)
+    owner = np.full(window.shape, -1, np.int32)
+    for index, (piece, place) in enumerate(zip(mosaic.pieces, places, strict=True)):
+        part = place.overlap(window)
+        pixels = read(piece, part._replace(row=part.row - place.row, col=part.col - place.col))
+        if len(places) == 1 and part == window:
+            return pixels
+        wins = np.ones(part.shape, bool) if pixels.valid is None else pixels.valid
+        for rival, rival_place in enumerate(places[:index]):
+            if (shared := rival_place.overlap(part)).pixels:
+                held = owner[shared.within(window)] == rival
+                wins[shared.within(part)] &= ~held | _nearer(place, rival_place, shared)
+        np.copyto(values[:, *part.within(window)], pixels.values, where=wins)
+        np.copyto(owner[part.within(window)], index, where=wins)
+    valid = owner >= 0
+    return Pixels(values, None if valid.all() else valid)
+
+
+def _nearer(one: Window, other: Window, shared: Window) -> np.ndarray:
+    """Where `one` has the strictly nearer centre. Half pixels are the unit, so the sums are exact."""
+    rows = 2 * np.arange(shared.row, shared.row + shared.height) + 1
+    cols = 2 * np.arange(shared.col, shared.col + shared.width) + 1
+    down = (rows - 2 * one.row - one.height) ** 2 - (rows - 2 * other.row - other.height) ** 2
+    across = (cols - 2 * one.col - one.width) ** 2 - (cols - 2 * other.col - other.width) ** 2
+    return down[:, None] < -across
