@@ -53,9 +53,7 @@ def open_cluster(cluster: Cluster, threads: Runner) -> Iterator["ClusterRunner"]
                 started.scheduler.http_server.stop()
             client = distributed.Client(started, set_as_default=False)
             stack.callback(client.close)
-        runner = ClusterRunner(client, jobs, threads, cluster.timeout or (3600 if jobs else 120))
-        stack.callback(runner.cancel)
-        yield runner
+        yield ClusterRunner(client, jobs, threads, cluster.timeout or (3600 if jobs else 120))
 
 
 @contextmanager
@@ -125,14 +123,14 @@ class ClusterRunner:
                     self._watch_workers()
                 wait([future], POLL_SECONDS)
             stretches = future.result()
-        self._unfinished.pop(future).release()
+        self.abandon(future)
         if self._jobs:
             self._jobs.note_progress()
         return stretches
 
-    def cancel(self) -> None:
-        """Take back what is left, as the cluster may serve others."""
-        for future, remote in self._unfinished.items():
+    def abandon(self, future: Future[list[Stretch]]) -> None:
+        self._threads.abandon(future)
+        if remote := self._unfinished.pop(future, None):
             future.cancel()
             remote.release()
 

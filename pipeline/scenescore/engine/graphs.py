@@ -45,6 +45,9 @@ class Runner(Protocol):
 
     def wait(self, future: Future[list[Stretch]]) -> list[Stretch]: ...
 
+    def abandon(self, future: Future[list[Stretch]]) -> None:
+        """Start no more of a graph's tasks, and let go of its result."""
+
 
 def batch_graph(
     name: str, run: str, work: Callable, jobs: Sequence, merge: Merge | None

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Engine:
     def __init__(self, runner: Runner, checkpoints: Checkpoints | None, progress: bool, run: str) -> None:
         self._runner, self._checkpoints, self._progress, self._run = runner, checkpoints, progress, run
         self._batch_numbers = count()
-        self.bars = ExitStack()
+        self._stages = ExitStack()
         self.resumed_jobs = 0
 
     @property
@@ -64,7 +64,7 @@ class Engine:
         merge: Callable[[list[R]], R],
         total: float | None,
         weigh: Callable[[J], float],
-    ) -> Iterator[R]:
+    ) -> Generator[R, None, None]:
         """The merged results of batches of consecutive jobs, in order. Each is kept as a checkpoint.
 
         `merge` is associative, and leaves its arguments unchanged: a cluster may run it twice.
@@ -77,6 +77,10 @@ class Engine:
         if self._checkpoints:
             self._checkpoints.remove()
 
+    def close(self) -> None:
+        """End the bars and the work of any stage that an error in its caller left suspended."""
+        self._stages.close()
+
     def _results(
         self,
         label: str,
@@ -85,7 +89,7 @@ class Engine:
         merge: Merge | None,
         total: float | None,
         weigh: Callable,
-    ) -> Iterator[Any]:
+    ) -> Generator[Any, None, None]:
         jobs = iter(jobs)
         first = list(islice(jobs, 2))
         if not first or (len(first) == 1 and isinstance(self._runner, Threads)):
@@ -93,11 +97,12 @@ class Engine:
             return
 
         faults: list[InputError] = []
-        # The engine also closes the bar, as an error in the caller leaves this generator suspended.
-        with self.bars.enter_context(ExitStack()) as stack:
+        started: deque[_Batch] = deque()
+        with self._stages.enter_context(ExitStack()) as stack:
             advance = stack.enter_context(progress_bar(label, total, self._progress))
+            stack.callback(self._abandon, started)
             batches = self._start_batches(work, chain(first, jobs), merge, weigh, advance)
-            for batch in self._with_others_in_flight(batches):
+            for batch in self._with_others_in_flight(batches, started):
                 for stretch in self._collect(batch):
                     if stretch.fault:
                         faults.append(stretch.fault)
@@ -123,18 +128,23 @@ class Engine:
                 task_done = partial(_count_task, weights, advance)
                 yield _Batch(keys, weights, self._runner.submit(graph, root, task_done))
 
-    def _with_others_in_flight(self, batches: Iterator[_Batch]) -> Iterator[_Batch]:
+    def _with_others_in_flight(self, batches: Iterator[_Batch], started: deque[_Batch]) -> Iterator[_Batch]:
         """Hand a batch on only when enough work has started behind it that no core idles at its end."""
-        started: deque[_Batch] = deque()
         jobs = 0
         for batch in batches:
             started.append(batch)
             jobs += len(batch.keys)
             while jobs - len(started[0].keys) >= JOBS_IN_FLIGHT_PER_WORKER * self.workers:
-                jobs -= len(started[0].keys)
-                yield started.popleft()
+                yield started[0]
+                jobs -= len(started.popleft().keys)
         while started:
-            yield started.popleft()
+            yield started[0]
+            started.popleft()
+
+    def _abandon(self, started: Iterable[_Batch]) -> None:
+        for batch in started:
+            if isinstance(batch.outcome, Future):
+                self._runner.abandon(batch.outcome)
 
     def _collect(self, batch: _Batch) -> list[Stretch]:
         if isinstance(batch.outcome, Stretch):
@@ -192,8 +202,7 @@ def open_engine(
 
                 runner = stack.enter_context(open_cluster(cluster, runner))
             engine = Engine(runner, Checkpoints(checkpoints, fresh) if checkpoints else None, progress, run)
-            stack.enter_context(engine.bars)
-            yield engine
+            yield stack.enter_context(closing(engine))
         finally:
             if cluster.kind not in (None, "local"):
                 hold_signals()  # a second Ctrl-C would leave jobs in the queue

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import count
 from queue import PriorityQueue
+from threading import Event
 
 from scenescore.engine.graphs import Graph, Key, Stretch
 
@@ -16,8 +17,9 @@ class Threads:
 
     def __init__(self, cores: int | None) -> None:
         self._cores = cores
-        self._ready: PriorityQueue[tuple[int, int, Callable, Future]] = PriorityQueue()
+        self._ready: PriorityQueue[tuple[int, int, Event, Callable, Future]] = PriorityQueue()
         self._tickets = count()
+        self._abandoned: dict[Future, Event] = {}  # a flag for each unfinished graph
         self._closing = False
         self._schedulers = ThreadPoolExecutor(MOST_GRAPHS, "scenescore-graph")
         self._pool: ThreadPoolExecutor | None = None
@@ -34,12 +36,22 @@ class Threads:
         from dask.local import get_async
 
         self._pool = self._pool or ThreadPoolExecutor(self.workers, "scenescore")
-        enqueue = partial(self._enqueue, self._pool, next(self._tickets))
+        abandoned = Event()
+        enqueue = partial(self._enqueue, self._pool, next(self._tickets), abandoned)
         callbacks = [(None, None, None, lambda key, *_: task_done(key), None)]
-        return self._schedulers.submit(get_async, enqueue, len(graph), graph, root, callbacks=callbacks)
+        future = self._schedulers.submit(get_async, enqueue, len(graph), graph, root, callbacks=callbacks)
+        self._abandoned[future] = abandoned
+        return future
 
     def wait(self, future: Future[list[Stretch]]) -> list[Stretch]:
-        return future.result()
+        try:
+            return future.result()
+        finally:
+            self.abandon(future)
+
+    def abandon(self, future: Future[list[Stretch]]) -> None:
+        if abandoned := self._abandoned.pop(future, None):
+            abandoned.set()
 
     def close(self) -> None:
         """Drop the tasks that have not begun, and wait for those that have."""
@@ -48,15 +60,17 @@ class Threads:
         if self._pool:
             self._pool.shutdown()
 
-    def _enqueue(self, pool: ThreadPoolExecutor, age: int, task: Callable, *arguments: object) -> Future:
+    def _enqueue(
+        self, pool: ThreadPoolExecutor, age: int, abandoned: Event, task: Callable, *arguments: object
+    ) -> Future:
         future: Future = Future()
-        self._ready.put((age, next(self._tickets), partial(task, *arguments), future))
+        self._ready.put((age, next(self._tickets), abandoned, partial(task, *arguments), future))
         pool.submit(self._run_oldest)
         return future
 
     def _run_oldest(self) -> None:
-        _, _, task, future = self._ready.get()
-        if self._closing:
+        _, _, abandoned, task, future = self._ready.get()
+        if self._closing or abandoned.is_set():
             future.cancel()
             return
         try:

@@ -121,7 +121,7 @@ def list_files(folder: str, depth: int) -> Iterator[str]:
 
 def sidecars(path: str) -> list[str]:
     """The files beside this one that hold its mask, nodata, CRS, placing or columns."""
-    return [sidecar for sidecar in _sidecar_names(path) if exists(sidecar)]
+    return [sidecar for sidecar in _sidecar_names(path) if _sidecar_facts(sidecar)]
 
 
 def retrying(path: str, read: Callable[[], T]) -> T:
@@ -198,7 +198,11 @@ def _stamp(path: str) -> Hashable:
 
 def _facts_with_sidecars(path: str) -> Hashable:
     facts = _facts(path)
-    return facts and (facts, tuple(map(_facts, _sidecar_names(path))))
+    return facts and (facts, tuple(map(_sidecar_facts, _sidecar_names(path))))
+
+
+def _sidecar_facts(path: str) -> Hashable:
+    return _once_a_run(_remote().facts_unless_refused, path) if is_url(path) else _facts(path)
 
 
 def _each(look: Callable[[str], T], paths: list[str]) -> list[T]:

@@ -73,6 +73,16 @@ def facts(url: str) -> tuple[int, Hashable] | None:
     return _request(url, lambda: _http_facts(url) if is_http(url) else _store_facts(url))
 
 
+def facts_unless_refused(url: str) -> tuple[int, Hashable] | None:
+    """For a file that may well be absent: a store that hides its listing answers 403, not 404."""
+    try:
+        return facts(url)
+    except InputError as error:
+        if _may_pass(error):
+            raise
+        return None
+
+
 def read_all(url: str) -> bytes:
     def read() -> bytes:
         store, key = (None, "") if is_http(url) else _locate(url)
