@@ -126,7 +126,7 @@ def sidecars(path: str) -> list[str]:
 
 def retrying(path: str, read: Callable[[], T]) -> T:
     """Call `read`. If it reaches for a URL, set GDAL up first, and try again a few times when it fails."""
-    members = _once_a_run(_vrt_members, path) if suffix(path) == ".vrt" and not is_url(path) else []
+    members = _once_a_run(vrt_members, path) if suffix(path) == ".vrt" and not is_url(path) else []
     url = next(filter(is_url, [path, *members]), None)
     if url is None:
         return read()
@@ -192,7 +192,7 @@ def _stamp(path: str) -> Hashable:
     while files:
         seen.update(zip(files, _each(_facts_with_sidecars, files), strict=True))
         vrts = [file for file in files if suffix(file) == ".vrt" and seen[file]]
-        files = sorted({member for vrt in vrts for member in _once_a_run(_vrt_members, vrt)} - seen.keys())
+        files = sorted({member for vrt in vrts for member in _once_a_run(vrt_members, vrt)} - seen.keys())
     return _digest(seen)
 
 
@@ -231,7 +231,8 @@ def _sidecar_names(path: str) -> list[str]:
     return [form.format(path=path, stem=path[: len(path) - len(ending)]) for form in forms]
 
 
-def _vrt_members(path: str) -> list[str]:
+def vrt_members(path: str) -> list[str]:
+    """The paths and URLs that a VRT refers to."""
     from defusedxml.ElementTree import ParseError, fromstring
 
     try:

@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import time
+import warnings
 from base64 import b64encode
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
@@ -261,6 +262,12 @@ def _store(scheme: str, bucket: str, settings: tuple[tuple[str, str], ...]) -> A
 
 
 def _set_up_gdal() -> None:
+    if "pyogrio" in sys.modules:
+        import pyogrio  # waits, if another thread is still importing it
+
+        # Its GDAL reports each retry, with the whole signed URL: as a warning, or in a thread by printing.
+        warnings.filterwarnings("ignore", ".*https?://", RuntimeWarning, "pyogrio|scenescore")
+        pyogrio.set_gdal_config_options({"CPL_LOG": os.environ.get("CPL_LOG", os.devnull)})
     defaults = dict(GDAL_DEFAULTS)
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     if endpoint and "AWS_S3_ENDPOINT" not in os.environ:  # GDAL has its own names for what AWS's tools read
