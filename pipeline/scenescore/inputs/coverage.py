@@ -96,7 +96,8 @@ def far_apart(truth: Vector, header: VectorHeader, detections: Area) -> InputErr
     across, up = np.nan_to_num(FAR_METRES / metres).tolist()
     if Area((left - across, low - up, right + across, high + up), area.frame).meets(detections):
         return None
-    cause = f"the truth is over {FAR_METRES // 1000} km from the prediction: it covers {area}, against {detections}"
+    apart = f"over {FAR_METRES // 1000} km from the prediction"
+    cause = f"the truth is {apart}: it covers {area}, and the prediction covers {detections}"
     fix = "check that x comes first in both, or set `crs` on the one that states the wrong one"
     return InputError(truth.source.path, cause, fix)
 

@@ -15,6 +15,7 @@ from scenescore.inputs.locations import exists, is_http
 from scenescore.inputs.patterns import Pattern, Values, parse_pattern
 from scenescore.inputs.vectors import is_vector
 
+_COMPARED = ("prediction", "truth")
 # What `missing` may be, apart from `skip`, and what a scene without the file then has.
 _STAND_INS = {
     "prediction": ("empty", "no detections"),
@@ -78,20 +79,15 @@ def pair_files(
     prediction, truth = sides["prediction"], sides.get("truth")
     _split_by_scene([side for side in (prediction, truth) if side], entry, headers)
 
-    # Whichever side can be listed leads. Truth in one file also sets the order, by which COCO breaks ties.
-    first, *others = sides.values()
-    if truth and (truth.holds_many or prediction.files is None):
-        first, others = truth, [prediction, *others[1:]]
-    if first.files is None:
-        first = next((side for side in others if side.files is not None and side.names), first)
-        others = [side for side in sides.values() if side is not first]
+    first = _leader(sides)
     drafts = [Draft(file.values, {first.role: file}) for file in _listed(first)]
-    for side in others:
-        if side.role in ("prediction", "truth") and _makes_scenes(side, first):
-            drafts = _joined(drafts, side) + _unpaired(side, first)
-        else:
-            drafts = _joined(drafts, side)
+    for side in sides.values():
+        if side is not first:
+            drafts = _joined(drafts, side) + _unpaired(side, first, notes)
     if not drafts and not any(side.absent for side in sides.values()):
+        if first.source.missing == "skip" and not first.names:
+            notes.append(f"skipped {first.pattern.fill({})}, which is absent")
+            return []
         raise _no_match(first)
 
     for side in sides.values():
@@ -102,7 +98,7 @@ def pair_files(
 
 
 def plain_files(entry: SceneEntry) -> Iterator[Use]:
-    """The files that are known without pairing. Pairing needs some headers, best read for all entries at once."""
+    """The files that are no pattern. Pairing needs their headers, best read for all entries at once."""
     for role in ROLES:
         if (source := getattr(entry, role)) and not _pattern(source).names:
             yield role, single_source(role, source)
@@ -167,8 +163,6 @@ def _literal_length(pattern: Pattern) -> int:
 def _listed(side: Side) -> list[File]:
     if side.files is None:
         return [File(values, side.source) for values, _ in side.pattern.matches()]  # raises, and says why
-    if not side.names and not side.files:
-        side.absent.append({})
     return side.files
 
 
@@ -204,42 +198,50 @@ def _align(side: Side, other: Side, entry: SceneEntry) -> None:
     if other.names:
         ids = {file.values.get("id") for file in other.files or ()}
         if sum(file.alias in ids for file in files if file.alias) > sum(file.scene in ids for file in files):
-            side.files = [
-                file._replace(values=file.values | {"id": file.alias or ""}) if file.alias else file
-                for file in files
-            ]
+            side.files = [_by_alias(file) for file in files]
     else:  # one scene's file, against a file of many
         wanted = entry.id or _stem(other.pattern.fill({}))
         side.files = [file for file in files if wanted in (file.scene, file.alias)] or files
 
 
-def _makes_scenes(side: Side, first: Side) -> bool:
-    """Whether a file that the leading side lacks is still a scene, as opposed to one that scenes share."""
-    return side.files is not None and ("id" in side.names or set(side.names) >= set(first.names))
+def _by_alias(file: File) -> File:
+    return file._replace(values=file.values | {"id": file.alias}) if file.alias else file
+
+
+def _leader(sides: dict[str, Side]) -> Side:
+    """The side whose files the others are matched to."""
+    if "truth" in sides and sides["truth"].holds_many:  # its order is the one by which COCO breaks ties
+        return sides["truth"]
+    if sides["prediction"].files is None:
+        return next((side for side in sides.values() if side.files and side.names), sides["prediction"])
+    return sides["prediction"]
 
 
 def _joined(drafts: list[Draft], side: Side) -> list[Draft]:
     joined = []
     for draft in drafts:
         files = side.find(draft.values)
-        for file in draft.files.values():
-            for name in (file.alias, file.scene):
-                files = files or (
-                    side.find(draft.values | {"id": name})
-                    if name and side.role not in ("prediction", "truth")
-                    else []
-                )
+        if not files and side.role not in _COMPARED:  # an image may go by a scene's other name
+            names = (name for file in draft.files.values() for name in (file.alias, file.scene) if name)
+            files = next(filter(None, (side.find(draft.values | {"id": name}) for name in names)), [])
         joined += [Draft(file.values | draft.values, draft.files | {side.role: file}) for file in files]
         if not files and _goes_on_without(side, draft.values):
             joined.append(draft)
     return joined
 
 
-def _unpaired(side: Side, first: Side) -> list[Draft]:
+def _unpaired(side: Side, first: Side, notes: list[str]) -> list[Draft]:
+    """The scenes that only this side has."""
+    if side.role not in _COMPARED:
+        return []
     lone = [file for file in side.files or () if not first.find(file.values)]
-    if not first.names:  # a single file, whose absence is known already
-        first.absent.clear()
-    return [Draft(file.values, {side.role: file}) for file in lone if _goes_on_without(first, file.values)]
+    if "id" in side.names or set(side.names) >= set(first.names):
+        return [
+            Draft(file.values, {side.role: file}) for file in lone if _goes_on_without(first, file.values)
+        ]
+    if lone and side.names:  # files for scenes to share, such as one for each city
+        notes.append(f"no scene uses the `{side.role}` of {listing(_label(file.values) for file in lone)}")
+    return []
 
 
 def _goes_on_without(side: Side, values: Values) -> bool:
@@ -254,7 +256,7 @@ def _goes_on_without(side: Side, values: Values) -> bool:
 
 def _no_match(side: Side) -> InputError:
     fix = "check the folder and the name; a placeholder stands for text within one folder's or file's name"
-    return InputError(side.pattern.fill({}), "no file matches this pattern", fix)
+    return InputError(side.pattern.fill({}), "no file matches" + " this pattern" * bool(side.names), fix)
 
 
 def _report_absent(side: Side, notes: list[str], faults: list[InputError]) -> None:
@@ -266,7 +268,7 @@ def _report_absent(side: Side, notes: list[str], faults: list[InputError]) -> No
     elif source.missing != "error":
         notes.append(f"{scenes} without `{side.role}`: scored as having {_STAND_INS[side.role][1]}")
     else:
-        lacks = "names no such scene as" if side.holds_many else "no file matches for"
+        lacks = "this file doesn't name" if side.holds_many else "no file matches for"
         stand_in = _stand_in(side.role, source)
         choice = f"`missing: {stand_in}` if that means {_STAND_INS[side.role][1]}, or " if stand_in else ""
         fix = f"add what is absent, or give `{side.role}` {choice}`missing: skip` to leave those scenes out"

@@ -31,11 +31,11 @@ def place_scene(
     headers = {role: one for role, one in described.items() if isinstance(one, VectorHeader)}
     vectors = {role: _vector(draft, role, headers, config.classes) for role in headers}
     notes = _georeference(rasters)
-    notes += [
-        f"the `{role}` VRT has gaps and no nodata value, so the gaps are scored as 0"
-        for role in ("prediction", "truth")
-        if role in rasters and rasters[role].gaps
-    ]
+    for role in ("prediction", "truth"):
+        if role in rasters and rasters[role].gaps:
+            notes.append(f"the `{role}` VRT has gaps and no nodata value, so the gaps are scored as 0")
+        if role in rasters and (alpha := rasters[role].alpha):
+            notes.append(f"band {alpha} of the `{role}` is alpha, so pixels where it is 0 are ignored")
 
     grid = next((rasters[role].grid for role in _GRID_GIVERS if role in rasters), None)
     grid = grid or _stated_grid(vectors, headers) or (rasters["aoi"].grid if "aoi" in rasters else None)

@@ -55,7 +55,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
         placed = _place_all(some, position, config, "pixel" in views, headers, notes, faults)
         done = {scene.id for scene in placed}
         undecided |= {file.source.path for one in some if one.id not in done for file in one.files.values()}
-        faults += entry_faults(entry, placed)
+        faults += entry_faults(entry, placed, headers)
         with _collecting(faults):
             scenes += join_mosaics(entry, placed, notes) if entry.mosaic else placed
     faults += _repeated_ids(scenes)

@@ -15,10 +15,13 @@ from scenescore.inputs.rasters.mosaic import join_pieces
 from scenescore.inputs.scene import Scene, Vector
 
 
-def entry_faults(entry: SceneEntry, scenes: Sequence[Scene]) -> Iterator[InputError]:
+def entry_faults(entry: SceneEntry, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
     """Ground that the scenes of one entry would count twice."""
     for group in _sharing(scenes, "prediction"):
-        if len(group) > 1 and (prediction := group[0].prediction) and not _each_has_own_ground(group):
+        prediction = group[0].prediction
+        if prediction is None or len(group) == 1 or _each_has_own_ground(group):
+            continue
+        if isinstance(prediction, Raster) or headers.of_vector("prediction", prediction.source).count:
             cause = f"is the prediction of {len(group):,} scenes ({_ids(group)}), and would count in each"
             fix = (
                 "give each scene its own prediction, with `{id}` in the path or `scene_column`, "

@@ -1,24 +1,16 @@
-"""Rasters that are arrays: NumPy and xarray in memory, and .npy, NetCDF and Zarr files."""
+"""Rasters that are arrays: NumPy's, Dask's, Zarr's and xarray's."""
 
-import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.grid.frame import Frame, Grid, Window
-from scenescore.inputs.locations import is_url, read_bytes, size, suffix
 from scenescore.inputs.rasters.cf import fill_values, find_frame, map_dimensions, pick_variable, stated_number
-from scenescore.inputs.rasters.gdal import unreadable
 from scenescore.inputs.rasters.raster import Header, Pixels
-
-T = TypeVar("T")
-
-ARRAY_SUFFIXES = (".npy", ".nc", ".nc4", ".cdf", ".netcdf", ".zarr")
-MAX_FETCHED_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -74,65 +66,23 @@ class ArrayReader:
         return np.dtype(f"u{stored.itemsize}") if unsigned or stored.kind == "b" else stored.newbyteorder("=")
 
 
-def with_arrays(source: Source, work: Callable[[], T]) -> T:
-    """Do work on an array, with the libraries' failures told as faults of its file."""
-    if source.data is not None:
-        return work()
+def in_memory(source: Source, value: Any) -> ArrayReader:
+    if hasattr(value, "dims"):
+        return labelled(source, value)
+    if hasattr(value, "chunks"):  # Dask's or Zarr's, which must stay lazy
+        return plain(source, value)
     try:
-        return work()
-    except (OSError, ValueError, RuntimeError, EOFError, KeyError) as error:
-        raise unreadable(source.path, error) from error
+        return plain(source, np.asanyarray(value))
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(source.path, f"is no array: {error}", "give a NumPy array or a DataArray") from error
 
 
-def open_array(source: Source) -> ArrayReader:
-    if source.data is not None:
-        value = source.data.value
-        if hasattr(value, "dims"):
-            return _labelled(source, value)
-        is_lazy = hasattr(value, "chunks") and hasattr(value, "shape")
-        return _plain(source, value if is_lazy else np.asanyarray(value))
-    kind = suffix(source.path)
-    if kind == ".zarr":
-        return _open_zarr(source)
-    fetched = _fetch(source.path) if is_url(source.path) else None
-    if kind == ".npy":
-        if fetched is None:
-            return _plain(source, np.lib.format.open_memmap(source.path, mode="r"))
-        return _plain(source, np.lib.format.read_array(io.BytesIO(fetched), allow_pickle=False))
-    return _labelled(source, _open_dataset(fetched or source.path, "netcdf4"))
-
-
-def _fetch(url: str) -> bytes:
-    if size(url) > MAX_FETCHED_BYTES:
-        cause = f"would be fetched whole, and is over the limit of {MAX_FETCHED_BYTES >> 20} MiB for that"
-        raise InputError(url, cause, "copy it to a disk, or convert it to a Cloud Optimized GeoTIFF")
-    return read_bytes(url)
-
-
-def _open_zarr(source: Source) -> ArrayReader:
-    if is_url(source.path):
-        fix = "copy it to a disk, or open it with xarray and give the DataArray to `scenescore.evaluate`"
-        raise InputError(source.path, "Zarr stores are not read by URL", fix)
-    import zarr
-
-    store = zarr.open(source.path, mode="r")
-    if isinstance(store, zarr.Array):
-        return _plain(source, store)
-    return _labelled(source, _open_dataset(source.path, "zarr", consolidated=False))
-
-
-def _open_dataset(file: str | bytes, engine: str, **options: Any) -> Any:
-    import xarray
-
-    return xarray.open_dataset(file, engine=engine, decode_cf=False, cache=False, **options)
-
-
-def _plain(source: Source, array: Any) -> ArrayReader:
+def plain(source: Source, array: Any) -> ArrayReader:
     attributes = dict(getattr(array, "attrs", {}))
     return ArrayReader(array, _axes_by_length(source, array.shape), attributes, chunks=_chunks(array))
 
 
-def _labelled(source: Source, value: Any) -> ArrayReader:
+def labelled(source: Source, value: Any) -> ArrayReader:
     """A DataArray, or the one variable of a Dataset."""
     is_dataset = hasattr(value, "data_vars")
     array = pick_variable(source, value) if is_dataset else value

@@ -24,7 +24,7 @@ def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, s
     if asked and max(asked) > count:
         cause = f"has no band {max(asked)}: it has {count}"
         raise InputError(source.path, cause, f"set `band` to a number from 1 to {count}")
-    alpha = _alpha(source, header, None if backdrop else sample)
+    alpha = _alpha(source, header, classes, None if backdrop else sample)
     data = tuple(band for band in range(1, count + 1) if band != alpha)
     if backdrop:
         return _all_of(asked or _colour_bands(header, data), alpha)
@@ -36,7 +36,7 @@ def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, s
             raise InputError(
                 source.path, "`softmax` of a single band is always 1", "use `activation: sigmoid`"
             )
-        if not asked and len(data) != classes:
+        if len(asked or data) != max(classes, 1):
             raise needs_band(source, len(data), classes)
         return Choice(data, tuple(map(data.index, asked or data)), alpha)
     if asked or len(data) == 1:
@@ -76,18 +76,21 @@ def _colour_bands(header: Header, data: tuple[int, ...]) -> tuple[int, ...]:
     return data[:3] if len(data) >= 3 else data[:1]
 
 
-def _alpha(source: Source, header: Header, sample: Sampler | None) -> int | None:
+def _alpha(source: Source, header: Header, classes: int, sample: Sampler | None) -> int | None:
     """GDAL calls the last of any four uint8 bands alpha unless told otherwise, so the name may be wrong."""
     if "alpha" not in header.colours[1:]:
         return None
     alpha = header.colours.index("alpha", 1) + 1
     if source.band and (alpha in source.band or source.nodata == "none"):
         return None
-    if source.band and sample:
-        values = sample((alpha,))
-        partial = values[(values > 0) & (values < values.max())]
-        if partial.size > values.size / 4:
-            cause = f"band {alpha} is marked as alpha, but holds graded values as scores do"
-            fix = "set `nodata: none` if it is no mask, or save it as a mask of two values"
-            raise InputError(source.path, cause, fix)
+    if sample is None or header.dtypes != ("uint8",) * 4:
+        return alpha
+    values = sample((alpha,))
+    graded = np.count_nonzero((values > 0) & (values < values.max())) > values.size / 4
+    if graded and classes == 4:
+        return None
+    if graded or (classes in (3, 4) and not source.band and header.driver == "GTiff"):
+        cause = f"band {alpha} is marked as alpha, but may hold scores or a class"
+        fix = "set `band` to the bands to score, and add `nodata: none` if the last is no mask"
+        raise InputError(source.path, cause, fix)
     return alpha

@@ -58,13 +58,15 @@ def fill_values(attributes: Mapping[str, Any]) -> tuple[float, ...]:
 
 def find_frame(source: Source, array: Any, variables: Mapping[str, Any], y: str, x: str) -> Frame:
     names = (array.attrs.get("grid_mapping"), array.encoding.get("grid_mapping"), "spatial_ref", "crs")
-    mapping = next((variables[name].attrs for name in names if name in variables), {})
+    mapping: Mapping[str, Any] = next((variables[name].attrs for name in names if name in variables), {})
     crs = None if source.crs else _crs(source, array, mapping, x)
     stated = None
     if "GeoTransform" in mapping:
         terms = mapping["GeoTransform"]
         c, a, b, f, d, e = map(float, terms.split() if isinstance(terms, str) else terms)
         stated = (a, b, c, d, e, f)
+    if stated and (stated[1] or stated[3]):
+        return Frame(crs, _rotated(array, y, x, stated))
     if x not in array.coords or y not in array.coords:
         return Frame(crs, stated or IDENTITY)
     xs, ys = array.coords[x].values, array.coords[y].values
@@ -86,9 +88,22 @@ def _crs(source: Source, array: Any, mapping: Mapping[str, Any], x: str) -> str 
     return "EPSG:4326" if x in array.coords and _labels(array, x) & _LONGITUDES else None
 
 
-def _transform(source: Source, xs: np.ndarray, ys: np.ndarray, stated: Transform | None) -> Transform:
-    if stated and (stated[1] or stated[3]):  # rotated, which coordinates along each axis can't say
+def _rotated(array: Any, y: str, x: str, stated: Transform) -> Transform:
+    """rioxarray gives each pixel of a rotated grid its own coordinates, which stay right through slicing."""
+    if "xc" not in array.coords or "yc" not in array.coords:
         return stated
+    corners = [
+        [array[name][{y: row, x: col}].item() for name in ("xc", "yc")]
+        for row, col in ((0, 0), (0, -1), (-1, 0))
+    ]
+    first, right, below = np.array(corners)
+    a, d = (right - first) / (array.sizes[x] - 1) if array.sizes[x] > 1 else stated[0::3]
+    b, e = (below - first) / (array.sizes[y] - 1) if array.sizes[y] > 1 else stated[1::3]
+    found = np.array([a, b, first[0] - (a + b) / 2, d, e, first[1] - (d + e) / 2])
+    return stated if np.abs(found - stated).max() <= 1e-6 * np.hypot(a, d) else tuple(found.tolist())
+
+
+def _transform(source: Source, xs: np.ndarray, ys: np.ndarray, stated: Transform | None) -> Transform:
     a, c = _spacing(source, xs, stated and (stated[0], stated[2]))
     e, f = _spacing(source, ys, stated and (stated[4], stated[5]))
     return a, 0.0, c, 0.0, e, f

@@ -10,7 +10,7 @@ import pyproj
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.grid.frame import Frame, Grid, Window, parse_crs
-from scenescore.inputs.locations import exists, stamp
+from scenescore.inputs.locations import exists, settled, stamp
 from scenescore.inputs.rasters.bands import choose_bands
 from scenescore.inputs.rasters.files import with_reader
 from scenescore.inputs.rasters.raster import Header, Raster, Reader
@@ -31,7 +31,7 @@ def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False)
         raise InputError(source.path, "no such file", "check the path, which is relative to the config file")
     if misplaced := [key for key in _VECTOR_KEYS if getattr(source, key) is not None]:
         raise InputError(source.path, f"is a raster, and `{misplaced[0]}` is for shapes", "remove that key")
-    return with_reader(source, partial(_describe, source, classes, backdrop))
+    return settled(source.path, lambda: with_reader(source, partial(_describe, source, classes, backdrop)))
 
 
 def check_size(where: str, grid: Grid, fix: str) -> None:
@@ -76,7 +76,7 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
         masked=header.masked,
         twins=choice.twins,
         driver=header.driver,
-        version=None if source.data else stamp(source.path),
+        version=stamp(source.path) if header.driver else None,
         gaps=header.gaps and not (nodata or zero_is_nodata or header.masked or choice.alpha),
     )
 

@@ -9,7 +9,8 @@ from rasterio.env import get_gdal_config, set_gdal_config
 
 from scenescore.config.schema import Source
 from scenescore.inputs.locations import suffix
-from scenescore.inputs.rasters.arrays import ARRAY_SUFFIXES, open_array, with_arrays
+from scenescore.inputs.rasters.array_files import ARRAY_SUFFIXES, with_array_file
+from scenescore.inputs.rasters.arrays import in_memory
 from scenescore.inputs.rasters.gdal import GdalReader, with_gdal
 from scenescore.inputs.rasters.raster import Reader
 
@@ -24,14 +25,17 @@ _threads = [threading.local()]
 def with_reader(
     source: Source, work: Callable[[Reader], T], driver: str | None = None, keep_as: Hashable = None
 ) -> T:
-    """Do work on the open raster. With `keep_as`, the file's version, it stays open for this thread."""
-    is_array = source.data is not None or suffix(source.path) in ARRAY_SUFFIXES
+    """Do work on the open raster. With `keep_as`, the file's version, GDAL's stays open for this thread."""
+    if source.data is not None:
+        return work(in_memory(source, source.data.value))
+    if suffix(source.path) in ARRAY_SUFFIXES:
+        return with_array_file(source, work)
     kept: dict[Hashable, Reader] = vars(_threads[0]).setdefault("readers", {})
-    key = source.path, source.layer, keep_as
+    key = source.path, keep_as
 
     def attempt() -> T:
         # It goes back only after success, so that a retry starts from a fresh handle.
-        reader = kept.pop(key, None) or (open_array(source) if is_array else GdalReader(source.path, driver))
+        reader = kept.pop(key, None) or GdalReader(source.path, driver)
         result = work(reader)
         if keep_as is not None:
             kept[key] = reader
@@ -39,14 +43,12 @@ def with_reader(
                 del kept[next(iter(kept))]
         return result
 
-    if is_array:
-        return with_arrays(source, attempt)
     _bound_block_cache()
     return with_gdal(source.path, attempt)
 
 
 def close_rasters() -> None:
-    """Drop every thread's open files, and give GDAL's cache its size back. A read under way still ends well."""
+    """Drop every thread's open files, and give GDAL's cache its size back. A read under way goes on."""
     _threads[0] = threading.local()
     if _bound_block_cache.cache_info().currsize:
         set_gdal_config("GDAL_CACHEMAX", _bound_block_cache())

@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
 from rasterio.io import DatasetReader
 
 from scenescore.errors import InputError
@@ -80,18 +80,25 @@ class GdalReader:
             file.scales,
             file.offsets,
             colours=tuple(colour.name for colour in file.colorinterp),
-            masked=any(flags in ([], [MaskFlags.per_dataset]) for flags in file.mask_flag_enums),
+            masked=self._has_mask(),
             driver=file.driver,
             control_points=transform == IDENTITY and bool(file.gcps[0] or file.tags(ns="RPC")),
             gaps=file.driver == "VRT" and leaves_gaps(self.path),
         )
 
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
+        if (
+            masked and not self._has_mask()
+        ):  # GDAL takes a failed request for a .msk to mean that there is none
+            raise RasterioIOError("its mask could not be read")
         left, top, right, bottom = window.bounds
         ranges = (top, bottom), (left, right)
         values = np.empty((len(bands), *window.shape), self.file.dtypes[bands[0] - 1])
         self.file.read(bands, window=ranges, out=values)
         return Pixels(values, self.file.read_masks(bands, window=ranges).all(axis=0) if masked else None)
+
+    def _has_mask(self) -> bool:
+        return any(flags in ([], [MaskFlags.per_dataset]) for flags in self.file.mask_flag_enums)
 
     def _check_length(self) -> None:
         """A copy that was cut short usually keeps its header and loses its last block."""

@@ -29,7 +29,7 @@ def read_window(raster: Raster, window: Window) -> Pixels:
     keep_as = None if window == raster.grid.window else raster.version
     values, valid = with_reader(raster.source, read, raster.driver, keep_as)
     if raster.twins:
-        if not all_alike(values if valid is None else values[:, valid]):
+        if not all_alike(values):
             raise needs_band(raster.source, len(values))
         values = values[:1]
     for band, nodata in zip(values, raster.nodata, strict=False):

@@ -71,7 +71,7 @@ def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> P
     if box.pixels > MAX_READ_PIXELS:  # the stored pixels are much finer, so read them in halves
         axis = int(shape[1] > shape[0])
         split = [np.array_split(at, 2, axis) if at.shape[axis] > 1 else [at, at] for at in (rows, cols)]
-        halves = [_gather(stored, *half, read) for half in zip(*split, strict=True)]
+        halves = [_gather(stored, down, across, read) for down, across in zip(*split, strict=True)]
         masks = [np.ones(part.shape[1:], bool) if valid is None else valid for part, valid in halves]
         return Pixels(np.concatenate([half.values for half in halves], axis + 1), np.concatenate(masks, axis))
 
@@ -108,7 +108,7 @@ def _locate_by_axis(grid: Grid, stored: Grid, window: Window) -> tuple[np.ndarra
 
 def _locate_by_lattice(grid: Grid, stored: Grid, window: Window) -> tuple[np.ndarray, np.ndarray]:
     """Interpolate between reprojected points, and reproject only the pixels that this leaves in doubt."""
-    left, top, right, bottom = window.bounds
+    top, left, bottom, right = window.row, window.col, window.row + window.height, window.col + window.width
     down, across = (
         np.arange(start - start % _CELL, end + -end % _CELL + 1, _CELL // 2)
         for start, end in ((top, bottom), (left, right))

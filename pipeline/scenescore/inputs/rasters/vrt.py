@@ -1,8 +1,7 @@
 """The files that a VRT refers to. GDAL opens them only when a read reaches them."""
 
 from scenescore.errors import InputError, listing
-from scenescore.inputs.locations import vrt_members as vrt_members
-from scenescore.inputs.locations import exists, is_url, read_bytes, suffix
+from scenescore.inputs.locations import exists, is_url, read_bytes, suffix, vrt_members
 
 MAX_NESTING = 8
 
