@@ -1,1 +1,1 @@
-"""The object view on arrays: overlaps, matching, shapes from rasters and curves."""
+"""The object view on arrays: overlaps, matching, curves, and objects from masks. Opens no file."""

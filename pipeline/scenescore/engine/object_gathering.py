@@ -1,0 +1,174 @@
+"""Spread the reading of a run's scenes over tasks, and join what they bring."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from scenescore.config.schema import Config
+from scenescore.engine.input_notes import InputFaults, check_class_names, check_truth_met
+from scenescore.engine.object_reading import ROLES, Pack, Reading, read_pack
+from scenescore.engine.scheduling import Engine
+from scenescore.errors import InputError, listing
+from scenescore.inputs.coverage import area_of, misses
+from scenescore.inputs.plan import Plan
+from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.vectors import describe
+from scenescore.objects.batch import Objects, concat_objects
+from scenescore.objects.finds import Finds
+from scenescore.objects.places import Place
+from scenescore.objects.preparing import UNNAMED, Prepared
+from scenescore.objects.protocols import PROTOCOLS
+
+_SCENES_PER_PACK = 32
+_MANY_SHAPES = 10_000  # from here on, each side of a scene is worth a task
+_UNLISTED = -2
+
+
+@dataclass(frozen=True)
+class Gathered:
+    detections: Objects
+    truths: Objects
+    places: list[Place]
+    areas_km2: list[float | None]
+    classes: tuple[str, ...] | None
+    as_boxes: bool
+    notes: list[str]
+    faults: InputFaults
+
+
+def gather(config: Config, plan: Plan, engine: Engine, finds: dict[int, Finds]) -> Gathered:
+    work = partial(read_pack, config.object, plan.classes)
+    readings = list(engine.map("Reading objects", work, list(_packs(plan.scenes, finds, engine.workers))))
+    faults = InputFaults()
+    for reading in readings:
+        faults.merge(reading.faults)
+    notes = _check_placement(plan, readings)
+    sides = {role: [reading.sides[role] for reading in readings if role in reading.sides] for role in ROLES}
+    classes = _classes(config, plan, sides)
+    joined, is_box = {}, {}
+    for role, parts in sides.items():
+        joined[role], is_box[role] = _join(parts, role, classes, plan)
+    _check_scores(joined["prediction"], config, plan)
+
+    as_boxes = config.object.geometry == "box"
+    if config.object.geometry == "auto":
+        boxed_truth = any("truth" in reading.box_formats for reading in readings)
+        as_boxes = boxed_truth or bool(len(is_box["prediction"]) and is_box["prediction"].all())
+        if as_boxes and not all(flags.all() for flags in is_box.values()):
+            reason = "the truth is in a box format" if boxed_truth else "every detection is an upright box"
+            notes.append(f"{reason}, so envelopes are compared; `object.geometry: polygon` compares outlines")
+    if flagged := sum(part.flagged for part in sides["truth"]):
+        notes.append(
+            f"{flagged:,} truths marked as crowd or difficult count like any other under "
+            f"`object.protocol: {config.object.protocol}`; `coco` ignores crowds, and `voc` difficult ones"
+        )
+    places = [place for reading in readings for place in reading.places]
+    areas = [area for reading in readings for area in reading.areas_km2]
+    return Gathered(joined["prediction"], joined["truth"], places, areas, classes, as_boxes, notes, faults)
+
+
+def _packs(scenes: Sequence[Scene], finds: dict[int, Finds], workers: int) -> Iterator[Pack]:
+    few = len(scenes) <= 4 * workers
+    first = 0
+    for shared, run in groupby(scenes, _in_shared_files):
+        end = first + sum(1 for _ in run)
+        step = end - first if shared else min(_SCENES_PER_PACK, max(len(scenes) // (4 * workers), 1))
+        for start in range(first, end, step):
+            own = range(start, min(start + step, end))
+            pack = Pack(start, tuple(scenes[own.start : own.stop]), tuple(map(finds.get, own)))
+            if (few or len(own) > _SCENES_PER_PACK) and _is_large(pack):
+                yield from (replace(pack, roles=(role,)) for role in ROLES)
+            else:
+                yield pack
+        first = end
+
+
+def _in_shared_files(scene: Scene) -> bool:
+    """Whether it is read in one go with its neighbours, from files of many scenes."""
+    files = scene.prediction, scene.truth
+    named = all(file is None or (isinstance(file, Vector) and file.scene is not None) for file in files)
+    return named and not (scene.aoi or scene.ignore)
+
+
+def _is_large(pack: Pack) -> bool:
+    files = (getattr(pack.scenes[0], role) for role in ROLES)
+    return any(isinstance(file, Vector) and describe(file.source).count >= _MANY_SHAPES for file in files)
+
+
+def _check_placement(plan: Plan, readings: list[Reading]) -> list[str]:
+    """Stop for shapes that lie elsewhere than their scenes, which a wrong CRS does to them."""
+    astray = {role: {i for reading in readings for i in reading.astray.get(role, ())} for role in ROLES}
+    if astray["truth"]:
+        check_truth_met(plan, set(range(len(plan.scenes))) - astray["truth"])
+    if not astray["prediction"]:
+        return []
+    scenes_of: dict[str, list[int]] = {}
+    for position, scene in enumerate(plan.scenes):
+        if isinstance(scene.prediction, Vector):
+            scenes_of.setdefault(scene.prediction.source.path, []).append(position)
+    lost = [own for own in scenes_of.values() if astray["prediction"].issuperset(own)]
+    if lost and not any(len(r.sides["prediction"].objects) for r in readings if "prediction" in r.sides):
+        scenes = [plan.scenes[position] for position in lost[0]]
+        file = scenes[0].prediction
+        assert isinstance(file, Vector)
+        raise misses("prediction", file.source.path, area_of(file, describe(file.source)), scenes)
+    ids = [plan.scenes[position].id for own in lost for position in own]
+    return [f"{listing(ids, 3)}: all the detections lie outside the scene; check their `crs`"] if ids else []
+
+
+def _classes(config: Config, plan: Plan, sides: dict[str, list[Prepared]]) -> tuple[str, ...] | None:
+    names = {role: {name for part in parts for name in part.names} for role, parts in sides.items()}
+    classes = plan.classes
+    if classes is None and PROTOCOLS[config.object.protocol].file_classes:
+        labels = (part.objects.label for parts in sides.values() for part in parts)
+        if all((label != UNNAMED).all() for label in labels):
+            classes = tuple(sorted(names["truth"] | names["prediction"])) or None
+    if classes:
+        check_class_names(classes, names["truth"], names["prediction"])
+    return classes
+
+
+def _join(
+    parts: list[Prepared], role: str, classes: tuple[str, ...] | None, plan: Plan
+) -> tuple[Objects, np.ndarray]:
+    """One side's objects of the listed classes, labelled by position, and which were upright boxes."""
+    objects = concat_objects([part.objects for part in parts])
+    is_box = np.concatenate([part.is_box for part in parts])
+    if classes is None:
+        return replace(objects, label=np.zeros(len(objects), np.int32)), is_box
+    position = {name: i for i, name in enumerate(classes)}
+    unnamed = 0 if len(classes) == 1 else UNNAMED
+    label = np.concatenate(
+        [
+            np.array([*(position.get(name, _UNLISTED) for name in part.names), unnamed], np.int32)[
+                part.objects.label
+            ]
+            for part in parts
+        ]
+    )
+    if (label == UNNAMED).any():
+        file = getattr(plan.scenes[objects.scene[np.argmax(label == UNNAMED)]], role)
+        cause = f"`classes` lists {listing(classes)}, and its shapes name no class"
+        raise InputError(file.source.path, cause, "name the column that holds them with `class_column`")
+    listed = label != _UNLISTED
+    return replace(objects, label=label).take(listed), is_box[listed]
+
+
+def _check_scores(detections: Objects, config: Config, plan: Plan) -> None:
+    unscored = np.isnan(detections.scores)
+    if not unscored.any():
+        return
+    file = plan.scenes[detections.scene[np.argmax(unscored)]].prediction
+    assert file is not None
+    fix = "name the column that holds them with `score_column`"
+    if not unscored.all():
+        other = plan.scenes[detections.scene[np.argmin(unscored)]].id
+        cause = f"has no scores, so its detections can't be ranked with those of {other}"
+        raise InputError(file.source.path, cause, f"{fix}, or score the two in separate runs")
+    if config.object.min_score is not None:
+        raise InputError(
+            file.source.path, "has no scores for `object.min_score` to cut", f"{fix}, or remove it"
+        )

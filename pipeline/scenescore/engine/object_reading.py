@@ -1,0 +1,270 @@
+"""The object view's tasks: read some scenes' truths and detections, and cut them to scored ground."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from scenescore.config.schema import ObjectOptions
+from scenescore.engine.input_notes import InputFaults
+from scenescore.errors import InputError, raise_all
+from scenescore.grid.features import Features, no_features
+from scenescore.grid.frame import Frame, Grid, metres_per_unit, move, same_crs
+from scenescore.grid.shapes import Bounds, Shapes, box_shapes
+from scenescore.inputs.rasters import Raster
+from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.vectors import VectorHeader, describe, prefer_boxes, read_features, read_scenes
+from scenescore.objects.finds import Finds, stitch
+from scenescore.objects.ground import EVERYWHERE, Ground, grid_ground, into_frame, narrowed
+from scenescore.objects.measure import determinants, linear_part, measure
+from scenescore.objects.places import Place, ground_km2
+from scenescore.objects.preparing import Prepared, prepare
+from scenescore.objects.protocols import PROTOCOLS
+
+ROLES = ("prediction", "truth")
+_NO_FINDS, _ALL_GROUND = Finds(), Ground()
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Consecutive scenes, of which one task reads one side or both."""
+
+    first: int  # the position of the first in the plan
+    scenes: tuple[Scene, ...]
+    finds: tuple[Finds | None, ...]
+    roles: tuple[str, ...] = ROLES
+
+
+@dataclass
+class Reading:
+    places: list[Place] = field(default_factory=list)  # only from the task that reads the truth
+    areas_km2: list[float | None] = field(default_factory=list)  # likewise
+    sides: dict[str, Prepared] = field(default_factory=dict)
+    box_formats: set[str] = field(default_factory=set)  # the roles that came from one
+    astray: dict[str, list[int]] = field(default_factory=dict)  # scenes that their file's shapes all miss
+    faults: InputFaults = field(default_factory=InputFaults)
+
+
+@dataclass(frozen=True)
+class _Input:
+    """One side of one scene."""
+
+    scene: Scene
+    file: Raster | Vector | None
+    header: VectorHeader | None
+    place: Place
+    finds: Finds
+
+    @property
+    def belongs_to_scene(self) -> bool:
+        """Whether all its shapes are this scene's, wherever they lie."""
+        return isinstance(self.file, Vector) and (self.file.scene is not None or self.file.image is not None)
+
+
+def read_pack(options: ObjectOptions, classes: tuple[str, ...] | None, pack: Pack) -> Reading:
+    protocol, reading = PROTOCOLS[options.protocol], Reading()
+    wants_boxes = options.geometry == "box" or (options.geometry == "auto" and options.protocol == "coco")
+    files = {role: list(_described(pack.scenes, role, wants_boxes)) for role in ROLES}
+    finds = [own or _NO_FINDS for own in pack.finds]
+    places = _places(pack.scenes, files, finds, reading.faults)
+    if "truth" in pack.roles:
+        reading.places, reading.areas_km2 = places, list(map(ground_km2, places))
+
+    errors = []
+    for role in pack.roles:
+        described = zip(pack.scenes, files[role], places, finds, strict=True)
+        inputs = [_Input(scene, file, header, place, own) for scene, (file, header), place, own in described]
+        reads, counts = [], []
+        for _, run in groupby(inputs, _reading_key):
+            try:
+                features, own_counts = _read(
+                    list(run), role, protocol.inclusive_boxes, classes, reading.faults
+                )
+            except InputError as error:
+                errors.append(error)
+                continue
+            reads.append(features)
+            counts.append(own_counts)
+        if errors:
+            continue
+        shape_counts = np.concatenate(counts)
+        grounds = [_ground_for(one, protocol.clips) for one in inputs]
+        with_labels = classes is not None or protocol.file_classes
+        side = prepare(reads, shape_counts, places, grounds, role == "truth", options, with_labels)
+        reading.sides[role] = replace(
+            side, objects=replace(side.objects, scene=side.objects.scene + pack.first)
+        )
+        reading.astray[role] = [
+            pack.first + i for i in np.flatnonzero(shape_counts == 0).tolist() if _astray(inputs[i])
+        ]
+        if any(one.header and one.header.box_format and one.header.count for one in inputs):
+            reading.box_formats.add(role)
+    raise_all(errors)
+    return reading
+
+
+def _described(
+    scenes: Sequence[Scene], role: str, wants_boxes: bool
+) -> Iterator[tuple[Raster | Vector | None, VectorHeader | None]]:
+    """Each scene's file with its header, which is looked up once for scenes that share the file."""
+    every = (getattr(scene, role) for scene in scenes)
+    for _, run in groupby(every, lambda file: (file.source,) if isinstance(file, Vector) else None):
+        files = list(run)
+        if not isinstance(files[0], Vector):
+            yield from ((file, None) for file in files)
+            continue
+        source = prefer_boxes(files[0]).source if wants_boxes else files[0].source
+        if source is not files[0].source:
+            files = [replace(file, source=source) for file in files]
+        header = describe(source)
+        yield from ((file, header) for file in files)
+
+
+def _places(
+    scenes: Sequence[Scene], files: dict[str, list[Any]], finds: Sequence[Finds], faults: InputFaults
+) -> list[Place]:
+    places: list[Place] = []
+    before = None
+    for scene, prediction, truth, own in zip(scenes, files["prediction"], files["truth"], finds, strict=True):
+        grid = _stated_grid(scene)
+        frame = _frame(scene, grid, prediction, truth)
+        key = None if own.lost or scene.aoi or scene.ignore else (grid, frame)
+        places.append(places[-1] if key and key == before else _place(scene, grid, frame, own, faults))
+        before = key
+    return places
+
+
+def _stated_grid(scene: Scene) -> Grid | None:
+    """A grid that `pixel.resolution` lays over the shapes says nothing of where the scene ends."""
+    files = scene.prediction, scene.truth, scene.image, scene.aoi, scene.ignore
+    stated = any(isinstance(file, Raster) or file.image for file in files if file is not None)
+    return scene.grid if stated else None
+
+
+def _frame(scene: Scene, grid: Grid | None, prediction: Any, truth: Any) -> Frame:
+    """The prediction's frame. Without detections any will do, so it is the first that the scene has."""
+    for file, header in (prediction, *([] if grid else [truth])):
+        if header and header.count:
+            return file.image.frame if file.image else Frame(header.crs)
+    if grid is None and isinstance(scene.aoi, Vector):
+        return Frame(describe(scene.aoi.source).crs)
+    return grid.frame if grid else Frame(None)
+
+
+def _place(scene: Scene, grid: Grid | None, frame: Frame, finds: Finds, faults: InputFaults) -> Place:
+    ground = grid_ground(grid, stitch(finds.lost).shapes if finds.lost else None, frame) if grid else Ground()
+    for role in ("aoi", "ignore"):
+        if isinstance(vector := getattr(scene, role), Vector):
+            features = read_features(vector, frame, _bounds(ground))
+            faults.add(scene.id, role, features)
+            shapes = features.shapes
+            ground = narrowed(ground, shapes, None) if role == "aoi" else narrowed(ground, None, shapes)
+    return Place(frame, ground, _pixels_per_unit(grid, frame))
+
+
+def _pixels_per_unit(grid: Grid | None, frame: Frame) -> float:
+    if grid is None:
+        return 1.0 if frame.crs is None else np.nan
+    if grid.frame == frame:
+        return 1.0
+    if same_crs(grid.frame.crs, frame.crs):
+        return float(determinants(linear_part(frame)) / determinants(linear_part(grid.frame)))
+    middle = np.array([[grid.width / 2, grid.height / 2]])
+    unit, pixel = metres_per_unit(frame, move(middle, grid.frame, frame)), metres_per_unit(grid.frame, middle)
+    return float(determinants(unit)[0] / determinants(pixel)[0])
+
+
+def _bounds(ground: Ground) -> Bounds | None:
+    return None if ground.box == EVERYWHERE else ground.box
+
+
+def _ground_for(one: _Input, clips: bool) -> Ground:
+    if isinstance(one.file, Raster):
+        # Its objects were found inside what the rasters leave.
+        by_shapes = isinstance(one.scene.aoi, Vector) or isinstance(one.scene.ignore, Vector)
+        return one.place.ground if by_shapes else _ALL_GROUND
+    # The reference scorers keep an annotation that reaches past its image.
+    uncut = not clips and one.belongs_to_scene and one.place.ground.shape is None
+    return _ALL_GROUND if uncut else one.place.ground
+
+
+def _astray(one: _Input) -> bool:
+    """For a scene that got no shapes: whether its file has some, all off the scene's grid."""
+    whole_grid = one.place.ground.shape is None or not (one.scene.aoi or one.scene.ignore or one.finds.lost)
+    has_shapes = one.header is not None and one.header.count > 0
+    return has_shapes and not one.belongs_to_scene and one.place.ground.box != EVERYWHERE and whole_grid
+
+
+def _reading_key(one: _Input) -> Any:
+    """Equal for the scenes that one call reads."""
+    if isinstance(one.file, Vector) and one.file.scene is not None:
+        return one.file.source, one.file.image and one.file.image.frame, one.place.frame
+    return one.scene.id
+
+
+def _read(
+    run: list[_Input], role: str, inclusive: bool, classes: tuple[str, ...] | None, faults: InputFaults
+) -> tuple[Features, np.ndarray]:
+    """The shapes of a run of scenes, and how many each has."""
+    first = run[0]
+    file, header, frame = first.file, first.header, first.place.frame
+    if isinstance(file, Raster):
+        features = stitch(first.finds.truth if role == "truth" else first.finds.detected, classes)
+        return replace(features, shapes=into_frame(features.shapes, file.grid, frame)), np.array(
+            [len(features)]
+        )
+    if file is None or header is None:
+        return no_features(), np.zeros(1, np.int64)
+
+    if file.scene is not None:
+        vectors = [one.file for one in run if isinstance(one.file, Vector)]
+        features, starts = read_scenes(vectors, [frame] * len(run))
+    else:
+        features = read_features(file, frame, None if first.belongs_to_scene else _bounds(first.place.ground))
+        starts = np.array([0, len(features)])
+    _add_faults(run, role, features, starts, faults)
+    if role == "truth":
+        _check_one_feature(file, header, features)
+    if inclusive and _holds_pixel_boxes(first, header, features.shapes):
+        features = replace(features, shapes=_with_last_pixels(features.shapes, file, frame))
+    return features, np.diff(starts)
+
+
+def _add_faults(
+    run: list[_Input], role: str, features: Features, starts: np.ndarray, faults: InputFaults
+) -> None:
+    repaired = np.flatnonzero(features.repaired)
+    owners = np.searchsorted(starts, repaired, "right") - 1
+    # A skipped feature has no scene to its name, so the run's first takes them all.
+    faults.add(run[0].scene.id, role, replace(no_features(), skipped=features.skipped))
+    for owner in np.unique(owners).tolist():
+        own = features.take(repaired[owners == owner])
+        faults.add(run[owner].scene.id, role, replace(own, skipped=np.empty(0, np.int64)))
+
+
+def _check_one_feature(file: Vector, header: VectorHeader, features: Features) -> None:
+    if header.count != 1 or len(features) != 1 or file.source.explode is not None or header.in_pixels:
+        return
+    parts = len(features.shapes.part_starts) - 1
+    if parts > (2 if features.repaired[0] else 1):  # a repair makes two parts of a bow tie
+        raise InputError(
+            file.source.path,
+            f"the truth is a single feature of {parts:,} parts, which may be one building or many",
+            "set `explode: true` on it if each part is a building, or `explode: false` if all are one",
+        )
+
+
+def _holds_pixel_boxes(one: _Input, header: VectorHeader, shapes: Shapes) -> bool:
+    if header.in_pixels and header.box_format:
+        return True
+    beside_raster = isinstance(one.scene.prediction, Raster) or isinstance(one.scene.truth, Raster)
+    in_pixels = header.in_pixels or one.place.frame == Frame(None)
+    return in_pixels and not beside_raster and bool(measure(shapes).is_box.all())
+
+
+def _with_last_pixels(shapes: Shapes, file: Vector, frame: Frame) -> Shapes:
+    pixels = file.image.frame if file.image else frame
+    boxes = box_shapes(shapes.with_xy(move(shapes.xy, frame, pixels)).bounds + np.array([0, 0, 1, 1]))
+    return boxes.with_xy(move(boxes.xy, pixels, frame))

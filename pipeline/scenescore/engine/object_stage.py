@@ -1,0 +1,189 @@
+"""The object view of a run: read, overlap, match, and pool the outcomes over each set of scenes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.config.schema import Config
+from scenescore.engine.object_gathering import Gathered, gather
+from scenescore.engine.object_regions import region_sets
+from scenescore.engine.object_tables import Scope, curve_table, object_table
+from scenescore.engine.scheduling import Engine
+from scenescore.errors import InputError
+from scenescore.inputs.plan import Plan
+from scenescore.inputs.scene import Scene, Vector
+from scenescore.metrics import ratio
+from scenescore.objects.curves import curves_of
+from scenescore.objects.finds import Finds
+from scenescore.objects.index import TooManyPairs
+from scenescore.objects.matched import Matched
+from scenescore.objects.matching import match
+from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Reach, find_pairs
+from scenescore.objects.places import true_steps
+from scenescore.objects.sets import Sets, partition
+from scenescore.objects.summary import by_size, confusion, summarise
+from scenescore.results import Metrics, ViewResult
+
+_MANY_SETS = 100
+_MOST_POINTS, _FEWEST_POINTS = 2000, 50
+
+
+def score_objects(config: Config, plan: Plan, engine: Engine, finds: dict[int, Finds]) -> ViewResult:
+    """`finds` holds what the scan found in each scene that has a raster, by position in the plan."""
+    gathered = gather(config, plan, engine, finds)
+    matched = _match(config, plan, engine, gathered)
+    pool = _Pool(matched, gathered)
+    ids = [scene.id for scene in plan.scenes]
+
+    (overall,) = pool.metrics(pool.of_scenes(np.zeros(len(ids), np.int32), 1), Scope("overall", [""], [""]))
+    scenes = pool.metrics(pool.of_scenes(np.arange(len(ids)), len(ids)), Scope("scene", ids, [""] * len(ids)))
+    classes = {}
+    if names := matched.classes:
+        sets = partition(
+            matched, matched.truths.label, matched.detections.label, [overall["area_km2"]] * len(names)
+        )
+        classes = dict(zip(names, pool.metrics(sets, Scope("class", names, [""] * len(names))), strict=True))
+    groups = {
+        name: dict(zip(values, pool.metrics(sets, Scope("group", [name] * len(values), values)), strict=True))
+        for name, values, sets in _groupings(config, plan, pool)
+    }
+    is_background = np.bincount(matched.truths.scene, minlength=len(ids)) == 0
+    background = _background(is_background, scenes, overall, pool)
+    settings = {
+        "protocol": config.object.protocol,
+        "geometry": "box" if gathered.as_boxes else "polygon",
+        "min_score": config.object.min_score,
+        "area_unit": pool.unit,
+    }
+    shapes = gathered.truths.shapes, gathered.detections.shapes
+    return ViewResult(
+        overall | settings | ({"confusion": confusion(matched)} if names else {}),
+        dict(zip(ids, scenes, strict=True)),
+        classes,
+        groups,
+        frozenset(ids[position] for position in np.flatnonzero(is_background)),
+        background,
+        {
+            "object_curves": pa.concat_tables(pool.tables),
+            "objects": object_table(matched, *shapes, ids, gathered.places),
+        },
+        gathered.notes + _notes(matched, gathered),
+        gathered.faults,
+        matched,
+    )
+
+
+def _match(config: Config, plan: Plan, engine: Engine, gathered: Gathered) -> Matched:
+    options, detections, truths = config.object, gathered.detections, gathered.truths
+    reach = None
+    if options.max_distance:
+        reach = Reach(
+            options.max_distance, true_steps(gathered.places, detections.scene, detections.centroid)
+        )
+    try:
+        pairs = find_pairs(detections, truths, gathered.as_boxes, reach, partial(engine.map, "Overlapping"))
+    except TooManyPairs as error:
+        scene = plan.scenes[detections.scene[error.args[0]]]
+        raise InputError(
+            scene.prediction.source.path if scene.prediction else scene.id,
+            f"the detections and truths that lie on each other form more pairs than the limit of "
+            f"{MAX_PAIRS:,} and {MAX_PAIRS_PER_OBJECT} for each shape",
+            "lower `object.max_distance`"
+            if reach
+            else "remove duplicates first, as non-maximum suppression does",
+        ) from None
+    return match(
+        detections, truths, pairs, options, gathered.classes, _scene_ranks(plan.scenes, options.protocol)
+    )
+
+
+def _scene_ranks(scenes: Sequence[Scene], protocol: str) -> np.ndarray:
+    """Equal scores go by scene id, so that no order of entries matters. COCO's go by its own image order."""
+    if protocol == "coco" and all(isinstance(s.truth, Vector) and s.truth.scene is not None for s in scenes):
+        return np.arange(len(scenes))
+    return np.argsort(sorted(range(len(scenes)), key=lambda position: scenes[position].id))
+
+
+class _Pool:
+    """Pools a run's outcomes over sets of objects, and keeps the sets' curves."""
+
+    def __init__(self, matched: Matched, gathered: Gathered) -> None:
+        self.matched, self.gathered = matched, gathered
+        self.tables: list[pa.Table] = []
+        # A scene without any shape has no CRS to its name.
+        filled = np.flatnonzero(np.bincount(np.concatenate([matched.truths.scene, matched.detections.scene])))
+        places = [gathered.places[position] for position in filled] or gathered.places
+        units = {"px2" if place.frame.crs is None else "m2" for place in places}
+        self.unit = units.pop() if len(units) == 1 else None
+
+    def of_scenes(self, set_of_scene: np.ndarray, count: int) -> Sets:
+        """Sets of whole scenes. A scene's -1 leaves it out."""
+        areas: list[list[float | None]] = [[] for _ in range(count + 1)]
+        for own, area in zip(set_of_scene.tolist(), self.gathered.areas_km2, strict=True):
+            areas[own].append(area)
+        sides = set_of_scene[self.matched.truths.scene], set_of_scene[self.matched.detections.scene]
+        return partition(self.matched, *sides, list(map(_total, areas[:-1])))
+
+    def metrics(self, sets: Sets, scope: Scope | None) -> list[Metrics]:
+        """With a scope, the sets' curves go into the table."""
+        matched, many = self.matched, len(sets) > _MANY_SETS
+        curves = curves_of(matched, sets, len(matched.thresholds) if scope and not many else 1)
+        summaries = summarise(matched, sets, curves[0])
+        if scope is None or scope.scope != "scene":
+            sizes = by_size(matched, sets, self.unit) if self.unit else [None] * len(sets)
+            for summary, own in zip(summaries, sizes, strict=True):
+                summary["by_size"] = own
+        if scope:
+            most = _FEWEST_POINTS if many else min(_MOST_POINTS, 10 * _MOST_POINTS // max(len(sets), 1))
+            truths, scored = [summary["truths"] for summary in summaries], matched.scores is not None
+            for own_curves, threshold in zip(curves, matched.thresholds, strict=False):
+                self.tables.append(
+                    curve_table(scope, own_curves.thinned(most), threshold, scored, truths, sets.areas_km2)
+                )
+        return summaries
+
+
+def _groupings(config: Config, plan: Plan, pool: _Pool) -> Iterable[tuple[str, list[str], Sets]]:
+    for tag in sorted({tag for scene in plan.scenes for tag in scene.tags}):
+        values = sorted({scene.tags[tag] for scene in plan.scenes if tag in scene.tags})
+        position: dict[str | None, int] = {value: i for i, value in enumerate(values)}
+        set_of_scene = np.array([position.get(scene.tags.get(tag), -1) for scene in plan.scenes])
+        yield tag, values, pool.of_scenes(set_of_scene, len(values))
+    if config.regions and plan.regions:
+        yield config.regions.by, *region_sets(plan.regions, pool.matched, pool.gathered.places)
+
+
+def _background(is_background: np.ndarray, scenes: list[Metrics], overall: Metrics, pool: _Pool) -> Metrics:
+    own = [scenes[position] for position in np.flatnonzero(is_background)]
+    false_positives = [scene["at"][0]["fp"] for scene in own]
+    area = _total([scene["area_km2"] for scene in own])
+    return {
+        "scenes": len(own),
+        "clean": false_positives.count(0),
+        "false_positives": sum(false_positives),
+        "area_km2": area,
+        "false_positives_per_km2": ratio(sum(false_positives), area),
+        "without": pool.metrics(pool.of_scenes(-is_background.astype(np.int32), 1), None)[0]
+        if own
+        else overall,
+    }
+
+
+def _total(areas: list[float | None]) -> float | None:
+    known = [area for area in areas if area is not None]
+    return math.fsum(known) if len(known) == len(areas) else None
+
+
+def _notes(matched: Matched, gathered: Gathered) -> list[str]:
+    protocol = matched.protocol
+    if not (protocol.min_pixels or protocol.size_ranges):
+        return []
+    if not any(np.isnan(side.pixel_area).any() for side in (gathered.truths, gathered.detections)):
+        return []
+    effect = "no small shape is dropped" if protocol.min_pixels else "they enter none of COCO's size ranges"
+    return [
+        f"nothing gives the size of a pixel for shapes on the map, so {effect}; give the scene an `image`"
+    ]

@@ -1,0 +1,179 @@
+"""Precision-recall curves and average precision, for many sets of objects at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenescore.grid.shapes import starts_of
+from scenescore.jit import kernel
+from scenescore.metrics import f1_score, step_average_precision, thin
+from scenescore.objects.grouping import grouped
+from scenescore.objects.matched import FP, TP, Matched
+from scenescore.objects.protocols import Interpolation
+from scenescore.objects.sets import Sets
+
+# As the reference scorers make them: several differ from k/100 and k/10 in the last bit.
+_RECALL_GRIDS = {
+    "envelope": np.empty(0),
+    "101 points": np.linspace(0, 1, 101),
+    "11 points": np.linspace(0, 1, 11),
+}
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Cumulative counts at each distinct score of each set, best first."""
+
+    starts: np.ndarray
+    scores: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+
+    @property
+    def sets(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def thinned(self, most: int) -> "Curves":
+        lengths = np.diff(self.starts)
+        kept = np.repeat(lengths <= most, lengths)
+        for first, length in zip(self.starts[:-1][lengths > most], lengths[lengths > most], strict=True):
+            kept[first + thin(self.tp[first : first + length], self.fp[first : first + length], most)] = True
+        return Curves(starts_of(kept)[self.starts], self.scores[kept], self.tp[kept], self.fp[kept])
+
+    def best_f1(self, positives: np.ndarray) -> np.ndarray:
+        """Each set's first point with the highest F1, or -1 where it has no point or no truth."""
+        sets, best = self.sets, np.zeros(len(positives))
+        f1 = f1_score.py_func(self.tp, self.fp, positives[sets] - self.tp)  # type: ignore[attr-defined]
+        np.maximum.at(best, sets, f1)
+        tied = np.flatnonzero((f1 == best[sets]) & (positives[sets] > 0))
+        points = np.full(len(positives), len(f1))
+        np.minimum.at(points, sets[tied], tied)
+        return np.where(points < len(f1), points, -1)
+
+
+def curves_of(matched: Matched, sets: Sets, levels: int) -> list[Curves]:
+    """The sets' curves at the first few thresholds. Without scores each has one point."""
+    rows = sets.detections.rows
+    scores = np.zeros(len(rows)) if matched.scores is None else matched.scores[rows]
+    starts = starts_of(np.bincount(sets.detections.sets, minlength=len(sets)))
+    return [_curves(outcome[rows], scores, starts) for outcome in matched.ranked[:levels]]
+
+
+def _curves(outcomes: np.ndarray, scores: np.ndarray, starts: np.ndarray) -> Curves:
+    point_starts, points = np.zeros_like(starts), np.empty(len(scores))
+    tp, fp = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
+    _accumulate(outcomes, scores, starts, point_starts, points, tp, fp)
+    return Curves(point_starts, *(column[: point_starts[-1]] for column in (points, tp, fp)))
+
+
+class Cells:
+    """Each class of each set that has truth. AP is found for each, and averaged over a set's classes."""
+
+    def __init__(self, matched: Matched, sets: Sets) -> None:
+        assert matched.scores is not None
+        truths, detections, classes = sets.truths, sets.detections, matched.class_count
+        keys, self._truth_cells = _distinct(truths.sets * classes + matched.truths.label[truths.rows])
+        labels = matched.detections.label[detections.rows]
+        order = grouped(grouped(np.arange(len(labels)), labels), detections.sets)
+        wanted = (detections.sets * classes + labels)[order]
+        first, end = np.searchsorted(wanted, keys), np.searchsorted(wanted, keys, "right")
+        self._starts = starts_of(end - first)
+        order = order[np.repeat(first - self._starts[:-1], end - first) + np.arange(self._starts[-1])]
+        self._rows, self._truth_rows = detections.rows[order], truths.rows
+        self._scores = matched.scores[self._rows]
+        self._sets, self._count = keys // classes, len(sets)
+
+    def average_precision(self, ranked: np.ndarray, counted: np.ndarray, style: Interpolation) -> np.ndarray:
+        """(thresholds, sets), with NaN for a set without truth."""
+        positives, means = self._positives(counted), []
+        values, scratch = np.zeros(len(positives)), np.empty(len(self._rows))
+        for outcome in ranked:
+            if style == "steps":
+                curves = _curves(outcome[self._rows], self._scores, self._starts)
+                _step_areas(curves.starts, curves.tp, curves.fp, positives, values)
+            else:
+                grid = _RECALL_GRIDS[style]
+                _envelope_areas(outcome.take(self._rows), self._starts, positives, grid, scratch, values)
+            means.append(self._mean(values, positives))
+        return np.array(means)
+
+    def average_recall(self, hits: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        """For each set, from how many times each detection is right."""
+        positives = self._positives(counted)
+        found = np.diff(starts_of(hits[self._rows])[self._starts])
+        return self._mean(found / np.maximum(positives, 1), positives)
+
+    def _positives(self, counted: np.ndarray) -> np.ndarray:
+        return np.bincount(self._truth_cells, counted[self._truth_rows], len(self._sets)).astype(np.float64)
+
+    def _mean(self, values: np.ndarray, positives: np.ndarray) -> np.ndarray:
+        classes = np.bincount(self._sets, positives > 0, self._count)
+        return np.bincount(self._sets, values, self._count) / np.where(classes > 0, classes, np.nan)
+
+
+def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique with its inverse, and without a sort where the keys are dense."""
+    if keys.max(initial=0) > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys) > 0
+    return np.flatnonzero(present), starts_of(present)[keys]
+
+
+@kernel
+def _accumulate(
+    outcomes: np.ndarray,
+    scores: np.ndarray,
+    starts: np.ndarray,
+    point_starts: np.ndarray,
+    points: np.ndarray,
+    tp: np.ndarray,
+    fp: np.ndarray,
+) -> None:
+    count = 0
+    for curve in range(len(starts) - 1):
+        hits, alarms, before = 0, 0, 0
+        for i in range(starts[curve], starts[curve + 1]):
+            hits += outcomes[i] == TP
+            alarms += outcomes[i] == FP
+            if hits + alarms > before and (i + 1 == starts[curve + 1] or scores[i + 1] != scores[i]):
+                points[count], tp[count], fp[count] = scores[i], hits, alarms
+                count, before = count + 1, hits + alarms
+        point_starts[curve + 1] = count
+
+
+@kernel
+def _step_areas(
+    starts: np.ndarray, tp: np.ndarray, fp: np.ndarray, positives: np.ndarray, areas: np.ndarray
+) -> None:
+    for cell in range(len(areas)):
+        first, end = starts[cell], starts[cell + 1]
+        areas[cell] = step_average_precision(tp[first:end], fp[first:end], max(positives[cell], 1.0))
+
+
+@kernel
+def _envelope_areas(
+    outcomes: np.ndarray,
+    starts: np.ndarray,
+    positives: np.ndarray,
+    grid: np.ndarray,
+    seen_at_hit: np.ndarray,
+    areas: np.ndarray,
+) -> None:
+    """The mean of the best precision at or beyond each recall of the grid, or of every recall without one."""
+    for cell in range(len(areas)):
+        hits, seen = 0, 0
+        for i in range(starts[cell], starts[cell + 1]):
+            seen += (outcomes[i] == TP) | (outcomes[i] == FP)
+            seen_at_hit[hits] = seen
+            hits += outcomes[i] == TP
+        total, best, beyond = 0.0, 0.0, 0
+        for hit in range(min(hits, int(positives[cell])), 0, -1):
+            reached = hit
+            if len(grid):
+                recall = hit / positives[cell]
+                reached = min(int(recall * (len(grid) - 1)) + 2, len(grid))
+                while grid[reached - 1] > recall:
+                    reached -= 1
+            total += best * (beyond - reached)
+            best, beyond = max(best, hit / seen_at_hit[hit - 1]), reached
+        areas[cell] = (total + best * beyond) / (len(grid) if len(grid) else max(positives[cell], 1.0))

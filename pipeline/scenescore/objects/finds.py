@@ -1,0 +1,119 @@
+"""Objects from rasters, tile by tile. What lies within a tile is finished there; the rest is stitched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenescore.grid.features import Features
+from scenescore.grid.frame import Window
+from scenescore.grid.shapes import Shapes, starts_of
+from scenescore.objects.components import (
+    ROW,
+    START,
+    STOP,
+    Components,
+    Runs,
+    find_runs,
+    first_pixels,
+    label_runs,
+    trace,
+)
+
+
+@dataclass(frozen=True)
+class Patch:
+    """One mask of one tile."""
+
+    label: int
+    scored: bool
+    whole: Components
+    at_edge: Runs
+
+
+@dataclass(frozen=True)
+class Finds:
+    """What some tiles of a scene hold."""
+
+    detected: tuple[Patch, ...] = ()
+    truth: tuple[Patch, ...] = ()
+    lost: tuple[Patch, ...] = ()  # what is not scored ground
+
+
+def find_in_tile(
+    window: Window,
+    ground: np.ndarray | None,
+    detected: Sequence[tuple[np.ndarray, np.ndarray | None]] | None,
+    truth: Sequence[np.ndarray] | None,
+) -> Finds:
+    """`detected` has a mask for each class, with its true pixels' scores, and `truth` a mask for each."""
+    return Finds(
+        _patches(window, detected or ()),
+        _patches(window, [(mask, None) for mask in (() if truth is None else truth)]),
+        () if ground is None else _patches(window, [(~ground, None)]),
+    )
+
+
+def merge_finds(parts: Sequence[Finds]) -> Finds:
+    return Finds(
+        tuple(patch for part in parts for patch in part.detected),
+        tuple(patch for part in parts for patch in part.truth),
+        tuple(patch for part in parts for patch in part.lost),
+    )
+
+
+def stitch(patches: Sequence[Patch], classes: Sequence[str] | None = None) -> Features:
+    """Whole objects in the grid's frame, by class and then by first pixel."""
+    pieces = [(patch.label, patch.whole) for patch in patches]
+    for label in {patch.label for patch in patches} or {0}:
+        edges = [patch.at_edge for patch in patches if patch.label == label]
+        spans = np.concatenate([np.empty((0, 3), np.int32), *(edge.spans for edge in edges)])
+        sums = np.concatenate([np.empty((0, 2)), *(edge.sums for edge in edges)])
+        runs = Runs(spans, sums).take(np.argsort(first_pixels(spans), kind="stable"))
+        pieces.append((label, trace(runs, label_runs(runs.spans), np.arange(len(spans)))))
+    labels = np.concatenate([np.full(len(piece.means), label) for label, piece in pieces])
+    order = np.lexsort([np.concatenate([piece.first_pixels for _, piece in pieces]), labels])
+    scored = all(patch.scored for patch in patches)
+    return Features(
+        _in_order([piece.outlines for _, piece in pieces], order),
+        np.arange(len(order)),
+        np.zeros(len(order), bool),
+        np.concatenate([piece.means for _, piece in pieces])[order] if scored else None,
+        np.array(classes, object)[labels[order]] if classes else None,
+    )
+
+
+def _patches(window: Window, masks: Sequence[tuple[np.ndarray, np.ndarray | None]]) -> tuple[Patch, ...]:
+    return tuple(_patch(window, label, *masked) for label, masked in enumerate(masks) if masked[0].any())
+
+
+def _patch(window: Window, label: int, mask: np.ndarray, scores: np.ndarray | None) -> Patch:
+    runs = find_runs(window, mask, scores)
+    labels = label_runs(runs.spans)
+    left, top, right, bottom = window.bounds
+    rows, starts, stops = (runs.spans[:, column] for column in (ROW, START, STOP))
+    may_go_on = np.zeros(len(labels), bool)
+    may_go_on[labels[(rows == top) | (rows == bottom - 1) | (starts == left) | (stops == right)]] = True
+    at_edge = may_go_on[labels]
+    whole = trace(runs, labels, np.flatnonzero(~at_edge))
+    return Patch(label, scores is not None, whole, runs.take(np.flatnonzero(at_edge)))
+
+
+def _in_order(batches: Sequence[Shapes], order: np.ndarray) -> Shapes:
+    """Polygons of several batches, reordered a batch at a time, since all of them can fill the memory."""
+    rings = np.concatenate([np.diff(batch.part_starts) for batch in batches])
+    vertices = np.concatenate([np.diff(batch.vertex_starts) for batch in batches])
+    part_starts, vertex_starts = starts_of(rings[order]), starts_of(vertices[order])
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    xy, ring_starts = np.empty((vertex_starts[-1], 2)), np.full(part_starts[-1] + 1, vertex_starts[-1])
+    ends = np.cumsum([len(batch) for batch in batches])
+    for batch, place in zip(batches, np.split(places, ends[:-1]), strict=True):
+        shift, ring_counts = vertex_starts[place] - batch.vertex_starts[:-1], np.diff(batch.part_starts)
+        to = np.repeat(shift, np.diff(batch.vertex_starts)) + np.arange(len(batch.xy))
+        xy[to, 0], xy[to, 1] = batch.xy.T
+        to = np.repeat(part_starts[place] - batch.part_starts[:-1], ring_counts) + np.arange(
+            ring_counts.sum()
+        )
+        ring_starts[to] = batch.ring_starts[:-1] + np.repeat(shift, ring_counts)
+    return Shapes(xy, ring_starts, part_starts, np.arange(len(order) + 1))

@@ -1,0 +1,81 @@
+"""What matching hands to the metrics: plain arrays with an entry for each truth and detection."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from scenescore.config.schema import ObjectOptions
+from scenescore.objects.protocols import PROTOCOLS, Protocol
+
+IGNORED, TP, FP, FN = range(4)
+OUTCOMES = ("ignored", "tp", "fp", "fn")
+
+
+class Kind(IntEnum):
+    """Why an object is an error, or why it is ignored."""
+
+    NONE = 0
+    DUPLICATE = 1
+    WRONG_CLASS = 2
+    MERGED = 3
+    SPLIT = 4
+    POORLY_PLACED = 5
+    ON_BACKGROUND = 6
+    MISSED = 7
+    CUT_BY_EDGE = 8
+    TOO_SMALL = 9
+    CROWD = 10
+    DIFFICULT = 11
+    ON_IGNORED_TRUTH = 12
+    BELOW_MIN_SCORE = 13
+    OVER_MAX_DETECTIONS = 14
+
+
+@dataclass(frozen=True)
+class Side:
+    """The truths, or the detections, by scene and then in file order."""
+
+    scene: np.ndarray  # int32: a position in the plan's scenes
+    label: np.ndarray  # int32: a position in the classes; 0 without classes
+    ids: np.ndarray  # int64
+    area: np.ndarray  # of the outline as scored, in m², or px² without a CRS
+    centroid: np.ndarray  # (objects, 2), in the scene's frame
+    outcome: np.ndarray  # (thresholds, objects) int8, after `min_score`
+    # The rest describes the first threshold.
+    kind: np.ndarray  # int8
+    partner: np.ndarray  # a position in the other side: the match, else the best overlap, else -1
+    iou: np.ndarray
+    covered: np.ndarray  # the share of it that the partner covers
+    partner_covered: np.ndarray
+
+
+@dataclass(frozen=True)
+class SizeRange:
+    """Another matching, which ignores the objects outside a range of sizes."""
+
+    counted: np.ndarray  # bool, for each truth
+    ranked: np.ndarray  # as in Matched
+
+
+@dataclass(frozen=True)
+class Matched:
+    options: ObjectOptions
+    thresholds: tuple[float | None, ...]  # of IoU; a lone None when centroids are matched
+    classes: tuple[str, ...] | None
+    truths: Side
+    detections: Side
+    scores: np.ndarray | None
+    order: np.ndarray  # the detections' positions, best first
+    ranked: np.ndarray  # (thresholds, detections) int8: outcomes before `min_score`, for curves
+    place: np.ndarray  # how many detections of its scene and class come before each one
+    found: np.ndarray  # for each detection, the counted truth that it matches at any threshold, or -1
+    size_ranges: tuple[SizeRange, ...]
+
+    @property
+    def protocol(self) -> Protocol:
+        return PROTOCOLS[self.options.protocol]
+
+    @property
+    def class_count(self) -> int:
+        return len(self.classes) if self.classes else 1

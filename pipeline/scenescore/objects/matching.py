@@ -1,0 +1,151 @@
+"""From pairs to an outcome, a kind and a partner for every object."""
+
+import numpy as np
+
+from scenescore.config.schema import ObjectOptions
+from scenescore.objects.batch import Objects
+from scenescore.objects.greedy import Candidates, assign, false_unless, line_up
+from scenescore.objects.grouping import grouped, run_starts
+from scenescore.objects.kinds import error_kinds
+from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind, Matched, Side, SizeRange
+from scenescore.objects.pairs import Pairs, settled
+from scenescore.objects.protocols import PROTOCOLS, Protocol
+
+
+def match(
+    detections: Objects,
+    truths: Objects,
+    pairs: Pairs,
+    options: ObjectOptions,
+    classes: tuple[str, ...] | None,
+    scene_ranks: np.ndarray,
+) -> Matched:
+    """Match one to one, within a scene and class. `scene_ranks` orders equal scores of different scenes."""
+    protocol = PROTOCOLS[options.protocol]
+    scores = None if np.isnan(detections.scores).any() else detections.scores
+    order = grouped(np.arange(len(detections)), scene_ranks[detections.scene])
+    if scores is not None:
+        order = order[np.argsort(-scores[order], kind="stable")]
+    turn, place = _queue(detections, order, len(classes or [0]))
+    over = place >= (options.max_detections or len(place))
+    low = _below(detections.scores, options.min_score)
+
+    crowd = truths.excuse == Kind.CROWD
+    counted = truths.excuse == Kind.NONE
+    absorbs = ~counted if protocol.best_of_all else crowd
+    thresholds, needed, quality = _criterion(pairs, crowd, options, protocol)
+    same_class = detections.label[pairs.detection] == truths.label[pairs.truth]
+    allowed = same_class & (quality >= needed.min()) & ~over[pairs.detection]
+    candidates = line_up(allowed, pairs.detection, pairs.truth, quality, turn)
+    excused = over | (detections.excuse != Kind.NONE)
+    ranked, chosen = assign(candidates, needed, counted, absorbs, false_unless(excused), protocol)
+
+    def within(sizes: tuple[float, float]) -> SizeRange:
+        truth_fits, fits = (
+            (o.pixel_area >= sizes[0]) & (o.pixel_area <= sizes[1]) for o in (truths, detections)
+        )
+        unmatched = false_unless(excused | ~fits)
+        in_range = counted & truth_fits
+        return SizeRange(in_range, assign(candidates, needed, in_range, absorbs, unmatched, protocol)[0])
+
+    # Matching goes best first, so cutting the low scores changes nothing for the others.
+    detected = ranked * ~low if low.any() else ranked
+    true, found = _truth_outcomes(candidates, chosen, ranked, low, counted)
+    passes = quality >= needed[0]
+    left_over = ~same_class & passes & (detected[0][pairs.detection] == FP) & (true[0][pairs.truth] == FN)
+    across = line_up(left_over, pairs.detection, pairs.truth, quality, turn)
+    confused = _taken(across, assign(across, needed[:1], counted, absorbs, detected[0], protocol)[1][0])
+    kinds, truth_kinds = error_kinds(pairs, same_class & passes, confused, detected[0], true[0])
+
+    excuses = np.select(
+        [over, low, chosen[0] >= 0],
+        [Kind.OVER_MAX_DETECTIONS, Kind.BELOW_MIN_SCORE, Kind.ON_IGNORED_TRUTH],
+        detections.excuse,
+    )
+    kinds = np.where(detected[0] == IGNORED, excuses, kinds)
+    matches = np.concatenate([_taken(candidates, chosen[0][~low]), confused])
+    return Matched(
+        options,
+        thresholds,
+        classes,
+        _side(truths, true, truth_kinds + truths.excuse, _reversed(pairs), matches),
+        _side(detections, detected, kinds, pairs, matches),
+        scores,
+        order,
+        ranked,
+        place,
+        found,
+        tuple(map(within, protocol.size_ranges)),
+    )
+
+
+def _queue(detections: Objects, order: np.ndarray, class_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each detection's turn, scene by scene and best first, and its place within its scene and class."""
+    scene, label = detections.scene, detections.label
+    by_cell = grouped(grouped(order, label), scene)
+    starts = run_starts(scene[by_cell].astype(np.int64) * class_count + label[by_cell])
+    turn, place = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
+    turn[grouped(order, scene)] = np.arange(len(order))
+    place[by_cell] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
+    return turn, place
+
+
+def _below(scores: np.ndarray, min_score: float | None) -> np.ndarray:
+    if min_score is None:
+        return np.zeros(len(scores), bool)
+    with np.errstate(over="ignore"):
+        # A file may store its scores as float32, whose 0.7 is under the config's.
+        return (scores < min_score) & (scores != np.float64(np.float32(min_score)))
+
+
+def _criterion(
+    pairs: Pairs, crowd: np.ndarray, options: ObjectOptions, protocol: Protocol
+) -> tuple[tuple[float | None, ...], np.ndarray, np.ndarray]:
+    """The thresholds, the least quality that passes each, and the pairs' qualities."""
+    if options.max_distance:
+        return (None,), np.array([-1.0]), -np.round(pairs.distance / options.max_distance, 6)
+    thresholds = options.iou_thresholds or protocol.iou_thresholds
+    needed = np.maximum(settled(np.array(thresholds)), np.nextafter(0, 1))
+    quality = settled(np.where(crowd[pairs.truth], pairs.detection_covered, pairs.iou))
+    return thresholds, np.nextafter(needed, 2) if protocol.strict else needed, quality
+
+
+def _truth_outcomes(
+    candidates: Candidates, chosen: np.ndarray, ranked: np.ndarray, low: np.ndarray, counted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The truths' outcomes, and the truth that each detection finds at the first threshold where it does."""
+    true = np.tile(np.where(counted, np.int8(FN), np.int8(IGNORED)), (len(ranked), 1))
+    found = np.full(ranked.shape[1], -1)
+    for level in reversed(range(len(ranked))):
+        hits = np.flatnonzero(ranked[level] == TP)
+        found[hits] = truth = candidates.truth[chosen[level][hits]]
+        true[level][truth[~low[hits]]] = TP
+    return true, found
+
+
+def _taken(candidates: Candidates, chosen: np.ndarray) -> np.ndarray:
+    return candidates.pair[chosen[chosen >= 0]]
+
+
+def _reversed(pairs: Pairs) -> Pairs:
+    return Pairs(
+        pairs.truth, pairs.detection, pairs.iou, pairs.truth_covered, pairs.detection_covered, pairs.distance
+    )
+
+
+def _side(objects: Objects, outcome: np.ndarray, kind: np.ndarray, pairs: Pairs, matches: np.ndarray) -> Side:
+    """`pairs` has these objects in the detections' place."""
+    own, other = pairs.detection, pairs.truth
+    merit = settled(pairs.iou)
+    merit[matches] += 2
+    best, partner = np.zeros(len(objects)), np.full(len(objects), np.iinfo(np.int64).max)
+    np.maximum.at(best, own, merit)
+    tied = np.flatnonzero(merit == best[own])
+    np.minimum.at(partner, own[tied], other[tied])
+    picked = tied[other[tied] == partner[own[tied]]]
+    partner[partner == np.iinfo(np.int64).max] = -1
+    overlap = np.zeros((3, len(objects)))
+    for row, column in zip(overlap, (pairs.iou, pairs.detection_covered, pairs.truth_covered), strict=True):
+        row[own[picked]] = column[picked]
+    identity = objects.scene, objects.label, objects.ids, objects.area, objects.centroid
+    return Side(*identity, outcome, kind.astype(np.int8), partner, *overlap)

@@ -1,0 +1,86 @@
+"""Each detection and truth of a scene that overlap or lie near, with how much."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenescore.objects.batch import Objects
+from scenescore.objects.index import meeting_pairs
+from scenescore.objects.measure import box_areas, determinants
+from scenescore.objects.overlap import OverlapJob, Spread, box_overlaps, overlaps
+
+MAX_PAIRS, MAX_PAIRS_PER_OBJECT = 20_000_000, 20
+
+# Map coordinates hold a building's size to about 1e-10, so a ratio has no meaning past these decimals.
+_DECIMALS = 8
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """By rising detection, in no order within one."""
+
+    detection: np.ndarray
+    truth: np.ndarray
+    iou: np.ndarray
+    detection_covered: np.ndarray
+    truth_covered: np.ndarray
+    distance: np.ndarray  # between centroids; 0 unless they are what is matched
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far a detection's centroid may lie from its truth's."""
+
+    distance: float
+    metres: np.ndarray  # (detections, 2, 2): turns a step in the frame into metres
+
+
+def settled(ratios: np.ndarray) -> np.ndarray:
+    """Rounded for comparison, so that exactly a half is a half and equal overlaps tie."""
+    return np.round(ratios, _DECIMALS)
+
+
+def find_pairs(
+    detections: Objects, truths: Objects, as_boxes: bool, reach: Reach | None = None, spread: Spread = map
+) -> Pairs:
+    """Raises TooManyPairs past the limit."""
+    boxes, truth_boxes = detections.shapes.bounds, truths.shapes.bounds
+    queries = boxes
+    if reach:
+        centres, truth_centres = _centres(detections, as_boxes), _centres(truths, as_boxes)
+        extents = np.linalg.norm(reach.metres, axis=1)[:, ::-1] / determinants(reach.metres)[:, None]
+        radius = extents * reach.distance * 1.001
+        queries = np.hstack(
+            [np.minimum(boxes[:, :2], centres - radius), np.maximum(boxes[:, 2:], centres + radius)]
+        )
+    most = MAX_PAIRS + MAX_PAIRS_PER_OBJECT * (len(detections) + len(truths))
+    detection, truth = meeting_pairs(queries, truth_boxes, detections.scene, truths.scene, most)
+
+    if as_boxes:
+        shared = box_overlaps(boxes, truth_boxes, detection, truth)
+        own, other = box_areas(boxes)[detection], box_areas(truth_boxes)[truth]
+    else:
+        shared = overlaps(OverlapJob(detections.shapes, truths.shapes, detection, truth), spread)
+        own, other = detections.frame_area[detection], truths.frame_area[truth]
+    smaller = np.minimum(own, other)
+    # Rounding leaves a trace where shapes only touch, and a gap where one holds the other.
+    shared[shared <= smaller * 1e-10] = 0
+    shared = np.where(shared >= smaller * (1 - 1e-12), smaller, shared)
+
+    near, distance = shared > 0, np.zeros(len(shared))
+    if reach:
+        steps = truth_centres[truth] - centres[detection]
+        distance = np.linalg.norm(np.einsum("nij,nj->ni", reach.metres[detection], steps), axis=1)
+        near |= distance <= reach.distance * 1.001
+    kept = np.flatnonzero(near)
+    shared, own, other = shared[kept], own[kept], other[kept]
+    union = np.maximum(own, other) + (smaller[kept] - shared)
+    # Annotation formats allow boxes without area.
+    iou, *covered = (shared / np.where(whole > 0, whole, 1) for whole in (union, own, other))
+    iou[iou > 1 - 1e-12] = 1
+    return Pairs(detection[kept], truth[kept], iou, covered[0], covered[1], distance[kept])
+
+
+def _centres(objects: Objects, as_boxes: bool) -> np.ndarray:
+    bounds = objects.shapes.bounds
+    return (bounds[:, :2] + bounds[:, 2:]) / 2 if as_boxes else objects.centroid

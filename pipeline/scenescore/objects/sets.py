@@ -1,0 +1,51 @@
+"""The sets of objects over which metrics are pooled: scenes, classes, tags and regions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenescore.objects.grouping import grouped
+from scenescore.objects.matched import Matched
+
+
+@dataclass(frozen=True)
+class Members:
+    """Objects and the set of each. An object may stand in several sets, or in none."""
+
+    rows: np.ndarray
+    sets: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Members":
+        return Members(self.rows[which], self.sets[which])
+
+
+@dataclass(frozen=True)
+class Sets:
+    areas_km2: list[float | None]  # of each set's scored ground
+    truths: Members
+    detections: Members  # set by set, best first
+
+    def __len__(self) -> int:
+        return len(self.areas_km2)
+
+
+def partition(
+    matched: Matched, truth_sets: np.ndarray, detection_sets: np.ndarray, areas_km2: list[float | None]
+) -> Sets:
+    """Sets from a number for each object, with -1 for none."""
+    truths = np.flatnonzero(truth_sets >= 0)
+    detections = grouped(matched.order[detection_sets[matched.order] >= 0], detection_sets)
+    return Sets(
+        areas_km2,
+        Members(truths, truth_sets[truths].astype(np.int64)),
+        Members(detections, detection_sets[detections].astype(np.int64)),
+    )
+
+
+def overlapping(
+    matched: Matched, truths: Members, detections: Members, areas_km2: list[float | None]
+) -> Sets:
+    """Sets whose members are listed."""
+    rank = np.empty_like(matched.order)
+    rank[matched.order] = np.arange(len(rank))
+    return Sets(areas_km2, truths, detections.take(np.lexsort([rank[detections.rows], detections.sets])))
