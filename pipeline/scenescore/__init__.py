@@ -1,1 +1,25 @@
 """Score building detectors on satellite scenes of any size."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from scenescore.errors import InputError, ScenescoreError
+
+if TYPE_CHECKING:
+    from scenescore.api import load, run
+    from scenescore.config.schema import Config
+    from scenescore.outputs.result import Result
+
+__version__ = "0.1.0"
+__all__ = ["Config", "InputError", "Result", "ScenescoreError", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `scenescore --help` needn't wait for NumPy and GDAL."""
+    if name not in __all__:
+        raise AttributeError(f"module 'scenescore' has no attribute {name!r}")
+    return getattr(import_module("scenescore.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -51,3 +51,8 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     shown = ", ".join(map(str, islice(rest, most)))
     more = sum(1 for _ in rest)
     return f"{shown} and {more:,} more" if more else shown
+
+
+def printable(text: str) -> str:
+    """Text from a file can't move the cursor or recolour the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from scenescore.config.schema import Config, Source
@@ -35,12 +34,6 @@ def load_config(
     except ValidationError as error:
         raise_all(_explained(error, where))
         raise
-
-
-def config_yaml(config: Config) -> str:
-    """The keys that were set. Defaults stay out, since some of them depend on what else is written."""
-    values = config.model_dump(mode="python", exclude_unset=True)
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, width=1000)
 
 
 def literal_path(path: object) -> str:

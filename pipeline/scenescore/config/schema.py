@@ -37,7 +37,7 @@ class Source(Section):
     layer: Text | None = None
     """The vector layer, or the NetCDF or Zarr variable. Needed when there are several."""
     where: Text | None = None
-    """An SQL condition that picks features, such as `status = 'built'`."""
+    """An SQL condition (SQLite's dialect) that picks features, such as `status = 'built'`."""
     scale: FiniteFloat | None = None
     """Score = stored value × scale + offset. Overrides the file's own."""
     offset: FiniteFloat | None = None
@@ -51,13 +51,13 @@ class Source(Section):
     crs: Text | None = None
     """Overrides the file's CRS, such as `EPSG:3857`. `none` says that it has none."""
     score_column: Text | None = None
-    """The column of scores. `score`, `confidence` and `conf` are found unasked, in any letter case."""
+    """The column of scores. `score`, `confidence` and `conf` are found unasked; `none` reads no scores."""
     class_column: Text | None = None
-    """The column of class names. `class` is found unasked."""
+    """The column of class names. `class` is found unasked; `none` reads no classes."""
     scene_column: Text | None = None
     """The column that names each row's scene. Found unasked in SpaceNet CSV and COCO files."""
     geometry_column: Text | None = None
-    """The column of WKT or WKB shapes, where a table has several."""
+    """The column of WKT or WKB shapes, where a table has several. In COCO, `bbox` or `segmentation`."""
     explode: bool | None = None
     """Whether each part of a multipart feature is an object of its own."""
     missing: Annotated[Literal["error", "empty", "background", "skip"], AnyCase] = "error"

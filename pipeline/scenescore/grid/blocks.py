@@ -21,6 +21,11 @@ class Blocks:
     across: int
     first: int
 
+    def around(self, piece: Window) -> Window:
+        return Window(
+            piece.row - piece.row % self.side, piece.col - piece.col % self.side, self.side, self.side
+        )
+
     def number(self, piece: Window) -> int:
         return self.first + piece.row // self.side * self.across + piece.col // self.side
 

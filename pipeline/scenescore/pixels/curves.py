@@ -24,7 +24,7 @@ def curve_metrics(tally: Tally, most_points: int) -> tuple[Metrics, Curve]:
     """The threshold-free part of a PIXEL, and the curve thinned for drawing."""
     thresholds, tp, fp = tally.cumulative()
     building, background = (int(tp[-1]), int(fp[-1])) if len(tally) else (0, 0)
-    kept = thin(tp, fp, most_points)
+    kept = thin(tp, fp, most_points) if most_points else np.empty(0, np.int64)
     metrics: Metrics = dict.fromkeys(("roc_auc", "average_precision", "pr_auc"))
     bounds: Metrics = dict.fromkeys(("roc_auc", "average_precision"))
     best_f1 = None

@@ -72,8 +72,8 @@ class CodedScores:
         return self.codes >= first if passes[first:].all() else passes[self.codes]
 
     def of(self, which: np.ndarray) -> np.ndarray:
-        """The scores of the pixels that a mask picks."""
-        return _score_table(self.scaling)[self.codes[which]]
+        """The scores at these positions of the flattened tile."""
+        return _score_table(self.scaling).take(self.codes.take(which))
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class WideScores:
         return self.values >= cut
 
     def of(self, which: np.ndarray) -> np.ndarray:
-        return self.values[which].astype(np.float64)
+        return self.values.take(which).astype(np.float64)
 
 
 Scores = CodedScores | WideScores

@@ -1,0 +1,145 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import gc
+import json
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scenescore import __version__
+from scenescore.errors import InputError, ScenescoreError, printable
+
+WRONG_INPUT = 2
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a config key, as in pixel.thresholds=[0.3]."),
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"scenescore {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Score building detectors on satellite scenes of any size.
+
+    Exit status: 0 done, 2 wrong input or config, 3 a `require` line failed, 1 anything else.
+    """
+
+
+@app.command()
+def run(
+    config: Annotated[Path | None, typer.Argument(help="A YAML config.")] = None,
+    prediction: Annotated[str | None, typer.Option(metavar="FILE", help="In place of a config.")] = None,
+    truth: Annotated[str | None, typer.Option(metavar="FILE", help="In place of a config.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder.")] = None,
+    settings: Settings = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Don't resume from checkpoints.")] = False,
+) -> None:
+    """Score scenes and write a run folder."""
+    if (prediction is None, truth is None) != (config is not None,) * 2:
+        cause = "it takes either a config, or both --prediction and --truth"
+        raise InputError("scenescore run", cause, "give one or the other")
+    from scenescore import api
+    from scenescore.outputs.terminal import summary_text
+
+    stem = "" if not prediction or "{" in prediction else Path(prediction.partition("?")[0]).stem
+    given = config or {
+        "scenes": [{"prediction": prediction, "truth": truth}],
+        "output": f"runs/{stem or 'run'}",
+    }
+    result = api.run(given, output=output, settings=settings or (), fresh=fresh, progress=True)
+    _show_notes(result.summary["notes"])
+    print(summary_text(result.summary), flush=True)
+    _say(f"\nResults are in {result.folder}")
+
+
+@app.command()
+def check(config: Annotated[Path, typer.Argument(help="A YAML config.")], settings: Settings = None) -> None:
+    """Pair the scenes, read their headers and print the plan."""
+    from scenescore.config.cluster import Cluster
+    from scenescore.config.loading import load_config
+    from scenescore.engine.pipeline import plan_run
+    from scenescore.engine.scheduling import open_engine
+    from scenescore.outputs.terminal import plan_text
+
+    loaded = load_config(config, settings or ())
+    with open_engine(Cluster(kind="local"), progress=True) as engine:
+        plan = plan_run(loaded, engine)
+    _show_notes(plan.notes)
+    print(plan_text(loaded, plan))
+
+
+@app.command()
+def rasterize(
+    footprints: Annotated[str, typer.Argument(help="A vector or annotation file.")],
+    like: Annotated[str, typer.Option(metavar="RASTER", help="The raster whose grid to use.")],
+    output: Annotated[Path, typer.Option(metavar="MASK.tif", help="The GeoTIFF to write.")],
+    all_touched: Annotated[bool, typer.Option("--all-touched", help="Burn every pixel touched.")] = False,
+    layer: Annotated[str | None, typer.Option(help="The footprints' layer.")] = None,
+    where: Annotated[str | None, typer.Option(help="An SQL condition that picks footprints.")] = None,
+    crs: Annotated[str | None, typer.Option(help="Overrides the footprints' CRS.")] = None,
+) -> None:
+    """Burn footprints onto a raster's grid, as a mask of 0 and 1."""
+    from scenescore.config.schema import Source
+    from scenescore.outputs.mask import write_mask
+
+    source = Source(path=footprints or ".", layer=layer or None, where=where or None, crs=crs or None)
+    burned = write_mask(source, Source(path=like or "."), output, all_touched)
+    print(f"{output}: {burned:,} building pixels")
+
+
+@app.command()
+def schema() -> None:
+    """Print the config's JSON Schema, for editors."""
+    from scenescore.config.schema import Config
+
+    print(json.dumps(Config.model_json_schema(), indent=2))
+
+
+def _show_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        _say(f"Note: {note}")
+
+
+def _say(text: str) -> None:
+    from scenescore.inputs.locations import redact
+
+    print(printable(redact(text)), file=sys.stderr)
+
+
+def main() -> None:
+    # Idle BLAS threads would spin beside ours.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    # Imports make many objects and no garbage.
+    gc.set_threshold(200_000, 20, 20)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(prog_name="scenescore")
+    except ScenescoreError as error:
+        _say(f"Error: {error}")
+        sys.exit(WRONG_INPUT if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # spares the collector a walk over everything at exit

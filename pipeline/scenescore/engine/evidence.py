@@ -1,0 +1,46 @@
+"""What a scan learns about its inputs, to be judged for the run as a whole."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scenescore.config.schema import Config
+from scenescore.engine.input_notes import InputFaults
+from scenescore.inputs.labels import LabelsMet, check_labels
+from scenescore.pixels.tally import Tally
+from scenescore.pixels.units import Family, Span
+
+
+@dataclass
+class Evidence:
+    spans: dict[Family, Span] = field(default_factory=dict)
+    labels: dict[tuple[int, str], LabelsMet] = field(default_factory=dict)  # by config entry and role
+    class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
+    truth_met: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
+    faults: InputFaults = field(default_factory=InputFaults)
+
+    def add_scores(self, tally: Tally, family: Family, divisor: int, file: str) -> None:
+        ends = np.concatenate([tally.scores[:2], tally.scores[-2:]], axis=None)
+        if len(ends := ends[np.isfinite(ends)]):
+            ends = np.rint(ends * divisor) if family == "integer" else ends
+            self._add_span(family, Span((float(ends.min()), file), (float(ends.max()), file)))
+
+    def add_labels(self, key: tuple[int, str], met: LabelsMet) -> None:
+        self.labels[key] = self.labels.get(key, met).joined(met)
+
+    def add(self, other: "Evidence") -> None:
+        for family, span in other.spans.items():
+            self._add_span(family, span)
+        for key, met in other.labels.items():
+            self.add_labels(key, met)
+        for role, names in other.class_names.items():
+            self.class_names.setdefault(role, set()).update(names)
+        self.truth_met |= other.truth_met
+        self.faults.merge(other.faults)
+
+    def check_labels(self, config: Config) -> None:
+        for (entry, role), met in self.labels.items():
+            check_labels(met, role, getattr(config.scenes[entry], role), config.classes)
+
+    def _add_span(self, family: Family, span: Span) -> None:
+        self.spans[family] = self.spans.get(family, span).joined(span)

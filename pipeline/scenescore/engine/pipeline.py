@@ -1,0 +1,46 @@
+"""A config to each view's results: plan, scan, then the views."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from scenescore.config.schema import Config
+from scenescore.engine.passes import Scan, scan_run
+from scenescore.engine.pixel_stage import score_pixels
+from scenescore.engine.scheduling import Engine
+from scenescore.errors import InputError
+from scenescore.inputs.plan import Plan, plan_scenes
+from scenescore.inputs.rasters import close_rasters
+from scenescore.results import ViewResult
+
+
+@dataclass(frozen=True)
+class Scored:
+    plan: Plan
+    scan: Scan
+    views: dict[str, ViewResult]
+
+
+def plan_run(config: Config, engine: Engine) -> Plan:
+    plan = plan_scenes(config, partial(engine.map, "Reading headers"))
+    if config.regions and any(config.regions.by in scene.tags for scene in plan.scenes):
+        cause = f"`{config.regions.by}` names both the regions' column and a tag, so their groups would mix"
+        raise InputError("regions.by", cause, "rename the tag")
+    return plan
+
+
+def score_run(config: Config, engine: Engine) -> Scored:
+    try:
+        plan = plan_run(config, engine)
+        scan = scan_run(config, plan, engine)
+        views = {}
+        if "pixel" in plan.views:
+            views["pixel"] = score_pixels(config, plan, scan)
+        if "object" in plan.views:
+            from scenescore.engine.object_stage import score_objects
+            from scenescore.objects.finds import merge_finds
+
+            finds = {position: merge_finds(parts) for position, parts in scan.scanned.finds.items()}
+            views["object"] = score_objects(config, plan, engine, finds)
+        return Scored(plan, scan, views)
+    finally:
+        close_rasters()

@@ -1,0 +1,68 @@
+"""The files of a run folder: a result to them, and back."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from scenescore.config.schema import Config
+from scenescore.errors import InputError
+from scenescore.inputs.locations import redact
+from scenescore.outputs.result import Result
+from scenescore.outputs.summary import FORMAT
+
+SUMMARY, CONFIG = "summary.json", "config.yaml"
+TABLES = {"pixel": ("pixel_curves", "tiles"), "object": ("object_curves", "objects")}
+
+
+def stored_config(config: Config) -> dict[str, Any]:
+    """The keys that were set, without secrets. Defaults stay out, as some depend on what else is written."""
+    return _redacted(config.model_dump(exclude_unset=True))
+
+
+def write_result(result: Result, folder: Path) -> None:
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    text = yaml.dump(result.config, Dumper=dumper, sort_keys=False, allow_unicode=True, width=1000)
+    (folder / CONFIG).write_text(text, encoding="utf-8")
+    for name, table in result.tables.items():
+        text_columns = [field.name for field in table.schema if not pa.types.is_primitive(field.type)]
+        with (folder / f"{name}.parquet").open("wb") as file:
+            pq.write_table(table, file, use_dictionary=[c for c in text_columns if c != "geometry"])
+    (folder / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(result.summary), indent=1) + b"\n")
+
+
+def read_result(path: str | os.PathLike) -> Result:
+    folder = Path(path)
+    if not (folder / SUMMARY).is_file():
+        cause = f"it is no finished run, as it has no {SUMMARY}"
+        raise InputError(folder, cause, "give a run's output folder, or run its config again")
+    file = folder / SUMMARY
+    try:
+        summary = json.loads(file.read_bytes())
+        if summary["format"] > FORMAT:
+            cause = f"it has format {summary['format']}, and this version reads up to {FORMAT}"
+            raise InputError(file, cause, "upgrade scenescore")
+        names = [name for view, own in TABLES.items() if summary["overall"][view] for name in own]
+        names += [name for name in summary["run"]["tables"] if name not in names and name.isidentifier()]
+        config = yaml.safe_load((file := folder / CONFIG).read_bytes())
+        tables = {}
+        for name in names:
+            with (file := folder / f"{name}.parquet").open("rb") as opened:
+                tables[name] = pq.ParquetFile(opened).read()
+    except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError) as error:
+        cause = f"it can't be read as part of a run: {getattr(error, 'strerror', None) or error!r}"
+        raise InputError(file, cause, "restore the file, or run the config again") from None
+    return Result(summary, tables, config, folder)
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
