@@ -13,13 +13,14 @@ from scenescore.errors import InputError, raise_all
 from scenescore.grid.burn import burn_mask
 from scenescore.grid.features import Features
 from scenescore.grid.frame import Window
+from scenescore.grid.masks import inside
 from scenescore.grid.tiling import cut
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import read_features
 from scenescore.objects.finds import Finds, find_in_tile, merge_finds
 from scenescore.pixels.books import Bookkeeping, Books
-from scenescore.pixels.counting import Counting, Tile, count_tile, inside
+from scenescore.pixels.counting import Counting, Tile, count_tile
 from scenescore.pixels.ledger import Ledger
 
 

@@ -12,11 +12,12 @@ from scenescore.errors import InputError
 from scenescore.grid.burn import burn_highest, burn_mask
 from scenescore.grid.features import Features, no_features
 from scenescore.grid.frame import Grid, Window
+from scenescore.grid.masks import both, inside
 from scenescore.inputs.labels import label_masks, labels_met
 from scenescore.inputs.rasters import Raster, read_window
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import read_features
-from scenescore.pixels.counting import Tile, both, inside
+from scenescore.pixels.counting import Tile
 from scenescore.pixels.margins import boundary
 from scenescore.pixels.scores import Scaling, Scores, WideScores, is_wide, mask_scores, scores_from, softmax
 from scenescore.pixels.units import Family

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scenescore.grid.frame import Window
+from scenescore.grid.masks import inside
 from scenescore.pixels.ledger import Counts, Ledger
 from scenescore.pixels.margins import forgiven
 from scenescore.pixels.scores import Part, Scores
@@ -29,15 +30,6 @@ class Counting:
     tolerance: float = 0
     confusion: bool = False
     edges: np.ndarray | None = None  # the bins of a closer look
-
-
-def both(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
-    """Where two masks hold, None being everywhere."""
-    return other if one is None else one if other is None else one & other
-
-
-def inside(mask: np.ndarray, ground: np.ndarray | None) -> np.ndarray:
-    return mask if ground is None else mask & ground
 
 
 def count_tile(
