@@ -13,6 +13,7 @@ from scenescore.objects.curves import Curves
 from scenescore.objects.ground import span
 from scenescore.objects.matched import OUTCOMES, Kind, Matched, Side
 from scenescore.objects.places import Place, by_frame
+from scenescore.tables import number_column, table_of, text_column
 
 _VERTICES_AT_ONCE = 1_000_000
 
@@ -36,11 +37,11 @@ def curve_table(
 ) -> pa.Table:
     sets, tp, fp = curves.sets, curves.tp, curves.fp
     positives, area = np.array(truths, np.int64)[sets], np.array(areas, np.float64)[sets]
-    return pa.table(
+    return table_of(
         {
-            "scope": _text(np.zeros_like(sets), [scope.scope]),
-            "name": _text(sets, scope.names),
-            "value": _text(sets, scope.values),
+            "scope": text_column([scope.scope], np.zeros_like(sets)),
+            "name": text_column(scope.names, sets),
+            "value": text_column(scope.values, sets),
             "iou_threshold": _numbers(np.full(len(sets), threshold or np.nan)),
             "threshold": _numbers(curves.scores if scored else np.full(len(sets), np.nan)),
             "tp": tp,
@@ -80,17 +81,17 @@ def _attributes(
     scene_ids: Sequence[str],
     classes: Sequence[str] | None,
 ) -> pa.Table:
-    count, alone = len(side.ids), side.partner < 0
-    return pa.table(
+    count = len(side.ids)
+    return table_of(
         {
-            "scene": _text(side.scene, scene_ids),
-            "role": _text(np.full(count, role), ("truth", "detection")),
+            "scene": text_column(scene_ids, side.scene),
+            "role": text_column(("truth", "detection"), np.full(count, role)),
             "id": side.ids,
-            "class": _text(side.label, classes or ("building",)),
+            "class": text_column(classes or ("building",), side.label),
             "score": pa.nulls(count, pa.float64()) if scores is None else scores,
-            "outcome": _text(side.outcome[0], OUTCOMES),
-            "kind": _text(side.kind - 1, [kind.name.lower() for kind in Kind][1:]),
-            "partner": pa.array(np.append(other.ids, 0)[side.partner], mask=alone),
+            "outcome": text_column(OUTCOMES, side.outcome[0]),
+            "kind": text_column([kind.name.lower() for kind in Kind][1:], side.kind - 1),
+            "partner": number_column(np.append(other.ids, 0)[side.partner], side.partner >= 0),
             "iou": side.iou,
             "covered": side.covered,
             "partner_covered": side.partner_covered,
@@ -115,14 +116,5 @@ def _in_crs(shapes: Shapes, scene: np.ndarray, places: Sequence[Place], crs: str
     return shapes.with_xy(parts[0] if len(parts) == 1 else np.concatenate([shapes.xy[:0], *parts]))
 
 
-def _text(codes: np.ndarray, words: Sequence[str]) -> pa.Array:
-    """A negative code is null."""
-    distinct = {word: i for i, word in enumerate(dict.fromkeys(words))}
-    if len(distinct) < len(words):
-        codes = np.array([distinct[word] for word in words])[codes]
-    indices = pa.array(codes.astype(np.int32, copy=False), mask=codes < 0)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(list(distinct), pa.string()), safe=False)
-
-
 def _numbers(values: np.ndarray) -> pa.Array:
-    return pa.array(values, mask=np.isnan(values))
+    return number_column(values, ~np.isnan(values))

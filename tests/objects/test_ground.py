@@ -1,0 +1,190 @@
+"""Scored ground: scenes' edges, areas of interest, nodata, and objects from rasters."""
+
+import geopandas
+import numpy as np
+import pyproj
+import pytest
+import shapely
+from rasterio.transform import Affine
+
+from factories import NORTH, UTM, WEST, pixel_box, write_raster, write_vector
+from object_runs import ObjectRun, boxes, shape_scene
+from scenescore.errors import InputError
+from scenescore.grid.geos import from_geos, to_geos
+from scenescore.objects.ground import Ground, clip, narrowed
+
+HOUSES = (14, 14, 26, 26), (2, 2, 8, 8), (18, 2, 30, 8), (2, 11, 8, 21), (30, 30, 38, 38)
+
+
+def painted(edges, score=0.9, side=40):
+    scores = np.zeros((side, side), np.float32)
+    for left, top, right, bottom in edges:
+        scores[top:bottom, left:right] = score
+    return scores
+
+
+@pytest.mark.parametrize("kind", ["box", "aoi", "ignore", "both"])
+def test_clipping_equals_geos(kind):
+    rng = np.random.default_rng(0)
+    shapes = shapely.buffer(shapely.points(rng.uniform(-10, 110, (400, 2))), 4, quad_segs=2)
+    shapes[::3] = shapely.envelope(shapes[::3])
+    aoi = shapely.Point(40, 50).buffer(55, 200) - shapes[7].centroid.buffer(1)
+    clouds = shapely.buffer(shapely.points(rng.uniform(0, 100, (12, 2))), 9)
+    box, cloud = shapely.box(0, 0, 100, 100), shapely.union_all(clouds)
+    ground, area = {
+        "box": (Ground(box.bounds), box),
+        "aoi": (narrowed(Ground(), from_geos([aoi]), None), aoi),
+        "ignore": (narrowed(Ground(), None, from_geos(clouds)), box.buffer(99) - cloud),
+        "both": (narrowed(Ground(box.bounds), from_geos([aoi]), from_geos(clouds)), (box & aoi) - cloud),
+    }[kind]
+    clipped = clip(from_geos(shapes), np.array([0, 0, 150, 400]), [Ground(), ground, ground])
+    expected = shapely.intersection(shapes, area)
+    share = shapely.area(expected) / shapely.area(shapes)
+    assert clipped.kept.tolist() == np.flatnonzero(share > 1e-6).tolist()
+    np.testing.assert_allclose(clipped.share, share[clipped.kept], atol=1e-12)
+    outlines = shapely.make_valid(to_geos(clipped.shapes))
+    assert shapely.area(shapely.symmetric_difference(outlines, expected[clipped.kept])).max() < 1e-9
+
+
+@pytest.mark.parametrize("product", ["raster", "shapes"])
+def test_a_perfect_detector_on_chips_that_cut_buildings(tmp_path, product):
+    scores = painted(HOUSES)
+    for row, col in np.ndindex(2, 2):
+        transform = Affine(1, 0, WEST + 20 * col, 0, -1, NORTH - 20 * row)
+        chip = scores[20 * row : 20 * row + 20, 20 * col : 20 * col + 20]
+        write_raster(tmp_path / f"chips/{row}{col}.tif", chip, transform=transform)
+        seen = shapely.intersection(
+            boxes(*HOUSES), pixel_box(20 * col, 20 * row, 20 * col + 20, 20 * row + 20)
+        )
+        seen = seen[shapely.area(seen) > 0]
+        write_vector(tmp_path / f"found/{row}{col}.parquet", seen, score=[0.9] * len(seen))
+    chips, found = str(tmp_path / "chips/{id}.tif"), str(tmp_path / "found/{id}.parquet")
+    scene = {"prediction": chips} if product == "raster" else {"prediction": found, "image": chips}
+    run = ObjectRun(
+        tmp_path, scene | {"truth": write_vector(tmp_path / "truth.gpkg", boxes(*HOUSES), to_crs=4326)}
+    )
+    assert (run.counts, run.ap) == ((4, 0, 0), 1)
+    assert run.column("truth", "kind").count("cut_by_edge") == 6
+
+
+@pytest.mark.parametrize("truth", ["shapes", "mask"])
+def test_a_building_at_a_four_tile_corner_is_one(tmp_path, truth):
+    scene = {"prediction": write_raster(tmp_path / "scores.tif", painted(HOUSES))}
+    if truth == "mask":
+        scene["truth"] = write_raster(tmp_path / "truth.tif", painted(HOUSES, 1).astype(np.uint8))
+    else:
+        scene["truth"] = write_vector(tmp_path / "truth.gpkg", boxes(*HOUSES))
+    run = ObjectRun(tmp_path, scene, tiles={"size": 20})
+    assert (run.counts, run.ap, set(run.column("truth", "iou"))) == ((5, 0, 0), 1, {1})
+    assert ObjectRun(tmp_path, scene, object={"threshold": 0.95}).counts == (0, 0, 5)
+
+
+def test_no_result_depends_on_tiles_or_cores(tmp_path):
+    rng = np.random.default_rng(1)
+    scores = (painted(HOUSES, 0.4) + rng.random((40, 40)) * 0.6).astype(np.float32)
+    scores[rng.random((40, 40)) < 0.03] = np.nan
+    scene = {
+        "prediction": write_raster(tmp_path / "scores.tif", scores),
+        "truth": write_vector(tmp_path / "truth.gpkg", boxes(*HOUSES)),
+        "aoi": write_vector(tmp_path / "aoi.gpkg", [pixel_box(20, 20, 21, 21).buffer(19)]),
+    }
+    results = []
+    for size, cores in ((64, 1), (7, 2), (16, 3)):
+        run = ObjectRun(tmp_path, scene, tiles={"size": size}, cluster={"cores": cores})
+        results.append(
+            (run.overall, run.table("objects").to_pylist(), run.table("object_curves").to_pylist())
+        )
+    assert results[0] == results[1] == results[2]
+    assert run.counts[0] > 0
+
+
+def test_nodata_clips_the_truth(tmp_path):
+    scores = painted(HOUSES)
+    scores[:, 22:] = np.nan
+    scene = {
+        "prediction": write_raster(tmp_path / "scores.tif", scores),
+        "truth": write_vector(tmp_path / "truth.gpkg", boxes(*HOUSES)),
+    }
+    run = ObjectRun(tmp_path, scene, tiles={"size": 11})
+    assert (run.counts, run.overall["ignored_truths"]) == ((3, 0, 0), 1)
+    assert run.overall["area_km2"] == pytest.approx(22 * 40e-6, rel=1e-3)
+
+
+def test_unlabelled_ground_of_a_truth_mask_clips_shapes(tmp_path):
+    truth = painted(HOUSES, 1).astype(np.uint8)
+    truth[:, 22:] = 255
+    found = boxes(*HOUSES, (30, 15, 36, 20))
+    scene = {
+        "prediction": write_vector(tmp_path / "found.parquet", found, to_crs=4326),
+        "truth": write_raster(tmp_path / "truth.tif", truth, nodata=255),
+    }
+    assert ObjectRun(tmp_path, scene).counts == (4, 0, 0)
+
+
+@pytest.mark.parametrize("protocol", ["default", "coco", "voc", "spacenet"])
+@pytest.mark.parametrize("role", ["aoi", "ignore"])
+@pytest.mark.parametrize("form", ["shapes", "mask"])
+def test_nothing_counts_off_scored_ground(tmp_path, protocol, role, form):
+    half = (0, 0, 20, 40) if role == "aoi" else (20, 0, 40, 40)
+    scene = shape_scene(tmp_path, boxes((2, 2, 9, 9), (22, 2, 29, 9)), boxes((2, 2, 9, 9), (22, 22, 29, 29)))
+    if form == "mask":
+        scene["image"] = scene[role] = write_raster(
+            tmp_path / "area.tif", painted([half], 1).astype(np.uint8)
+        )
+    else:
+        scene[role] = write_vector(tmp_path / "area.gpkg", boxes(half), to_crs=4326)
+    run = ObjectRun(tmp_path, scene, object={"protocol": protocol})
+    assert (run.counts, len(run.table("objects"))) == ((1, 0, 0), 2)
+    known = role == "aoi" or form == "mask"
+    assert run.overall["area_km2"] == (pytest.approx(800e-6, rel=1e-3) if known else None)
+
+
+@pytest.mark.parametrize(
+    ("crs", "lon", "lat", "pixel"),
+    [
+        ("EPSG:3857", 10, 60, 2),
+        ("EPSG:2263", -74, 40.7, 3),
+        ("EPSG:32660", 180, -17, 1),
+        ("EPSG:4326", 180, 65, 1e-5),
+    ],
+)
+def test_true_areas_in_any_crs_and_across_the_antimeridian(tmp_path, crs, lon, lat, pixel):
+    x, y = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(lon, lat)
+    transform = Affine(pixel, 0, x - 20 * pixel, 0, -pixel, y + 20 * pixel)
+    corners = (np.array([*HOUSES, (0, 0, 40, 40)]) - 20) * [pixel, -pixel, pixel, -pixel] + [x, y, x, y]
+    shapes = geopandas.GeoSeries([shapely.box(*one) for one in corners], crs=crs).to_crs(4326)
+    true_areas = [abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(shape)[0]) for shape in shapes]
+    wrapped = shapely.transform(shapes.values[:-1], lambda xy: (xy + 180) % 360 - 180)
+    truth = write_vector(tmp_path / "truth.gpkg", wrapped, crs=4326)
+    raster = write_raster(tmp_path / "scores.tif", painted(HOUSES), transform=transform, crs=crs)
+    for scene in ({"prediction": raster}, {"prediction": truth, "image": raster}):
+        run = ObjectRun(tmp_path, scene | {"truth": truth})
+        assert run.counts == (5, 0, 0)
+        assert run.column("truth", "area") == pytest.approx(true_areas[:-1], rel=1e-4)
+        assert run.overall["area_km2"] == pytest.approx(true_areas[-1] / 1e6, rel=1e-4)
+
+
+def test_spacenets_least_size_is_in_the_images_pixels(tmp_path):
+    houses = boxes((1, 1, 3, 3), (5, 5, 8, 8))
+    image = write_raster(tmp_path / "image.tif", painted([]), transform=Affine(0.5, 0, WEST, 0, -0.5, NORTH))
+    run = ObjectRun(
+        tmp_path, shape_scene(tmp_path, houses, houses, image=image), object={"protocol": "spacenet"}
+    )
+    assert run.counts == (1, 0, 0)
+    run = ObjectRun(tmp_path, shape_scene(tmp_path, houses, houses), object={"protocol": "spacenet"})
+    assert (run.counts, "size of a pixel" in run.notes) == ((2, 0, 0), True)
+
+
+def test_shapes_that_all_miss_their_scene_are_an_error(tmp_path):
+    image = write_raster(tmp_path / "image.tif", painted([]))
+    here, around = boxes((1, 1, 9, 9)), boxes((-99, -99, -90, -90), (90, 90, 99, 99))
+    for truths, found, role in ((here, around, "prediction"), (around, here, "truth")):
+        with pytest.raises(InputError, match=f"the {role} does not touch"):
+            ObjectRun(tmp_path, shape_scene(tmp_path, truths, found, image=image))
+
+
+def test_the_table_opens_as_a_layer_on_the_map(tmp_path):
+    scene = {"prediction": write_raster(tmp_path / "scores.tif", painted(HOUSES[:1])), "background": True}
+    layer = geopandas.read_parquet(ObjectRun(tmp_path, scene).folder / "objects.parquet")
+    assert layer.crs == UTM
+    assert layer.geometry[0].equals(shapely.box(WEST + 14, NORTH - 26, WEST + 26, NORTH - 14))
