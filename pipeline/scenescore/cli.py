@@ -27,6 +27,7 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a config key, as in pixel.thresholds=[0.3]."),
 ]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A run's output folder.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -107,6 +108,44 @@ def rasterize(
     source = Source(path=footprints or ".", layer=layer or None, where=where or None, crs=crs or None)
     burned = write_mask(source, Source(path=like or "."), output, all_touched)
     print(f"{output}: {burned:,} building pixels")
+
+
+@app.command()
+def report(run_folder: RunFolder) -> None:
+    """Draw the report again from a stored run."""
+    from scenescore.outputs.report import redraw
+
+    print(printable(str(redraw(run_folder))))
+
+
+@app.command()
+def negatives(
+    run_folder: RunFolder,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The vector file to write.")],
+    top: Annotated[int, typer.Option(min=1, help="How many windows.")] = 100,
+    size: Annotated[int, typer.Option(min=1, help="A window's side in pixels.")] = 256,
+) -> None:
+    """List the windows with the worst false alarms, to train on."""
+    from scenescore.outputs.negatives import write_negatives
+
+    count = write_negatives(run_folder, top, output, size)
+    print(f"{printable(str(output))}: {count:,} window{'s' * (count != 1)}")
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="Two or more run folders.")],
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder for the comparison.")] = None,
+) -> None:
+    """Compare stored runs on the same truth, pair by pair."""
+    from scenescore.outputs.comparison import compare_runs
+    from scenescore.outputs.terminal_comparison import comparison_text
+
+    comparison = compare_runs(runs, output)
+    _show_notes(comparison["notes"])
+    print(comparison_text(comparison), flush=True)
+    if output:
+        _say(f"\nThe comparison is in {output}")
 
 
 @app.command()

@@ -16,7 +16,7 @@ MAX_CLASSES = 2_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Numbers = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1000), OneOrMore]
-Shares = Annotated[tuple[Share, ...], OneOrMore]
+Shares = Annotated[tuple[Share, ...], Field(max_length=100), OneOrMore]
 View = Annotated[Literal["pixel", "object"], AnyCase]
 
 
@@ -169,6 +169,17 @@ class ObjectOptions(Section):
         return self
 
 
+class Targets(Section):
+    """Operating points to find. They are tuned on the evaluated data, so they are reported and never applied."""
+
+    precision: Shares = ()
+    """For each, the threshold with the highest recall that reaches this precision."""
+    recall: Shares = ()
+    """For each, the most precise threshold that reaches this recall."""
+    false_positive_rate: Shares = ()
+    """For each, the threshold with the highest recall that stays within this rate. Pixel view only."""
+
+
 class Tiles(Section):
     """How scenes are cut. No result depends on it."""
 
@@ -191,6 +202,10 @@ class Config(Section):
     """Options of the pixel view."""
     object: ObjectOptions = Field(default_factory=ObjectOptions.model_construct)
     """Options of the object view."""
+    targets: Targets = Field(default_factory=Targets.model_construct)
+    """Operating points to find."""
+    require: Annotated[tuple[Text, ...], OneOrMore] = ()
+    """Lines such as `overall.pixel.roc_auc >= 0.9`. The exit status is 3 unless each holds; null fails."""
     tiles: Tiles = Field(default_factory=Tiles.model_construct)
     """How scenes are cut."""
     cluster: Cluster = Field(default_factory=Cluster.model_construct)
@@ -199,6 +214,8 @@ class Config(Section):
     """The run folder. Default: `runs/<config name>` in the current folder."""
     report: bool = True
     """Whether to draw the results."""
+    maps: bool = False
+    """Whether to write an error raster for each scene."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -14,8 +14,8 @@ from scenescore.config.schema import Config
 from scenescore.errors import InputError
 from scenescore.inputs.locations import redact
 from scenescore.outputs.result import Result
-from scenescore.outputs.summary import FORMAT
 
+FORMAT = 1
 SUMMARY, CONFIG = "summary.json", "config.yaml"
 TABLES = {"pixel": ("pixel_curves", "tiles"), "object": ("object_curves", "objects")}
 

@@ -3,19 +3,31 @@
 import math
 import platform
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 from scenescore import __version__
 from scenescore.config.loading import ROLES
+from scenescore.config.schema import Config
 from scenescore.engine.input_notes import InputFaults
 from scenescore.engine.pipeline import Scored
 from scenescore.inputs.locations import redact
+from scenescore.outputs.result import Result
+from scenescore.outputs.stored import FORMAT, stored_config
 from scenescore.results import Metrics, ViewResult
 
-FORMAT = 1
 VIEWS = ("pixel", "object")
 LIBRARIES = ("numpy", "numba", "rasterio", "pyproj", "pyarrow", "dask", "pyogrio", "shapely")
+
+
+def assemble(config: Config, scored: Scored, started: float) -> Result:
+    """Analyse the views and put the result together. `started` is the run's `time.perf_counter`."""
+    tables = {name: table for view in scored.views.values() for name, table in view.tables.items()}
+    summary = build_summary(scored, time.perf_counter() - started)
+    summary["run"]["tables"] = list(tables)
+    summary["require"] = None
+    return Result(summary, tables, stored_config(config.model_copy(update={"views": scored.plan.views})))
 
 
 def build_summary(scored: Scored, seconds: float) -> dict[str, Any]:

@@ -17,6 +17,16 @@ from scenescore.results import Metrics
 MOST_ROWS = 12
 NAME_WIDTH = 30
 APART = "Pixels and objects are different things to count, so the two views' figures and curves can't be compared."
+METRIC_NAMES = {
+    "roc_auc": "ROC AUC",
+    "average_precision": "AP",
+    "mean_average_precision": "mean AP",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "iou": "IoU",
+    "false_positive_rate": "false positive rate",
+}
 
 Row = Sequence[str]
 
