@@ -372,6 +372,36 @@ def test_a_mosaic_for_each_tag_with_its_masks_and_images():
     assert "joins rasters" in fault(entry | {"prediction": "t/{id}.gpkg"})
 
 
+@pytest.mark.parametrize(
+    ("role", "name", "keys"),
+    [
+        ("prediction", "a.tif", {"where": "a = 1"}),
+        ("prediction", "a.tif", {"values": 1, "scale": 2}),
+        ("prediction", "a.gpkg", {"scale": 0.01}),
+        ("truth", "a.tif", {"offset": 0}),
+        ("truth", "a.gpkg", {"nodata": 0}),
+        ("image", "a.tif", {"values": 1}),
+    ],
+)
+def test_a_key_without_effect_is_refused(role, name, keys):
+    entry = {"prediction": {"path": shapes("a.gpkg"), "scale": 1}, "truth": chip("a.tif")}
+    assert plan(entry).scenes
+    assert f"`{[*keys][-1]}` has no meaning" in fault(entry | {role: {"path": name, **keys}})
+
+
+def test_labels_without_their_classes_show_in_the_header():
+    assert "`values" in fault({"prediction": chip("a.tif"), "background": True}, classes=["house", "shed"])
+
+
+def test_resolution_covers_only_a_scenes_own_shapes():
+    path = shapes("p.gpkg", (0, 0, 8, 8), (900, 0, 904, 2), tile=["a", "b"])
+    entry = {"prediction": {"path": path, "scene_column": "tile"}, "background": True}
+    assert [scene.grid.window.shape for scene in plan(entry, pixel={"resolution": 1}).scenes] == [
+        (8, 8),
+        (2, 4),
+    ]
+
+
 def test_regions():
     entry = {"prediction": chip("p.tif"), "background": True}
     regions = {"path": shapes("r.gpkg", zone=["north"]), "by": "zone"}

@@ -64,13 +64,14 @@ def _describe_all(classes: int, uses: list[Use]) -> list[Described | InputError]
 
 
 def _describe(classes: int, role: str, source: Source) -> Described | InputError:
+    holds_shapes = is_vector(source)
+    if holds_shapes and role == "image":
+        return InputError(source.path, "`image` holds shapes", "give the imagery as a raster")
+    if not holds_shapes and role == "regions":
+        return InputError(source.path, "`regions` is not a vector file", "give polygons with a name each")
     try:
-        if is_vector(source) and role == "image":
-            return InputError(source.path, "`image` holds shapes", "give the imagery as a raster")
-        if is_vector(source):
+        if holds_shapes:
             return describe(source)
-        if role == "regions":
-            return InputError(source.path, "`regions` is not a vector file", "give polygons with a name each")
         has_classes = role in ("prediction", "truth")
         return describe_raster(source, classes=classes * has_classes, backdrop=role == "image")
     except InputError as error:

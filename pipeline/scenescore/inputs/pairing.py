@@ -11,6 +11,7 @@ from scenescore.config.loading import ROLES
 from scenescore.config.schema import SceneEntry, Source
 from scenescore.errors import InputError, listing, raise_all
 from scenescore.inputs.headers import Headers, Use
+from scenescore.inputs.keys import misplaced_key
 from scenescore.inputs.locations import exists, is_http
 from scenescore.inputs.patterns import Pattern, Values, parse_pattern
 from scenescore.inputs.vectors import is_vector
@@ -74,6 +75,7 @@ def pair_files(
     """The entry's scenes. Absent files are added to `faults`, and the other scenes still come back."""
     sources: dict[str, Source] = {role: source for role in ROLES if (source := getattr(entry, role))}
     raise_all(fault for role, source in sources.items() if (fault := _wrong_missing(role, source)))
+    faults += (fault for role, source in sources.items() if (fault := misplaced_key(role, source)))
     patterns = {role: _pattern(source) for role, source in sources.items()}
     sides = {role: _list(role, source, patterns) for role, source in sources.items()}
     prediction, truth = sides["prediction"], sides.get("truth")

@@ -1,26 +1,22 @@
 """One scene's grid, and how each of its inputs comes to lie on it."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
-
-from scenescore.config.schema import Config, Source
+from scenescore.config.schema import Config
 from scenescore.errors import InputError, raise_all
-from scenescore.grid.frame import Frame, Grid, crs_name, metres_per_unit, parse_crs
-from scenescore.inputs.coverage import Area, area_of, far_apart
+from scenescore.grid.frame import Frame, Grid, crs_name
 from scenescore.inputs.headers import Described
+from scenescore.inputs.labels import class_labels
 from scenescore.inputs.pairing import Draft, File
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.rasters.describe import check_size
+from scenescore.inputs.resolution import grid_by_resolution
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import VectorHeader, check_frames
 
 # In the order in which they give the scene its grid.
 _GRID_GIVERS = ("prediction", "image", "truth")
-# Beyond this a projection's metres are too far from the ground's, as Web Mercator's are.
-_NOMINAL_SCALE_WITHIN = 0.01
 
 
 def place_scene(
@@ -32,10 +28,8 @@ def place_scene(
     vectors = {role: _vector(draft, role, headers, config.classes) for role in headers}
     notes = _georeference(rasters)
     for role in ("prediction", "truth"):
-        if role in rasters and rasters[role].gaps:
-            notes.append(f"the `{role}` VRT has gaps and no nodata value, so the gaps are scored as 0")
-        if role in rasters and (alpha := rasters[role].alpha):
-            notes.append(f"band {alpha} of the `{role}` is alpha, so pixels where it is 0 are ignored")
+        if role in rasters:
+            notes += _reading_notes(role, rasters[role], config.classes)
 
     grid = next((rasters[role].grid for role in _GRID_GIVERS if role in rasters), None)
     grid = grid or _stated_grid(vectors, headers) or (rasters["aoi"].grid if "aoi" in rasters else None)
@@ -48,7 +42,7 @@ def place_scene(
     frame = grid.frame if grid else Frame(next((one.crs for one in headers.values() if one.count), None))
     raise_all(_frame_faults(rasters, vectors, headers, frame))
     if grid is None and pixel_view:
-        grid = _grid_by_resolution(draft, vectors, headers, frame.crs, config.pixel.resolution)
+        grid = grid_by_resolution(draft.id, vectors, headers, frame.crs, config.pixel.resolution)
     if grid is None and rasters:
         fix = "give the scene an `image`, or give `ignore` as polygons"
         raise InputError(rasters["ignore"].source.path, "is a mask, and its scene has no grid", fix)
@@ -58,6 +52,15 @@ def place_scene(
     tags = {name: value for name, value in draft.values.items() if name != "id"} | config.scenes[entry].tags
     prediction, truth, aoi, ignore = map(placed.get, ("prediction", "truth", "aoi", "ignore"))
     return Scene(draft.id, entry, prediction, truth, grid, rasters.get("image"), aoi, ignore, tags), notes
+
+
+def _reading_notes(role: str, raster: Raster, classes: tuple[str, ...] | None) -> Iterable[str]:
+    if len(raster.picked) < len(classes or ()):
+        class_labels(raster.source, classes)  # raises now what the first tile would
+    if raster.gaps:
+        yield f"the `{role}` VRT has gaps and no nodata value, so the gaps are scored as 0"
+    if raster.alpha:
+        yield f"band {raster.alpha} of the `{role}` is alpha, so pixels where it is 0 are ignored"
 
 
 def _vector(
@@ -91,7 +94,8 @@ def _georeference(rasters: dict[str, Raster]) -> list[str]:
     for role, raster in rasters.items() if len(rasters) > 1 else ():
         if raster.grid.georeferenced:
             continue
-        partners = [other for other in rasters if other != role and rasters[other].grid.georeferenced]
+        partners = [other for other in rasters if rasters[other].grid.georeferenced]
+        partners.sort(key=lambda other: other != "image")  # what was drawn or predicted was made from it
         fitting = [other for other in partners if rasters[other].grid.window == raster.grid.window]
         if fitting:
             rasters[role] = replace(raster, grid=rasters[fitting[0]].grid)
@@ -152,46 +156,3 @@ def frame_faults(vector: Vector, header: VectorHeader, frame: Frame) -> Iterable
             check_frames(vector, frame)
         except InputError as error:
             yield error
-
-
-def _grid_by_resolution(
-    draft: Draft,
-    vectors: dict[str, Vector],
-    headers: dict[str, VectorHeader],
-    crs: str | None,
-    resolution: float | None,
-) -> Grid:
-    source: Source | None = next((vector.source for vector in vectors.values()), None)
-    where = source.path if source else draft.id
-    if resolution is None:
-        cause = "the pixel view needs a grid, and no input of this scene has one"
-        raise InputError(where, cause, "give the scene an `image`, or set `pixel.resolution`")
-    roles = ["aoi"] if "aoi" in headers else ["prediction", "truth"]
-    areas = [area for role in roles if role in headers and (area := area_of(vectors[role], headers[role]))]
-    if not areas:
-        cause = "its scene has no shapes for `pixel.resolution` to lay a grid over"
-        raise InputError(where, cause, "give the scene an `image` or an `aoi`")
-    if len(areas) == 2 and (fault := far_apart(vectors["truth"], headers["truth"], areas[0])):
-        raise fault
-    grid = _grid_over(areas, Frame(crs), resolution)
-    if grid is None:
-        raise InputError(where, f"its scene's shapes have no place in {crs_name(crs)}", "check `crs`")
-    check_size(where, grid, "raise `pixel.resolution`, which is in metres")
-    return grid
-
-
-def _grid_over(areas: list[Area], frame: Frame, resolution: float) -> Grid | None:
-    """North-up, with edges at whole multiples of the pixel's size."""
-    points = np.concatenate([area.ring_in(frame, areas[0].bounds_in(frame)) for area in areas])
-    if not np.isfinite(points).all():
-        return None
-    low, high = points.min(axis=0), points.max(axis=0)
-    metres = np.hypot(*metres_per_unit(frame, (low + high)[None] / 2)[0])
-    nominal = parse_crs(frame.crs).axis_info[0].unit_conversion_factor if frame.crs else 1.0
-    if np.abs(metres / nominal - 1).max() <= _NOMINAL_SCALE_WITHIN:
-        metres[:] = nominal
-    across, up = (resolution / metres).tolist()
-    left, top = math.floor(low[0] / across), math.ceil(high[1] / up)
-    width, height = math.ceil(high[0] / across) - left, top - math.floor(low[1] / up)
-    transform = (across, 0.0, left * across, 0.0, -up, top * up)
-    return Grid(max(height, 1), max(width, 1), Frame(frame.crs, transform))

@@ -10,6 +10,7 @@ from scenescore.errors import InputError, listing, raise_all
 from scenescore.grid.frame import Frame
 from scenescore.inputs.coverage import truth_misses
 from scenescore.inputs.headers import Headers, MapInParallel
+from scenescore.inputs.keys import misplaced_key
 from scenescore.inputs.pairing import Draft, pair_files, plain_files, single_source
 from scenescore.inputs.placing import frame_faults, place_scene
 from scenescore.inputs.scene import Scene, Vector
@@ -121,6 +122,8 @@ def _repeated_ids(scenes: Iterable[Scene]) -> Iterator[InputError]:
 
 def _region_faults(regions: Vector, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
     header = headers.of_vector("regions", regions.source)
+    if fault := misplaced_key("regions", regions.source):
+        yield fault
     if not header.count:
         yield InputError(
             regions.source.path, "holds no regions", "check `layer` and `where`, or remove `regions`"

@@ -263,11 +263,18 @@ def test_control_points_alone_are_no_grid(tmp_path):
 
 @pytest.mark.parametrize(
     ("dtype", "keys", "cause"),
-    [("complex64", {}, "complex64"), ("u1", {"crs": "EPSG:0"}, "`crs`"), ("u1", {"where": "a"}, "`where`")],
+    [("complex64", {}, "complex64"), ("u1", {"crs": "EPSG:0"}, "`crs`")],
 )
 def test_other_faults_of_a_header(tmp_path, dtype, keys, cause):
     with pytest.raises(InputError, match=cause):
         described(write_raster(tmp_path / "a.tif", SIXTEEN.astype(dtype)), **keys)
+
+
+def test_further_pages_of_a_tiff_are_not_passed_over(tmp_path):
+    path = write_raster(tmp_path / "a.tif", SIXTEEN)
+    write_raster(tmp_path / "a.tif", SIXTEEN, append_subdataset="yes")
+    with pytest.raises(InputError, match="2 pages"):
+        described(path)
 
 
 def test_a_rewritten_file_is_not_read_from_an_old_handle(tmp_path):

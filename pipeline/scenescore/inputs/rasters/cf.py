@@ -53,7 +53,8 @@ def stated_number(value: Any) -> float:
 
 def fill_values(attributes: Mapping[str, Any]) -> tuple[float, ...]:
     stated = (attributes.get(key) for key in ("_FillValue", "missing_value", "nodata"))
-    return tuple(dict.fromkeys(one for fill in stated if fill is not None for one in np.ravel(fill).tolist()))
+    fills = (one for fill in stated if fill is not None for one in np.ravel(fill).tolist())
+    return tuple(dict.fromkeys(float(fill) if isinstance(fill, str) else fill for fill in fills))
 
 
 def find_frame(source: Source, array: Any, variables: Mapping[str, Any], y: str, x: str) -> Frame:

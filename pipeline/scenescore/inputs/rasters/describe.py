@@ -10,7 +10,7 @@ import pyproj
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.grid.frame import Frame, Grid, Window, parse_crs
-from scenescore.inputs.locations import exists, settled, stamp
+from scenescore.inputs.locations import exists, redact, settled, stamp
 from scenescore.inputs.rasters.bands import choose_bands
 from scenescore.inputs.rasters.files import with_reader
 from scenescore.inputs.rasters.raster import Header, Raster, Reader
@@ -19,8 +19,6 @@ MAX_SCENE_PIXELS = 10**13
 MAX_BLOCK_BYTES = 2 << 30
 SAMPLE_SIDE = 256
 
-_VECTOR_KEYS = ("where", "score_column", "class_column", "scene_column", "geometry_column", "explode")
-
 
 def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False) -> Raster:
     """Read the header, and raise for every fault that it shows.
@@ -28,9 +26,8 @@ def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False)
     `classes` is how many the run has. A `backdrop` needs no `band`: it gives red, green and blue, or grey.
     """
     if source.data is None and not exists(source.path):
-        raise InputError(source.path, "no such file", "check the path, which is relative to the config file")
-    if misplaced := [key for key in _VECTOR_KEYS if getattr(source, key) is not None]:
-        raise InputError(source.path, f"is a raster, and `{misplaced[0]}` is for shapes", "remove that key")
+        fix = "write `{id}` in place of `*`" if "*" in source.path else "check the path and its letter case"
+        raise InputError(redact(source.path), "no such file", fix)
     return settled(source.path, lambda: with_reader(source, partial(_describe, source, classes, backdrop)))
 
 

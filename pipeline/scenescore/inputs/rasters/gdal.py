@@ -67,6 +67,11 @@ class GdalReader:
         file = self.file
         if not file.count:
             raise InputError(self.path, "holds no band of its own", "export the raster as a GeoTIFF")
+        if file.driver == "GTiff" and (pages := len(file.subdatasets)) > 1:
+            cause = f"is a TIFF of {pages} pages, of which only the first would be read"
+            raise InputError(
+                self.path, cause, "save the pages as the bands of one page, or as separate files"
+            )
         if file.driver == "GTiff" and not is_url(self.path):
             self._check_length()
         if file.driver == "VRT":

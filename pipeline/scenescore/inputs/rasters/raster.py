@@ -85,9 +85,3 @@ class Mosaic:
         left, top, right, bottom = window.bounds
         met = np.flatnonzero((row < bottom) & (row + height > top) & (col < right) & (col + width > left))
         return Mosaic(tuple(self.pieces[index] for index in met), self.places[met])
-
-
-def both_valid(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
-    if one is None or other is None:
-        return other if one is None else one
-    return one & other

@@ -3,10 +3,11 @@
 import numpy as np
 
 from scenescore.grid.frame import Window
+from scenescore.grid.masks import both
 from scenescore.inputs.rasters.bands import all_alike, needs_band
 from scenescore.inputs.rasters.files import with_reader
 from scenescore.inputs.rasters.mosaic import read_mosaic
-from scenescore.inputs.rasters.raster import Pixels, Raster, Reader, both_valid
+from scenescore.inputs.rasters.raster import Pixels, Raster, Reader
 from scenescore.inputs.rasters.regrid import read_regridded
 
 # Programs round float32's extreme, their favourite nodata, to anything from 3.4e38 on.
@@ -23,7 +24,7 @@ def read_window(raster: Raster, window: Window) -> Pixels:
     def read(reader: Reader) -> Pixels:
         values, valid = reader.read(raster.bands + raster.twins, window, raster.masked)
         if raster.alpha:
-            valid = both_valid(valid, reader.read((raster.alpha,), window, False).values[0] != 0)
+            valid = both(valid, reader.read((raster.alpha,), window, False).values[0] != 0)
         return Pixels(values, valid)
 
     keep_as = None if window == raster.grid.window else raster.version
@@ -34,9 +35,9 @@ def read_window(raster: Raster, window: Window) -> Pixels:
         values = values[:1]
     for band, nodata in zip(values, raster.nodata, strict=False):
         for value in nodata:
-            valid = both_valid(valid, _differs(band, value))
+            valid = both(valid, _differs(band, value))
     if values.dtype.kind == "f" and _has_nan(values):
-        valid = both_valid(valid, ~np.isnan(values).any(axis=0))
+        valid = both(valid, ~np.isnan(values).any(axis=0))
     return Pixels(values, None if valid is None or valid.all() else valid)
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from scenescore.grid.frame import Grid, Window, move, same_crs
-from scenescore.inputs.rasters.raster import Pixels, Raster, both_valid
+from scenescore.grid.masks import both
+from scenescore.inputs.rasters.raster import Pixels, Raster
 from scenescore.jit import kernel
 
 Read = Callable[[Raster, Window], Pixels]
@@ -75,7 +76,7 @@ def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> P
         masks = [np.ones(part.shape[1:], bool) if valid is None else valid for part, valid in halves]
         return Pixels(np.concatenate([half.values for half in halves], axis + 1), np.concatenate(masks, axis))
 
-    inside = (rows >= 0) & (cols >= 0) if min(rows.min(), cols.min()) < 0 else None
+    covered = (rows >= 0) & (cols >= 0) if min(rows.min(), cols.min()) < 0 else None
     values, valid = read(stored, box)
     by_axis = rows.shape[1] == cols.shape[0] == 1
     flat = None if by_axis else (rows - top) * box.width + (cols - left)
@@ -85,7 +86,7 @@ def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> P
             return planes.take(cols[0] - left, 2, mode="clip").take(rows[:, 0] - top, 1, mode="clip")
         return planes.reshape(len(planes), -1).take(flat, 1, mode="clip")
 
-    return Pixels(take(values), both_valid(inside, None if valid is None else take(valid[None])[0]))
+    return Pixels(take(values), both(covered, None if valid is None else take(valid[None])[0]))
 
 
 def _centres(grid: Grid, stored: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
