@@ -1,0 +1,245 @@
+"""A result's curves as lines and marks, for every picture that shows them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.inputs.vectors.arrow import column_values
+from scenescore.metrics import thin
+from scenescore.results import Metrics
+
+if TYPE_CHECKING:
+    from scenescore.outputs.result import Result
+
+# From Okabe and Ito's palette, which stays apart under every common colour blindness.
+OUTCOME_COLOURS = {"tp": "#0072B2", "fp": "#D55E00", "fn": "#F0C20C"}
+LINE_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
+TUNED = "tuned on this data"
+
+Space = Literal["roc", "pr", "alarms"]
+SPACES: dict[str, tuple[Space, Space]] = {"pixel": ("roc", "pr"), "object": ("pr", "alarms")}
+SPACE_TITLES = {"roc": "ROC", "pr": "Precision and recall", "alarms": "Recall against false alarms"}
+Line = tuple[np.ndarray, np.ndarray]
+
+_PIECES_ACROSS = 100  # how many straight pieces draw a bend that spans the whole chart
+
+
+class SetName(NamedTuple):
+    """A set of scenes or objects, as the curve tables name it."""
+
+    scope: str
+    name: str = ""
+    value: str = ""
+
+    @property
+    def label(self) -> str:
+        return {"overall": "overall", "group": f"{self.name}: {self.value}"}.get(self.scope, self.name)
+
+
+OVERALL = SetName("overall")
+
+
+class Mark(NamedTuple):
+    kind: Literal["counted", "best", "target"]
+    threshold: float | None
+    tp: int
+    fp: int
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Exact counts by falling threshold. Shapes without scores have one point, whose threshold is NaN."""
+
+    view: str
+    metrics: Metrics
+    thresholds: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+    area_km2: float | None = None
+
+    @property
+    def positives(self) -> int:
+        return self.metrics["truth_pixels" if self.view == "pixel" else "truths"]
+
+    @property
+    def negatives(self) -> int | None:
+        return self.metrics.get("background_pixels")
+
+    def take(self, which: np.ndarray) -> "Curve":
+        return replace(self, thresholds=self.thresholds[which], tp=self.tp[which], fp=self.fp[which])
+
+    def thinned(self, most: int) -> "Curve":
+        return self.take(thin(self.tp, self.fp, most))
+
+    def marks(self) -> list[Mark]:
+        """Where the run counted, and the points that were tuned on it."""
+        metrics = self.metrics
+        at = metrics["at"][: None if self.view == "pixel" else 1]
+        kinds = [("counted", point) for point in at] + [("best", metrics["best_f1"])]
+        kinds += [("target", target["point"]) for target in metrics.get("targets", ())]
+        return [Mark(kind, p.get("threshold"), p["tp"], p["fp"]) for kind, p in kinds if p]  # type: ignore[arg-type]
+
+    def place(self, space: Space, tp: np.ndarray, fp: np.ndarray) -> Line:
+        """Counts as x and y. A rate that is undefined is NaN."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            recall = tp / np.float64(self.positives or np.nan)
+            if space == "pr":
+                return recall, tp / (tp + fp)
+            per = self.negatives if space == "roc" else self.area_km2 or 1
+            return fp / np.float64(per or np.nan), recall
+
+    def line(self, space: Space) -> Line:
+        """The path through the points, which is empty where the curve is undefined."""
+        undefined = not self.positives or (space == "roc" and not self.negatives)
+        if undefined or np.isnan(self.thresholds).all():
+            return np.empty(0), np.empty(0)
+        pixels = self.view == "pixel"
+        x, y = self.place(space, *(between(self.tp, self.fp) if pixels else (self.tp, self.fp)))
+        x, y = np.append(0, x), np.append(y[0] if space == "pr" else 0, y)
+        if pixels:
+            return x, y
+        # Each step reaches the next point's precision, or false alarms, before it gains that point's recall.
+        x, y = np.repeat(x, 2), np.repeat(y, 2)
+        return (x[:-1], y[1:]) if space == "pr" else (x[1:], y[:-1])
+
+
+def between(tp: np.ndarray, fp: np.ndarray) -> Line:
+    """The counts, with points between them along which false positives grow evenly with true ones.
+
+    That is Davis and Goadrich's (2006) interpolation: straight in ROC space, and bent in PR space.
+    """
+    seen = (tp + fp).astype(np.float64)
+    tp, fp, seen = (np.append(column[0] / max(seen[0], 1), column) for column in (tp, fp, seen))
+    bends = np.abs(np.diff(tp / seen)) + np.diff(np.log1p(fp)) / np.log(fp[-1] + 2)
+    pieces = np.maximum(np.ceil(bends * _PIECES_ACROSS), 1).astype(np.int64)
+    places = np.append(0, pieces.cumsum())
+    along = np.exp(np.interp(np.arange(places[-1] + 1), places, np.log(seen)))
+    along[places] = seen
+    return np.interp(along, seen, tp), np.interp(along, seen, fp)
+
+
+def sets_of(result: "Result", view: str) -> dict[SetName, Metrics]:
+    """The view's metrics over each set, the overall one first."""
+    summary = result.summary
+    sets = {OVERALL: summary["overall"]}
+    for tag, values in summary["groups"].items():
+        sets |= {SetName("group", tag, value): both for value, both in values.items()}
+    for scope, key in (("class", "classes"), ("scene", "scenes")):
+        sets |= {SetName(scope, name): both for name, both in summary[key].items()}
+    return {name: both[view] for name, both in sets.items() if both[view]}
+
+
+def read_curves(result: "Result", view: str, wanted: Iterable[SetName]) -> dict[SetName, Curve]:
+    """Object curves are those of the first IoU threshold."""
+    table, sets = result.tables[f"{view}_curves"], sets_of(result, view)
+    rows: dict[SetName, slice] = {}
+    for name, run in _runs(table, SetName._fields + ("iou_threshold",) * (view == "object")):
+        rows.setdefault(SetName(*name[:3]), run)
+    # One chart has one unit, so a scene's own area serves only where every scene's is known.
+    per_km2 = sets[OVERALL].get("area_km2")
+    curves = {}
+    for name in wanted:
+        run = rows.get(name, slice(0, 0))
+        area = sets[name]["area_km2"] if per_km2 else None
+        curves[name] = Curve(view, sets[name], *_points(table.slice(run.start, run.stop - run.start)), area)
+    return curves
+
+
+def overall_curves(results: Mapping[str, "Result"], view: str) -> dict[str, Curve]:
+    """Each run's pooled curve, in units that they share."""
+    curves = {name: read_curves(result, view, [OVERALL])[OVERALL] for name, result in results.items()}
+    if all(curve.area_km2 for curve in curves.values()):
+        return curves
+    return {name: replace(curve, area_km2=None) for name, curve in curves.items()}
+
+
+def read_hull(result: "Result") -> Curve | None:
+    """The corners of the pixel view's ROC convex hull."""
+    table = result.tables.get("pixel_hull")
+    if table is None or not len(table):
+        return None
+    return Curve("pixel", result.summary["overall"]["pixel"], *_points(table))
+
+
+def criterion(point: Metrics) -> str:
+    """What an object's match needs."""
+    iou = point["iou_threshold"]
+    return f"IoU {iou:g}" if iou else f"centroid distance {point['max_distance']:g}"
+
+
+def view_title(view: str, overall: Metrics) -> str:
+    return "Pixel view" if view == "pixel" else f"Object view, matched at {criterion(overall['at'][0])}"
+
+
+def why_no_curve(curve: Curve) -> str:
+    if not curve.positives:
+        return "No curve: there is no building to find"
+    return "No curve: there is no background" if curve.view == "pixel" else "No curve: nothing was detected"
+
+
+def shortened(name: str, most: int) -> str:
+    """Both ends stay, since ids tend to differ in their last characters."""
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+
+
+def axis_names(space: Space, curve: Curve) -> tuple[str, str]:
+    alarms = "False alarms per km²" if curve.area_km2 else "False alarms"
+    return {
+        "roc": ("False positive rate", "Recall (true positive rate)"),
+        "pr": ("Recall", "Precision"),
+        "alarms": (alarms, "Recall"),
+    }[space]
+
+
+def area_of(space: Space, curve: Curve) -> tuple[str, float | None]:
+    """The figure that sums up a curve in this space, and its name."""
+    if space == "roc":
+        return "AUC", curve.metrics["roc_auc"]
+    return "AP", (curve.metrics if curve.view == "pixel" else curve.metrics["at"][0])["average_precision"]
+
+
+def chance_line(space: Space, curve: Curve) -> Line | None:
+    """What random scores would give. Objects have no such level, as it would need true negatives."""
+    if curve.view != "pixel" or not (curve.positives and curve.negatives):
+        return None
+    return replace(
+        curve, thresholds=np.zeros(1), tp=np.array([curve.positives]), fp=np.array([curve.negatives])
+    ).line(space)
+
+
+def lowest_decade(curves: Iterable[Curve]) -> int:
+    """The power of ten at which a log axis of false positive rates starts."""
+    rates = [curve.fp[curve.fp > 0][:1] / curve.negatives for curve in curves if curve.negatives]
+    return int(np.clip(np.floor(np.log10(np.concatenate([[1.0], *rates]).min())), -8, -2))
+
+
+def numbers(table: pa.Table, name: str) -> np.ndarray:
+    """A column as floats, with NaN for null."""
+    array = table[name].combine_chunks()
+    if not array.null_count:
+        return column_values(array).astype(np.float64)
+    values = np.full(len(array), np.nan)
+    values[column_values(array.is_valid().cast(pa.uint8())).astype(bool)] = column_values(array.drop_null())
+    return values
+
+
+def codes(table: pa.Table, name: str) -> tuple[np.ndarray, list]:
+    """Each row's position among a column's distinct values, and those values."""
+    encoded = table[name].combine_chunks().dictionary_encode(null_encoding="encode")
+    return column_values(encoded.indices).astype(np.int32), encoded.dictionary.to_pylist()
+
+
+def _points(table: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    tp, fp = (numbers(table, name).astype(np.int64) for name in ("tp", "fp"))
+    return numbers(table, "threshold"), tp, fp
+
+
+def _runs(table: pa.Table, columns: Iterable[str]) -> Iterator[tuple[list, slice]]:
+    """Each stretch of rows that agree in these columns, with its values."""
+    coded = [codes(table, name) for name in columns]
+    starts = np.flatnonzero(np.any([np.diff(own, prepend=-1) for own, _ in coded], axis=0)).tolist()
+    for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
+        yield [values[own[start]] for own, values in coded], slice(start, stop)

@@ -1,0 +1,230 @@
+"""ROC and PR curves in matplotlib: on a caller's axes, and as the pictures of a run folder."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+
+from scenescore.errors import NO_OBJECT_ROC, InputError, listing, printable
+from scenescore.outputs import lines
+from scenescore.outputs.lines import LINE_COLOURS, OVERALL, SPACES, TUNED, Curve, SetName, Space
+from scenescore.outputs.terminal import APART
+
+if TYPE_CHECKING:
+    from scenescore.outputs.result import Result
+
+INK, GREY = "#1b1f24", "#8a929c"
+MOST_GREY_LINES, LABEL_LENGTH, DPI = 40, 26, 120
+DASHES = ("solid", "dashed", "dotted", "dashdot")
+MARKS: dict[str, dict[str, Any]] = {
+    "counted": {"marker": "o", "markersize": 7, "markeredgecolor": "white", "zorder": 6},
+    "best": {"marker": "D", "markersize": 8, "markerfacecolor": "none", "zorder": 5},
+    "target": {"marker": "s", "markersize": 8, "markerfacecolor": "none", "zorder": 5},
+}
+# For the scripts that matplotlib's own font lacks, where one of them is installed.
+WIDER_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
+STYLE = {
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.titley": 1.0,  # or matplotlib lays out every label once more to place the title
+    "grid.color": "#e8ebee",
+    "xtick.color": "#4a535e",
+    "ytick.color": "#4a535e",
+    "legend.edgecolor": "none",
+}
+
+
+def plot_roc(
+    result: "Result",
+    ax: Axes | None = None,
+    *,
+    by: str | None = "scene",
+    log: bool = False,
+    label: str | None = None,
+    view: str = "pixel",
+) -> Axes:
+    """The pixel view's ROC curve, pooled and `by` "scene", "class", a tag or None.
+
+    `log` spreads out the rare false alarms. With a `label` only the pooled curve is drawn, in the axes' next
+    colour, so that runs can be laid over each other.
+    """
+    if view == "object" or not result.summary["overall"]["pixel"]:
+        raise InputError("plot_roc", NO_OBJECT_ROC, "call `plot_pr`, or add `pixel` to `views`")
+    curves = _curves(result, view, None if label else by)
+    ax = _draw(ax or _new_axes(), "roc", curves, label)
+    if log:
+        ax.set_xscale("log")
+        ax.set_xlim(10.0 ** lines.lowest_decade([curves[OVERALL]]), 1)
+    return ax
+
+
+def plot_pr(
+    result: "Result",
+    ax: Axes | None = None,
+    *,
+    view: str | None = None,
+    by: str | None = "scene",
+    label: str | None = None,
+) -> Axes:
+    """The precision-recall curve of a view, by default the run's first. `by` and `label` are as in `plot_roc`."""
+    curves = _curves(result, view or result.summary["run"]["views"][0], None if label else by)
+    return _draw(ax or _new_axes(), "pr", curves, label)
+
+
+def save_curves(result: "Result", path: Path) -> None:
+    summary = result.summary
+    by = "class" if len(summary["scenes"]) == 1 else "scene"
+    curves = {view: _curves(result, view, by) for view in summary["run"]["views"]}
+    _save(path, result, list(curves), lambda ax, view, space: _draw(ax, space, curves[view], None))
+
+
+def save_comparison(results: Mapping[str, "Result"], views: Sequence[str], path: Path) -> None:
+    curves = {view: lines.overall_curves(results, view) for view in views}
+
+    def draw(ax: Axes, view: str, space: Space) -> None:
+        for number, (name, curve) in enumerate(curves[view].items()):
+            turn, colour = divmod(number, len(LINE_COLOURS))
+            style = {"color": LINE_COLOURS[colour], "linestyle": DASHES[turn % len(DASHES)]}
+            _line(ax, space, curve, name, linewidth=1.8, **style)
+            _marks(ax, space, curve, LINE_COLOURS[colour], ("counted",), named=False)
+        _finish(ax, space, next(iter(curves[view].values())))
+
+    _save(path, next(iter(results.values())), views, draw)
+
+
+def _save(
+    path: Path, result: "Result", views: Sequence[str], draw: Callable[[Axes, str, Space], object]
+) -> None:
+    """A row of charts for each view. Lengths are inches, fixed since automatic layout is slow."""
+    width, row, footer = 11.0, 5.0, 0.35 * (len(views) > 1)
+    height = row * len(views) + footer
+    installed = {font.name for font in fontManager.ttflist}
+    fonts = ["DejaVu Sans", *(name for name in WIDER_FONTS if name in installed)]
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update({**STYLE, "font.family": fonts})  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")
+        figure = Figure((width, height))
+        for number, view in enumerate(views):
+            top = height - number * row
+            title = lines.view_title(view, result.summary["overall"][view])
+            figure.text(0.25 / width, (top - 0.38) / height, title, size=13, weight="bold", color=INK)
+            for column, space in enumerate(SPACES[view]):
+                box = (0.85 + 5.4 * column) / width, (top - 4.4) / height, 4.5 / width, 3.55 / height
+                ax = figure.add_axes(box)
+                draw(ax, view, space)
+                ax.set_title(lines.SPACE_TITLES[space], loc="left", size=11)
+                ax.xaxis.set_label_coords(0.5, -0.09)
+                ax.yaxis.set_label_coords(-0.095, 0.5)
+        if footer:
+            figure.text(0.5, 0.15 / height, APART, ha="center", color="#4a535e")
+        figure.savefig(path, dpi=DPI, format="png", pil_kwargs={"compress_level": 3})
+
+
+def _new_axes() -> Axes:
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(5.5, 4.5))[1]
+
+
+def _curves(result: "Result", view: str, by: str | None) -> dict[SetName, Curve]:
+    """The pooled curve, and those of the sets that have truth: all, or an even sample of many."""
+    summary = result.summary
+    if view not in summary["run"]["views"]:
+        cause = f"the run has no {view} view"
+        raise InputError("view", cause, f"choose {listing(summary['run']['views'])}, or add it to `views`")
+    if by not in (choices := ["scene", "class", *summary["groups"], None]):
+        raise InputError("by", f"the run isn't grouped by {by}", f"choose one of {listing(choices)}")
+    members = [
+        name
+        for name, metrics in lines.sets_of(result, view).items()
+        if (name.scope == by if by in ("scene", "class") else name[:2] == ("group", by))
+        and (metrics.get("truth_pixels") or metrics.get("truths"))
+    ]
+    if len(summary["scenes" if by == "scene" else "classes"]) == 1 and by in ("scene", "class"):
+        members = []
+    return lines.read_curves(result, view, [OVERALL, *members[:: len(members) // (MOST_GREY_LINES + 1) + 1]])
+
+
+def _draw(ax: Axes, space: Space, curves: Mapping[SetName, Curve], label: str | None) -> Axes:
+    overall, members = curves[OVERALL], list(curves.items())[1:]
+    colour = _line(
+        ax, space, overall, label or "overall", linewidth=2.2, color=None if label else INK, zorder=4
+    )
+    for number, (name, curve) in enumerate(members):
+        if len(members) <= len(LINE_COLOURS):
+            _line(ax, space, curve, name.label, linewidth=1.3, color=LINE_COLOURS[number])
+        else:
+            plural = {"class": "classes"}.get(name.scope, f"{name.scope}s")
+            faint = {"linewidth": 0.7, "color": GREY, "alpha": 0.5}
+            _line(ax, space, curve, None, **faint)
+            if not number:
+                ax.plot([], [], label=f"{len(members)} of the {plural}", **faint)
+    _marks(ax, space, overall, colour, ("counted",) if label else tuple(MARKS), named=not label)
+    _finish(ax, space, overall)
+    return ax
+
+
+def _line(ax: Axes, space: Space, curve: Curve, name: str | None, **style: Any) -> Any:
+    """Returns its colour. Shapes without scores have a point in place of a line."""
+    x, y = curve.line(space)
+    if not len(x) and curve.view == "object":
+        x, y = curve.place(space, curve.tp, curve.fp)
+        style |= {"marker": "o", "linestyle": "none"}
+    measure, value = lines.area_of(space, curve)
+    figure = "" if value is None or space == "alarms" else f" ({measure} {value:.3f})"
+    return ax.plot(x, y, label=name and _literal(name) + figure, **style)[0].get_color()
+
+
+def _marks(ax: Axes, space: Space, curve: Curve, colour: Any, kinds: Sequence[str], named: bool) -> None:
+    for kind in kinds:
+        if not (marks := [mark for mark in curve.marks() if mark.kind == kind]):
+            continue
+        x, y = curve.place(
+            space, np.array([mark.tp for mark in marks]), np.array([mark.fp for mark in marks])
+        )
+        cuts = listing((f"{mark.threshold:.3g}" for mark in marks if mark.threshold is not None), 3)
+        name = {
+            "counted": f"threshold {cuts}" if cuts else "as counted",
+            "best": f"best F1, {TUNED}",
+            "target": f"targets, {TUNED}",
+        }[kind]
+        if np.isfinite(x + y).any():
+            ax.plot(x, y, linestyle="none", color=colour, label=name if named else None, **MARKS[kind])
+
+
+def _finish(ax: Axes, space: Space, overall: Curve) -> None:
+    chance = lines.chance_line(space, overall)
+    if chance and not any(line.get_label() == "chance" for line in ax.lines):
+        ax.plot(*chance, color=GREY, linestyle=(0, (4, 3)), linewidth=1, label="chance", zorder=1)
+    x_name, y_name = lines.axis_names(space, overall)
+    ax.set(xlabel=x_name, ylabel=y_name, ylim=(-0.02, 1.02))
+    if space != "alarms" and ax.get_xscale() == "linear":
+        ax.set_xlim(-0.02, 1.02)
+    drawn = np.concatenate([line.get_xydata() for line in ax.lines])
+    if np.isfinite(drawn).all(axis=1).any():
+        ax.legend(loc=_emptiest_corner(space, drawn), fontsize=8.5, framealpha=0.85)
+    else:
+        ax.text(0.5, 0.5, lines.why_no_curve(overall), transform=ax.transAxes, ha="center", color="#4a535e")
+
+
+def _emptiest_corner(space: Space, xy: np.ndarray) -> Any:
+    """Good PR curves leave the lower left free, and poor ones the upper right."""
+    if space != "pr":
+        return "lower right"
+    return "upper right" if (xy < 0.55).all(axis=1).sum() > (xy > 0.45).all(axis=1).sum() else "lower left"
+
+
+def _literal(name: str) -> str:
+    """Matplotlib would typeset what stands between dollar signs, and hide a label that starts with `_`."""
+    name = lines.shortened(printable(name.replace("\n", " ")), LABEL_LENGTH)
+    return " " * name.startswith("_") + name.replace("$", r"\$")

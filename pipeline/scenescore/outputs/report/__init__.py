@@ -1,0 +1,34 @@
+"""report.html and curves.png of a run, and the same pair for a comparison of runs."""
+
+import os
+from pathlib import Path
+
+from scenescore.inputs.plan import Plan
+from scenescore.outputs.folder import open_folder, writing
+from scenescore.outputs.result import Result
+from scenescore.outputs.stored import read_result
+
+FILES = REPORT, CURVES = "report.html", "curves.png"
+
+
+def write_report(result: Result, folder: Path, plan: Plan | None) -> None:
+    """Without a plan, the run is a stored one, and its inputs are looked up again for the chips."""
+    from scenescore.outputs.plots import save_curves
+
+    save_curves(result, folder / CURVES)
+
+
+def redraw(run_folder: str | os.PathLike) -> Path:
+    """Draw a stored run again, and return the report's path."""
+    result = read_result(run_folder)
+    with open_folder(run_folder) as folder, writing(folder):
+        folder.refuse_to_overwrite(FILES)
+        write_report(result, folder.staging, None)
+        folder.publish(keep_others=True)
+    return folder.path / REPORT
+
+
+def write_comparison(comparison: dict, results: dict[str, Result], folder: Path) -> None:
+    from scenescore.outputs.plots import save_comparison
+
+    save_comparison(results, comparison["views"], folder / "comparison.png")
