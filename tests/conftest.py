@@ -14,3 +14,29 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs ../shared/data")
     return folder
+
+
+@pytest.fixture
+def score(tmp_path):
+    """Run scenes, or one scene given as a dict, into a fresh folder with no report."""
+    import scenescore
+
+    def run(scenes, **config):
+        scenes = [scenes] if isinstance(scenes, dict) else scenes
+        return scenescore.run({"scenes": scenes, "output": tmp_path / "run", "report": False, **config})
+
+    return run
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Call the command line in this process, from a temporary folder. Gives status, output and errors."""
+    from scenescore.cli import call
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = call([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

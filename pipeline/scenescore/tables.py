@@ -1,4 +1,4 @@
-"""Arrow tables from NumPy columns. pyarrow's own constructors import pandas, which takes a third of a second."""
+"""Arrow tables from NumPy columns. pyarrow's own constructors import pandas, which is slow to load."""
 
 from collections.abc import Mapping, Sequence
 

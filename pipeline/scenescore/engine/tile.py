@@ -169,7 +169,7 @@ def _by_class(
 ) -> list[Features]:
     if classes and features.labels is not None:
         near = features.take(features.shapes.meeting(window.bounds))
-        return [near.take(near.labels == name) for name in classes]
+        return [near.take(np.asarray(near.labels == name)) for name in classes]
     if classes and len(classes) > 1 and len(features) and file:
         raise InputError(file.source.path, "its shapes have no class", "name their column in `class_column`")
     return [features] * len(classes or [None])

@@ -20,6 +20,7 @@ def shared_crs(crss: Iterable[str | None]) -> str | None:
 
 def with_geometry(table: pa.Table, shapes: Shapes, crs: str | None) -> pa.Table:
     """The table as GeoParquet, with a shape for each row."""
-    column = {"encoding": "WKB", "geometry_types": [], "crs": parse_crs(crs).to_json_dict() if crs else None}
+    projjson = parse_crs(crs).to_json_dict() if crs else None
+    column: dict[str, object] = {"encoding": "WKB", "geometry_types": [], "crs": projjson}
     geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
     return table.append_column("geometry", to_wkb(shapes)).replace_schema_metadata({"geo": json.dumps(geo)})

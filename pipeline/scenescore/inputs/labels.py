@@ -83,13 +83,13 @@ def check_labels(met: LabelsMet, role: str, source: Source, classes: Sequence[st
     if role == "truth" and not listed and len(met.nonzero) > 1:
         raise InputError(
             met.file,
-            f"the truth holds several nonzero values ({shown}), and any of them may mean building or unlabelled",
+            f"the truth holds several nonzero values ({shown}), and each may mean building or not",
             "list the buildings' labels under `values` (or say `values: nonzero`), and name an unlabelled "
             "value under `nodata`",
         )
     if met.zero_as_nodata and len(met.nonzero) > (0 if listed else 1):
         raise InputError(
             met.file,
-            f"its nodata is 0, but it is no plain mask (it holds {shown}), so its zeros may be background or gaps",
+            f"its nodata is 0, and beside values such as {shown} its zeros may be background or gaps",
             f"give the {role} `nodata: none` to score them as background, or `nodata: 0` to ignore them",
         )

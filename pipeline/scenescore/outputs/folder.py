@@ -36,7 +36,7 @@ class Folder:
             raise InputError(self.path, cause, "choose another output folder, or move that away")
 
     def publish(self, last: str | None = None, keep_others: bool = False) -> None:
-        """Move the staged files in, and drop our older ones. The presence of `last` marks the folder whole."""
+        """Move the staged files in, and drop our older ones. `last` goes last, to mark the folder whole."""
         files = (path for path in self.staging.rglob("*") if path.is_file())
         staged = {path.relative_to(self.staging).as_posix(): path.stat().st_size for path in files}
         self.refuse_to_overwrite(staged)

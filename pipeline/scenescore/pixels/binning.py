@@ -24,7 +24,7 @@ _tables = threading.local()
 def binned_tally(
     scores: np.ndarray, labels: np.ndarray, part: tuple[slice, slice], edges: np.ndarray | None
 ) -> Tally:
-    """Tally a part of float32 or float64 scores. Labels are 0 for background, 1 for building, else ignored."""
+    """Tally a part of float32 or float64 scores. Label 0 is background, 1 building, others ignored."""
     table, touched = _table(scores.dtype, BINS if edges is None else max(BINS, len(edges) + 1))
     rows, cols = part
     keys = np.empty(cols.stop - cols.start, np.int32)
@@ -64,13 +64,13 @@ def _or_none(edges: np.ndarray | None) -> np.ndarray:
 def _table(dtype: np.dtype, bins: int) -> tuple[np.ndarray, np.ndarray]:
     """This thread's counters, all zero. Only the pages that scores fall in take memory."""
     kept = _tables.__dict__
-    if dtype not in kept or len(kept[dtype][0]) < bins:
+    if dtype.char not in kept or len(kept[dtype.char][0]) < bins:
         groups = (bins >> GROUP_BITS) + 1
         record = np.dtype(
             [("background", "u4"), ("building", "u4"), ("low", dtype), ("high", dtype)], align=True
         )
-        kept[dtype] = np.zeros(groups << GROUP_BITS, record), np.zeros(groups, np.uint8)
-    return kept[dtype]
+        kept[dtype.char] = np.zeros(groups << GROUP_BITS, record), np.zeros(groups, np.uint8)
+    return kept[dtype.char]
 
 
 @kernel

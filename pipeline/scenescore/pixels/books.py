@@ -57,7 +57,7 @@ class Books:
     open: dict[int, OpenScene] = field(default_factory=dict)  # by the scene's position in the run
     finished: dict[int, FinishedScene] = field(default_factory=dict)
     pools: dict[Hashable, Ledger] = field(default_factory=dict)  # the two above, and each (tag, value)
-    bags: dict[Hashable, Ledger] = field(default_factory=dict)  # coarse ledgers of blocks, for intervals
+    bags: dict[int, Ledger] = field(default_factory=dict)  # coarse ledgers of blocks, for intervals
     # scene, row, col, height, width, ignored, background, building, then fp and tp at each threshold
     tiles: list[list[int]] = field(default_factory=list)
 
@@ -93,8 +93,8 @@ class Books:
             self._add_open(position, scene)
         for key, ledger in other.pools.items():
             self.add_pool(key, ledger)
-        for key, ledger in other.bags.items():
-            self._add_bag(key, ledger)
+        for number, ledger in other.bags.items():
+            self._add_bag(number, ledger)
         self.finished |= other.finished
         self.tiles += other.tiles
 
@@ -124,7 +124,7 @@ class Books:
             )
         self.open[position] = more
 
-    def _add_bag(self, key: Hashable, ledger: Ledger) -> None:
+    def _add_bag(self, key: int, ledger: Ledger) -> None:
         self.bags[key] = _coarse(sum_ledgers([self.bags[key], ledger])) if key in self.bags else ledger
 
 
