@@ -69,7 +69,7 @@ def read_features(vector: Vector, frame: Frame, bounds: Bounds | None = None) ->
         features = layer.select_scenes([vector.scene])[0]
     else:
         features = layer.select(boxes)
-    features = _with_class_names(features, vector)
+    features = _with_class_names(features, header.class_ids or vector.class_ids)
     if header.relative and vector.image is not None:
         features = features.with_xy(features.shapes.xy * (vector.image.width, vector.image.height))
     if bounds is None:
@@ -98,7 +98,8 @@ def read_scenes(vectors: Sequence[Vector], frames: Sequence[Frame]) -> tuple[Fea
         if isinstance(layer, Loaded) and layer.header.scene_names is not None and first.scene is not None:
             features, starts = layer.select_scenes([str(vector.scene) for vector, _ in run])
             native = _frame_beside(first, layer.header, frame)
-            parts.append(place(first.source.path, _with_class_names(features, first), native, frame))
+            features = _with_class_names(features, layer.header.class_ids or first.class_ids)
+            parts.append(place(first.source.path, features, native, frame))
             counts.append(np.diff(starts))
         else:
             parts += [read_features(vector, frame) for vector, _ in run]
@@ -124,7 +125,7 @@ def _frame_beside(vector: Vector, header: VectorHeader, frame: Frame) -> Frame:
         return frame
     if native.crs is not None:
         cause = f"it is in {crs_name(native.crs)}, but the rest of its scene has no CRS"
-        fix = "set `crs: none` on it if it is in pixels or the scene's own units, or set the other input's `crs`"
+        fix = "set `crs: none` on it if it is in the scene's pixels, or set the other input's `crs`"
     else:
         cause = f"it has no CRS, but the rest of its scene is in {crs_name(frame.crs)}"
         fix = "set `crs` on it to the one that its coordinates are in"
@@ -133,8 +134,8 @@ def _frame_beside(vector: Vector, header: VectorHeader, frame: Frame) -> Frame:
     raise InputError(vector.source.path, cause, fix)
 
 
-def _with_class_names(features: Features, vector: Vector) -> Features:
-    if not vector.class_ids or features.labels is None:
+def _with_class_names(features: Features, class_ids: tuple[tuple[str, str], ...]) -> Features:
+    if not class_ids or features.labels is None:
         return features
     labels = features.labels.tolist()
-    return replace(features, labels=objects(map(dict(vector.class_ids).get, labels, labels)))
+    return replace(features, labels=objects(map(dict(class_ids).get, labels, labels)))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from scenescore.grid.shapes import Shapes
 from scenescore.inputs.vectors.columns import objects
-from scenescore.inputs.vectors.rows import wkb_shapes
+from scenescore.inputs.vectors.rows import shapes_from_lengths, wkb_shapes
 
 
 def column_values(array: pa.Array) -> np.ndarray:
@@ -43,3 +43,18 @@ def binary_shapes(path: str, array: pa.Array, ids: np.ndarray) -> Shapes:
     starts = offsets(array)
     data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[starts[0] : starts[-1]]
     return wkb_shapes(path, (data, starts[:-1] - starts[0], starts[1:] - starts[0]), ids)
+
+
+def nested_shapes(array: pa.Array) -> Shapes:
+    """Shapes from a column of GeoArrow polygons or multipolygons."""
+    array, lengths = storage(array), []
+    while pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
+        starts = offsets(array)
+        lengths.append(np.diff(starts))
+        array = array.values[starts[0] : starts[-1]]
+    if len(lengths) not in (2, 3) or not pa.types.is_struct(array.type):
+        raise pa.ArrowTypeError("its geometry column is not laid out as its metadata says")
+    xy = np.column_stack([column_values(array.field(axis)).astype(np.float64) for axis in (0, 1)])
+    if len(lengths) == 2:
+        lengths.insert(0, np.ones_like(lengths[0]))
+    return shapes_from_lengths(xy, *reversed(lengths))

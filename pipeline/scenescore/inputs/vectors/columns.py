@@ -50,7 +50,12 @@ def find_column(source: Source, names: Sequence[str], key: str, usual: Iterable[
     return found[0] if found else None
 
 
-def pick_columns(source: Source, names: Sequence[str], usual_scenes: Iterable[str] = ()) -> Columns:
+def pick_columns(
+    source: Source,
+    names: Sequence[str],
+    usual_scenes: Iterable[str] = (),
+    usual_labels: Iterable[str] = ("class",),
+) -> Columns:
     where = (source.where or "").lower()
     tested = (
         tuple(name for name in names if re.search(rf"(?<!\w){re.escape(name.lower())}(?!\w)", where))
@@ -63,7 +68,7 @@ def pick_columns(source: Source, names: Sequence[str], usual_scenes: Iterable[st
         return Columns(label=find_column(source, names, "by"), tested=tested)
     return Columns(
         find_column(source, names, "score_column", ("score", "confidence", "conf")),
-        find_column(source, names, "class_column", ("class",)),
+        find_column(source, names, "class_column", usual_labels),
         find_column(source, names, "scene_column", usual_scenes),
         tested,
     )
@@ -106,7 +111,8 @@ def as_numbers(path: str, column: str, values: np.ndarray, ids: np.ndarray) -> n
     except (TypeError, ValueError, OverflowError):
         numbers = np.array([_number(value) for value in values])
     if values.dtype == np.float32:  # a stored 0.7 has to meet a threshold of 0.7
-        numbers = values.astype(str).astype(np.float64)
+        rounded = numbers.round(6)
+        numbers = np.where(rounded.astype(np.float32) == values, rounded, numbers)
     if not np.isfinite(numbers).all():
         first = np.argmin(np.isfinite(numbers))
         (value,) = values[first : first + 1].tolist()

@@ -6,17 +6,25 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.inputs import locations
 from scenescore.inputs.vectors.cache import Cache
+from scenescore.inputs.vectors.faults import reading
 from scenescore.inputs.vectors.globe import check_degrees
 from scenescore.inputs.vectors.header import Layer
 
 # Readers are imported on use: GDAL's brings pandas with it, which takes longer than most files do.
 _READERS = {
-    ".geojson": "ogr",
-    ".json": "ogr",
-    ".gpkg": "ogr",
-    ".shp": "ogr",
-    ".zip": "ogr",
+    ".geojson": "geojson",
+    ".geojsonl": "geojson",
+    ".json": "geojson",
+    ".gpkg": "geopackage",
+    ".shp": "shapefile",
+    ".zip": "shapefile",
     ".fgb": "ogr",
+    ".parquet": "geoparquet",
+    ".geoparquet": "geoparquet",
+    ".csv": "csv_table",
+    ".csv.gz": "csv_table",
+    ".xml": "voc",
+    ".txt": "yolo",
 }
 _KEYS = (
     "layer",
@@ -29,13 +37,14 @@ _KEYS = (
     "explode",
     "by",
 )
-_LAYERS: Cache[Layer] = Cache(budget=192 << 20, keep=6)
+_LAYERS: Cache[Layer] = Cache(budget=128 << 20, keep=6)
 
 
 def is_vector(source: Source) -> bool:
+    """Whether it is shapes, by its type or its name. The file is not opened."""
     if source.data is not None:
         return any(kind.__module__.startswith("geopandas.") for kind in type(source.data.value).__mro__)
-    return locations.suffix(source.path) in _READERS and not source.path.lower().endswith(".zarr.zip")
+    return _ending(source.path) in _READERS
 
 
 def open_layer(source: Source) -> Layer:
@@ -44,9 +53,27 @@ def open_layer(source: Source) -> Layer:
     return _LAYERS.get(key, lambda: _open(source))
 
 
+def _ending(path: str) -> str:
+    suffix = locations.suffix(path)
+    return next(
+        (both for both in (".csv.gz", ".zarr.zip") if both.endswith(suffix) and both in path.lower()), suffix
+    )
+
+
 def _open(source: Source) -> Layer:
-    name = "memory" if source.data is not None else _READERS[locations.suffix(source.path)]
-    reader = import_module(f"{__package__}.{name}")
-    layer = locations.retrying(source.path, lambda: reader.open_layer(source))
-    check_degrees(source.path, layer.header.crs, layer.header.extent)
+    path = source.path
+    if not is_vector(source):
+        raise InputError(
+            path, "it is not in a known format of shapes", f"give one of {listing(_READERS, 20)}"
+        )
+    name = "memory" if source.data is not None else _READERS[_ending(path)]
+    if source.layer and name not in ("geopackage", "ogr", "shapefile"):
+        raise InputError(path, "its format has no layers", "remove `layer`")
+    with reading(path):
+        # YOLO's tools write an empty file for an image without objects.
+        if name != "memory" and not locations.size(path) and name != "yolo":
+            fix = "write it again; for no buildings, give a file with no features or `background: true`"
+            raise InputError(path, "the file is empty (0 bytes)", fix)
+        layer = import_module(f"{__package__}.{name}").open_layer(source)
+    check_degrees(path, layer.header.crs, layer.header.extent)
     return layer

@@ -12,6 +12,7 @@ from scenescore.grid.shapes import Bounds, Shapes, concat_shapes
 
 _LARGEST_BUILDING = 1000.0  # metres across, or units without a CRS
 _EQUATOR = 4e7  # metres
+_NEAR_SEAM = 1 / 36  # of the way around the globe
 
 
 def join_across_seam(shapes: Shapes, crs: str | None) -> Shapes:
@@ -20,7 +21,7 @@ def join_across_seam(shapes: Shapes, crs: str | None) -> Shapes:
     if not period or not len(shapes.xy) or not np.ptp(shapes.xy[:, 0]) > period / 2:
         return shapes
     left, low, right, high = shapes.bounds.T
-    x, near_seam = shapes.xy[:, 0], period / 36
+    x, near_seam = shapes.xy[:, 0], period * _NEAR_SEAM
     joined = shapes.with_xy(np.column_stack([np.where(x < 0, x + period, x), shapes.xy[:, 1]]))
     width = joined.bounds[:, 2] - joined.bounds[:, 0]
     # A band around the whole globe would be left with no width.
@@ -31,7 +32,7 @@ def join_across_seam(shapes: Shapes, crs: str | None) -> Shapes:
 
 
 def search_boxes(bounds: Bounds, frame: Frame, native: Frame, extent: Bounds) -> list[Bounds] | None:
-    """Boxes in the file's coordinates that hold all whose bounds in `frame` meet `bounds`, or None for all."""
+    """Where in the file to look for all whose bounds in `frame` meet `bounds`. None is everywhere."""
     ring = move(outline(bounds, steps=8), frame, native)
     if not np.isfinite(ring).all():
         return None
@@ -42,19 +43,23 @@ def search_boxes(bounds: Bounds, frame: Frame, native: Frame, extent: Bounds) ->
         if abs(x[-1] - x[0]) > period / 2:  # it circles a pole
             return None
     margin = _margin(x, y, period)
-    left, low, right, high = (
-        float(v) for v in (x.min() - margin, y.min() - margin, x.max() + margin, y.max() + margin)
-    )
-    shifts = (-period, 0.0, period) if period else (0.0,)
-    boxes = [(left + shift, low, right + shift, high) for shift in shifts]
-    return [box for box in boxes if boxes_meet(np.array(extent), box)]
+    left, right = float(x.min() - margin), float(x.max() + margin)
+    low, high = float(y.min() - margin), float(y.max() + margin)
+    boxes = [(left, low, right, high)]
+    if period:  # the same ground, a turn of the globe away
+        west, east = extent[0], extent[2] + period * _NEAR_SEAM
+        shifts = [shift for shift in (-period, period) if left + shift <= east and right + shift >= west]
+        boxes += [(left + shift, low, right + shift, high) for shift in shifts]
+    return boxes
 
 
 def _margin(x: np.ndarray, y: np.ndarray, period: float | None) -> float:
     """Room for the outline's bulge, and for bounds that swell when a shape is turned."""
     across, up = np.abs(np.diff(x)), np.abs(np.diff(y))
-    turn = (np.minimum(across, up) / np.maximum(np.maximum(across, up), 1e-300)).max()
+    turn = float((np.minimum(across, up) / np.maximum(np.maximum(across, up), 1e-300)).max())
     largest = _LARGEST_BUILDING * (period / _EQUATOR if period else 1)
+    if period and np.abs(x).max() > period / 2 - largest:
+        turn = 1  # an index has the bounds of a shape on the antimeridian inside out
     return turn * largest + 1e-3 * (across.sum() + up.sum())
 
 

@@ -1,6 +1,9 @@
 """What every format's reader delivers."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -65,3 +68,10 @@ def chosen_crs(source: Source, stated: str | None) -> str | None:
             fix = "set `crs` to a code such as EPSG:32616, or to `none`"
             raise InputError(source.path, f"the CRS {crs[:80]!r} is not known", fix) from None
     return crs
+
+
+def scene_aliases(files: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """From pairs of an image's file and its scene, the scene of each stem that only one file has."""
+    pairs = [(os.path.splitext(re.split(r"[/\\]", file)[-1])[0], scene) for file, scene in files]
+    uses = Counter(stem for stem, _ in pairs)
+    return {stem: scene for stem, scene in pairs if uses[stem] == 1}

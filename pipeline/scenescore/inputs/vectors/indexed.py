@@ -1,8 +1,8 @@
 """A large file that is asked for one box at a time, and never held whole."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -10,16 +10,16 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.grid.features import Features, concat_features
 from scenescore.grid.shapes import Bounds
-from scenescore.inputs import locations
 from scenescore.inputs.vectors.columns import Columns
 from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.loaded import load
-from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, no_polygon, to_features
+from scenescore.inputs.vectors.rows import Rows, require_polygon, to_features
 
 MOST_LOADED = 50_000  # rows; up to here one read of the whole file beats many queries
+PROBED_ROWS = 64  # enough to see that a file holds polygons
 
-# Given a box or None for everything, and a batch size, it yields the rows that the index finds.
-Query = Callable[[Bounds | None, int], Generator[Rows, None, None]]
+# Yields the rows that the index finds in a box (None: anywhere), up to a number (None: all).
+Query = Callable[[Bounds | None, int | None], Iterable[Rows]]
 
 
 @dataclass(frozen=True)
@@ -31,17 +31,14 @@ class Indexed:
     nbytes: int = 4096
 
     def select(self, boxes: Sequence[Bounds] | None) -> Features:
-        def read() -> list[Features]:
-            batches = (
-                rows for box in ([None] if boxes is None else boxes) for rows in self.query(box, BATCH_ROWS)
-            )
-            return [to_features(self.source, self.header, self.columns, rows) for rows in batches]
-
-        return in_file_order(concat_features(locations.retrying(self.source.path, read)))
+        queries = [self.query(box, None) for box in boxes] if boxes else [self.query(None, None)]
+        batches = chain.from_iterable(queries)
+        return in_file_order([to_features(self.source, self.header, self.columns, rows) for rows in batches])
 
 
-def in_file_order(features: Features) -> Features:
-    """Sorted by id, and each once."""
+def in_file_order(parts: Sequence[Features]) -> Features:
+    """Joined, sorted by id, and each once."""
+    features = concat_features(parts)
     if (np.diff(features.ids) > 0).all():
         return features
     return features.take(np.unique(features.ids, return_index=True)[1])
@@ -50,10 +47,8 @@ def in_file_order(features: Features) -> Features:
 def open_table(source: Source, header: VectorHeader, columns: Columns, query: Query) -> Layer:
     """Query a large table by box, and load any other. Only a table with an index comes with an extent."""
     if header.extent is None or header.count <= MOST_LOADED or columns.scene:
-        return load(source, header, columns, query(None, BATCH_ROWS))
-    with closing(query(None, 1024)) as batches:
-        if not any(len(rows.shapes.xy) for rows in batches):
-            raise no_polygon(source.path)
+        return load(source, header, columns, query(None, None))
+    require_polygon(source.path, (rows for limit in (PROBED_ROWS, None) for rows in query(None, limit)))
     return Indexed(source, replace(header, has_scores=columns.score is not None), columns, query)
 
 

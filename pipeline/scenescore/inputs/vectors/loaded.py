@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from scenescore.config.schema import Source
-from scenescore.grid.features import Features, concat_features
+from scenescore.grid.features import Features, concat_features, no_features
 from scenescore.grid.shapes import Bounds, _members, starts_of
 from scenescore.inputs.vectors.columns import Columns, as_text
 from scenescore.inputs.vectors.globe import boxes_meet
@@ -45,7 +45,7 @@ class Loaded:
         return self.features if len(chosen) == len(bounds) else self.features.take(chosen)
 
     def select_scenes(self, names: Sequence[str]) -> tuple[Features, np.ndarray]:
-        """The features of each scene in turn, and their offsets. A scene that the file doesn't name has none."""
+        """The features of each scene in turn, and their offsets. An unknown scene has none."""
         places, order, starts = self._by_scene
         wanted = np.array([places.get(name, len(places)) for name in names], np.int64)
         members, offsets = _members(starts, wanted)
@@ -116,3 +116,8 @@ def _number_scenes(path: str, column: str, rows: Rows, places: dict[str, int]) -
     require_names(path, column, names, rows.ids[firsts])
     codes = np.array([places.setdefault(name, len(places)) for name in names], np.int64)
     return np.repeat(codes, np.diff(firsts, append=len(values)))
+
+
+def load_nothing(header: VectorHeader) -> Loaded:
+    """A file without features, which has no columns in which to look for the config's."""
+    return Loaded(header, no_features())

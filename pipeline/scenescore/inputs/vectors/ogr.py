@@ -1,7 +1,7 @@
-"""Shapefile, FlatGeobuf and remote GeoPackage, through GDAL."""
+"""FlatGeobuf and GeoPackage through GDAL, and what Shapefiles share with them."""
 
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,30 +9,63 @@ import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from scenescore.config.schema import Source
-from scenescore.errors import InputError
 from scenescore.grid.shapes import Bounds
+from scenescore.grid.wkb import join_blobs
 from scenescore.inputs import locations
 from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, column_values
 from scenescore.inputs.vectors.columns import pick_columns
+from scenescore.inputs.vectors.faults import reading
 from scenescore.inputs.vectors.header import Layer, VectorHeader, chosen_crs
 from scenescore.inputs.vectors.indexed import open_table, pick_layer
-from scenescore.inputs.vectors.rows import Rows
+from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, wkb_shapes
+
+GDAL_FAULTS = DataSourceError, DataLayerError, pa.ArrowException
 
 
 def open_layer(source: Source) -> Layer:
-    path = locations.gdal_path(source.path)
-    layer = pick_layer(source, [name for name, geometry in pyogrio.list_layers(path) if geometry])
-    info = pyogrio.read_info(path, layer)
+    path, dataset = source.path, locations.gdal_path(source.path)
+    with reading(path, *GDAL_FAULTS):
+        layers = locations.retrying(path, lambda: pyogrio.list_layers(dataset))
+        layer = pick_layer(source, [name for name, geometry in layers if geometry])
+        info = locations.retrying(path, lambda: pyogrio.read_info(dataset, layer, force_feature_count=True))
+        extent = info["total_bounds"] if info["capabilities"]["fast_spatial_filter"] else None
+        if extent and info["driver"] == "FlatGeobuf":  # a query by box would pass over what is cut off
+            last = [info["features"] - 1]
+            locations.retrying(path, lambda: pyogrio.raw.read(dataset, columns=[], fids=last))
     columns = pick_columns(source, list(info["fields"]))
 
-    def query(box: Bounds | None, batch_rows: int) -> Generator[Rows, None, None]:
-        options = {"columns": columns.names, "bbox": box, "batch_size": batch_rows, "return_fids": True}
-        with pyogrio.open_arrow(path, layer, use_pyarrow=True, **options) as (meta, batches):
-            for batch in batches:
-                ids = column_values(batch[meta["fid_column"]]).astype(np.int64)
-                shapes = binary_shapes(source.path, batch[meta["geometry_name"] or "wkb_geometry"], ids)
-                yield Rows(shapes, ids, batch_values(batch, columns.names))
+    def query(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
+        options = {"layer": layer, "columns": columns.names, "bbox": box}
+        with reading(path, *GDAL_FAULTS):
+            if locations.is_url(path):
+                yield locations.retrying(
+                    path, lambda: read_rows(path, dataset, max_features=limit, **options)
+                )
+                return
+            count = 0
+            for rows in _stream_rows(path, dataset, batch_size=limit or BATCH_ROWS, **options):
+                yield rows
+                count += len(rows.ids)
+                if limit:
+                    return
+            if box is None and count < info["features"]:
+                raise OSError(f"it ends after {count:,} of its {info['features']:,} features")
 
-    extent = info["total_bounds"] if info["capabilities"]["fast_spatial_filter"] else None
-    header = VectorHeader(chosen_crs(source, info["crs"]), extent, info["features"])
-    return open_table(source, header, columns, query)
+    return open_table(
+        source, VectorHeader(chosen_crs(source, info["crs"]), extent, info["features"]), columns, query
+    )
+
+
+def read_rows(path: str, dataset: str, **options: Any) -> Rows:
+    """Feature by feature, which reports every failed read."""
+    meta, ids, blobs, fields = pyogrio.raw.read(dataset, return_fids=True, **options)
+    return Rows(wkb_shapes(path, join_blobs(blobs), ids), ids, dict(zip(meta["fields"], fields, strict=True)))
+
+
+def _stream_rows(path: str, dataset: str, **options: Any) -> Iterator[Rows]:
+    """Several times as fast, and without the GIL, but a broken transfer would end it as if it were done."""
+    with pyogrio.open_arrow(dataset, return_fids=True, use_pyarrow=True, **options) as (meta, batches):
+        for batch in batches:
+            ids = column_values(batch.column(0)).astype(np.int64)
+            shapes = binary_shapes(path, batch[meta["geometry_name"] or "wkb_geometry"], ids)
+            yield Rows(shapes, ids, batch_values(batch, options["columns"]))

@@ -1,6 +1,6 @@
 """A file's rows as they are written, and the one way from them to valid features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from scenescore.config.schema import Regions, Source
 from scenescore.errors import InputError
 from scenescore.grid.features import Features
-from scenescore.grid.shapes import Shapes, box_shapes
+from scenescore.grid.shapes import Shapes, box_shapes, starts_of
 from scenescore.grid.wkb import WkbError, parse_wkb
 from scenescore.inputs.vectors.columns import Columns, as_numbers, as_text, passing
 from scenescore.inputs.vectors.globe import join_across_seam
@@ -16,6 +16,7 @@ from scenescore.inputs.vectors.header import VectorHeader
 from scenescore.inputs.vectors.limits import MAX_RING_VERTICES, MAX_VERTICES
 from scenescore.inputs.vectors.repair import repair
 
+BOX_SIDES = "xmin", "ymin", "xmax", "ymax"
 BATCH_ROWS = 65_536  # readers hand over this many at a time, which bounds their scratch memory
 PART_IDS = 10_000_000  # an exploded part's id is its feature's times this, plus its place in the feature
 
@@ -135,3 +136,23 @@ def _check_vertices(path: str, rows: Rows) -> None:
         if len(shapes.xy) > limit and (lengths := np.diff(starts)).max() > limit:
             fault = f"{lengths.max():,} vertices in {where}, and the limit is {limit:,}"
             raise refuse(starts[lengths.argmax()], fault, "simplify or split it")
+
+
+def box_rows(path: str, values: dict[str, np.ndarray], sides: Sequence[str], ids: np.ndarray) -> Rows:
+    """Rows from the text of four columns. One that leaves all four blank only names its scene."""
+    blank = np.logical_and.reduce([values[side] == "" for side in sides])
+    numbers = [as_numbers(path, side, np.where(blank, "0", values[side]), ids) for side in sides]
+    return Rows(checked_boxes(path, np.column_stack(numbers), ids), ids, blank=blank)
+
+
+def shapes_from_lengths(xy: np.ndarray, rings: np.ndarray, parts: np.ndarray, shapes: np.ndarray) -> Shapes:
+    """Shapes from the length of each ring, part and shape. Empty rings and parts are left out."""
+    part_lengths = np.diff(starts_of(rings > 0)[starts_of(parts)])
+    shape_starts = starts_of(part_lengths > 0)[starts_of(shapes)]
+    return Shapes(xy, starts_of(rings[rings > 0]), starts_of(part_lengths[part_lengths > 0]), shape_starts)
+
+
+def require_polygon(path: str, batches: Iterable[Rows]) -> None:
+    """Read only as far as the first polygon."""
+    if not any(len(rows.shapes.xy) for rows in batches):
+        raise no_polygon(path)

@@ -1,0 +1,157 @@
+"""GeoJSON, whole or with a feature on each line."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from msgspec import Raw, Struct
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.grid.shapes import Shapes
+from scenescore.inputs import locations
+from scenescore.inputs.vectors import coco
+from scenescore.inputs.vectors.columns import objects, pick_columns
+from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.json_files import decode, decode_batches, read_json
+from scenescore.inputs.vectors.loaded import load, load_nothing
+from scenescore.inputs.vectors.rows import Rows, shapes_from_lengths
+
+
+class _Position(Struct, array_like=True, gc=False):
+    """Decoding passes over a third number."""
+
+    x: float
+    y: float
+
+
+_Rings = list[list[_Position]]
+
+
+class _Tagged(Struct, tag=lambda name: name.lstrip("_"), gc=False):
+    def parts(self) -> list[_Rings]:
+        return []
+
+
+class _Polygon(_Tagged):
+    coordinates: _Rings
+
+    def parts(self) -> list[_Rings]:
+        return [self.coordinates]
+
+
+class _MultiPolygon(_Tagged):
+    coordinates: list[_Rings]
+
+    def parts(self) -> list[_Rings]:
+        return self.coordinates
+
+
+class _GeometryCollection(_Tagged):
+    geometries: "list[_Geometry]"
+
+    def parts(self) -> list[_Rings]:
+        return [part for member in self.geometries for part in member.parts()]
+
+
+class _Point(_Tagged): ...
+
+
+class _MultiPoint(_Tagged): ...
+
+
+class _LineString(_Tagged): ...
+
+
+class _MultiLineString(_Tagged): ...
+
+
+_Geometry = (
+    _Polygon | _MultiPolygon | _GeometryCollection | _Point | _MultiPoint | _LineString | _MultiLineString
+)
+
+
+class _Feature(Struct, gc=False):
+    geometry: _Geometry | None
+    properties: Raw = Raw(b"null")
+
+
+class _Document(coco.Document):
+    """The top of a JSON file of either kind."""
+
+    type: Any = None
+    crs: Any = None
+    features: list[Raw] | None = None
+
+
+def open_layer(source: Source) -> Layer:
+    """GeoJSON, or COCO, which goes by the same endings."""
+    data = read_json(source.path)
+    if locations.suffix(source.path) == ".geojsonl":
+        return _load(source, [line for line in data.splitlines() if line.strip()], None)
+    document = decode(source.path, data, _Document | list[Raw])
+    if isinstance(document, list) or document.annotations is not None:
+        return coco.load_coco(source, data, document)
+    if document.features is not None:
+        return _load(source, document.features, document.crs)
+    if document.type == "Feature":
+        return _load(source, [data], document.crs)
+    if document.type in ("Polygon", "MultiPolygon", "GeometryCollection"):
+        return _load(source, [b'{"geometry": %b}' % data], document.crs)
+    cause = "it has neither GeoJSON's `features` nor COCO's `annotations`"
+    raise InputError(source.path, cause, "export it in one of these formats")
+
+
+def _load(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
+    path = source.path
+    header = VectorHeader(chosen_crs(source, None if source.crs else _stated_crs(path, crs)))
+    if not features:
+        return load_nothing(header)
+    batches, properties = [], []
+    for first, batch in decode_batches(path, features, _Feature):
+        batches.append(Rows(_shapes(batch), np.arange(first, first + len(batch))))
+        properties += [feature.properties for feature in batch]
+    names: set[str] = set()
+    for _, batch in decode_batches(path, properties, dict[str, Raw] | None):
+        names.update(*filter(None, batch))
+    columns = pick_columns(source, sorted(names))
+
+    def with_values() -> Iterator[Rows]:
+        for rows, (_, batch) in zip(batches, decode_batches(path, properties, dict | None), strict=True):
+            values = {
+                name: objects(row.get(name) if row else None for row in batch) for name in columns.names
+            }
+            yield replace(rows, values=values)
+
+    return load(source, header, columns, with_values() if columns.names else batches)
+
+
+def _shapes(features: list[_Feature]) -> Shapes:
+    shapes = [feature.geometry.parts() if feature.geometry else [] for feature in features]
+    parts = list(chain.from_iterable(shapes))
+    rings = list(chain.from_iterable(parts))
+    points = list(chain.from_iterable(rings))
+    xy = np.empty((len(points), 2))
+    xy[:, 0], xy[:, 1] = [point.x for point in points], [point.y for point in points]
+    return shapes_from_lengths(
+        xy, *(np.fromiter(map(len, level), np.int64) for level in (rings, parts, shapes))
+    )
+
+
+def _stated_crs(path: str, member: Any) -> str:
+    match member:
+        case None:
+            return LON_LAT
+        case {"properties": {"name": str(name)}}:
+            code = re.fullmatch(r"urn:ogc:def:crs:EPSG:[\d.]*:(\d+)", name, re.IGNORECASE)
+            return f"EPSG:{code[1]}" if code else LON_LAT if name.endswith("CRS84") else name
+        case {"type": "EPSG", "properties": {"code": number}}:
+            return f"EPSG:{number}"
+        case str() if member.upper().endswith((LON_LAT, "CRS84")):
+            return LON_LAT
+    cause = f"its `crs` member, {str(member)[:80]!r}, is not standard, so GIS tools assume {LON_LAT}"
+    example = member[:80] if isinstance(member, str) else "EPSG:3857"
+    raise InputError(path, cause, f"say which CRS it is in with `crs` in the config, as in `crs: {example}`")

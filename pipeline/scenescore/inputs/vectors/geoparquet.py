@@ -1,0 +1,184 @@
+"""GeoParquet, with WKB or GeoArrow shapes, a row group at a time."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError, listing
+from scenescore.grid.features import Features, concat_features
+from scenescore.grid.shapes import Bounds, starts_of
+from scenescore.inputs import locations
+from scenescore.inputs.vectors import indexed
+from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, nested_shapes
+from scenescore.inputs.vectors.cache import Cache
+from scenescore.inputs.vectors.columns import find_column, pick_columns
+from scenescore.inputs.vectors.faults import reading
+from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.loaded import Loaded, load, meeting_any
+from scenescore.inputs.vectors.rows import (
+    BATCH_ROWS,
+    BOX_SIDES,
+    Rows,
+    no_polygon,
+    require_polygon,
+    to_features,
+)
+from scenescore.inputs.vectors.shelf import Shelf, Slot
+
+_NOWHERE = np.inf, np.inf, -np.inf, -np.inf
+_GROUPS: Cache[Loaded] = Cache(budget=384 << 20, keep=1)
+
+
+def open_layer(source: Source) -> Layer:
+    file = _File(source)
+    header = VectorHeader(chosen_crs(source, _stated_crs(file.geometry)), count=file.metadata.num_rows)
+    groups = range(file.metadata.num_row_groups)
+    if header.count <= indexed.MOST_LOADED or file.columns.scene:
+        return load(source, header, file.columns, (rows for group in groups for rows in file.rows(group)))
+    batches = (rows for group in groups for rows in file.rows(group, indexed.PROBED_ROWS * 16))
+    require_polygon(source.path, batches)
+    return _RowGroups(file, replace(header, has_scores=file.columns.score is not None))
+
+
+class _File:
+    """The footer, and the means to read a row group. Each read opens the file for itself."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.metadata: Any = None
+        with self._open() as file:
+            self.metadata, names = file.metadata, file.schema_arrow.names
+            geo = json.loads((file.metadata.metadata or {}).get(b"geo", "{}"))
+        described = geo.get("columns", {})
+        usual = str(geo.get("primary_column", "geometry")).lower()
+        column = find_column(source, names, "geometry_column", [usual])
+        if column is None:
+            fix = f"write it as GeoParquet, or set `geometry_column` to one of {listing(names, 30)}"
+            raise InputError(source.path, "it has no geometry column", fix)
+        self.column, self.geometry = column, described.get(column, {"crs": None})
+        self.encoding = self.geometry.get("encoding", "WKB").lower()
+        if self.encoding not in ("wkb", "polygon", "multipolygon"):
+            raise no_polygon(source.path)
+        self.columns = pick_columns(source, [name for name in names if name != column])
+        self.groups = [self.metadata.row_group(group) for group in range(self.metadata.num_row_groups)]
+        self.first_rows = starts_of(np.array([group.num_rows for group in self.groups], np.int64))
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        path = self.source.path
+        with reading(path, pa.ArrowException, json.JSONDecodeError), locations.open_binary(path) as opened:
+            yield pq.ParquetFile(
+                opened, metadata=self.metadata, buffer_size=4 << 20, pre_buffer=locations.is_url(path)
+            )
+
+    def rows(self, group: int, batch_rows: int = BATCH_ROWS) -> Iterator[Rows]:
+        first, names = self.first_rows[group], self.columns.names
+        with self._open() as file:
+            for batch in file.iter_batches(batch_rows, [group], [self.column, *names], use_threads=False):
+                ids = np.arange(first, first + len(batch))
+                first += len(batch)
+                array = batch[self.column]
+                shapes = (
+                    binary_shapes(self.source.path, array, ids)
+                    if self.encoding == "wkb"
+                    else nested_shapes(array)
+                )
+                yield Rows(shapes, ids, batch_values(batch, names))
+
+    def stated_bounds(self) -> np.ndarray:
+        """Each row group's bounds by the footer's statistics, and NaN where it has none."""
+        bounds = np.full((len(self.groups), 4), np.nan)
+        leaves = [self.metadata.schema.column(leaf).path for leaf in range(self.metadata.num_columns)]
+        own = [leaf for leaf in leaves if leaf.startswith(f"{self.column}.")]
+        if covering := self.geometry.get("covering", {}).get("bbox"):
+            sides = [".".join(covering.get(side, ())) for side in BOX_SIDES]
+        else:  # GeoArrow's x and y are columns themselves
+            sides = 2 * [leaf for axis in (".x", ".y") for leaf in own if leaf.endswith(axis)]
+        if len(sides) == 4 and set(sides) <= set(leaves):
+            for row, group in zip(bounds, self.groups, strict=True):
+                found = [group.column(leaves.index(side)).statistics for side in sides]
+                if all(one is not None and one.has_min_max for one in found):
+                    row[:] = found[0].min, found[1].min, found[2].max, found[3].max
+        return bounds
+
+    def measured_bounds(self, group: int) -> Bounds:
+        return _around(np.array([rows.shapes.extent or _NOWHERE for rows in self.rows(group)] or [_NOWHERE]))
+
+
+class _RowGroups:
+    """A large file. Recent row groups stay in memory, and one that is needed again later goes to a shelf.
+
+    So however its rows are ordered, the file is decoded at most twice, in bounded memory.
+    """
+
+    def __init__(self, file: _File, header: VectorHeader) -> None:
+        self._file, self._bounds = file, file.stated_bounds()
+        self._locks = [threading.Lock() for _ in file.groups]
+        self._token, self._decoded = object(), np.zeros(len(file.groups), bool)
+        self._shelf = Shelf()
+        self._slots: dict[int, Slot] = {}
+        self.nbytes = 10 * file.metadata.serialized_size
+        extent = tuple(file.geometry.get("bbox", ()))
+        if len(extent) != 4 or not extent[0] <= extent[2] or not np.isnan(self._bounds).any():
+            for group in range(len(file.groups)):
+                self._learn_bounds(group)
+            extent = _around(self._bounds)
+        self.header = replace(header, extent=extent)
+
+    def select(self, boxes: Sequence[Bounds] | None) -> Features:
+        if boxes is None:
+            return concat_features([self._decode(group) for group in range(len(self._locks))])
+        for group in np.flatnonzero(np.isnan(self._bounds[:, 0])).tolist():
+            self._learn_bounds(group)
+        groups = np.flatnonzero(meeting_any(self._bounds, boxes)).tolist()
+        return indexed.in_file_order([self._select_in(group, boxes) for group in groups])
+
+    def _learn_bounds(self, group: int) -> None:
+        with self._locks[group]:
+            if np.isnan(self._bounds[group, 0]):
+                self._bounds[group] = self._file.measured_bounds(group)
+
+    def _select_in(self, group: int, boxes: Sequence[Bounds]) -> Features:
+        with self._locks[group]:
+            if group not in self._slots:
+                return _GROUPS.get((self._token, group), lambda: self._load(group)).select(boxes)
+        return self._shelf.fetch(self._slots[group], boxes)
+
+    def _load(self, group: int) -> Loaded:
+        features = self._decode(group)
+        if self._decoded[group] and len(features):
+            with suppress(OSError):  # with no room on disk, it is decoded again
+                self._slots[group] = self._shelf.put(features)
+        self._decoded[group] = True
+        return Loaded(self.header, features)
+
+    def _decode(self, group: int) -> Features:
+        file = self._file
+        return concat_features(
+            [to_features(file.source, self.header, file.columns, rows) for rows in file.rows(group)]
+        )
+
+
+def _around(bounds: np.ndarray) -> Bounds:
+    left, low, right, high = bounds.T
+    return float(left.min()), float(low.min()), float(right.max()), float(high.max())
+
+
+def _stated_crs(geometry: dict[str, Any]) -> str | None:
+    match geometry.get("crs", LON_LAT):
+        case {"id": {"authority": "OGC", "code": "CRS84"}}:
+            return LON_LAT
+        case {"id": {"authority": "EPSG", "code": code}}:
+            return f"EPSG:{code}"
+        case dict(definition):
+            return json.dumps(definition)
+        case other:
+            return other

@@ -1,0 +1,92 @@
+"""Shapefiles, loose or zipped."""
+
+import os
+import shutil
+import zlib
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile, ZipFile
+
+import pyogrio
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.inputs import locations
+from scenescore.inputs.vectors.columns import pick_columns
+from scenescore.inputs.vectors.faults import reading
+from scenescore.inputs.vectors.header import Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.indexed import pick_layer
+from scenescore.inputs.vectors.limits import MAX_UNPACKED_BYTES, check_size, open_buffered
+from scenescore.inputs.vectors.loaded import load
+from scenescore.inputs.vectors.ogr import GDAL_FAULTS, read_rows
+
+_PIECES = ".shp", ".shx", ".dbf", ".prj", ".cpg"
+
+
+def open_layer(source: Source) -> Layer:
+    path = source.path
+    zipped = locations.suffix(path) == ".zip"
+    with reading(path, BadZipFile, zlib.error, EOFError, *GDAL_FAULTS):
+        if not zipped and not locations.is_url(path):
+            pick_layer(source, [Path(path).stem])
+            return _load(source, Path(path))
+        # GDAL would go on without a remote piece that fails to load, and lose the CRS or the columns.
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "shapes.shp")
+            if zipped:
+                _unpack(source, copy)
+            else:
+                for piece in (path, *locations.sidecars(path)):
+                    copy.with_suffix(locations.suffix(piece)).write_bytes(locations.read_bytes(piece))
+            return _load(source, copy)
+
+
+def _unpack(source: Source, copy: Path) -> None:
+    with open_buffered(source.path) as file, ZipFile(file) as archive:
+        # macOS adds a hidden twin of each file.
+        members = [
+            name for name in archive.namelist() if name.lower().endswith(".shp") and "/._" not in f"/{name}"
+        ]
+        if not members:
+            raise InputError(source.path, "the archive holds no Shapefile", "unpack it, and name the file")
+        stems = [Path(member).stem for member in members]
+        layers = stems if len(set(stems)) == len(stems) else members
+        chosen = members[layers.index(pick_layer(source, layers))][: -len(".shp")]
+        for member in archive.infolist():
+            stem, ending = os.path.splitext(member.filename)
+            if stem == chosen and ending.lower() in _PIECES:
+                check_size(source.path, member.file_size, MAX_UNPACKED_BYTES)
+                if member.flag_bits & 1:
+                    raise InputError(source.path, "the archive is encrypted", "unpack it, and name the file")
+                with archive.open(member) as packed, copy.with_suffix(ending.lower()).open("wb") as plain:
+                    shutil.copyfileobj(packed, plain)
+
+
+def _load(source: Source, file: Path) -> Layer:
+    _check_whole(source.path, file)
+    info = pyogrio.read_info(str(file))
+    columns = pick_columns(source, list(info["fields"]))
+    rows = read_rows(source.path, str(file), columns=columns.names)
+    return load(source, VectorHeader(chosen_crs(source, info["crs"])), columns, [rows])
+
+
+def _check_whole(path: str, shapes: Path) -> None:
+    """GDAL would read shapes that are cut off as null, and do without the columns."""
+    for ending in _PIECES[:3]:
+        pieces = [shapes.with_suffix(spelling) for spelling in (ending, ending.upper())]
+        piece = shapes if ending == ".shp" else next(filter(Path.exists, pieces), None)
+        if piece is None:
+            raise InputError(
+                path, f"its {ending} file is missing", "keep all of a Shapefile's files together"
+            )
+        with piece.open("rb") as file:
+            head = file.read(28)
+        if ending == ".dbf":
+            rows, start, width = (
+                int.from_bytes(part, "little") for part in (head[4:8], head[8:10], head[10:12])
+            )
+            stated = start + rows * width
+        else:
+            stated = 2 * int.from_bytes(head[24:], "big")
+        if (size := piece.stat().st_size) < max(stated, 32):
+            raise OSError(f"its {ending} file is cut short, at {size:,} bytes")
