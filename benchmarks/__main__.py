@@ -63,6 +63,8 @@ def main() -> int:
         records.append(run(job, options.size, options.repeats))
         print(json.dumps(records[-1], ensure_ascii=False), file=sys.stderr)
     print(markdown(records))
+    if options.size != 1:
+        print(f"\nThe scenes had {options.size:g} times the data that the titles and targets assume.")
     return int(any(map(went_wrong, records)))
 
 

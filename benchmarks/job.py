@@ -35,6 +35,8 @@ class Run:
     """In a dict, `report` defaults to false."""
     cold: bool = False
     """Start with an empty numba cache."""
+    writes: str = "summary.json"
+    """A pattern that must match a file in the run folder, so that work left undone can't pass for speed."""
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,8 @@ def measure(command: Command, folder: Path) -> Measurement:
         process = subprocess.run(stopwatch + arguments, cwd=folder, env=environment, capture_output=True)
         if process.returncode:
             raise CommandFailed(f"{shlex.join(arguments)}\n{process.stderr.decode()[-3000:]}")
+        if isinstance(command, Run) and not any((scratch / "run").glob(command.writes)):
+            raise CommandFailed(f"{shlex.join(arguments)}\nwrote no {command.writes}")
         usage = json.loads((scratch / "usage.json").read_bytes())
         answer = read_answer(command, process.stdout, scratch)
     usage["seconds"] = answer.pop("seconds", usage["seconds"])

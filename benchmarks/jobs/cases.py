@@ -22,10 +22,11 @@ def case(
     flags: str = "",
     tolerance: float = EXACT,
     scene: dict[str, Any] | None = None,
+    writes: str = Run.writes,
     **config: Any,
 ) -> Job:
     """`scene` and `config` add keys to our config; `flags` asks the same of the peer."""
-    ours = Run({"scenes": [{"prediction": scores, "truth": truth} | (scene or {})], **config})
+    ours = Run({"scenes": [{"prediction": scores, "truth": truth} | (scene or {})], **config}, writes=writes)
     peer = dask_script(f"{scores} {truth} {flags}", SPEEDUP, tolerance)
     return Job(name, f"8192², {title}", (dataset,), ours, (peer,))
 
@@ -68,7 +69,7 @@ JOBS = [
         "ignore-boundary", "`ignore_boundary: 3`", pixel={"ignore_boundary": 3}, flags="--ignore-boundary 3"
     ),
     case("tolerance", "`tolerance: 3`", pixel={"tolerance": 3}, flags="--tolerance 3"),
-    case("maps", "an error map", maps=True, flags="--map"),
-    case("report", "the report (the peer only draws two curves)", report=True, flags="--plot"),
+    case("maps", "an error map", maps=True, writes="maps/**/*.tif", flags="--map"),
+    case("report", "the report (the peer draws two curves)", report=True, writes="*.html", flags="--plot"),
     case("remote", "a COG over HTTP", LAYOUTS, scores=f"{SERVER}/town-layouts/cog.tif"),
 ]
