@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -63,6 +64,8 @@ class FlakyHandler(SimpleHTTPRequestHandler):
         headers = {"ETag": f'"{path.stat().st_mtime_ns}"', "Accept-Ranges": "bytes"}
         asked = fault != "no ranges" and re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if asked:
+            while int(asked[1]) > self.server.orders.get("stall_beyond", 1) * len(content):
+                time.sleep(0.01)
             size, start = len(content), int(asked[1])
             content = content[start : int(asked[2] or size) + 1]
             headers["Content-Range"] = f"bytes {start}-{start + len(content) - 1}/{size}"
@@ -87,7 +90,10 @@ class WebServer:
         self.url, self.folder = url, folder
 
     def order(self, fault=None, after=0, times=10**9, **more):
-        """Fail some requests with a status, "drop", "cut" or "no ranges". Returns the requests so far."""
+        """Fail some requests with a status, "drop", "cut" or "no ranges". Returns the requests so far.
+
+        `stall_beyond` holds back all but that share of each file, and `login` asks for that Authorization.
+        """
         orders = {"fault": fault, "after": after, "times": times, **more}
         with urlopen(self.url, json.dumps(orders).encode()) as response:
             return json.load(response)

@@ -17,10 +17,7 @@ def is_private_slurm():
     return present and "(127.0.0.1)" in ask("scontrol", "show", "config")
 
 
-def needs_slurm(test):
-    """The tests share the node's two cores, so parallel runners keep them together."""
-    skip = pytest.mark.skipif(not is_private_slurm(), reason="needs a private Slurm on loopback")
-    return skip(pytest.mark.xdist_group("slurm")(test))
+needs_slurm = pytest.mark.skipif(not is_private_slurm(), reason="needs a private Slurm on loopback")
 
 
 def slurm_keys(folder, **options):

@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ def failure(keys, error):
 
 @needs_slurm
 def test_jobs_that_are_cancelled_in_the_queue_or_at_work_are_replaced(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(toy_jobs.__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(toy_jobs.__file__).parent), prepend=os.pathsep)
     stalled = tmp_path / "stalled"
 
     def cancel_twice():

@@ -3,7 +3,6 @@
 import shlex
 import sys
 
-import dask_jobqueue
 import pytest
 
 from scenescore.config.cluster import Cluster
@@ -20,8 +19,7 @@ DIRECTIVES = {
 
 
 def scheduler_for(cluster, folder):
-    cluster_class = getattr(dask_jobqueue, SYSTEMS[cluster.kind].cluster_class)
-    return cluster_class(**jobqueue_arguments(cluster, folder))
+    return SYSTEMS[cluster.kind].cluster_class()(**jobqueue_arguments(cluster, folder))
 
 
 @pytest.mark.parametrize("kind", SYSTEMS)

@@ -22,7 +22,7 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol":
 
 @pytest.fixture(autouse=True)
 def importable_jobs(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(toy_jobs.__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(toy_jobs.__file__).parent), prepend=os.pathsep)
 
 
 @pytest.fixture

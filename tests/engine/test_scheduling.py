@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import closing
 from functools import partial
 from itertools import count, islice
 
@@ -89,7 +88,7 @@ def test_an_abandoned_graph_starts_no_more_tasks():
         abandoned.wait(30)
         done.append(job)
 
-    with closing(Threads(1)) as runner:
+    with Threads(1) as runner:
         future = runner.submit(*batch_graph("first", "run", work, range(9), None), listed)
         began.wait(30)
         runner.abandon(future)

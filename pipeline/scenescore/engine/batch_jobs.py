@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import dask
-import dask_jobqueue
 
 from scenescore.config.cluster import Cluster
 from scenescore.engine.batch_systems import SYSTEMS, BatchSystem, jobqueue_arguments
@@ -60,7 +59,7 @@ def _private_folder(cluster: Cluster) -> tempfile.TemporaryDirectory:
 
 
 def _start_scheduler(cluster: Cluster, system: BatchSystem, private: Path) -> Any:
-    cluster_class = getattr(dask_jobqueue, system.cluster_class)
+    cluster_class = system.cluster_class()
     submit = cluster_class.job_cls.submit_command
     if not shutil.which(submit):
         raise InputError(

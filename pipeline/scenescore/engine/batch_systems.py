@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import dask
 
@@ -19,10 +20,16 @@ GIB_PER_CORE = 2
 
 @dataclass(frozen=True)
 class BatchSystem:
-    cluster_class: str  # in dask_jobqueue
+    class_name: str  # in dask_jobqueue
     list_jobs: str  # prints a line that starts with its id for each of {user}'s unfinished jobs
     explain_job: str  # says why job {id} is not running
     account_argument: str = "account"
+
+    def cluster_class(self) -> Any:
+        # On import it would make Ctrl-C exit with status 0, and fail outside the main thread.
+        with patch("signal.signal"):
+            import dask_jobqueue
+        return getattr(dask_jobqueue, self.class_name)
 
 
 SYSTEMS = {

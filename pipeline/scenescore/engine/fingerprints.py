@@ -26,8 +26,8 @@ def code_version() -> str:
 @cache
 def installation() -> str:
     """Changes with the code, and whenever a library that reads or moves the data is installed again."""
-    origins = [spec.origin for spec in map(find_spec, LIBRARIES) if spec and spec.origin]
-    return f"{code_version()} {[stamp(origin) for origin in origins]}"
+    files = [Path(spec.origin).stat() for spec in map(find_spec, LIBRARIES) if spec and spec.origin]
+    return f"{code_version()} {[(file.st_size, file.st_mtime_ns) for file in files]}"
 
 
 def fingerprint(value: object) -> str | None:

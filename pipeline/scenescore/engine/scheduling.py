@@ -196,7 +196,7 @@ def open_engine(
     run = os.urandom(8).hex()
     with _exit_on_signals() as hold_signals, one_run(run), ExitStack() as stack:
         try:
-            runner: Runner = stack.enter_context(closing(Threads(cluster.cores)))
+            runner: Runner = stack.enter_context(Threads(cluster.cores))
             if cluster.kind != "local" and (cluster.kind or _has_active_client()):
                 from scenescore.engine.clusters import open_cluster
 

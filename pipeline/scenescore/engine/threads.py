@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import count
 from queue import PriorityQueue
 from threading import Event
+from typing import Self
 
 from scenescore.engine.graphs import Graph, Key, Stretch
 
@@ -53,12 +54,16 @@ class Threads:
         if abandoned := self._abandoned.pop(future, None):
             abandoned.set()
 
-    def close(self) -> None:
-        """Drop the tasks that have not begun, and wait for those that have."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """Drop the tasks that have not begun. Wait for the others, unless the user is waiting for us."""
         self._closing = True
-        self._schedulers.shutdown()
+        wait = kind not in (KeyboardInterrupt, SystemExit)
+        self._schedulers.shutdown(wait)
         if self._pool:
-            self._pool.shutdown()
+            self._pool.shutdown(wait)
 
     def _enqueue(
         self, pool: ThreadPoolExecutor, age: int, abandoned: Event, task: Callable, *arguments: object

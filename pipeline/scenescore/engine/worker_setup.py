@@ -1,9 +1,12 @@
 """Dask preloads this module into each worker that scenescore starts."""
 
+import signal
 from typing import Any
 
 
 def dask_setup(worker: Any) -> None:
+    # Ctrl-C reaches every process of the terminal, and the driver stops its workers in good order.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Dask has no switch for this server, and it lets any user of the machine in without TLS.
     worker.http_server.stop()
     # A paused worker waits for results to spill. Ours are small, so it would wait for ever.

@@ -266,7 +266,7 @@ def _set_up_gdal() -> None:
         import pyogrio  # waits, if another thread is still importing it
 
         # Its GDAL reports each retry, with the whole signed URL: as a warning, or in a thread by printing.
-        warnings.filterwarnings("ignore", ".*https?://", RuntimeWarning, "pyogrio|scenescore")
+        warnings.filterwarnings("ignore", ".*(/vsicurl/|HTTP.*https?://)", RuntimeWarning)
         pyogrio.set_gdal_config_options({"CPL_LOG": os.environ.get("CPL_LOG", os.devnull)})
     defaults = dict(GDAL_DEFAULTS)
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
