@@ -121,15 +121,15 @@ def report(run_folder: RunFolder) -> None:
 @app.command()
 def negatives(
     run_folder: RunFolder,
-    output: Annotated[Path, typer.Option(metavar="FILE", help="The vector file to write.")],
-    top: Annotated[int, typer.Option(min=1, help="How many windows.")] = 100,
-    size: Annotated[int, typer.Option(min=1, help="A window's side in pixels.")] = 256,
+    output: Annotated[Path, typer.Option(metavar="DIR", help="A folder for the chips.")],
+    top: Annotated[int, typer.Option(min=1, help="How many chips.")] = 100,
+    size: Annotated[int, typer.Option(min=1, help="A chip's side in pixels.")] = 256,
 ) -> None:
-    """List the windows with the worst false alarms, to train on."""
+    """Cut out the chips with no building and the most confident false alarms, to train on."""
     from scenescore.outputs.negatives import write_negatives
 
     count = write_negatives(run_folder, top, output, size)
-    print(f"{printable(str(output))}: {count:,} window{'s' * (count != 1)}")
+    print(f"{printable(str(output))}: {count:,} chip{'s' * (count != 1)}")
 
 
 @app.command()

@@ -179,6 +179,11 @@ class Targets(Section):
     false_positive_rate: Shares = ()
     """For each, the threshold with the highest recall that stays within this rate. Pixel view only."""
 
+    def wanted(self, view: str) -> list[tuple[str, float]]:
+        """Each metric and value that has a meaning in the view, in the order of the summary's list."""
+        metrics = ("precision", "recall", "false_positive_rate")[: 3 if view == "pixel" else 2]
+        return [(metric, value) for metric in metrics for value in getattr(self, metric)]
+
 
 class Tiles(Section):
     """How scenes are cut. No result depends on it."""

@@ -1,0 +1,1 @@
+"""From counts to decisions: intervals, targets, calibration, label offset and comparisons."""

@@ -1,0 +1,74 @@
+"""`require` lines: a path into the summary, a comparison and a value. They are parsed, never run as code."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from scenescore.errors import InputError
+
+_COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
+_BARE = r"""[^\s.\[\]"'<>=!()]+"""
+_STEP = rf"\.({_BARE}|{_QUOTED})|\[([0-9]+|{_QUOTED})\]"
+_NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_LINE = re.compile(
+    rf"(?P<path>{_BARE}(?:{_STEP})*)\s*(?P<comparison>{'|'.join(_COMPARISONS)})\s*"
+    rf"(?P<limit>{_NUMBER}|(?i:true|false))"
+)
+
+
+@dataclass(frozen=True)
+class Gate:
+    path: tuple[str, ...]
+    comparison: str
+    limit: float | bool
+
+
+def parse_gate(line: str) -> Gate:
+    parts = _LINE.fullmatch(line.strip())
+    if not parts:
+        raise InputError(
+            f"require: {line:.200}",
+            "it is not a path, a comparison and a number",
+            'write one condition to a line, like `overall.pixel.roc_auc >= 0.9` or `scenes["a.b"].object.at[0].fp < 5`',
+        )
+    steps = [named or indexed for named, indexed in re.findall(_STEP, f".{parts['path']}")]
+    limit = parts["limit"].lower()
+    return Gate(
+        tuple(step[1:-1] if step[0] in "\"'" else step for step in steps),
+        parts["comparison"],
+        limit == "true" if limit.isalpha() else float(limit),
+    )
+
+
+def judge(lines: Sequence[str], summary: dict[str, Any]) -> dict[str, Any] | None:
+    """The summary's `require` block. A value that is null or absent fails, whatever the comparison."""
+    judged = []
+    for line in lines:
+        gate = parse_gate(line)
+        value = _look_up(summary, gate.path)
+        passed = value is not None and _COMPARISONS[gate.comparison](value, gate.limit)
+        judged.append({"line": line.strip(), "value": value, "passed": passed})
+    return {"passed": all(one["passed"] for one in judged), "lines": judged} if judged else None
+
+
+def child(node: Any, step: str) -> Any:
+    """A key of a dict or an item of a list, or None."""
+    if isinstance(node, list):
+        return next((item for index, item in enumerate(node) if str(index) == step), None)
+    return node.get(step) if isinstance(node, dict) else None
+
+
+def _look_up(node: Any, path: Sequence[str]) -> float | None:
+    for step in path:
+        node = child(node, step)
+    return node if isinstance(node, int | float) else None
