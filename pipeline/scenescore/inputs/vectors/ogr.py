@@ -1,6 +1,7 @@
 """FlatGeobuf and GeoPackage through GDAL, and what Shapefiles share with them."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from scenescore.inputs import locations
 from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, column_values
 from scenescore.inputs.vectors.columns import pick_columns
 from scenescore.inputs.vectors.faults import reading
+from scenescore.inputs.vectors.flatgeobuf import indexed_in
 from scenescore.inputs.vectors.header import Layer, VectorHeader, chosen_crs
 from scenescore.inputs.vectors.indexed import open_table, pick_layer
 from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, wkb_shapes
@@ -34,22 +36,34 @@ def open_layer(source: Source) -> Layer:
             locations.retrying(path, lambda: pyogrio.raw.read(dataset, columns=[], fids=last))
     columns = pick_columns(source, list(info["fields"]))
 
+    options = {"layer": layer, "columns": columns.names}
+
+    def batches(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
+        if not locations.is_url(path):
+            streamed = _stream_rows(path, dataset, bbox=box, batch_size=limit or BATCH_ROWS, **options)
+            yield from islice(streamed, limit and 1)
+            return
+        yield (rows := read_rows(path, dataset, bbox=box, max_features=limit, **options))
+        if box and info["driver"] == "FlatGeobuf":
+            # GDAL takes a transfer that breaks between two features for the end of the file.
+            listed = indexed_in(path, info["features"], box)
+            if len(rest := listed[listed > rows.ids.max(initial=-1)]):
+                yield read_rows(path, dataset, fids=rest, **options)
+
+    def counted(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
+        count = 0
+        for rows in batches(box, limit):
+            count += len(rows.ids)
+            yield rows
+        if box is None and limit is None and count < info["features"]:
+            raise OSError(f"it ends after {count:,} of its {info['features']:,} features")
+
     def query(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
-        options = {"layer": layer, "columns": columns.names, "bbox": box}
         with reading(path, *GDAL_FAULTS):
             if locations.is_url(path):
-                yield locations.retrying(
-                    path, lambda: read_rows(path, dataset, max_features=limit, **options)
-                )
-                return
-            count = 0
-            for rows in _stream_rows(path, dataset, batch_size=limit or BATCH_ROWS, **options):
-                yield rows
-                count += len(rows.ids)
-                if limit:
-                    return
-            if box is None and count < info["features"]:
-                raise OSError(f"it ends after {count:,} of its {info['features']:,} features")
+                yield from locations.retrying(path, lambda: list(counted(box, limit)))
+            else:
+                yield from counted(box, limit)
 
     return open_table(
         source, VectorHeader(chosen_crs(source, info["crs"]), extent, info["features"]), columns, query
