@@ -302,6 +302,19 @@ def test_yolo_takes_its_size_and_class_names_from_the_scene():
     assert "`image`" in fault({"prediction": "t/a.txt", "background": True})
 
 
+def test_yolo_numbers_are_not_taken_for_coco_ids():
+    Path("img10.txt").write_text("7 0.5 0.5 0.2 0.2 0.9\n")
+    assert plan(coco() | {"prediction": "img10.txt"}).scenes[0].prediction.class_ids == ()
+
+
+def test_one_annotation_is_not_drawn_on_several_images():
+    chip("p/a.tif"), chip("p/b.tif", 8)
+    entry = {"prediction": "p/{id}.tif", "truth": voc("t.xml")}
+    assert "pixels of one image" in fault(entry)
+    assert "pixels of one image" in fault(entry | {"prediction": coco(detected=(9, 10))["prediction"]})
+    assert ids(plan(entry | {"image": "p/a.tif"})) == ["a", "b"]
+
+
 def test_shape_predictions_that_share_truth_need_their_ground():
     for number, name in enumerate("ab"):
         shapes(f"p/{name}.gpkg"), chip(f"i/{name}.tif", 8 * number), shapes(f"aoi/{name}.gpkg")

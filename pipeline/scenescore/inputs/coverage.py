@@ -8,7 +8,6 @@ import numpy as np
 from scenescore.errors import InputError
 from scenescore.grid.frame import Frame, Grid, crs_name, metres_per_unit, move, outline
 from scenescore.grid.shapes import Bounds
-from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import VectorHeader, describe
 
@@ -61,10 +60,6 @@ def area_of(vector: Vector, header: VectorHeader) -> Area | None:
     if header.relative and vector.image:
         return grid_area(vector.image)
     return Area(header.extent, vector.image.frame if vector.image else Frame(header.crs))
-
-
-def stored_area(raster: Raster) -> Area:
-    return grid_area(raster.stored_grid or raster.grid)
 
 
 def truth_misses(vector: Vector, scenes: Sequence[Scene]) -> InputError:

@@ -26,7 +26,8 @@ class Headers:
         self._known: dict[Hashable, Described | InputError] = {}
 
     def load(self, uses: Iterable[Use]) -> None:
-        wanted = {key: use for use in uses if (key := _key(*use)) not in self._known}
+        distinct = {(role, id(source)): (role, source) for role, source in uses}.values()
+        wanted = {key: use for use in distinct if (key := _key(*use)) not in self._known}
         # Arrays stay here, since a worker would be sent a copy.
         here = {key: use for key, use in wanted.items() if use[1].data is not None}
         self._known.update(zip(here, self._describe_all(list(here.values())), strict=True))
@@ -38,11 +39,8 @@ class Headers:
             self._known.update(zip((key for key in wanted if key not in here), results, strict=True))
 
     def get(self, role: str, source: Source) -> Described:
-        """Raises the file's fault, if it has one."""
-        key = _key(role, source)
-        if key not in self._known:
-            self.load([(role, source)])
-        if isinstance(found := self._known[key], InputError):
+        """The header of a file that was loaded. Raises its fault, if it has one."""
+        if isinstance(found := self._known[_key(role, source)], InputError):
             raise found.with_traceback(None)
         return found
 
@@ -56,7 +54,7 @@ class Headers:
 
 
 def _key(role: str, source: Source) -> Hashable:
-    return role, *(str(value) if isinstance(value, dict) else value for value in vars(source).values())
+    return role, *(vars(source) | {"values": str(source.values)}).values()  # a dict of labels has no hash
 
 
 def _describe_all(classes: int, uses: list[Use]) -> list[Described | InputError]:

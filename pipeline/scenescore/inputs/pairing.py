@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -61,12 +61,12 @@ class Side:
         if self.files is None:
             path = self.pattern.fill(values)
             return [File({}, _file_source(self.role, self.source, path))] if exists(path) else []
-        known = tuple(name for name in self.names if name in values)
+        known = tuple(filter(values.__contains__, self.names))
         if known not in self._indexes:
             index = self._indexes[known] = defaultdict(list)
             for file in self.files:
-                index[tuple(file.values[name] for name in known)].append(file)
-        return self._indexes[known].get(tuple(values[name] for name in known), [])
+                index[tuple(map(file.values.__getitem__, known))].append(file)
+        return self._indexes[known].get(tuple(map(values.__getitem__, known)), [])
 
 
 def pair_files(
@@ -300,7 +300,10 @@ def _named(drafts: list[Draft], entry: SceneEntry, prediction: Side) -> list[Dra
             return entry.id
         return template.fill(draft.values) if template.names else f"{entry.id}/{label}"
 
-    return [replace(draft, id=name(draft, label)) for draft, label in zip(drafts, labels, strict=True)]
+    return [
+        Draft(draft.values, draft.files, name(draft, label))
+        for draft, label in zip(drafts, labels, strict=True)
+    ]
 
 
 def _tag_values(values: Values) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, raise_all
@@ -15,8 +16,11 @@ from scenescore.inputs.resolution import grid_by_resolution
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import VectorHeader, check_frames
 
+ClassIds = tuple[tuple[str, str], ...]
+
 # In the order in which they give the scene its grid.
 _GRID_GIVERS = ("prediction", "image", "truth")
+_PIXELS = Frame(None)
 
 
 def place_scene(
@@ -36,8 +40,7 @@ def place_scene(
     picture = rasters["image"].grid if "image" in rasters else grid
     for role, header in headers.items():
         if header.in_pixels and picture:
-            _check_stated_size(vectors[role], header, picture)
-            vectors[role] = replace(vectors[role], image=picture)
+            vectors[role] = _drawn_on(picture, vectors[role], header)
 
     frame = grid.frame if grid else Frame(next((one.crs for one in headers.values() if one.count), None))
     raise_all(_frame_faults(rasters, vectors, headers, frame))
@@ -68,10 +71,17 @@ def _vector(
 ) -> Vector:
     header, file = headers[role], draft.files[role]
     class_ids = headers["truth"].class_ids if role == "prediction" and "truth" in headers else ()
-    if header.numbered_classes and classes:
-        numbers = all(name.isdecimal() for name in classes)
-        class_ids = () if numbers else tuple((str(number), name) for number, name in enumerate(classes))
+    if header.numbered_classes:
+        class_ids = _numbered(classes, class_ids)
     return Vector(file.source, file.scene or _scene_name(draft, file, header), None, class_ids)
+
+
+@lru_cache(maxsize=8)
+def _numbered(classes: tuple[str, ...] | None, truth_ids: ClassIds) -> ClassIds:
+    """The names behind YOLO's numbers, which count from 0. A truth's ids are those only if they do too."""
+    if classes and not all(name.isdecimal() for name in classes):
+        return tuple((str(number), name) for number, name in enumerate(classes))
+    return truth_ids if dict(truth_ids).keys() == set(map(str, range(len(truth_ids)))) else ()
 
 
 def _scene_name(draft: Draft, file: File, header: VectorHeader) -> str | None:
@@ -115,14 +125,11 @@ def _size(grid: Grid) -> str:
     return f"{grid.width} × {grid.height} pixels"
 
 
-def _stated_size(vector: Vector, header: VectorHeader) -> Grid | None:
-    size = header.image_sizes.get(vector.scene) if header.in_pixels else None
-    return Grid(*size, Frame(None)) if size else None
-
-
 def _stated_grid(vectors: dict[str, Vector], headers: dict[str, VectorHeader]) -> Grid | None:
     for role in ("truth", "prediction"):
-        if role in headers and (grid := _stated_size(vectors[role], headers[role])):
+        header = headers.get(role)
+        if header and header.in_pixels and (size := header.image_sizes.get(vectors[role].scene)):
+            grid = Grid(*size, _PIXELS)
             check_size(vectors[role].source.path, grid, "correct the size that it states")
             if crs := next((one.crs for one in headers.values() if one.count and one.crs), None):
                 check_frames(vectors[role], Frame(crs))  # its message asks for the `image` that is lacking
@@ -130,11 +137,12 @@ def _stated_grid(vectors: dict[str, Vector], headers: dict[str, VectorHeader]) -
     return None
 
 
-def _check_stated_size(vector: Vector, header: VectorHeader, picture: Grid) -> None:
-    stated = _stated_size(vector, header)
-    if stated and stated.window != picture.window:
-        cause = f"was drawn on an image of {_size(stated)}, and its scene has {_size(picture)}"
+def _drawn_on(picture: Grid, vector: Vector, header: VectorHeader) -> Vector:
+    size = header.image_sizes.get(vector.scene)
+    if size and size != (picture.height, picture.width):
+        cause = f"was drawn on an image of {_size(Grid(*size, _PIXELS))}, and its scene has {_size(picture)}"
         raise InputError(vector.source.path, cause, "give the scene the `image` that was annotated")
+    return Vector(vector.source, vector.scene, picture, vector.class_ids)
 
 
 def _frame_faults(

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from scenescore.config.schema import Config
-from scenescore.errors import InputError, listing, raise_all
+from scenescore.errors import InputError, InputErrors, listing, raise_all
 from scenescore.grid.frame import Frame
 from scenescore.inputs.coverage import truth_misses
 from scenescore.inputs.headers import Headers, MapInParallel
 from scenescore.inputs.keys import misplaced_key
+from scenescore.inputs.locations import redact
 from scenescore.inputs.pairing import Draft, pair_files, plain_files, single_source
 from scenescore.inputs.placing import frame_faults, place_scene
 from scenescore.inputs.scene import Scene, Vector
@@ -63,11 +64,12 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
     faults += run_faults(scenes, headers, undecided)
     if regions:
         with _collecting(faults):
+            headers.load([("regions", regions.source)])
             faults += _region_faults(regions, scenes, headers)
-    raise_all(faults)
+    raise_all(_redacted(faults))
     if not scenes:
         raise InputError(
-            "scenes", f"no scene is left: {'; '.join(notes)}", "check the paths that set `missing`"
+            "scenes", f"no scene is left: {redact('; '.join(notes))}", "check the paths that set `missing`"
         )
     return Plan(tuple(scenes), views, config.classes, tuple(notes), regions)
 
@@ -87,6 +89,13 @@ def _collecting(faults: list[InputError]) -> Iterator[None]:
         faults.append(error)
 
 
+def _redacted(faults: Iterable[InputError]) -> Iterator[InputError]:
+    """A message may quote a signed URL."""
+    for fault in dict.fromkeys(faults):
+        for one in fault.errors if isinstance(fault, InputErrors) else [fault]:
+            yield InputError(*map(redact, (one.where, one.cause, one.fix)))
+
+
 def _place_all(
     drafts: Sequence[Draft],
     entry: int,
@@ -99,17 +108,15 @@ def _place_all(
     scenes = []
     noted: dict[str, list[str]] = defaultdict(list)
     for draft in drafts:
-        described = {}
-        for role, file in draft.files.items():
-            with _collecting(faults):
-                described[role] = headers.get(role, file.source)
-        if len(described) < len(draft.files):
-            continue
-        with _collecting(faults):
+        try:
+            described = {role: headers.get(role, file.source) for role, file in draft.files.items()}
             scene, remarks = place_scene(draft, entry, described, config, pixel_view)
-            scenes.append(scene)
-            for remark in remarks:
-                noted[remark].append(scene.id)
+        except InputError as error:
+            faults += headers.faults((role, file.source) for role, file in draft.files.items()) or [error]
+            continue
+        scenes.append(scene)
+        for remark in remarks:
+            noted[remark].append(scene.id)
     notes += [f"{listing(ids, 3)}: {remark}" for remark, ids in noted.items()]
     return scenes
 

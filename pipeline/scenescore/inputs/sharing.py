@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import PurePath
 
 from scenescore.config.schema import SceneEntry
 from scenescore.errors import InputError, listing
-from scenescore.inputs.coverage import area_of, far_apart, first_overlap, grid_area, misses, stored_area
+from scenescore.inputs.coverage import area_of, far_apart, first_overlap, grid_area, misses
 from scenescore.inputs.headers import Headers
 from scenescore.inputs.patterns import parse_pattern
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.rasters.mosaic import join_pieces
 from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.vectors import VectorHeader
 
 
 def entry_faults(entry: SceneEntry, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
@@ -31,6 +33,8 @@ def entry_faults(entry: SceneEntry, scenes: Sequence[Scene], headers: Headers) -
     if entry.mosaic is not None:
         return
     for group in _sharing(scenes, "truth"):
+        if len(group) == 1:
+            continue
         # One scene for each file that gives a grid: those that share it are told apart by their `aoi`.
         placed = list({giver: one for one in group if (giver := _identity(_grid_giver(one)))}.values())
         if len(placed) > 1 and (overlap := first_overlap([scene.grid for scene in placed if scene.grid])):
@@ -61,40 +65,49 @@ def run_faults(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
 
     The `undecided` paths also belong to scenes that could not be placed, so they may lie on those.
     """
-    for group in _sharing(scenes, "truth"):
-        truth, prediction = group[0].truth, group[0].prediction
-        assert truth is not None
-        header = headers.of_vector("truth", truth.source) if isinstance(truth, Vector) else None
-        if header and (header.in_pixels or not header.count):
-            continue
-        unplaced = [one for one in group if not (_grid_giver(one) or one.aoi)]
-        if unplaced and len(group) > 1:
-            cause = (
-                f"is the truth of {len(group):,} scenes, and nothing says which part is for {_ids(unplaced)}"
-            )
-            yield InputError(truth.source.path, cause, "give each of those scenes an `image` or an `aoi`")
-        elif unplaced and header and isinstance(truth, Vector) and isinstance(prediction, Vector):
-            detections = area_of(prediction, headers.of_vector("prediction", prediction.source))
-            if detections and truth.scene is None and (fault := far_apart(truth, header, detections)):
-                yield fault
     for role in ("truth", "aoi"):
         for group in _sharing(scenes, role):
-            if getattr(group[0], role).source.path not in undecided:
-                yield from _missing_its_scenes(role, group, headers)
+            file: Raster | Vector = getattr(group[0], role)
+            if isinstance(file, Vector) and file.scene is not None and len(group) == 1:
+                continue  # one scene's share of a file, which the file's extent says nothing of
+            header = headers.of_vector(role, file.source) if isinstance(file, Vector) else None
+            if role == "truth" and (header is None or header.count):
+                yield from _undivided(file, header, group, headers)
+            if file.source.path not in undecided:
+                yield from _missing_its_scenes(role, file, header, group)
 
 
-def _missing_its_scenes(role: str, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
-    file: Raster | Vector = getattr(scenes[0], role)
-    grids = [scene.grid for scene in scenes if scene.grid]
-    if len(grids) < len(scenes) or (isinstance(file, Vector) and file.scene is not None):
-        return
-    if isinstance(file, Vector):
-        area = area_of(file, headers.of_vector(role, file.source))
-    elif file.stored_grid is None:
-        return
+def _undivided(
+    truth: Raster | Vector, header: VectorHeader | None, scenes: Sequence[Scene], headers: Headers
+) -> Iterator[InputError]:
+    shared = f"is the truth of {len(scenes):,} scenes"
+    if header and header.in_pixels:
+        pictures = {one.truth.image for one in scenes if isinstance(one.truth, Vector)}
+        names = {one.prediction.scene for one in scenes if isinstance(one.prediction, Vector)} - {None}
+        if len(pictures) > 1 or len(names) > 1:
+            cause = f"{shared} ({_ids(scenes)}), but is in the pixels of one image"
+            fix = "give each scene its own annotation, or give them all the `image` that was annotated"
+            yield InputError(truth.source.path, cause, fix)
+    elif unplaced := [one for one in scenes if not (_grid_giver(one) or one.aoi)]:
+        prediction = scenes[0].prediction
+        if len(scenes) > 1:
+            cause = f"{shared}, and nothing says which part is for {_ids(unplaced)}"
+            yield InputError(truth.source.path, cause, "give each of those scenes an `image` or an `aoi`")
+        elif header and isinstance(truth, Vector) and isinstance(prediction, Vector):
+            detections = area_of(prediction, headers.of_vector("prediction", prediction.source))
+            if detections and (fault := far_apart(truth, header, detections)):
+                yield fault
+
+
+def _missing_its_scenes(
+    role: str, file: Raster | Vector, header: VectorHeader | None, scenes: Sequence[Scene]
+) -> Iterator[InputError]:
+    if isinstance(file, Raster):
+        area = grid_area(file.stored_grid) if file.stored_grid else None
     else:
-        area = stored_area(file)
-    if area and not any(grid_area(grid).meets(area) for grid in grids):
+        area = area_of(file, header) if header and file.scene is None else None
+    # A scene without a grid has no edge, and may lie anywhere.
+    if area and not any(scene.grid is None or grid_area(scene.grid).meets(area) for scene in scenes):
         yield misses(role, file.source.path, area, scenes)
 
 
@@ -161,8 +174,8 @@ def _identity(file: Raster | Vector | None) -> Hashable:
 
 def _sharing(scenes: Iterable[Scene], role: str) -> list[list[Scene]]:
     """The scenes that have a file in this role, grouped by that file."""
-    having = (scene for scene in scenes if getattr(scene, role))
-    return _grouped(having, lambda scene: _identity(getattr(scene, role)))
+    file_of = attrgetter(role)
+    return _grouped(filter(file_of, scenes), lambda scene: _identity(file_of(scene)))
 
 
 def _grouped(scenes: Iterable[Scene], key: Callable[[Scene], Hashable]) -> list[list[Scene]]:

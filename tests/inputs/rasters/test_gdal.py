@@ -277,6 +277,12 @@ def test_further_pages_of_a_tiff_are_not_passed_over(tmp_path):
         described(path)
 
 
+@pytest.mark.parametrize(("name", "fix"), [("", "pattern"), ("*.tif", "in place of"), ("a.tif", "the path")])
+def test_a_path_that_is_no_file(tmp_path, name, fix):
+    with pytest.raises(InputError, match=fix):
+        described(tmp_path / name)
+
+
 def test_a_rewritten_file_is_not_read_from_an_old_handle(tmp_path):
     for shift in (0, 1):
         raster = described(write_raster(tmp_path / "a.tif", SIXTEEN + shift))

@@ -1,16 +1,17 @@
 """A raster's header and the config's word on it, joined into a Raster."""
 
 import math
+import os
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pyproj
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.grid.frame import Frame, Grid, Window, parse_crs
-from scenescore.inputs.locations import exists, redact, settled, stamp
+from scenescore.grid.frame import Grid, Window
+from scenescore.inputs.crs import chosen_crs, is_none
+from scenescore.inputs.locations import exists, is_url, redact, settled, stamp, suffix
 from scenescore.inputs.rasters.bands import choose_bands
 from scenescore.inputs.rasters.files import with_reader
 from scenescore.inputs.rasters.raster import Header, Raster, Reader
@@ -25,9 +26,8 @@ def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False)
 
     `classes` is how many the run has. A `backdrop` needs no `band`: it gives red, green and blue, or grey.
     """
-    if source.data is None and not exists(source.path):
-        fix = "write `{id}` in place of `*`" if "*" in source.path else "check the path and its letter case"
-        raise InputError(redact(source.path), "no such file", fix)
+    if source.data is None:
+        _check_path(source.path)
     return settled(source.path, lambda: with_reader(source, partial(_describe, source, classes, backdrop)))
 
 
@@ -35,6 +35,18 @@ def check_size(where: str, grid: Grid, fix: str) -> None:
     if not 0 < grid.window.pixels <= MAX_SCENE_PIXELS:
         cause = f"has {grid.width:,} × {grid.height:,} pixels, and the limit is 1 to {MAX_SCENE_PIXELS:,}"
         raise InputError(where, cause, fix)
+
+
+def _check_path(path: str) -> None:
+    if not exists(path):
+        fix = "check the path and its letter case"
+        if "*" in path:
+            fix = "write `{id}` in place of `*`"
+        elif path.startswith("/vsi") or ("://" in path and not is_url(path)):
+            fix = "give a plain path, or an http, https, s3, gs or az URL"
+        raise InputError(redact(path), "no such file", fix)
+    if not suffix(path) and os.path.isdir(path):
+        raise InputError(path, "is a folder", "name its files with a pattern, such as FOLDER/{id}.tif")
 
 
 def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> Raster:
@@ -60,7 +72,7 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
     scaled = (source.scale, source.offset) != (None, None) or set(scales) != {1} or any(offsets)
     return Raster(
         source,
-        _grid(source, header.grid),
+        replace(header.grid, frame=replace(header.grid.frame, crs=chosen_crs(source, header.grid.frame.crs))),
         dtype,
         choice.bands,
         choice.picked,
@@ -82,7 +94,7 @@ def _check_header(source: Source, header: Header) -> None:
     check_size(source.path, header.grid, "split it into several scenes")
     if not header.dtypes:
         raise InputError(source.path, "has no band", "check that it is the right array")
-    if header.control_points and (source.crs or "").lower() != "none":
+    if header.control_points and not is_none(source.crs):
         cause = "is placed only by ground control points or RPCs, so its pixels form no grid on the map"
         fix = "warp it first (gdalwarp), or set `crs: none` to score it in pixels"
         raise InputError(source.path, cause, fix)
@@ -105,19 +117,6 @@ def _shared_dtype(source: Source, header: Header, bands: tuple[int, ...]) -> str
         cause = f"is stored in blocks of over {MAX_BLOCK_BYTES >> 30} GiB, which can only be decoded whole"
         raise InputError(source.path, cause, "save it tiled (gdal_translate -co TILED=YES)")
     return dtype
-
-
-def _grid(source: Source, grid: Grid) -> Grid:
-    if source.crs is None:
-        return grid
-    crs = None if source.crs.lower() == "none" else source.crs
-    try:
-        if crs:
-            parse_crs(crs)
-    except pyproj.exceptions.CRSError as error:
-        fix = "give a code such as EPSG:3857, WKT, or `none`"
-        raise InputError(source.path, f"`crs` is {crs!r}, which is no known CRS", fix) from error
-    return replace(grid, frame=Frame(crs, grid.frame.transform))
 
 
 def _nodata(
