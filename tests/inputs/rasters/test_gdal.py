@@ -33,7 +33,7 @@ def write_vrt(path, member, width=340):
     path.write_text(
         f'<VRTDataset rasterXSize="{width}" rasterYSize="300"><VRTRasterBand dataType="Byte" band="1">'
         f'<SimpleSource><SourceFilename relativeToVRT="1">{member}</SourceFilename>'
-        '<SourceProperties RasterXSize="340" RasterYSize="300" DataType="Byte"/>'
+        '<SourceProperties RasterXSize="340" RasterYSize="300" DataType="Byte" BlockXSize="340" BlockYSize="24"/>'
         '<SrcRect xOff="0" yOff="0" xSize="340" ySize="300"/>'
         '<DstRect xOff="0" yOff="0" xSize="340" ySize="300"/>'
         "</SimpleSource></VRTRasterBand></VRTDataset>"
@@ -111,10 +111,11 @@ def test_a_vrt_that_holds_itself_is_refused(tmp_path):
         described(write_vrt(tmp_path / "loop.vrt", "loop.vrt"))
 
 
-def test_gaps_in_a_vrt_are_seen(tmp_path):
+def test_a_vrt_shows_its_gaps_and_its_members_blocks(tmp_path):
     write_raster(tmp_path / "a.tif", NOISE)
     assert described(write_vrt(tmp_path / "wide.vrt", "a.tif", 400)).gaps
-    assert not described(write_vrt(tmp_path / "full.vrt", "a.tif")).gaps
+    full = described(write_vrt(tmp_path / "full.vrt", "a.tif"))
+    assert not full.gaps and full.block == (24, 340)
 
 
 def test_a_scene_past_the_limit_is_refused(tmp_path):

@@ -18,7 +18,7 @@ from scenescore.errors import InputError
 from scenescore.grid.frame import IDENTITY, Frame, Grid, Window, same_crs
 from scenescore.inputs.locations import gdal_path, is_url, redact, retrying
 from scenescore.inputs.rasters.raster import Header, Pixels
-from scenescore.inputs.rasters.vrt import check_members, leaves_gaps
+from scenescore.inputs.rasters.vrt import check_members, layout
 
 T = TypeVar("T")
 
@@ -76,11 +76,12 @@ class GdalReader:
             self._check_length()
         if file.driver == "VRT":
             check_members(self.path)
+        member_block, gaps = layout(self.path) if file.driver == "VRT" else (None, False)
         transform = tuple(file.transform)[:6]
         return Header(
             Grid(file.height, file.width, Frame(crs_text(file.crs.wkt) if file.crs else None, transform)),
             file.dtypes,
-            file.block_shapes[0],
+            member_block or file.block_shapes[0],
             tuple(() if value is None else (value,) for value in file.nodatavals),
             file.scales,
             file.offsets,
@@ -88,7 +89,7 @@ class GdalReader:
             masked=self._has_mask(),
             driver=file.driver,
             control_points=transform == IDENTITY and bool(file.gcps[0] or file.tags(ns="RPC")),
-            gaps=file.driver == "VRT" and leaves_gaps(self.path),
+            gaps=gaps,
         )
 
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:

@@ -19,8 +19,11 @@ def check_members(path: str, depth: int = 0) -> None:
             check_members(name, depth + 1)
 
 
-def leaves_gaps(path: str) -> bool:
-    """Whether the members are too small to fill it."""
+def layout(path: str) -> tuple[tuple[int, int] | None, bool]:
+    """The first member's block if it is stated, and whether the members are too small to fill the VRT.
+
+    A VRT's own block says nothing of what gets decoded: square tiles would decode strips many times.
+    """
     from defusedxml.ElementTree import ParseError, fromstring
 
     try:
@@ -29,4 +32,8 @@ def leaves_gaps(path: str) -> bool:
         raise InputError(path, f"is not plain XML: {error}", "build the VRT again") from error
     places = root.findall("VRTRasterBand[1]/*/DstRect")
     covered = sum(float(place.get("xSize", 0)) * float(place.get("ySize", 0)) for place in places)
-    return 0 < covered < 0.999 * float(root.get("rasterXSize", 0)) * float(root.get("rasterYSize", 0))
+    gaps = 0 < covered < 0.999 * float(root.get("rasterXSize", 0)) * float(root.get("rasterYSize", 0))
+    member = root.find("VRTRasterBand[1]/*/SourceProperties")
+    sides = ["" if member is None else member.get(key, "") for key in ("BlockYSize", "BlockXSize")]
+    rows, cols = (int(side) if side.isdecimal() else 0 for side in sides)
+    return (rows, cols) if rows and cols else None, gaps
