@@ -6,12 +6,22 @@ from typing import TYPE_CHECKING, Any
 from scenescore.errors import InputError, ScenescoreError
 
 if TYPE_CHECKING:
-    from scenescore.api import load, run
+    from scenescore.api import compare, evaluate, load, rasterize, run
     from scenescore.config.schema import Config
     from scenescore.outputs.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["Config", "InputError", "Result", "ScenescoreError", "load", "run"]
+__all__ = [
+    "Config",
+    "InputError",
+    "Result",
+    "ScenescoreError",
+    "compare",
+    "evaluate",
+    "load",
+    "rasterize",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

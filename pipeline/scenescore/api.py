@@ -1,19 +1,24 @@
 """The Python door."""
 
 import os
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from scenescore.config.arguments import one_scene_config
 from scenescore.config.loading import load_config
 from scenescore.config.schema import Config
-from scenescore.engine.pipeline import Scored, score_run
+from scenescore.engine.pipeline import score_run
 from scenescore.engine.scheduling import open_engine
 from scenescore.outputs.folder import open_folder, writing
 from scenescore.outputs.result import Result
-from scenescore.outputs.stored import CONFIG, SUMMARY, read_result, stored_config, write_result
-from scenescore.outputs.summary import build_summary
+from scenescore.outputs.stored import CONFIG, SUMMARY, TABLES, read_result, write_result
+from scenescore.outputs.summary import assemble
+
+if TYPE_CHECKING:
+    import xarray
 
 
 def run(
@@ -31,15 +36,56 @@ def run(
     started = time.perf_counter()
     loaded = load_config(config, settings)
     loaded = loaded.model_copy(update={"output": os.path.abspath(output)}) if output else loaded
+    tables = [f"{name}.parquet" for names in TABLES.values() for name in names]
     with open_folder(str(loaded.output)) as folder:
-        folder.refuse_to_overwrite([SUMMARY, CONFIG])
+        folder.refuse_to_overwrite([SUMMARY, CONFIG, *tables])
+        if loaded.report:
+            from scenescore.outputs import report
+
+            folder.refuse_to_overwrite(report.FILES)
         with open_engine(loaded.cluster, folder.checkpoints, fresh, progress) as engine:
-            result = _result(loaded, score_run(loaded, engine), started)
+            scored = score_run(loaded, engine)
+            if progress and (jobs := engine.resumed_jobs):
+                print(f"Resumed {jobs:,} job{'s' * (jobs > 1)} from checkpoints.", file=sys.stderr)
+            result = assemble(loaded, scored, started)
             with writing(folder):
                 write_result(result, folder.staging)
+                if loaded.report:
+                    report.write_report(result, folder.staging, scored.plan)
                 folder.publish(last=SUMMARY)
             engine.finish()
     return replace(result, folder=folder.path)
+
+
+def evaluate(
+    prediction: Any,
+    truth: Any = None,
+    *,
+    image: Any = None,
+    aoi: Any = None,
+    ignore: Any = None,
+    background: bool = False,
+    id: str | None = None,
+    mosaic: bool | None = None,
+    tags: Mapping[str, str] | None = None,
+    output: str | os.PathLike | None = None,
+    progress: bool = False,
+    **config: Any,
+) -> Result:
+    """Score a prediction against its truth. Nothing is written unless `output` names a run folder.
+
+    Each input is a path, a NumPy array, a DataArray or a GeoDataFrame, or a dict that has one of them as
+    `path` or `data` beside keys such as `scale`. Other keywords are a config's, such as
+    `pixel={"thresholds": [0.3]}`. A Dask-backed array is read a tile at a time.
+    """
+    started = time.perf_counter()
+    inputs = {"prediction": prediction, "truth": truth, "image": image, "aoi": aoi, "ignore": ignore}
+    scene = {"id": id, **inputs, "background": background or None, "mosaic": mosaic, "tags": tags}
+    loaded = one_scene_config(scene, {**config, "output": output})
+    if output:
+        return run(loaded, progress=progress)
+    with open_engine(loaded.cluster, progress=progress) as engine:
+        return assemble(loaded, score_run(loaded, engine), started)
 
 
 def load(run_folder: str | os.PathLike) -> Result:
@@ -47,8 +93,19 @@ def load(run_folder: str | os.PathLike) -> Result:
     return read_result(run_folder)
 
 
-def _result(config: Config, scored: Scored, started: float) -> Result:
-    tables = {name: table for view in scored.views.values() for name, table in view.tables.items()}
-    summary = build_summary(scored, time.perf_counter() - started)
-    summary["run"]["tables"] = list(tables)
-    return Result(summary, tables, stored_config(config.model_copy(update={"views": scored.plan.views})))
+def compare(runs: Sequence[str | os.PathLike | Result], output: str | os.PathLike | None = None) -> dict:
+    """Compare runs on the same truth, pair by pair. Nothing is written unless `output` names a folder."""
+    from scenescore.outputs.comparison import compare_runs
+
+    return compare_runs(runs, output)
+
+
+def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarray.DataArray":
+    """Footprints as a lazy mask of 0 and 1 on the grid of `like`, burned as the pixel view burns them.
+
+    Both take the forms that `evaluate` does.
+    """
+    from scenescore.outputs.mask import lazy_mask
+
+    [scene] = one_scene_config({"prediction": like, "truth": footprints}, {}).scenes
+    return lazy_mask(scene.truth, scene.prediction, all_touched)
