@@ -12,7 +12,7 @@ from scenescore.config.schema import InMemory, Source
 from scenescore.engine import fingerprints
 from scenescore.engine.scheduling import open_engine
 from scenescore.errors import InputError
-from toy_jobs import listed, read_source, refuse, run_all
+from toy_jobs import joined, listed, read_source, refuse, run_all
 
 
 def attempt(folder, work=listed, jobs=range(40), cores=2, fresh=False):
@@ -67,6 +67,16 @@ def test_a_file_changed_with_its_size_and_time_kept_is_read_again(folder, source
     os.utime(tmp_path / "35.tif", ns=(before.st_atime_ns, before.st_mtime_ns))
     results, resumed = attempt(folder, read_source, sources)
     assert (results[35], resumed) == ("xx", 32)
+
+
+def test_a_file_that_changes_during_the_run_fails_it(folder, sources, tmp_path):
+    with open_engine(Cluster(kind="local"), folder) as engine:
+        results = engine.reduce("", read_source, sources, joined, None, lambda job: 1)
+        next(results)
+        (tmp_path / "3.tif").write_text("rewritten")
+        with pytest.raises(InputError, match=r"3\.tif: changed during the run"):
+            list(results)
+    assert attempt(folder, read_source, sources)[0][3] == "rewritten"
 
 
 def test_other_settings_or_code_reuse_nothing(folder, monkeypatch):

@@ -20,8 +20,8 @@ from scenescore.engine.fingerprints import fingerprint, installation
 from scenescore.engine.graphs import Key, Merge, Runner, Stretch, batch_graph
 from scenescore.engine.progress import progress_bar
 from scenescore.engine.threads import Threads
-from scenescore.errors import InputError, raise_all
-from scenescore.inputs.locations import one_run
+from scenescore.errors import InputError, listing, raise_all
+from scenescore.inputs.locations import changed_files, one_run
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -109,6 +109,10 @@ class Engine:
                     elif not faults:
                         yield stretch.result
                 advance(sum(batch.weights.values()))
+        if merge and (changed := changed_files()):  # the results would mix two versions
+            faults.append(
+                InputError(listing(changed, 3), "changed during the run", "run again once it is final")
+            )
         raise_all(faults)
 
     def _start_batches(

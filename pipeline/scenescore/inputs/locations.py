@@ -37,13 +37,13 @@ _SECRET_VARIABLES = (
 _REQUESTS_AT_ONCE = 16
 _WITHOUT_SIDECARS = {".zarr", ".fgb", ".geojson", ".geoparquet", ".json", ".parquet", ".txt", ".xml", ".zip"}
 _SIDECARS = {
-    ".shp": ("{stem}.shx", "{stem}.dbf", "{stem}.prj", "{stem}.cpg"),
-    ".csv": ("{stem}.csvt", "{stem}.prj"),
-    ".gpkg": ("{path}-wal",),
-    ".sqlite": ("{path}-wal",),
-    ".tab": ("{stem}.dat", "{stem}.map", "{stem}.id"),
-    ".mif": ("{stem}.mid",),
-    ".gml": ("{stem}.xsd", "{stem}.gfs"),
+    ".shp": (".shx", ".dbf", ".prj", ".cpg"),
+    ".csv": (".csvt", ".prj"),
+    ".gpkg": ("*-wal",),
+    ".sqlite": ("*-wal",),
+    ".tab": (".dat", ".map", ".id"),
+    ".mif": (".mid",),
+    ".gml": (".xsd", ".gfs"),
 }
 
 current_run: ContextVar[str | None] = ContextVar("run", default=None)
@@ -171,6 +171,20 @@ def stamp(path: str) -> Hashable:
     return _once_a_run(_stamp, path)
 
 
+def changed_files() -> list[str]:
+    """The local files that were written to since this run stamped them."""
+    known = _known_in(token) if (token := current_run.get()) else {}
+    stamped = [(path, then) for (look, path), then in known.copy().items() if look is _last_write]
+    return [path for path, then in stamped if _last_write(path) != then]
+
+
+def _last_write(path: str) -> Hashable:
+    with suppress(OSError, ValueError):
+        found = os.stat(path)
+        return found.st_size, found.st_mtime_ns
+    return None
+
+
 def _facts(path: str) -> tuple[int, Hashable] | None:
     """A file's size and version, or None if it is absent."""
     if is_url(path):
@@ -197,8 +211,10 @@ def _stamp(path: str) -> Hashable:
 
 
 def _facts_with_sidecars(path: str) -> Hashable:
+    if not is_url(path):
+        _once_a_run(_last_write, path)
     facts = _facts(path)
-    return facts and (facts, tuple(map(_sidecar_facts, _sidecar_names(path))))
+    return facts and (facts, [(name, _sidecar_facts(name)) for name in _sidecar_names(path)])
 
 
 def _sidecar_facts(path: str) -> Hashable:
@@ -219,16 +235,26 @@ def _digest(facts: object) -> str:
 
 
 def _sidecar_names(path: str) -> list[str]:
-    ending = suffix(path)
+    """Those that may exist."""
+    ending, remote = suffix(path), is_url(path)
     if ending in _WITHOUT_SIDECARS or (is_http(path) and "?" in path):
         return []
-    world_file = "{stem}." + re.sub(r"\W", "", ending[1:2] + ending[-1:]) + "w"
-    forms = _SIDECARS.get(ending, ("{path}.aux.xml", "{path}.msk", world_file, "{stem}.wld"))
-    if not is_url(path) and ending not in _SIDECARS:  # too rare to be worth a request each
-        forms += ("{path}w", "{stem}.prj", "{stem}.hdr", "{stem}.aux", "{path}.ovr")
-    if not is_url(path) or not path.endswith(ending):
-        forms += tuple(form[:6] + form[6:].upper() for form in forms)
-    return [form.format(path=path, stem=path[: len(path) - len(ending)]) for form in forms]
+    stem = path[: len(path) - len(ending)]
+    names = [stem + tail for tail in _sidecar_tails(path[len(stem) :], remote)]
+    return names if remote else [name for name in names if os.access(name, os.F_OK)]
+
+
+@lru_cache(maxsize=256)
+def _sidecar_tails(ending: str, remote: bool) -> list[str]:
+    """What takes the place of a file's ending in its sidecars' names. `*` stands for that ending."""
+    tails = _SIDECARS.get(ending.lower())
+    if tails is None:
+        tails = ("*.aux.xml", "*.msk", f".{ending[1:2]}{ending[-1:]}w".lower(), ".wld")
+        if not remote:  # too rare to be worth a request each
+            tails += ("*w", ".prj", ".hdr", ".aux", "*.ovr")
+    if not (remote and ending.islower()):
+        tails += tuple(map(str.upper, tails))
+    return [tail.replace("*", ending) for tail in tails]
 
 
 def vrt_members(path: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Files on web servers and in object stores: requests, retries and GDAL's settings for them."""
 
+import ctypes
 import io
 import os
 import random
@@ -8,6 +9,7 @@ import time
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from http.client import HTTPResponse
@@ -292,9 +294,12 @@ def _gdal_folder(url: str) -> str:
 def _clear_gdal_cache(folder: str) -> None:
     """Of one folder, or given "", of all."""
     if "rasterio" in sys.modules:
-        from rasterio.cache import invalidate, invalidate_all
+        import rasterio._base
 
-        invalidate(folder) if folder else invalidate_all()
+        # Before 1.5 rasterio doesn't wrap these, so they are called in the GDAL that it links to.
+        with suppress(AttributeError):  # Windows doesn't look through a library's dependencies
+            gdal = ctypes.CDLL(rasterio._base.__file__)
+            gdal.VSICurlPartialClearCache(folder.encode()) if folder else gdal.VSICurlClearCache()
     if "pyogrio" in sys.modules:
         from pyogrio import vsi_curl_clear_cache
 
