@@ -33,7 +33,8 @@ def write_vrt(path, member, width=340):
     path.write_text(
         f'<VRTDataset rasterXSize="{width}" rasterYSize="300"><VRTRasterBand dataType="Byte" band="1">'
         f'<SimpleSource><SourceFilename relativeToVRT="1">{member}</SourceFilename>'
-        '<SourceProperties RasterXSize="340" RasterYSize="300" DataType="Byte" BlockXSize="340" BlockYSize="24"/>'
+        '<SourceProperties RasterXSize="340" RasterYSize="300" DataType="Byte"'
+        ' BlockXSize="340" BlockYSize="24"/>'
         '<SrcRect xOff="0" yOff="0" xSize="340" ySize="300"/>'
         '<DstRect xOff="0" yOff="0" xSize="340" ySize="300"/>'
         "</SimpleSource></VRTRasterBand></VRTDataset>"
