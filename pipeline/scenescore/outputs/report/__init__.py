@@ -4,7 +4,12 @@ import os
 from pathlib import Path
 
 from scenescore.inputs.plan import Plan
+from scenescore.inputs.rasters import close_rasters
 from scenescore.outputs.folder import open_folder, writing
+from scenescore.outputs.report.object_errors import find_object_errors
+from scenescore.outputs.report.pages import comparison_page, report_page
+from scenescore.outputs.report.pixel_errors import find_pixel_errors
+from scenescore.outputs.report.sources import open_sources
 from scenescore.outputs.result import Result
 from scenescore.outputs.stored import read_result
 
@@ -15,6 +20,13 @@ def write_report(result: Result, folder: Path, plan: Plan | None) -> None:
     """Without a plan, the run is a stored one, and its inputs are looked up again for the chips."""
     from scenescore.outputs.plots import save_curves
 
+    finders = {"pixel": find_pixel_errors, "object": find_object_errors}
+    try:
+        sources = open_sources(result, plan)
+        errors = {view: finders[view](result, sources) for view in result.summary["run"]["views"]}
+    finally:
+        close_rasters()
+    (folder / REPORT).write_text(report_page(result, errors, list(sources.remarks)), encoding="utf-8")
     save_curves(result, folder / CURVES)
 
 
@@ -31,4 +43,5 @@ def redraw(run_folder: str | os.PathLike) -> Path:
 def write_comparison(comparison: dict, results: dict[str, Result], folder: Path) -> None:
     from scenescore.outputs.plots import save_comparison
 
+    (folder / "comparison.html").write_text(comparison_page(comparison, results), encoding="utf-8")
     save_comparison(results, comparison["views"], folder / "comparison.png")
