@@ -10,8 +10,11 @@ from rasterio.transform import Affine
 from factories import NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 from object_runs import ObjectRun, boxes, shape_scene
 from scenescore.errors import InputError
+from scenescore.grid.frame import Frame, Grid
 from scenescore.grid.geos import from_geos, to_geos
-from scenescore.objects.ground import Ground, clip, narrowed
+from scenescore.objects.clipping import clip
+from scenescore.objects.finds import find_in_tile, stitch
+from scenescore.objects.ground import Ground, grid_ground, narrowed
 
 HOUSES = (14, 14, 26, 26), (2, 2, 8, 8), (18, 2, 30, 8), (2, 11, 8, 21), (30, 30, 38, 38)
 
@@ -44,6 +47,22 @@ def test_clipping_equals_geos(kind):
     np.testing.assert_allclose(clipped.share, share[clipped.kept], atol=1e-12)
     outlines = shapely.make_valid(to_geos(clipped.shapes))
     assert shapely.area(shapely.symmetric_difference(outlines, expected[clipped.kept])).max() < 1e-9
+
+
+@pytest.mark.parametrize("share", [0.02, 0.3, 0.6])
+@pytest.mark.parametrize("turn", [0, 0.3])
+def test_scattered_nodata_with_islands_clips_as_geos_does(share, turn):
+    rng = np.random.default_rng(0)
+    lost, grid = rng.random((40, 40)) < share, Grid(40, 40, Frame(None, (1, turn, 5, turn, -1, 9)))
+    ground = grid_ground(grid, stitch(find_in_tile(grid.window, ~lost, None, None).lost).shapes, Frame(None))
+    rows, cols = np.nonzero(~lost)
+    area = shapely.union_all(shapely.box(cols, rows, cols + 1, rows + 1))
+    shapes = shapely.buffer(shapely.points(rng.uniform(-3, 43, (60, 2))), 3, quad_segs=2)
+    clipped = clip(from_geos(shapely.transform(shapes, grid.frame.to_map)), np.array([0, 60]), [ground])
+    shares = np.zeros(60)
+    shares[clipped.kept] = clipped.share
+    expected = shapely.area(shapely.intersection(shapes, area)) / shapely.area(shapes)
+    np.testing.assert_allclose(shares, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("product", ["raster", "shapes"])
@@ -188,3 +207,36 @@ def test_the_table_opens_as_a_layer_on_the_map(tmp_path):
     layer = geopandas.read_parquet(ObjectRun(tmp_path, scene).folder / "objects.parquet")
     assert layer.crs == UTM
     assert layer.geometry[0].equals(shapely.box(WEST + 14, NORTH - 26, WEST + 26, NORTH - 14))
+
+
+def test_an_aoi_beside_the_shapes_is_noted_and_one_far_from_them_is_an_error(tmp_path):
+    scene = shape_scene(tmp_path, boxes((1, 1, 9, 9)), boxes((1, 1, 9, 9)))
+    run = ObjectRun(tmp_path, scene | {"aoi": write_vector(tmp_path / "near.gpkg", boxes((20, 0, 40, 40)))})
+    assert (run.counts, "`aoi`" in run.notes) == ((0, 0, 0), True)
+    with pytest.raises(InputError, match="crs"):
+        ObjectRun(tmp_path, scene | {"aoi": write_vector(tmp_path / "far.gpkg", boxes((0, 1e6, 40, 2e6)))})
+
+
+def test_a_scene_of_nodata_alone_counts_nothing(tmp_path):
+    truth = write_vector(tmp_path / "truth.gpkg", boxes(*HOUSES))
+    lost = write_raster(tmp_path / "lost.tif", np.full((40, 40), np.nan, np.float32))
+    whole = write_raster(tmp_path / "whole.tif", painted(HOUSES))
+    run = ObjectRun(tmp_path, [{"prediction": path, "truth": truth} for path in (lost, whole)])
+    assert (run.counts, run.summary["scenes"]["lost"]["object"]["area_km2"]) == ((5, 0, 0), 0)
+
+
+def test_a_truth_masks_buildings_are_cut_like_footprints(tmp_path):
+    scores = painted(HOUSES)
+    scores[:, 22:] = np.nan
+    scene = {
+        "prediction": write_raster(tmp_path / "scores.tif", scores),
+        "truth": write_raster(tmp_path / "truth.tif", painted(HOUSES, 1).astype(np.uint8)),
+    }
+    run = ObjectRun(tmp_path, scene, tiles={"size": 16})
+    assert (run.counts, run.overall["ignored_truths"], set(run.column("truth", "iou"))) == ((3, 0, 0), 1, {1})
+
+
+def test_a_mask_has_no_scores(tmp_path):
+    mask = write_raster(tmp_path / "mask.tif", painted(HOUSES, 255).astype(np.uint8))
+    run = ObjectRun(tmp_path, {"prediction": mask, "truth": mask})
+    assert (run.counts, run.ap) == ((5, 0, 0), None)

@@ -6,6 +6,7 @@ import shapely
 
 from factories import pixel_box, write_raster, write_vector
 from object_runs import ObjectRun, boxes, counts, shape_scene
+from scenescore.engine import object_gathering
 from scenescore.errors import InputError
 
 ROW = boxes(*((x, 0, x + 8, 8) for x in range(0, 60, 10)))
@@ -128,3 +129,13 @@ def test_long_curves_are_thinned_to_exact_points(tmp_path):
             (~above & real).sum(),
         )
     assert points[-1]["recall"] == 1
+
+
+def test_many_scenes_and_large_ones_are_spread_without_change(tmp_path, monkeypatch):
+    scenes = [shape_scene(tmp_path, ROW[: i % 6], ROW[i % 4 :], name=f"chip{i}") for i in range(9)]
+    packed = ObjectRun(tmp_path, scenes, cluster={"cores": 1})
+    rows = packed.table("objects").to_pylist()
+    monkeypatch.setattr(object_gathering, "_MANY_SHAPES", 3)
+    apart = ObjectRun(tmp_path, scenes, cluster={"cores": 3})
+    assert (apart.summary["scenes"], apart.table("objects").to_pylist()) == (packed.summary["scenes"], rows)
+    assert packed.counts[0] == sum(max(i % 6 - i % 4, 0) for i in range(9))

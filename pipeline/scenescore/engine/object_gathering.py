@@ -39,8 +39,10 @@ class Gathered:
     faults: InputFaults
 
 
-def gather(config: Config, plan: Plan, engine: Engine, finds: dict[int, Finds]) -> Gathered:
-    work = partial(read_pack, config.object, plan.classes)
+def gather(
+    config: Config, plan: Plan, engine: Engine, finds: dict[int, Finds], unscored_rasters: bool
+) -> Gathered:
+    work = partial(read_pack, config.object, plan.classes, unscored_rasters)
     readings = list(engine.map("Reading objects", work, list(_packs(plan.scenes, finds, engine.workers))))
     faults = InputFaults()
     for reading in readings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,13 @@ from scenescore.errors import InputError, raise_all
 from scenescore.grid.features import Features, no_features
 from scenescore.grid.frame import Frame, Grid, metres_per_unit, move, same_crs
 from scenescore.grid.shapes import Bounds, Shapes, box_shapes
+from scenescore.inputs.coverage import Area, far_apart
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import VectorHeader, describe, prefer_boxes, read_features, read_scenes
 from scenescore.objects.finds import Finds, stitch
 from scenescore.objects.ground import EVERYWHERE, Ground, grid_ground, into_frame, narrowed
+from scenescore.objects.grouping import run_starts
 from scenescore.objects.measure import determinants, linear_part, measure
 from scenescore.objects.places import Place, ground_km2
 from scenescore.objects.preparing import Prepared, prepare
@@ -63,7 +65,9 @@ class _Input:
         return isinstance(self.file, Vector) and (self.file.scene is not None or self.file.image is not None)
 
 
-def read_pack(options: ObjectOptions, classes: tuple[str, ...] | None, pack: Pack) -> Reading:
+def read_pack(
+    options: ObjectOptions, classes: tuple[str, ...] | None, unscored_rasters: bool, pack: Pack
+) -> Reading:
     protocol, reading = PROTOCOLS[options.protocol], Reading()
     wants_boxes = options.geometry == "box" or (options.geometry == "auto" and options.protocol == "coco")
     files = {role: list(_described(pack.scenes, role, wants_boxes)) for role in ROLES}
@@ -77,20 +81,19 @@ def read_pack(options: ObjectOptions, classes: tuple[str, ...] | None, pack: Pac
         described = zip(pack.scenes, files[role], places, finds, strict=True)
         inputs = [_Input(scene, file, header, place, own) for scene, (file, header), place, own in described]
         reads, counts = [], []
-        for _, run in groupby(inputs, _reading_key):
+        for run in (list(run) for _, run in groupby(inputs, _reading_key)):
             try:
-                features, own_counts = _read(
-                    list(run), role, protocol.inclusive_boxes, classes, reading.faults
-                )
+                features, own_counts = _read(run, role, protocol.inclusive_boxes, classes, reading.faults)
             except InputError as error:
                 errors.append(error)
                 continue
-            reads.append(features)
+            is_mask = unscored_rasters and isinstance(run[0].file, Raster)
+            reads.append(replace(features, scores=None) if is_mask else features)
             counts.append(own_counts)
         if errors:
             continue
         shape_counts = np.concatenate(counts)
-        grounds = [_ground_for(one, protocol.clips) for one in inputs]
+        grounds = [_ground_for(one, role, protocol.clips) for one in inputs]
         with_labels = classes is not None or protocol.file_classes
         side = prepare(reads, shape_counts, places, grounds, role == "truth", options, with_labels)
         reading.sides[role] = replace(
@@ -180,21 +183,25 @@ def _bounds(ground: Ground) -> Bounds | None:
     return None if ground.box == EVERYWHERE else ground.box
 
 
-def _ground_for(one: _Input, clips: bool) -> Ground:
-    if isinstance(one.file, Raster):
-        # Its objects were found inside what the rasters leave.
-        by_shapes = isinstance(one.scene.aoi, Vector) or isinstance(one.scene.ignore, Vector)
-        return one.place.ground if by_shapes else _ALL_GROUND
+def _ground_for(one: _Input, role: str, clips: bool) -> Ground:
+    by_shapes = isinstance(one.scene.aoi, Vector) or isinstance(one.scene.ignore, Vector)
+    if role == "prediction" and isinstance(one.file, Raster) and not by_shapes:
+        return _ALL_GROUND  # its objects were found inside the ground
     # The reference scorers keep an annotation that reaches past its image.
     uncut = not clips and one.belongs_to_scene and one.place.ground.shape is None
     return _ALL_GROUND if uncut else one.place.ground
 
 
 def _astray(one: _Input) -> bool:
-    """For a scene that got no shapes: whether its file has some, all off the scene's grid."""
-    whole_grid = one.place.ground.shape is None or not (one.scene.aoi or one.scene.ignore or one.finds.lost)
-    has_shapes = one.header is not None and one.header.count > 0
-    return has_shapes and not one.belongs_to_scene and one.place.ground.box != EVERYWHERE and whole_grid
+    """For a scene that got no shapes: whether its file has some, which all lie elsewhere."""
+    box = one.place.ground.box
+    if not (isinstance(one.file, Vector) and one.header and one.header.count) or one.belongs_to_scene:
+        return False
+    if box == EVERYWHERE or box[0] == box[2]:
+        return False
+    if one.scene.aoi or one.scene.ignore or one.finds.lost:  # they may be on the scene, and off its ground
+        return far_apart(one.file, one.header, Area(box, one.place.frame)) is not None
+    return True
 
 
 def _reading_key(one: _Input) -> Any:
@@ -239,9 +246,9 @@ def _add_faults(
     owners = np.searchsorted(starts, repaired, "right") - 1
     # A skipped feature has no scene to its name, so the run's first takes them all.
     faults.add(run[0].scene.id, role, replace(no_features(), skipped=features.skipped))
-    for owner in np.unique(owners).tolist():
-        own = features.take(repaired[owners == owner])
-        faults.add(run[owner].scene.id, role, replace(own, skipped=np.empty(0, np.int64)))
+    for first, end in pairwise(run_starts(owners)):
+        own = replace(features.take(repaired[first:end]), skipped=np.empty(0, np.int64))
+        faults.add(run[owners[first]].scene.id, role, own)
 
 
 def _check_one_feature(file: Vector, header: VectorHeader, features: Features) -> None:

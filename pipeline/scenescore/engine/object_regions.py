@@ -11,15 +11,17 @@ from scenescore.grid.geos import from_geos
 from scenescore.grid.shapes import Shapes, concat_shapes
 from scenescore.inputs.scene import Vector
 from scenescore.inputs.vectors import read_features
-from scenescore.objects.ground import intersections, union
+from scenescore.objects.clipping import intersections
+from scenescore.objects.ground import union
 from scenescore.objects.matched import Matched
 from scenescore.objects.places import Place, areas_km2, by_frame
 from scenescore.objects.regions import anchors, holding
 from scenescore.objects.sets import Members, Sets, overlapping
 
 
-def region_sets(regions: Vector, matched: Matched, places: Sequence[Place]) -> tuple[list[str], Sets]:
+def region_sets(regions: Vector, matched: Matched) -> tuple[list[str], Sets]:
     """The names of the regions that hold an object or scored ground, and a set for each."""
+    places = matched.places
     sides = (matched.truths.scene, matched.truths.centroid), (matched.detections.scene, anchors(matched))
     points = [_on_map(places, *side) for side in sides]
     members: list[dict[str, list[np.ndarray]]] = [defaultdict(list), defaultdict(list)]

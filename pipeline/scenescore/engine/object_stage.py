@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from scenescore.analysis.targets import add_object_targets
 from scenescore.config.schema import Config
 from scenescore.engine.object_gathering import Gathered, gather
 from scenescore.engine.object_regions import region_sets
@@ -31,11 +32,17 @@ _MANY_SETS = 100
 _MOST_POINTS, _FEWEST_POINTS = 2000, 50
 
 
-def score_objects(config: Config, plan: Plan, engine: Engine, finds: dict[int, Finds]) -> ViewResult:
-    """`finds` holds what the scan found in each scene that has a raster, by position in the plan."""
-    gathered = gather(config, plan, engine, finds)
+def score_objects(
+    config: Config, plan: Plan, engine: Engine, finds: dict[int, Finds], unscored_rasters: bool = False
+) -> ViewResult:
+    """`finds` holds what the scan found in each scene with a raster, by position in the plan.
+
+    It is emptied once read, since a city's outlines take hundreds of megabytes.
+    """
+    gathered = gather(config, plan, engine, finds, unscored_rasters)
+    finds.clear()
     matched = _match(config, plan, engine, gathered)
-    pool = _Pool(matched, gathered)
+    pool = _Pool(config, matched, gathered)
     ids = [scene.id for scene in plan.scenes]
 
     (overall,) = pool.metrics(pool.of_scenes(np.zeros(len(ids), np.int32), 1), Scope("overall", [""], [""]))
@@ -68,9 +75,9 @@ def score_objects(config: Config, plan: Plan, engine: Engine, finds: dict[int, F
         background,
         {
             "object_curves": pa.concat_tables(pool.tables),
-            "objects": object_table(matched, *shapes, ids, gathered.places),
+            "objects": object_table(matched, *shapes, ids),
         },
-        gathered.notes + _notes(matched, gathered),
+        gathered.notes + _notes(plan, matched, gathered),
         gathered.faults,
         matched,
     )
@@ -95,9 +102,8 @@ def _match(config: Config, plan: Plan, engine: Engine, gathered: Gathered) -> Ma
             if reach
             else "remove duplicates first, as non-maximum suppression does",
         ) from None
-    return match(
-        detections, truths, pairs, options, gathered.classes, _scene_ranks(plan.scenes, options.protocol)
-    )
+    ranks = _scene_ranks(plan.scenes, options.protocol)
+    return match(detections, truths, pairs, options, gathered.classes, gathered.places, ranks)
 
 
 def _scene_ranks(scenes: Sequence[Scene], protocol: str) -> np.ndarray:
@@ -110,8 +116,8 @@ def _scene_ranks(scenes: Sequence[Scene], protocol: str) -> np.ndarray:
 class _Pool:
     """Pools a run's outcomes over sets of objects, and keeps the sets' curves."""
 
-    def __init__(self, matched: Matched, gathered: Gathered) -> None:
-        self.matched, self.gathered = matched, gathered
+    def __init__(self, config: Config, matched: Matched, gathered: Gathered) -> None:
+        self.config, self.matched, self.gathered = config, matched, gathered
         self.tables: list[pa.Table] = []
         # A scene without any shape has no CRS to its name.
         filled = np.flatnonzero(np.bincount(np.concatenate([matched.truths.scene, matched.detections.scene])))
@@ -136,6 +142,8 @@ class _Pool:
             sizes = by_size(matched, sets, self.unit) if self.unit else [None] * len(sets)
             for summary, own in zip(summaries, sizes, strict=True):
                 summary["by_size"] = own
+        if scope and scope.scope != "scene":
+            add_object_targets(self.config.targets, summaries, curves[0], matched.scores is not None)
         if scope:
             most = _FEWEST_POINTS if many else min(_MOST_POINTS, 10 * _MOST_POINTS // max(len(sets), 1))
             truths, scored = [summary["truths"] for summary in summaries], matched.scores is not None
@@ -153,7 +161,7 @@ def _groupings(config: Config, plan: Plan, pool: _Pool) -> Iterable[tuple[str, l
         set_of_scene = np.array([position.get(scene.tags.get(tag), -1) for scene in plan.scenes])
         yield tag, values, pool.of_scenes(set_of_scene, len(values))
     if config.regions and plan.regions:
-        yield config.regions.by, *region_sets(plan.regions, pool.matched, pool.gathered.places)
+        yield config.regions.by, *region_sets(plan.regions, pool.matched)
 
 
 def _background(is_background: np.ndarray, scenes: list[Metrics], overall: Metrics, pool: _Pool) -> Metrics:
@@ -177,7 +185,11 @@ def _total(areas: list[float | None]) -> float | None:
     return math.fsum(known) if len(known) == len(areas) else None
 
 
-def _notes(matched: Matched, gathered: Gathered) -> list[str]:
+def _notes(plan: Plan, matched: Matched, gathered: Gathered) -> list[str]:
+    if not (gathered.truths or gathered.detections) and any(
+        scene.aoi or scene.ignore for scene in plan.scenes
+    ):
+        return ["no truth or detection lies on the ground that `aoi` and `ignore` leave"]
     protocol = matched.protocol
     if not (protocol.min_pixels or protocol.size_ranges):
         return []

@@ -9,8 +9,8 @@ import pyarrow as pa
 from scenescore.grid.frame import Frame, move
 from scenescore.grid.geoparquet import shared_crs, with_geometry
 from scenescore.grid.shapes import Shapes
+from scenescore.objects.batch import span
 from scenescore.objects.curves import Curves
-from scenescore.objects.ground import span
 from scenescore.objects.matched import OUTCOMES, Kind, Matched, Side
 from scenescore.objects.places import Place, by_frame
 from scenescore.tables import number_column, table_of, text_column
@@ -54,11 +54,9 @@ def curve_table(
     )
 
 
-def object_table(
-    matched: Matched, truths: Shapes, detections: Shapes, scene_ids: Sequence[str], places: Sequence[Place]
-) -> pa.Table:
+def object_table(matched: Matched, truths: Shapes, detections: Shapes, scene_ids: Sequence[str]) -> pa.Table:
     """GeoParquet: the truths, then the detections."""
-    crs = shared_crs(place.frame.crs for place in places)
+    crs = shared_crs(place.frame.crs for place in matched.places)
     pieces = []
     for role, (side, other, shapes, scores) in enumerate(
         (
@@ -68,7 +66,7 @@ def object_table(
     ):
         table = _attributes(side, other, role, scores, scene_ids, matched.classes)
         for first, end in _stretches(shapes):
-            own = _in_crs(span(shapes, first, end), side.scene[first:end], places, crs)
+            own = _in_crs(span(shapes, first, end), side.scene[first:end], matched.places, crs)
             pieces.append(with_geometry(table.slice(first, end - first), own, crs))
     return pa.concat_tables(pieces)
 

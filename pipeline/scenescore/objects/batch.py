@@ -40,3 +40,13 @@ def concat_objects(batches: Sequence[Objects]) -> Objects:
         return batches[0]
     columns = (np.concatenate([getattr(batch, name) for batch in batches]) for name in _COLUMNS)
     return Objects(concat_shapes([batch.shapes for batch in batches]), *columns)
+
+
+def span(shapes: Shapes, first: int, end: int) -> Shapes:
+    """Consecutive shapes, sharing their vertices with the whole."""
+    parts = shapes.shape_starts[first : end + 1]
+    rings = shapes.part_starts[parts[0] : parts[-1] + 1]
+    vertices = shapes.ring_starts[rings[0] : rings[-1] + 1]
+    return Shapes(
+        shapes.xy[vertices[0] : vertices[-1]], vertices - vertices[0], rings - rings[0], parts - parts[0]
+    )

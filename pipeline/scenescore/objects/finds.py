@@ -46,7 +46,10 @@ def find_in_tile(
     detected: Sequence[tuple[np.ndarray, np.ndarray | None]] | None,
     truth: Sequence[np.ndarray] | None,
 ) -> Finds:
-    """`detected` has a mask for each class, with its true pixels' scores, and `truth` a mask for each."""
+    """`detected` has a mask for each class, inside `ground`, with its true pixels' scores.
+
+    `truth` has a mask for each class. It may reach past `ground`, as a footprint does.
+    """
     return Finds(
         _patches(window, detected or ()),
         _patches(window, [(mask, None) for mask in (() if truth is None else truth)]),

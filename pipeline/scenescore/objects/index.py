@@ -4,9 +4,12 @@ import numpy as np
 
 from scenescore.grid.shapes import starts_of
 from scenescore.jit import kernel
+from scenescore.objects.grouping import grouped
 
 _FAN_BITS = 3
 _CURVE_BITS = 20
+# Shifts and masks that put a zero between each two bits of a number.
+_SPREAD = tuple((shift, (2**64 - 1) // (2**shift + 1)) for shift in (16, 8, 4, 2, 1))
 
 
 class TooManyPairs(Exception):
@@ -31,32 +34,29 @@ def meeting_pairs(
     order = np.argsort(_curve_keys(boxes, box_scene))
     nodes, level_starts = _tree(boxes.take(order, axis=0))
     scene_starts = starts_of(np.bincount(box_scene, minlength=query_scene.max() + 1))
-    queries = np.ascontiguousarray(queries, np.float64)
+    # Neighbours walk the same branches, which are then in the cache.
+    turns = np.argsort(_curve_keys(queries, query_scene))
+    queries, query_scene = np.asarray(queries, np.float64).take(turns, axis=0), query_scene[turns]
     starts = np.zeros(len(queries) + 1, np.int64)
     found, done = np.empty(2 * len(queries) + len(boxes), np.int64), 0
     while True:
         done = _search(nodes, level_starts, scene_starts, queries, query_scene, done, starts, found)
         if starts[done] > most:
-            raise TooManyPairs(int(np.searchsorted(starts[: done + 1], most, "right")) - 1)
+            raise TooManyPairs(int(turns[np.searchsorted(starts[: done + 1], most, "right") - 1]))
         if done == len(queries):
-            return np.repeat(np.arange(done), np.diff(starts)), order[found[: starts[done]]]
+            query = np.repeat(turns, np.diff(starts))
+            pairs = grouped(np.arange(len(query)), query)
+            return query[pairs], order[found[pairs]]
         found = np.concatenate([found, np.empty(min(len(found), most + len(boxes) - starts[done]), np.int64)])
 
 
 def _curve_keys(boxes: np.ndarray, scene: np.ndarray) -> np.ndarray:
     """Keys that order boxes by scene, then along a Z curve over the scene's own extent."""
-    keys = scene.astype(np.int64) << 2 * _CURVE_BITS
+    keys, extents = scene.astype(np.int64) << 2 * _CURVE_BITS, np.empty((2, scene.max() + 1))
     for axis in range(2):
-        middle = boxes[:, axis] + boxes[:, axis + 2]
-        low, high = np.full(scene.max() + 1, np.inf), np.full(scene.max() + 1, -np.inf)
-        np.minimum.at(low, scene, middle)
-        np.maximum.at(high, scene, middle)
-        span = np.where(high > low, high - low, 1.0)
-        bits = ((middle - low[scene]) / span[scene] * (2**_CURVE_BITS - 1)).astype(np.int64)
-        for shift in (16, 8, 4, 2, 1):  # put a zero between each two bits
-            bits |= bits << shift
-            bits &= (2**64 - 1) // (2**shift + 1)
-        keys |= bits << axis
+        extents[0], extents[1] = np.inf, -np.inf
+        with np.errstate(invalid="ignore"):  # an empty shape's bounds have no middle
+            _add_axis(boxes[:, axis] + boxes[:, axis + 2], scene, axis, extents, keys)
     return keys
 
 
@@ -73,6 +73,22 @@ def _tree(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             np.maximum(parents[:, 2:], children[:, 2:], out=parents[:, 2:])
         levels.append(above)
     return np.concatenate(levels, dtype=np.float64), starts_of(np.array([len(level) for level in levels]))
+
+
+@kernel
+def _add_axis(
+    values: np.ndarray, scene: np.ndarray, axis: int, extents: np.ndarray, keys: np.ndarray
+) -> None:
+    for i in range(len(values)):
+        extents[0, scene[i]] = min(extents[0, scene[i]], values[i])
+        extents[1, scene[i]] = max(extents[1, scene[i]], values[i])
+    for i in range(len(values)):
+        low, high = extents[0, scene[i]], extents[1, scene[i]]
+        share = (values[i] - low) / (high - low)
+        bits = int(share * (2**_CURVE_BITS - 1)) if share > 0 else 0
+        for shift, mask in _SPREAD:
+            bits = (bits | bits << shift) & mask
+        keys[i] |= bits << axis
 
 
 @kernel

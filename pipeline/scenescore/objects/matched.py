@@ -1,11 +1,13 @@
 """What matching hands to the metrics: plain arrays with an entry for each truth and detection."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
+from scenescore.objects.places import Place
 from scenescore.objects.protocols import PROTOCOLS, Protocol
 
 IGNORED, TP, FP, FN = range(4)
@@ -63,6 +65,7 @@ class Matched:
     options: ObjectOptions
     thresholds: tuple[float | None, ...]  # of IoU; a lone None when centroids are matched
     classes: tuple[str, ...] | None
+    places: Sequence[Place]  # of each scene
     truths: Side
     detections: Side
     scores: np.ndarray | None

@@ -1,5 +1,7 @@
 """From pairs to an outcome, a kind and a partner for every object."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
@@ -9,6 +11,7 @@ from scenescore.objects.grouping import grouped, run_starts
 from scenescore.objects.kinds import error_kinds
 from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind, Matched, Side, SizeRange
 from scenescore.objects.pairs import Pairs, settled
+from scenescore.objects.places import Place
 from scenescore.objects.protocols import PROTOCOLS, Protocol
 
 
@@ -18,6 +21,7 @@ def match(
     pairs: Pairs,
     options: ObjectOptions,
     classes: tuple[str, ...] | None,
+    places: Sequence[Place],
     scene_ranks: np.ndarray,
 ) -> Matched:
     """Match one to one, within a scene and class. `scene_ranks` orders equal scores of different scenes."""
@@ -68,6 +72,7 @@ def match(
         options,
         thresholds,
         classes,
+        places,
         _side(truths, true, truth_kinds + truths.excuse, _reversed(pairs), matches),
         _side(detections, detected, kinds, pairs, matches),
         scores,

@@ -11,6 +11,7 @@ import numpy as np
 
 from scenescore.grid.shapes import Shapes, starts_of
 from scenescore.jit import kernel
+from scenescore.objects.batch import span
 from scenescore.objects.measure import measure
 
 # Costs count pairs of edges.
@@ -75,11 +76,12 @@ def _pairs_of_costly_shapes(shape: np.ndarray, cost: np.ndarray, among: np.ndarr
 
 
 def _parts(job: OverlapJob, tasks: list[np.ndarray]) -> Iterator[OverlapJob]:
-    """A job for each set of pairs, with only the shapes that it needs."""
+    """A job for each set of pairs, with few shapes that it doesn't need. Pairs rise by `one`."""
     for pairs in tasks:
-        ones, one = np.unique(job.one[pairs], return_inverse=True)
+        one = job.one[pairs]
         others, other = np.unique(job.other[pairs], return_inverse=True)
-        yield OverlapJob(job.ones.take(ones), job.others.take(others), one, other)
+        ones = span(job.ones, one.min(), one.max() + 1)
+        yield OverlapJob(ones, job.others.take(others), one - one.min(), other)
 
 
 def _by_edges(job: OverlapJob) -> np.ndarray:

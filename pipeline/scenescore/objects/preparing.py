@@ -10,7 +10,8 @@ from scenescore.config.schema import ObjectOptions
 from scenescore.grid.features import Features
 from scenescore.grid.shapes import concat_shapes, starts_of
 from scenescore.objects.batch import Objects
-from scenescore.objects.ground import Ground, clip
+from scenescore.objects.clipping import clip
+from scenescore.objects.ground import Ground
 from scenescore.objects.matched import Kind
 from scenescore.objects.measure import measure
 from scenescore.objects.pairs import settled
