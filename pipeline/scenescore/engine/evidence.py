@@ -17,6 +17,7 @@ class Evidence:
     labels: dict[tuple[int, str], LabelsMet] = field(default_factory=dict)  # by config entry and role
     class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
     truth_met: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
+    digests: dict[int, np.ndarray] = field(default_factory=dict)  # of truth and ground, by scene
     faults: InputFaults = field(default_factory=InputFaults)
 
     def add_scores(self, tally: Tally, family: Family, divisor: int, file: str) -> None:
@@ -28,6 +29,9 @@ class Evidence:
     def add_labels(self, key: tuple[int, str], met: LabelsMet) -> None:
         self.labels[key] = self.labels.get(key, met).joined(met)
 
+    def add_digest(self, position: int, digest: np.ndarray) -> None:
+        self.digests[position] = self.digests.get(position, 0) + digest
+
     def add(self, other: "Evidence") -> None:
         for family, span in other.spans.items():
             self._add_span(family, span)
@@ -35,6 +39,8 @@ class Evidence:
             self.add_labels(key, met)
         for role, names in other.class_names.items():
             self.class_names.setdefault(role, set()).update(names)
+        for position, digest in other.digests.items():
+            self.add_digest(position, digest)
         self.truth_met |= other.truth_met
         self.faults.merge(other.faults)
 

@@ -8,7 +8,7 @@ from scenescore.engine.tile import grid_of
 from scenescore.errors import InputError
 from scenescore.grid.blocks import Blocks, lay_blocks
 from scenescore.grid.frame import Window
-from scenescore.grid.tiling import cells, cut, tile_shape
+from scenescore.grid.tiling import MAX_BLOCK_PIXELS, cells, cut, tile_shape
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene
 
@@ -45,6 +45,8 @@ def scene_tile(scene: Scene, size: int | None, classes: int) -> tuple[int, int]:
     inputs = (scene.prediction, scene.truth, scene.aoi, scene.ignore)
     rasters = [one for one in inputs if isinstance(one, Raster)]
     rows, cols = (max((raster.block[axis] for raster in rasters), default=1) for axis in (0, 1))
+    if rows * cols > MAX_BLOCK_PIXELS:  # tiles beside very wide strips: suit the first file
+        rows, cols = rasters[0].block
     layers = max([classes, *(len(raster.bands) for raster in rasters)])
     side = TILE_SIDE // (1 if layers <= 3 else 2 if layers <= 16 else 4 if layers <= 128 else 16)
     return tile_shape(grid_of(scene).window, (rows, cols), side)

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
+from scenescore.config.gates_names import check_gates
 from scenescore.config.schema import Config
+from scenescore.engine.maps import check_maps
 from scenescore.engine.passes import Scan, scan_run
 from scenescore.engine.pixel_stage import score_pixels
 from scenescore.engine.scheduling import Engine
+from scenescore.engine.tile import gives_labels
 from scenescore.errors import InputError
 from scenescore.inputs.plan import Plan, plan_scenes
 from scenescore.inputs.rasters import close_rasters
@@ -25,12 +28,15 @@ def plan_run(config: Config, engine: Engine) -> Plan:
     if config.regions and any(config.regions.by in scene.tags for scene in plan.scenes):
         cause = f"`{config.regions.by}` names both the regions' column and a tag, so their groups would mix"
         raise InputError("regions.by", cause, "rename the tag")
+    check_gates(config, plan.views, plan.scenes)
+    if config.maps:
+        check_maps(plan)
     return plan
 
 
-def score_run(config: Config, engine: Engine) -> Scored:
+def score_run(config: Config, engine: Engine, plan: Plan | None = None) -> Scored:
     try:
-        plan = plan_run(config, engine)
+        plan = plan or plan_run(config, engine)
         scan = scan_run(config, plan, engine)
         views = {}
         if "pixel" in plan.views:
@@ -39,8 +45,10 @@ def score_run(config: Config, engine: Engine) -> Scored:
             from scenescore.engine.object_stage import score_objects
             from scenescore.objects.finds import merge_finds
 
-            finds = {position: merge_finds(parts) for position, parts in scan.scanned.finds.items()}
-            views["object"] = score_objects(config, plan, engine, finds)
+            found = scan.scanned.finds  # emptied as it is read, to free its memory
+            finds = {position: merge_finds(found.pop(position)) for position in list(found)}
+            masks = scan.units.name == "mask" or all(gives_labels(one, config.classes) for one in plan.scenes)
+            views["object"] = score_objects(config, plan, engine, finds, unscored_rasters=masks)
         return Scored(plan, scan, views)
     finally:
         close_rasters()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from scenescore.analysis.digest import tile_digest
 from scenescore.engine.evidence import Evidence
 from scenescore.engine.jobs import Job, Patch
 from scenescore.engine.tile import Reading, grid_of, has_wide_scores, load_shapes, read_tile, score_family
@@ -91,6 +92,7 @@ def _scan_patch(patch: Patch, rules: Rules, scanned: Scanned) -> None:
         tile = read_tile(scene, shapes, window.grown(halo).overlap(grid.window), rules.reading, evidence)
         if rules.keeping:
             ledgers = _count_pixels(patch, tile, window, regions, rules, rules.keeping, scanned.books)
+            evidence.add_digest(patch.position, tile_digest(tile, window, rules.reading.classes))
         else:  # the range of the scores decides their units
             ledgers = count_tile(tile, [(window, None)], Counting(())) if tile.scores else []
         if scene.prediction:
