@@ -4,10 +4,11 @@ import geopandas
 import numpy as np
 import pyproj
 import pytest
+import rasterio.features
 import shapely
 from rasterio.transform import Affine
 
-from factories import NORTH, UTM, WEST, pixel_box, write_raster, write_vector
+from factories import METRE_GRID, NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 from object_runs import ObjectRun, boxes, shape_scene
 from scenescore.errors import InputError
 from scenescore.grid.frame import Frame, Grid
@@ -84,6 +85,30 @@ def test_a_perfect_detector_on_chips_that_cut_buildings(tmp_path, product):
     )
     assert (run.counts, run.ap) == ((4, 0, 0), 1)
     assert run.column("truth", "kind").count("cut_by_edge") == 6
+
+
+def test_a_perfect_raster_is_not_blamed_for_slivers_at_its_edge(tmp_path):
+    rng = np.random.default_rng(0)
+    spots = zip(range(5, 1990, 20), rng.uniform(-12, -4, 100), rng.uniform(0, 90, 100), strict=True)
+    houses = [shapely.affinity.rotate(pixel_box(x, y, x + 9, y + 7), turn) for x, y, turn in spots]
+    houses.append(pixel_box(20, 12, 29, 19))
+    scores = rasterio.features.rasterize(houses, (20, 2000), transform=METRE_GRID).astype(np.float32) * 0.9
+    scores[0:5, 37:43] = 0.9  # between two houses
+    scene = {
+        "prediction": write_raster(tmp_path / "scores.tif", scores),
+        "truth": write_vector(tmp_path / "truth.gpkg", houses),
+    }
+    for protocol in ("default", "voc"):
+        run = ObjectRun(tmp_path, scene, object={"protocol": protocol})
+        assert run.counts == (1, 1, 0)
+        assert sum(iou < 0.5 for iou in run.column("detection", "iou")) >= 3
+
+
+def test_a_shape_has_to_match_the_sliver_that_it_lies_on(tmp_path):
+    scene = shape_scene(tmp_path, boxes((0, -8, 10, 2)), boxes((0, 0, 2, 2)))
+    assert ObjectRun(
+        tmp_path, scene | {"aoi": write_vector(tmp_path / "aoi.gpkg", boxes((0, 0, 40, 40)))}
+    ).counts == (0, 1, 0)
 
 
 @pytest.mark.parametrize("truth", ["shapes", "mask"])
@@ -237,6 +262,6 @@ def test_a_truth_masks_buildings_are_cut_like_footprints(tmp_path):
 
 
 def test_a_mask_has_no_scores(tmp_path):
-    mask = write_raster(tmp_path / "mask.tif", painted(HOUSES, 255).astype(np.uint8))
+    mask = write_raster(tmp_path / "mask.tif", painted(HOUSES, 1).astype(np.uint8))
     run = ObjectRun(tmp_path, {"prediction": mask, "truth": mask})
     assert (run.counts, run.ap) == ((5, 0, 0), None)

@@ -95,7 +95,8 @@ def read_pack(
         shape_counts = np.concatenate(counts)
         grounds = [_ground_for(one, role, protocol.clips) for one in inputs]
         with_labels = classes is not None or protocol.file_classes
-        side = prepare(reads, shape_counts, places, grounds, role == "truth", options, with_labels)
+        rasters = np.array([isinstance(one.file, Raster) for one in inputs])
+        side = prepare(reads, shape_counts, places, grounds, rasters, role == "truth", options, with_labels)
         reading.sides[role] = replace(
             side, objects=replace(side.objects, scene=side.objects.scene + pack.first)
         )

@@ -21,6 +21,7 @@ class Objects:
     area: np.ndarray  # m², or px² without a CRS
     pixel_area: np.ndarray  # NaN where nothing gives a pixel's size
     centroid: np.ndarray  # (objects, 2)
+    traced: np.ndarray  # bool: it comes from a raster
     excuse: np.ndarray  # int8: the Kind for which it is ignored, or 0
 
     def __len__(self) -> int:

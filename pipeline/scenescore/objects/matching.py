@@ -41,7 +41,8 @@ def match(
     same_class = detections.label[pairs.detection] == truths.label[pairs.truth]
     allowed = same_class & (quality >= needed.min()) & ~over[pairs.detection]
     candidates = line_up(allowed, pairs.detection, pairs.truth, quality, turn)
-    excused = over | (detections.excuse != Kind.NONE)
+    fragments = _on_cut_truths(detections, truths, pairs, same_class, protocol)
+    excused = over | fragments | (detections.excuse != Kind.NONE)
     ranked, chosen = assign(candidates, needed, counted, absorbs, false_unless(excused), protocol)
 
     def within(sizes: tuple[float, float]) -> SizeRange:
@@ -62,7 +63,7 @@ def match(
     kinds, truth_kinds = error_kinds(pairs, same_class & passes, confused, detected[0], true[0])
 
     excuses = np.select(
-        [over, low, chosen[0] >= 0],
+        [over, low, (chosen[0] >= 0) | fragments],
         [Kind.OVER_MAX_DETECTIONS, Kind.BELOW_MIN_SCORE, Kind.ON_IGNORED_TRUTH],
         detections.excuse,
     )
@@ -93,6 +94,21 @@ def _queue(detections: Objects, order: np.ndarray, class_count: int) -> tuple[np
     turn[grouped(order, scene)] = np.arange(len(order))
     place[by_cell] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
     return turn, place
+
+
+def _on_cut_truths(
+    detections: Objects, truths: Objects, pairs: Pairs, same_class: np.ndarray, protocol: Protocol
+) -> np.ndarray:
+    """Which detections lie on a truth that the edge cut away, and could not match it however right they are.
+
+    Pixels can't draw a sliver, and where outlines are kept whole no sliver is like its building.
+    """
+    near = np.flatnonzero(same_class & (truths.excuse[pairs.truth] == Kind.CUT_BY_EDGE))
+    detection, covered = pairs.detection[near], settled(pairs.detection_covered[near])
+    lies_on = (covered >= 0.5) & (not protocol.clips)
+    traced = np.flatnonzero(detections.traced[detection] & (covered > 0))
+    lies_on[traced] = covered[traced] >= 0.5 - 1 / detections.pixel_area[detection[traced]]
+    return np.bincount(detection[lies_on], minlength=len(detections)) > 0
 
 
 def _below(scores: np.ndarray, min_score: float | None) -> np.ndarray:

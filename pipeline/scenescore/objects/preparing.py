@@ -34,11 +34,15 @@ def prepare(
     counts: np.ndarray,
     places: Sequence[Place],
     grounds: list[Ground],
+    rasters: np.ndarray,
     is_truth: bool,
     options: ObjectOptions,
     with_labels: bool,
 ) -> Prepared:
-    """`reads` hold the scenes' shapes one after another, and `counts` says how many each scene has."""
+    """`reads` hold the scenes' shapes one after another, and `counts` says how many each scene has.
+
+    `rasters` marks the scenes whose shapes were traced from one.
+    """
     protocol = PROTOCOLS[options.protocol]
     reads = [read for read in reads if len(read)]
     whole = concat_shapes([read.shapes for read in reads])
@@ -87,6 +91,7 @@ def prepare(
         area,
         pixel_area,
         measures.centroid,
+        rasters[scene],
         excuse,
     )
     if protocol.min_pixels:
