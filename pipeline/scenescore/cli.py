@@ -4,7 +4,7 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +13,7 @@ import typer
 from scenescore import __version__
 from scenescore.errors import InputError, ScenescoreError, printable
 
-WRONG_INPUT = 2
+WRONG_INPUT, REQUIRE_FAILED = 2, 3
 
 app = typer.Typer(
     add_completion=False,
@@ -62,7 +62,7 @@ def run(
         cause = "it takes either a config, or both --prediction and --truth"
         raise InputError("scenescore run", cause, "give one or the other")
     from scenescore import api
-    from scenescore.outputs.terminal import summary_text
+    from scenescore.outputs.terminal import gate_text, summary_text
 
     stem = "" if not prediction or "{" in prediction else Path(prediction.partition("?")[0]).stem
     given = config or {
@@ -73,6 +73,17 @@ def run(
     _show_notes(result.summary["notes"])
     print(summary_text(result.summary), flush=True)
     _say(f"\nResults are in {result.folder}")
+    verdict = result.summary["require"]
+    if verdict and not verdict["passed"]:
+        _say(
+            "\n".join(
+                [
+                    "Error: `require` is not met",
+                    *(gate_text(one) for one in verdict["lines"] if not one["passed"]),
+                ]
+            )
+        )
+        raise typer.Exit(REQUIRE_FAILED)
 
 
 @app.command()
@@ -123,13 +134,15 @@ def negatives(
     run_folder: RunFolder,
     output: Annotated[Path, typer.Option(metavar="DIR", help="A folder for the chips.")],
     top: Annotated[int, typer.Option(min=1, help="How many chips.")] = 100,
-    size: Annotated[int, typer.Option(min=1, help="A chip's side in pixels.")] = 256,
+    size: Annotated[int, typer.Option(min=1, help="A chip's side in the image's pixels.")] = 256,
 ) -> None:
-    """Cut out the chips with no building and the most confident false alarms, to train on."""
+    """Cut chips with false alarms and no building from the imagery, to train on."""
     from scenescore.outputs.negatives import write_negatives
 
     count = write_negatives(run_folder, top, output, size)
     print(f"{printable(str(output))}: {count:,} chip{'s' * (count != 1)}")
+    if count < top:
+        _say("No more false alarms have room for a chip without a building; a smaller --size may find more.")
 
 
 @app.command()
@@ -167,6 +180,18 @@ def _say(text: str) -> None:
     print(printable(redact(text)), file=sys.stderr)
 
 
+def call(arguments: Sequence[str] | None) -> int:
+    """Run a command line, by default the process's own, and return its exit status."""
+    try:
+        app(arguments, prog_name="scenescore")
+    except ScenescoreError as error:
+        _say(f"Error: {error}")
+        return WRONG_INPUT if isinstance(error, InputError) else 1
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
 def main() -> None:
     # Idle BLAS threads would spin beside ours.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -176,9 +201,6 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     try:
-        app(prog_name="scenescore")
-    except ScenescoreError as error:
-        _say(f"Error: {error}")
-        sys.exit(WRONG_INPUT if isinstance(error, InputError) else 1)
+        sys.exit(call(None))
     finally:
         gc.freeze()  # spares the collector a walk over everything at exit

@@ -1,4 +1,4 @@
-"""Fingerprints of a scene's truth and scored ground, by which two runs prove that they counted the same pixels."""
+"""Fingerprints of truth and scored ground, by which two runs show that they counted the same pixels."""
 
 import zlib
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _WORD = 32
 
 
 def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np.ndarray:
-    """Two uint64, for the truth and for the ground left out. Those of a scene's tiles add up, however it is cut."""
+    """Two uint64, for the truth and for the ground left out. A scene's are the sums of its tiles'."""
     part = window.within(tile.window)
     counted = None if tile.counted is None else tile.counted[part]
     digest = np.zeros(2, np.uint64)
@@ -27,7 +27,7 @@ def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np
 
 
 def _mask_digest(mask: np.ndarray, window: Window, salt: int) -> np.ndarray:
-    """The sum of the mask's 32-pixel words, each times a scrambled number for its row and one for its column."""
+    """The sum of the mask's 32-pixel words, each times a scrambled number for its row and its column."""
     margins = window.col % _WORD, -(window.col + window.width) % _WORD
     aligned = np.pad(mask, [(0, 0), margins]) if any(margins) else mask
     words = np.ascontiguousarray(np.packbits(aligned, axis=1)).view("<u4")

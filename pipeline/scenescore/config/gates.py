@@ -39,7 +39,8 @@ def parse_gate(line: str) -> Gate:
         raise InputError(
             f"require: {line:.200}",
             "it is not a path, a comparison and a number",
-            'write one condition to a line, like `overall.pixel.roc_auc >= 0.9` or `scenes["a.b"].object.at[0].fp < 5`',
+            "write one condition to a line, like `overall.pixel.roc_auc >= 0.9` or "
+            '`scenes["a.b"].object.at[0].fp < 5`',
         )
     steps = [named or indexed for named, indexed in re.findall(_STEP, f".{parts['path']}")]
     limit = parts["limit"].lower()

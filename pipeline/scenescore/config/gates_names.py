@@ -102,11 +102,10 @@ def summary_outline(config: Config, views: Sequence[str], scenes: Sequence[_Scen
     from_files = config.object.protocol in ("coco", "voc") and "object" in views
     classes = dict.fromkeys(config.classes or [ANY_NAME] * from_files, pooled)
     background = _numbers("scenes clean false_positives area_km2 false_positives_per_km2")
+    each = {"background": bool, "clean": bool, **both(sets("scene"))}
     return {
         "overall": both(overall),
-        "scenes": dict.fromkeys(
-            (scene.id for scene in scenes), {"background": bool, "clean": bool, **both(sets("scene"))}
-        ),
+        "scenes": dict.fromkeys((scene.id for scene in scenes), each),
         "classes": classes or "list them in `classes`",
         "groups": groups or "give the scenes `tags`, or the config `regions`",
         "background": {

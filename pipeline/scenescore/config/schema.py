@@ -170,7 +170,7 @@ class ObjectOptions(Section):
 
 
 class Targets(Section):
-    """Operating points to find. They are tuned on the evaluated data, so they are reported and never applied."""
+    """Operating points to find. Being tuned on the evaluated data, they are reported and never applied."""
 
     precision: Shares = ()
     """For each, the threshold with the highest recall that reaches this precision."""

@@ -1,7 +1,10 @@
 """The squares of ground that intervals resample. They are fixed on each scene's grid, whatever the tiles."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from scenescore.grid.frame import Window
 from scenescore.grid.tiling import cells
@@ -9,6 +12,8 @@ from scenescore.grid.tiling import cells
 MIN_SIDE = 128
 WANTED_BLOCKS = 64
 MIN_BLOCKS = 20
+# In blocks that hold truth, counted by `effective_count`.
+FEWEST_EFFECTIVE, WANTED_EFFECTIVE = 10, 20
 # Blocks are dealt into this many bags, so that what a run keeps of them doesn't grow with its scenes.
 BAGS = 256
 
@@ -32,8 +37,13 @@ class Blocks:
 
 def lay_blocks(scenes: Mapping[str, Window]) -> dict[str, Blocks]:
     """The largest blocks of which the run has enough, by scene id. A run too small for intervals has none."""
-    side, pixels = MIN_SIDE, sum(window.pixels for window in scenes.values())
-    while pixels >= WANTED_BLOCKS * (2 * side) ** 2:
+    sizes = np.array([window.shape for window in scenes.values()], np.float64).reshape(-1, 2)
+    side = MIN_SIDE
+    while side < sizes.max(initial=0):
+        # Blocks that each have a bag to themselves can be joined again, once the truth is known.
+        crowded = np.ceil(sizes / side).prod(axis=1).sum() > BAGS
+        if _effective_blocks(sizes, 2 * side) < (WANTED_EFFECTIVE if crowded else WANTED_BLOCKS):
+            break
         side *= 2
     laid, count = {}, 0
     for scene in sorted(scenes):
@@ -41,3 +51,37 @@ def lay_blocks(scenes: Mapping[str, Window]) -> dict[str, Blocks]:
         laid[scene] = Blocks(side, across, count)
         count += down * across
     return laid if count >= MIN_BLOCKS else {}
+
+
+def _effective_blocks(sizes: np.ndarray, side: int) -> float:
+    """The `effective_count` of the blocks' areas, without listing them."""
+    whole, rest = np.divmod(sizes, side)
+    squares = (whole * side**2 + rest**2).prod(axis=1)
+    return round(math.fsum(sizes.prod(axis=1)) ** 2 / math.fsum(squares), 6)
+
+
+def effective_count(weights: np.ndarray) -> float:
+    """Kish's count: how many equal blocks would tell as much as these unequal ones."""
+    weights = weights.astype(np.float64)
+    return round(float(weights.sum() ** 2 / max((weights**2).sum(), 1)), 6)
+
+
+def doublings(scene: np.ndarray, cell: np.ndarray, truths: np.ndarray) -> int:
+    """How often to double the side of blocks at these (row, column) cells of these scenes, counted from 0.
+
+    Errors go together over whole scenes and districts, so blocks are as large as leaves enough of them.
+    """
+    whole, holding = int(cell.max(initial=0)).bit_length(), truths > 0
+    scene, cell, truths = scene[holding], cell[holding], truths[holding]
+    for steps in range(whole, 0, -1):
+        effective = effective_count(np.bincount(joined(scene, cell, steps), truths))
+        if effective >= (FEWEST_EFFECTIVE if steps == whole else WANTED_EFFECTIVE):
+            return steps
+    return 0
+
+
+def joined(scene: np.ndarray, cell: np.ndarray, steps: int) -> np.ndarray:
+    """For each cell the number of the larger block that holds it, counting only those that hold one."""
+    larger = cell >> steps
+    down, across = larger.max(axis=0, initial=0) + 1
+    return np.unique((scene * down + larger[:, 0]) * across + larger[:, 1], return_inverse=True)[1]

@@ -33,7 +33,11 @@ def write_result(result: Result, folder: Path) -> None:
         text_columns = [field.name for field in table.schema if not pa.types.is_primitive(field.type)]
         with (folder / f"{name}.parquet").open("wb") as file:
             pq.write_table(table, file, use_dictionary=[c for c in text_columns if c != "geometry"])
-    (folder / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(result.summary), indent=1) + b"\n")
+    (folder / SUMMARY).write_bytes(json_bytes(result.summary))
+
+
+def json_bytes(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
 
 def read_result(path: str | os.PathLike) -> Result:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from scenescore import __version__
+from scenescore.config.gates import judge
 from scenescore.config.loading import ROLES
 from scenescore.config.schema import Config
 from scenescore.engine.input_notes import InputFaults
@@ -15,6 +16,7 @@ from scenescore.engine.pipeline import Scored
 from scenescore.inputs.locations import redact
 from scenescore.outputs.result import Result
 from scenescore.outputs.stored import FORMAT, stored_config
+from scenescore.outputs.summary_analysis import analysed
 from scenescore.results import Metrics, ViewResult
 
 VIEWS = ("pixel", "object")
@@ -23,10 +25,11 @@ LIBRARIES = ("numpy", "numba", "rasterio", "pyproj", "pyarrow", "dask", "pyogrio
 
 def assemble(config: Config, scored: Scored, started: float) -> Result:
     """Analyse the views and put the result together. `started` is the run's `time.perf_counter`."""
+    scored = analysed(config, scored)
     tables = {name: table for view in scored.views.values() for name, table in view.tables.items()}
     summary = build_summary(scored, time.perf_counter() - started)
     summary["run"]["tables"] = list(tables)
-    summary["require"] = None
+    summary["require"] = judge(config.require, summary)
     return Result(summary, tables, stored_config(config.model_copy(update={"views": scored.plan.views})))
 
 
@@ -67,6 +70,7 @@ def build_summary(scored: Scored, seconds: float) -> dict[str, Any]:
             "clean": None if None in verdicts else sum(verdicts),
             **side_by_side(lambda view: {**view.background, "with": view.overall}),
         },
+        "maps": None,
         "notes": [redact(note) for note in dict.fromkeys(notes)],
         "run": _run(scored, seconds),
     }
@@ -87,6 +91,7 @@ def _run(scored: Scored, seconds: float) -> dict[str, Any]:
         "versions": {"scenescore": __version__, "python": platform.python_version(), **loaded},
         "views": list(scored.views),
         "score_units": units.name if units.spans else None,
+        "score_divisor": scored.scan.rules.reading.divisor,
         "passes": scored.scan.passes,
         "inputs": {
             scene.id: {role: redact(file.source.path) for role in ROLES if (file := getattr(scene, role))}

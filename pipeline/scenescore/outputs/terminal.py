@@ -1,5 +1,6 @@
 """Results and plans as tables for a terminal."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,9 +15,9 @@ from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Vector
 from scenescore.results import Metrics
 
-MOST_ROWS = 12
+MOST_ROWS, MOST_OFFSETS = 12, 3
 NAME_WIDTH = 30
-APART = "Pixels and objects are different things to count, so the two views' figures and curves can't be compared."
+APART = "Pixels and objects are different things to count, so the two views' figures can't be compared."
 METRIC_NAMES = {
     "roc_auc": "ROC AUC",
     "average_precision": "AP",
@@ -33,6 +34,10 @@ Row = Sequence[str]
 
 def number(value: float | None, digits: int = 3) -> str:
     return "–" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:,.{digits}f}"
+
+
+def interval_text(limits: Sequence[float] | None, style: str = ".3f") -> str:
+    return f"{limits[0]:{style}} to {limits[1]:{style}}" if limits else "–"
 
 
 def text_table(rows: Sequence[Row], text_columns: int = 1) -> str:
@@ -55,7 +60,19 @@ def summary_text(summary: dict[str, Any]) -> str:
         blocks.append(_pixel_text(summary))
     if overall["object"]:
         blocks.append(_object_text(summary))
-    return "\n\n".join([*blocks, APART] if len(blocks) > 1 else blocks)
+    if len(blocks) > 1:
+        blocks.append(APART)
+    if verdict := summary.get("require"):
+        passed = sum(line["passed"] for line in verdict["lines"])
+        lines = [f"Require: {passed} of {len(verdict['lines'])} met", *map(gate_text, verdict["lines"])]
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+def gate_text(line: Metrics) -> str:
+    value = line["value"]
+    shown = f"{value:.6g}" if isinstance(value, float) else json.dumps(value)
+    return printable(f"  {'ok    ' if line['passed'] else 'FAILED'}  {line['line']}  (it is {shown})")
 
 
 def plan_text(config: Config, plan: Plan) -> str:
@@ -64,7 +81,7 @@ def plan_text(config: Config, plan: Plan) -> str:
         grid = scene.grid
         size = f"{grid.width:,} × {grid.height:,}, {crs_name(grid.frame.crs)}" if grid else "none"
         rows.append(
-            [_short(scene.id), _file(scene.prediction, "empty"), _file(scene.truth, "background"), size]
+            [short(scene.id), _file(scene.prediction, "empty"), _file(scene.truth, "background"), size]
         )
     if len(plan.scenes) >= len(rows):
         rows.append([f"and {len(plan.scenes) - len(rows) + 1:,} more scenes"])
@@ -73,17 +90,18 @@ def plan_text(config: Config, plan: Plan) -> str:
         pixels = sum(scene.grid.window.pixels for scene in scenes.values() if scene.grid)
         tiles = count_tiles(scenes, config.tiles.size, len(config.classes or [None]))
         totals.append(f"{pixels / 1e6:,.1f} megapixels in {tiles:,} tile{'s' * (tiles > 1)}")
-    return f"{text_table(rows, 4)}\n\nPlan: {'; '.join(totals)}. Results will go to {printable(str(config.output))}"
+    output = printable(str(config.output))
+    return f"{text_table(rows, 4)}\n\nPlan: {'; '.join(totals)}. Results will go to {output}"
 
 
 def _file(file: Raster | Vector | None, absent: str) -> str:
     if file is None:
         return absent
-    name = _short(redact(file.source.path).rstrip("/").rpartition("/")[2])
+    name = short(redact(file.source.path).rstrip("/").rpartition("/")[2])
     return f"{name} ({file.dtype if isinstance(file, Raster) else 'shapes'})"
 
 
-def _short(name: str) -> str:
+def short(name: str) -> str:
     half = NAME_WIDTH // 2
     return name if len(name) <= NAME_WIDTH else f"{name[: half - 1]}…{name[-half:]}"
 
@@ -98,14 +116,15 @@ def _pixel_text(summary: dict[str, Any]) -> str:
 
     title = "Pixel view" + (f", at threshold {overall['at'][0]['threshold']:g}" if rates else "")
     heading = ["ROC AUC", "AP", "precision", "recall", "F1", "IoU"][: 2 + len(rates)]
-    lines = [title, text_table([["", *heading], *_rows(summary, "pixel", cells)])]
+    limits = _limit_rows(overall, ["roc_auc", "average_precision", *rates])
+    lines = [title, text_table([["", *heading], *_rows(summary, "pixel", cells, limits)])]
     for point in overall["at"]:
         lines.append(f"At {point['threshold']:g}: {_counts(point)}")
         if relaxed := point.get("relaxed"):
             lines.append(f"  within the tolerance: {_rates(relaxed)}")
     if overall["ignored_pixels"]:
         lines.append(f"Ignored: {overall['ignored_pixels']:,} pixels")
-    return "\n".join([*lines, *_best(overall), *_background(summary, "pixel", "false pixels")])
+    return "\n".join([*lines, *_background(summary, "pixel", "false pixels"), *_analysis(summary, "pixel")])
 
 
 def _object_text(summary: dict[str, Any]) -> str:
@@ -121,34 +140,59 @@ def _object_text(summary: dict[str, Any]) -> str:
         return f"IoU {iou:g}" if iou else f"centroid distance {point['max_distance']:g}"
 
     heading = ["", "TP", "FP", "FN", "precision", "recall", "F1", "AP"]
+    limits = _limit_rows(overall, ["", "", "", "precision", "recall", "f1", "average_precision"])
     lines = [
         f"Object view, at {criterion(overall['at'][0])} ({overall['protocol']} protocol)",
-        text_table([heading, *_rows(summary, "object", cells)]),
+        text_table([heading, *_rows(summary, "object", cells, limits)]),
     ]
     if len(overall["at"]) > 1:
         each = [
             f"{point['iou_threshold']:g}: {number(point['average_precision'])}" for point in overall["at"]
         ]
-        lines.append(f"Mean AP {number(overall['mean_average_precision'], 4)} (by IoU, {', '.join(each)})")
+        mean = number(overall["mean_average_precision"], 4)
+        if spread := (overall.get("interval") or {}).get("mean_average_precision"):
+            mean += f", 95% interval {interval_text(spread, '.4f')}"
+        lines.append(f"Mean AP {mean} (by IoU, {', '.join(each)})")
     if (rate := overall["at"][0]["false_alarms_per_km2"]) is not None:
         lines.append(f"False alarms per km²: {number(rate, 1)}")
     for side, kinds in overall["errors"].items():
         if found := [f"{count:,} {kind.replace('_', ' ')}" for kind, count in kinds.items() if count]:
             lines.append(f"{side.replace('_', ' ').capitalize()}: {', '.join(found)}")
-    return "\n".join([*lines, *_best(overall), *_background(summary, "object", "false objects")])
+    lines += [*_background(summary, "object", "false objects"), *_offsets(summary)]
+    return "\n".join([*lines, *_analysis(summary, "object")])
 
 
-def _rows(summary: dict[str, Any], view: str, cells: Callable[[Metrics], Row]) -> Iterator[Row]:
+def _limit_rows(overall: Metrics, columns: Sequence[str]) -> list[Row]:
+    """The intervals, each end under its figure. A column without one has no name."""
+    if not (limits := overall.get("interval")):
+        return []
+
+    def cell(metric: str, end: int) -> str:
+        digits = 4 if metric in ("roc_auc", "average_precision") else 3
+        return metric and number(limits[metric] and float(limits[metric][end]), digits)
+
+    labels = ("   95% interval from", "                  to")
+    return [[label, *(cell(metric, end) for metric in columns)] for end, label in enumerate(labels)]
+
+
+def _pools(summary: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
+    """The classes and each tag's groups: a prefix for their names, their plural, and their entries."""
+    groups = [(f"{tag}: ", "groups", values) for tag, values in summary["groups"].items()]
+    return [("class: ", "classes", summary["classes"]), *groups]
+
+
+def _rows(
+    summary: dict[str, Any], view: str, cells: Callable[[Metrics], Row], limits: list[Row]
+) -> Iterator[Row]:
     yield ["overall", *cells(summary["overall"][view])]
+    yield from limits
     scenes = summary["scenes"] if len(summary["scenes"]) > 1 else {}
-    sets = [("", "scenes", scenes), ("class: ", "classes", summary["classes"])]
-    sets += [(f"{tag}: ", "groups", values) for tag, values in summary["groups"].items()]
-    for prefix, plural, members in sets:
+    for prefix, plural, members in [("", "scenes", scenes), *_pools(summary)]:
         scored = [(name, entry) for name, entry in members.items() if entry[view]]
         for name, entry in scored[:MOST_ROWS]:
             clean = entry.get("background") and entry[view]["at"] and not entry[view]["at"][0]["fp"]
             mark = " (clean)" if clean else " (background)" if entry.get("background") else ""
-            yield [f"  {_short(prefix + name)}{mark}", *cells(entry[view])]
+            yield [f"  {short(prefix + name)}{mark}", *cells(entry[view])]
         if len(scored) > MOST_ROWS:
             yield [f"  and {len(scored) - MOST_ROWS:,} more {plural}"]
 
@@ -172,3 +216,63 @@ def _background(summary: dict[str, Any], view: str, unit: str) -> Iterator[str]:
         rate = background["false_positives_per_km2"]
         found = f"{background['false_positives']:,} {unit}" + (f", {number(rate, 1)} per km²" if rate else "")
         yield f"Background scenes: {background['clean']:,} of {background['scenes']:,} clean; {found}"
+
+
+def _analysis(summary: dict[str, Any], view: str) -> Iterator[str]:
+    overall = summary["overall"][view]
+    if reason := overall.get("interval_basis", {}).get("reason"):
+        yield f"No intervals: {reason}"
+    if calibration := overall.get("calibration"):
+        error = number(calibration["expected_calibration_error"], 4)
+        yield f"Calibration: Brier score {number(calibration['brier'], 4)}, expected error {error}"
+    yield from _best(overall)
+    if hull := overall.get("achievable"):
+        areas = f"ROC AUC {number(hull['roc_auc'], 4)}, PR area {number(hull['pr_auc'], 4)}"
+        yield f"Convex hull: {areas}, tuned on this data"
+    if overall.get("targets"):
+        yield f"\n{_targets_text(summary, view)}"
+
+
+def _targets_text(summary: dict[str, Any], view: str) -> str:
+    rates = ("precision", "recall", "false_positive_rate")[: 3 if view == "pixel" else 2]
+    pools = [
+        (f"  {short(prefix + name)}", entry[view])
+        for prefix, _, members in _pools(summary)
+        for name, entry in members.items()
+        if entry[view]
+    ]
+    rows: list[Row] = [["Targets, tuned on this data", "threshold", *(METRIC_NAMES[rate] for rate in rates)]]
+    for index, target in enumerate(summary["overall"][view]["targets"]):
+        bound = "at most" if target["metric"] == "false_positive_rate" else "at least"
+        label = f"{METRIC_NAMES[target['metric']]} {bound} {target['value']:g}"
+        for name, metrics in [(label, summary["overall"][view]), *pools[:MOST_ROWS]]:
+            point = metrics["targets"][index]["point"] or {}
+            cells = [number(point.get(rate), 5 if rate == "false_positive_rate" else 3) for rate in rates]
+            # In full, since a rounded threshold would give other counts.
+            rows.append([name, repr(point["threshold"]) if point else "none meets it", *cells])
+        if len(pools) > MOST_ROWS:
+            rows.append([f"  and {len(pools) - MOST_ROWS:,} more"])
+    return text_table(rows)
+
+
+def _offsets(summary: dict[str, Any]) -> Iterator[str]:
+    offsets = {
+        name: own for name, scene in summary["scenes"].items() if (own := scene["object"].get("label_offset"))
+    }
+    ranked = sorted(offsets.items(), key=lambda item: -item[1]["distance"])
+    shifted = [(name, offset) for name, offset in ranked if offset["systematic"]]
+    for name, offset in shifted[:MOST_OFFSETS]:
+        words = (
+            ("east", "west", "north", "south") if offset["unit"] == "m" else ("right", "left", "up", "down")
+        )
+        parts = (
+            f"{abs(step):.2f} {offset['unit']} {words[2 * axis + (step < 0)]}"
+            for axis, step in enumerate((offset["east"], offset["north"]))
+        )
+        yield printable(
+            f"Label offset in {short(name)}: detections lie {' and '.join(parts)} of the footprints"
+        )
+    if len(shifted) > MOST_OFFSETS:
+        yield f"  and in {len(shifted) - MOST_OFFSETS:,} more scenes"
+    if ranked and not shifted:
+        yield "Label offset: none is systematic; the largest is {distance:.2f} {unit}".format(**ranked[0][1])
