@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from scenescore.errors import InputError, ScenescoreError
 
 if TYPE_CHECKING:
-    from scenescore.api import compare, evaluate, load, rasterize, run
+    from scenescore.api import compare, evaluate, load, negatives, rasterize, run
     from scenescore.config.schema import Config
     from scenescore.outputs.result import Result
 
@@ -19,6 +19,7 @@ __all__ = [
     "compare",
     "evaluate",
     "load",
+    "negatives",
     "rasterize",
     "run",
 ]

@@ -1,23 +1,22 @@
 """The Python door."""
 
 import os
-import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from scenescore.config.arguments import one_scene_config
+from scenescore.config.arguments import one_scene_config, one_source
 from scenescore.config.loading import load_config
 from scenescore.config.schema import Config
 from scenescore.engine.pipeline import score_run
 from scenescore.engine.scheduling import open_engine
-from scenescore.outputs.folder import open_folder, writing
 from scenescore.outputs.result import Result
-from scenescore.outputs.stored import CONFIG, SUMMARY, TABLES, read_result, write_result
+from scenescore.outputs.saving import run_into_folder
+from scenescore.outputs.stored import read_result
 from scenescore.outputs.summary import assemble
 
 if TYPE_CHECKING:
+    import geopandas
     import xarray
 
 
@@ -36,25 +35,7 @@ def run(
     started = time.perf_counter()
     loaded = load_config(config, settings)
     loaded = loaded.model_copy(update={"output": os.path.abspath(output)}) if output else loaded
-    tables = [f"{name}.parquet" for names in TABLES.values() for name in names]
-    with open_folder(str(loaded.output)) as folder:
-        folder.refuse_to_overwrite([SUMMARY, CONFIG, *tables])
-        if loaded.report:
-            from scenescore.outputs import report
-
-            folder.refuse_to_overwrite(report.FILES)
-        with open_engine(loaded.cluster, folder.checkpoints, fresh, progress) as engine:
-            scored = score_run(loaded, engine)
-            if progress and (jobs := engine.resumed_jobs):
-                print(f"Resumed {jobs:,} job{'s' * (jobs > 1)} from checkpoints.", file=sys.stderr)
-            result = assemble(loaded, scored, started)
-            with writing(folder):
-                write_result(result, folder.staging)
-                if loaded.report:
-                    report.write_report(result, folder.staging, scored.plan)
-                folder.publish(last=SUMMARY)
-            engine.finish()
-    return replace(result, folder=folder.path)
+    return run_into_folder(loaded, started, fresh, progress)
 
 
 def evaluate(
@@ -83,7 +64,7 @@ def evaluate(
     scene = {"id": id, **inputs, "background": background or None, "mosaic": mosaic, "tags": tags}
     loaded = one_scene_config(scene, {**config, "output": output})
     if output:
-        return run(loaded, progress=progress)
+        return run_into_folder(loaded, started, False, progress)
     with open_engine(loaded.cluster, progress=progress) as engine:
         return assemble(loaded, score_run(loaded, engine), started)
 
@@ -105,7 +86,18 @@ def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarr
 
     Both take the forms that `evaluate` does.
     """
-    from scenescore.outputs.mask import lazy_mask
+    from scenescore.outputs.lazy_mask import lazy_mask
 
-    [scene] = one_scene_config({"prediction": like, "truth": footprints}, {}).scenes
-    return lazy_mask(scene.truth, scene.prediction, all_touched)
+    return lazy_mask(one_source("footprints", footprints), one_source("like", like), all_touched)
+
+
+def negatives(
+    run_folder: str | os.PathLike, output: str | os.PathLike, *, top: int = 100, size: int = 256
+) -> "geopandas.GeoDataFrame":
+    """Cut chips with false alarms and no building from a stored run's imagery, and return their index."""
+    import geopandas
+
+    from scenescore.outputs.negatives import INDEX, write_negatives
+
+    write_negatives(run_folder, top, output, size)
+    return geopandas.read_file(os.path.join(output, INDEX))

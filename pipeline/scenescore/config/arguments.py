@@ -26,6 +26,15 @@ def one_scene_config(scene: Mapping[str, Any], keys: Mapping[str, Any]) -> Confi
     return load_config({**values, "scenes": [entry]})
 
 
+def one_source(role: str, given: Any) -> Source:
+    """An input that stands alone, checked as a config's are."""
+    return (
+        load_config({"scenes": [{"prediction": long_form(role, given), "background": True}]})
+        .scenes[0]
+        .prediction
+    )
+
+
 def long_form(role: str, given: Any) -> dict[str, Any]:
     """From a path, data, or a mapping that has either beside the other keys of a Source."""
     if isinstance(given, Source):
