@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from scenescore.inputs.vectors.arrow import column_values
 from scenescore.metrics import thin
+from scenescore.outputs.terminal import METRIC_NAMES
 from scenescore.results import Metrics
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ OVERALL = SetName("overall")
 
 
 class Mark(NamedTuple):
-    kind: Literal["counted", "best", "target"]
+    kind: str  # counted, best or target
+    label: str
     threshold: float | None
     tp: int
     fp: int
@@ -78,9 +80,10 @@ class Curve:
         """Where the run counted, and the points that were tuned on it."""
         metrics = self.metrics
         at = metrics["at"][: None if self.view == "pixel" else 1]
-        kinds = [("counted", point) for point in at] + [("best", metrics["best_f1"])]
-        kinds += [("target", target["point"]) for target in metrics.get("targets", ())]
-        return [Mark(kind, p.get("threshold"), p["tp"], p["fp"]) for kind, p in kinds if p]  # type: ignore[arg-type]
+        points = [("counted", f"at {p['threshold']:g}" if len(at) > 1 else "as counted", p) for p in at]
+        points += [("best", "best F1", metrics["best_f1"])]
+        points += [("target", target_name(target), target["point"]) for target in metrics.get("targets", ())]
+        return [Mark(kind, label, p.get("threshold"), p["tp"], p["fp"]) for kind, label, p in points if p]
 
     def place(self, space: Space, tp: np.ndarray, fp: np.ndarray) -> Line:
         """Counts as x and y. A rate that is undefined is NaN."""
@@ -168,6 +171,11 @@ def criterion(point: Metrics) -> str:
     """What an object's match needs."""
     iou = point["iou_threshold"]
     return f"IoU {iou:g}" if iou else f"centroid distance {point['max_distance']:g}"
+
+
+def target_name(target: Metrics) -> str:
+    metric = target["metric"]
+    return f"{METRIC_NAMES[metric]} {'≤' if metric == 'false_positive_rate' else '≥'} {target['value']}"
 
 
 def view_title(view: str, overall: Metrics) -> str:

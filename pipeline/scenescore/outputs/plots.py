@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from scenescore.outputs.result import Result
 
 INK, GREY = "#1b1f24", "#8a929c"
-MOST_GREY_LINES, LABEL_LENGTH, DPI = 40, 26, 120
+MOST_GREY_LINES, LABEL_LENGTH, DPI = 40, 22, 120
 DASHES = ("solid", "dashed", "dotted", "dashdot")
 MARKS: dict[str, dict[str, Any]] = {
     "counted": {"marker": "o", "markersize": 7, "markeredgecolor": "white", "zorder": 6},
@@ -39,7 +39,6 @@ STYLE = {
     "grid.color": "#e8ebee",
     "xtick.color": "#4a535e",
     "ytick.color": "#4a535e",
-    "legend.edgecolor": "none",
 }
 
 
@@ -60,7 +59,9 @@ def plot_roc(
     if view == "object" or not result.summary["overall"]["pixel"]:
         raise InputError("plot_roc", NO_OBJECT_ROC, "call `plot_pr`, or add `pixel` to `views`")
     curves = _curves(result, view, None if label else by)
-    ax = _draw(ax or _new_axes(), "roc", curves, label)
+    ax = ax or _new_axes()
+    _draw(ax, "roc", curves, label)
+    ax.legend(fontsize="small")
     if log:
         ax.set_xscale("log")
         ax.set_xlim(10.0 ** lines.lowest_decade([curves[OVERALL]]), 1)
@@ -77,14 +78,18 @@ def plot_pr(
 ) -> Axes:
     """The precision-recall curve of a view, by default the run's first. `by` and `label` are as in `plot_roc`."""
     curves = _curves(result, view or result.summary["run"]["views"][0], None if label else by)
-    return _draw(ax or _new_axes(), "pr", curves, label)
+    ax = ax or _new_axes()
+    _draw(ax, "pr", curves, label)
+    ax.legend(fontsize="small")
+    return ax
 
 
 def save_curves(result: "Result", path: Path) -> None:
     summary = result.summary
     by = "class" if len(summary["scenes"]) == 1 else "scene"
     curves = {view: _curves(result, view, by) for view in summary["run"]["views"]}
-    _save(path, result, list(curves), lambda ax, view, space: _draw(ax, space, curves[view], None))
+    keys = len(LINE_COLOURS) + len(MARKS) + 2
+    _save(path, result, list(curves), keys, lambda ax, view, space: _draw(ax, space, curves[view], None))
 
 
 def save_comparison(results: Mapping[str, "Result"], views: Sequence[str], path: Path) -> None:
@@ -96,16 +101,17 @@ def save_comparison(results: Mapping[str, "Result"], views: Sequence[str], path:
             style = {"color": LINE_COLOURS[colour], "linestyle": DASHES[turn % len(DASHES)]}
             _line(ax, space, curve, name, linewidth=1.8, **style)
             _marks(ax, space, curve, LINE_COLOURS[colour], ("counted",), named=False)
+        ax.plot([], [], linestyle="none", color=INK, label="as counted", **MARKS["counted"])
         _finish(ax, space, next(iter(curves[view].values())))
 
-    _save(path, next(iter(results.values())), views, draw)
+    _save(path, next(iter(results.values())), views, len(results) + 2, draw)
 
 
 def _save(
-    path: Path, result: "Result", views: Sequence[str], draw: Callable[[Axes, str, Space], object]
+    path: Path, result: "Result", views: Sequence[str], keys: int, draw: Callable[[Axes, str, Space], None]
 ) -> None:
-    """A row of charts for each view. Lengths are inches, fixed since automatic layout is slow."""
-    width, row, footer = 11.0, 5.0, 0.35 * (len(views) > 1)
+    """A row of charts for each view, with room for so many keys. Automatic layout is slow, so this is in inches."""
+    width, row, footer = 11.0, 4.75 + 0.17 * -(-keys // 2), 0.35 * (len(views) > 1)
     height = row * len(views) + footer
     installed = {font.name for font in fontManager.ttflist}
     fonts = ["DejaVu Sans", *(name for name in WIDER_FONTS if name in installed)]
@@ -119,12 +125,15 @@ def _save(
             title = lines.view_title(view, result.summary["overall"][view])
             figure.text(0.25 / width, (top - 0.38) / height, title, size=13, weight="bold", color=INK)
             for column, space in enumerate(SPACES[view]):
-                box = (0.85 + 5.4 * column) / width, (top - 4.4) / height, 4.5 / width, 3.55 / height
+                box = (0.85 + 5.4 * column) / width, (top - 4.1) / height, 4.5 / width, 3.3 / height
                 ax = figure.add_axes(box)
                 draw(ax, view, space)
                 ax.set_title(lines.SPACE_TITLES[space], loc="left", size=11)
                 ax.xaxis.set_label_coords(0.5, -0.09)
                 ax.yaxis.set_label_coords(-0.095, 0.5)
+                ax.legend(
+                    loc="upper left", bbox_to_anchor=(-0.1, -0.15), ncols=2, fontsize=8.5, frameon=False
+                )
         if footer:
             figure.text(0.5, 0.15 / height, APART, ha="center", color="#4a535e")
         figure.savefig(path, dpi=DPI, format="png", pil_kwargs={"compress_level": 3})
@@ -155,7 +164,7 @@ def _curves(result: "Result", view: str, by: str | None) -> dict[SetName, Curve]
     return lines.read_curves(result, view, [OVERALL, *members[:: len(members) // (MOST_GREY_LINES + 1) + 1]])
 
 
-def _draw(ax: Axes, space: Space, curves: Mapping[SetName, Curve], label: str | None) -> Axes:
+def _draw(ax: Axes, space: Space, curves: Mapping[SetName, Curve], label: str | None) -> None:
     overall, members = curves[OVERALL], list(curves.items())[1:]
     colour = _line(
         ax, space, overall, label or "overall", linewidth=2.2, color=None if label else INK, zorder=4
@@ -171,7 +180,6 @@ def _draw(ax: Axes, space: Space, curves: Mapping[SetName, Curve], label: str | 
                 ax.plot([], [], label=f"{len(members)} of the {plural}", **faint)
     _marks(ax, space, overall, colour, ("counted",) if label else tuple(MARKS), named=not label)
     _finish(ax, space, overall)
-    return ax
 
 
 def _line(ax: Axes, space: Space, curve: Curve, name: str | None, **style: Any) -> Any:
@@ -210,18 +218,9 @@ def _finish(ax: Axes, space: Space, overall: Curve) -> None:
     ax.set(xlabel=x_name, ylabel=y_name, ylim=(-0.02, 1.02))
     if space != "alarms" and ax.get_xscale() == "linear":
         ax.set_xlim(-0.02, 1.02)
-    drawn = np.concatenate([line.get_xydata() for line in ax.lines])
-    if np.isfinite(drawn).all(axis=1).any():
-        ax.legend(loc=_emptiest_corner(space, drawn), fontsize=8.5, framealpha=0.85)
-    else:
+    if not any(np.isfinite(line.get_xydata()).all(axis=1).any() for line in ax.lines):
+        ax.set_xlim(-0.02, 1.02)
         ax.text(0.5, 0.5, lines.why_no_curve(overall), transform=ax.transAxes, ha="center", color="#4a535e")
-
-
-def _emptiest_corner(space: Space, xy: np.ndarray) -> Any:
-    """Good PR curves leave the lower left free, and poor ones the upper right."""
-    if space != "pr":
-        return "lower right"
-    return "upper right" if (xy < 0.55).all(axis=1).sum() > (xy > 0.45).all(axis=1).sum() else "lower left"
 
 
 def _literal(name: str) -> str:

@@ -81,7 +81,8 @@ def find_object_errors(result: Result, sources: Sources) -> Errors:
     by_scene = np.bincount(objects.scene, objects.wrong["fp"] | objects.wrong["fn"])
     errors.scenes_with_errors = int(np.count_nonzero(by_scene))
     worst = np.argsort(-by_scene, kind="stable")[: min(PANELS, errors.scenes_with_errors)].tolist()
-    errors.panels = [_panel(objects, scene, sources) for scene in worst]
+    across = min(max(round(1.5 * math.sqrt(by_scene.max())), 12), PANEL_CELLS)
+    errors.panels = [_panel(objects, scene, across, sources) for scene in worst]
     return errors
 
 
@@ -143,7 +144,7 @@ def _chip(objects: Objects, row: int, sources: Sources, unit: str | None, classe
     return Chip(name, *_caption(objects, row, unit, classes), size[1], size[0], picture, outlines=outlines)
 
 
-def _caption(objects: Objects, row: int, unit: str | None, classes: bool) -> tuple[str, str]:
+def _caption(objects: Objects, row: int, unit: str | None, classes: bool) -> tuple[str, list[str]]:
     score, area, iou = (objects.cell(column, row) for column in ("score", "area", "iou"))
     parts = [
         classes and objects.cell("class", row),
@@ -152,9 +153,9 @@ def _caption(objects: Objects, row: int, unit: str | None, classes: bool) -> tup
         iou and f"IoU {math.floor(float(iou) * 100) / 100:.2f}",  # rounded up, a near miss would look a match
         f"id {objects.cell('id', row)}",
     ]
-    return str(objects.cell("kind", row)).replace("_", " ").capitalize(), " · ".join(
-        map(str, filter(None, parts))
-    )
+    return str(objects.cell("kind", row)).replace("_", " ").capitalize(), [
+        str(part) for part in parts if part
+    ]
 
 
 def _paths(shapes: Shapes, size: np.ndarray) -> list[str]:
@@ -176,7 +177,7 @@ def _paths(shapes: Shapes, size: np.ndarray) -> list[str]:
     return [path + "Z" * bool(path and closed) for path, closed in zip(paths, whole, strict=True)]
 
 
-def _panel(objects: Objects, number: int, sources: Sources) -> Panel:
+def _panel(objects: Objects, number: int, across: int, sources: Sources) -> Panel:
     """Each error counts in the cell that holds its middle."""
     scene = sources.scenes.get(name := objects.names[number])
     grid = scene.grid if scene else None
@@ -187,7 +188,6 @@ def _panel(objects: Objects, number: int, sources: Sources) -> Panel:
     middles = there((bounds[:, :2] + bounds[:, 2:]) / 2)
     corners = np.array([[0, 0], [grid.width, grid.height]]) if grid else there(bounds.reshape(-1, 2))
     low, span = corners.min(axis=0), np.ptp(corners, axis=0)
-    across = np.clip(round(math.sqrt(len(rows))), 12, PANEL_CELLS)
     counts = np.maximum(np.rint(span / (span.max() or 1) * across), 1).astype(int)
     x, y = ((middles - low) / np.where(span > 0, span, 1) * counts).astype(int).clip(0, counts - 1).T
     fp, fn = (

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,8 @@ from scenescore.outputs.report.pictures import Errors
 from scenescore.outputs.report.script_data import NAME_LENGTH, chart_data, curve_data, view_data
 from scenescore.outputs.result import Result
 from scenescore.outputs.terminal import APART, METRIC_NAMES, number
+from scenescore.outputs.terminal_comparison import _worth_showing as worth_showing
+from scenescore.outputs.terminal_comparison import dominance_text
 from scenescore.results import Metrics
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -29,7 +30,7 @@ MOST_LISTED = 12
 
 def report_page(result: Result, errors: Mapping[str, Errors], remarks: list[str]) -> str:
     data = {
-        view: {**view_data(result, view), "panels": list(map(asdict, found.panels))}
+        view: {**view_data(result, view), "panels": [vars(panel) for panel in found.panels]}
         for view, found in errors.items()
     }
     sets = {view: lines.sets_of(result, view) for view in errors}
@@ -41,16 +42,13 @@ def report_page(result: Result, errors: Mapping[str, Errors], remarks: list[str]
 
 
 def comparison_page(comparison: dict[str, Any], results: Mapping[str, Result]) -> str:
-    from scenescore.outputs.terminal_comparison import dominance_text
-
     data = {}
     for view in comparison["views"]:
         curves = lines.overall_curves(results, view)
         drawn = [curve_data(name, curve, curve.metrics.get("min_score")) for name, curve in curves.items()]
         data[view] = {**chart_data(view, list(curves.values())), "curves": drawn}
     overall = next(iter(results.values())).summary["overall"]
-    context = {"comparison": comparison, "overall": overall, "dominance_text": dominance_text}
-    return _page("comparison", ("charts", "comparison"), data, **context)
+    return _page("comparison", ("charts", "comparison"), data, comparison=comparison, overall=overall)
 
 
 def _page(template: str, scripts: tuple[str, ...], data: Any, /, **context: Any) -> str:
@@ -77,14 +75,12 @@ def _page(template: str, scripts: tuple[str, ...], data: Any, /, **context: Any)
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True)
     environment.filters |= {
         "number": number,
         "percent": _percent,
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
-        "short": lambda name: lines.shortened(name, NAME_LENGTH),
+        "short": lambda name, most=NAME_LENGTH: lines.shortened(name, most),
         "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
         "words": lambda key: key.replace("_", " "),
     }
@@ -96,6 +92,8 @@ def _environment() -> jinja2.Environment:
         "MOST_LISTED": MOST_LISTED,
         "NO_OBJECT_ROC": NO_OBJECT_ROC,
         "lines": lines,
+        "dominance_text": dominance_text,
+        "worth_showing": worth_showing,
         "commonest_confusions": _commonest_confusions,
         "background_alarms": _background_alarms,
     }
@@ -114,8 +112,8 @@ def _percent(share: float) -> str:
 
 
 def _commonest_confusions(confusion: Metrics) -> list[tuple[str, str, int]]:
-    """True class, predicted class and count."""
-    labels, counts = confusion["labels"], np.array(confusion["counts"])
+    """True class, predicted class and count. Background is no class."""
+    labels, counts = confusion["labels"], np.array(confusion["counts"])[:-1, :-1]
     np.fill_diagonal(counts, 0)
     rows, cols = np.nonzero(counts)
     order = np.argsort(-counts[rows, cols], kind="stable")[:MOST_LISTED]

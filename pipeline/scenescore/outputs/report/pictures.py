@@ -24,7 +24,7 @@ class Chip:
 
     scene: str
     title: str
-    detail: str
+    facts: list[str]
     height: float
     width: float
     backdrop: str | None  # pictures are data URLs

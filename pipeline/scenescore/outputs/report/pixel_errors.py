@@ -31,7 +31,7 @@ CELL, CHIP_CELLS = 32, 4
 CHIP_SIDE = CELL * CHIP_CELLS
 MOST_TILES, MOST_PIXELS = 36, 2**24  # to search; pixels count once for each class
 SIDES = ("fp", "fn")
-OPACITY = {"tp": 70, "fp": 165, "fn": 150}
+OPACITY = {"tp": 110, "fp": 165, "fn": 150}
 ZOOM = 3  # so that the truth's edge is thinner than a pixel
 
 ROW, COL, HEIGHT, WIDTH, FP, FN = range(6)  # the columns of a list of boxes
@@ -91,14 +91,13 @@ def _search(tiles: Tiles, sources: Sources, threshold: float) -> dict[int, np.nd
         if scene is None or window.pixels * (layers if cells else 1) > left:
             continue
         left -= window.pixels * layers
-        if scene.grid is None or window.overlap(scene.grid.window) != window:
-            sources.changed(scene)
-        elif tile := sources.tile(scene, window):
+        if tile := sources.tile(scene, window):
             boxes = _cells(tile, threshold)
             if np.array_equal(boxes[..., FP:].sum(axis=(0, 1)), tiles.boxes[number, FP:]):
                 cells[number] = boxes
             else:
-                sources.changed(scene)
+                sources.remark(f"{scene.id}: its files no longer give the run's counts")
+                del sources.scenes[scene.id]
     return cells
 
 
@@ -174,9 +173,9 @@ def _chip(
     overlay = Image.fromarray(colours)
     overlay.putpalette(bytes(chain((0, 0, 0, 0), *palette, (0, 0, 0, 150), (255, 255, 255, 255))), "RGBA")
     title = f"{count:,} {'false' if side == 'fp' else 'missed'} pixel{'s' * (count != 1)}"
-    detail = f"row {window.row:,}, column {window.col:,}"
+    place = [f"row {window.row:,}", f"column {window.col:,}"]
     pictures = backdrop(sources, scene, window), data_url(overlay, "png")
-    return count, Chip(scene.id, title, detail, *window.shape, *pictures)
+    return count, Chip(scene.id, title, place, *window.shape, *pictures)
 
 
 def _panel(tiles: Tiles, scene: int, cells: dict[int, np.ndarray]) -> Panel:

@@ -49,7 +49,7 @@ def view_data(result: Result, view: str) -> dict[str, Any]:
         **chart_data(view, [curves[OVERALL]]),
         "hull": hull and _lines(hull),
         "curves": [
-            curve_data(_label(name), curve if name == OVERALL else curve.thinned(most), min_score)
+            curve_data(name.label, curve if name == OVERALL else curve.thinned(most), min_score)
             | {"scope": name.scope}
             for name, curve in curves.items()
         ],
@@ -71,25 +71,26 @@ def chart_data(view: str, curves: list[Curve]) -> dict[str, Any]:
     }
 
 
-def curve_data(label: str, curve: Curve, min_score: float | None) -> dict[str, Any]:
+def curve_data(name: str, curve: Curve, min_score: float | None) -> dict[str, Any]:
     """The stops are the curve's points together with its marks, by falling threshold."""
     stops = list(zip(curve.thresholds.tolist(), curve.tp.tolist(), curve.fp.tolist(), strict=True))
     marked = []
-    for kind, threshold, tp, fp in curve.marks():
+    for kind, label, threshold, tp, fp in curve.marks():
         threshold = min_score if threshold is None else threshold
         same = [stop for stop in stops if stop[1:] == (tp, fp) and threshold in (None, stop[0])]
-        marked.append((kind, same[0] if same else (math.nan if threshold is None else threshold, tp, fp)))
-        stops += [] if same else [marked[-1][1]]
+        if not same:
+            stops.append((math.nan if threshold is None else threshold, tp, fp))
+        marked.append((kind, same[0] if same else stops[-1], label))
     stops.sort(key=lambda stop: (stop[1] + stop[2], -stop[0]))
     chances = {space: lines.chance_line(space, curve) for space in SPACES[curve.view]}
     return {
-        "label": label,
+        "label": lines.shortened(name, NAME_LENGTH),
         "positives": curve.positives,
         "negatives": curve.negatives,
         "area": curve.area_km2,
         # JSON has no infinity, and null stands for no score.
         "stops": [(str(t).replace("inf", "Infinity") if math.isinf(t) else t, tp, fp) for t, tp, fp in stops],
-        "marks": [(kind, stops.index(stop)) for kind, stop in marked],
+        "marks": [(kind, stops.index(stop), label) for kind, stop, label in marked],
         "lines": _lines(curve),
         "chance": {space: line and [_rounded(axis) for axis in line] for space, line in chances.items()},
         "figures": dict(lines.area_of(space, curve) for space in SPACES[curve.view]),

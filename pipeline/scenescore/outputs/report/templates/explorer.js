@@ -35,12 +35,14 @@ function explorer(card, view) {
       if (!curve.lines[space][0].length && !marks.some(Boolean)) chart.message(curve.whyEmpty);
     }
     const kinds = [...new Set(curve.marks.map(([kind]) => kind))];
+    const held = view.curves.filter((one) => one.scope === scope).length;
+    const which = held < view.totals[scope] ? `the ${held} worst ` : curve === overall ? "" : "other ";
     const hasLine = (one) => one.lines.pr[0].length;
     find(".legend").replaceChildren(
       ...[
         hasLine(curve) && lineKey("chosen", nameWithFigures(curve)),
         curve !== overall && hasLine(overall) && lineKey("overall", nameWithFigures(overall)),
-        others.some(hasLine) && lineKey("peer", `${curve === overall ? "" : "other "}${SCOPES[scope].toLowerCase()}`),
+        others.some(hasLine) && lineKey("peer", which + SCOPES[scope].toLowerCase()),
         curve.chance.pr && lineKey("chance", "chance"),
         hull?.checked && lineKey("hull", `hull, ${TUNED}`),
         ...kinds.map((kind) => markKey(kind, MARK_NAMES[kind] + (kind === "counted" ? "" : `, ${TUNED}`))),
@@ -83,11 +85,7 @@ function explorer(card, view) {
     select.value = position;
     slider.max = Math.max(curve.stops.length - 1, 0);
     slider.disabled = curve.stops.length < 2;
-    const jump = ([kind, at]) => {
-      const several = curve.marks.filter(([other]) => other === kind).length > 1;
-      const label = `${MARK_NAMES[kind]} ${several ? thresholdText(countsAt(curve, at).threshold) : ""}`;
-      return html("button", { onclick: () => moveTo(at) }, label.trim());
-    };
+    const jump = ([, at, label]) => html("button", { onclick: () => moveTo(at) }, label);
     find(".jumps").replaceChildren(...(slider.disabled ? [] : curve.marks.slice(0, 8).map(jump)));
     stop = curve.marks[0]?.[1] ?? Math.floor(curve.stops.length / 2);
     draw();

@@ -9,7 +9,8 @@ const MAP_SIDE = 480;
 
 function cellsOf({ rows, cols }) {
   const across = cols.slice(1).map((right, i) => [cols[i], right - cols[i]]);
-  return rows.slice(1).flatMap((bottom, i) => across.map(([x, width]) => ({ x, y: rows[i], width, height: bottom - rows[i] })));
+  const down = rows.slice(1).map((bottom, i) => [rows[i], bottom - rows[i]]);
+  return down.flatMap(([y, height]) => across.map(([x, width]) => ({ x, y, width, height })));
 }
 
 function errorMap(card, panels, inPixels) {
@@ -18,7 +19,8 @@ function errorMap(card, panels, inPixels) {
   const maps = panels.map((panel) => {
     const [width, height] = [panel.cols.at(-1), panel.rows.at(-1)];
     const zoom = MAP_SIDE / Math.max(width, height);
-    const canvas = html("canvas", { width: Math.ceil(width * zoom), height: Math.ceil(height * zoom), role: "img", "aria-label": "Errors by cell" });
+    const size = { width: Math.ceil(width * zoom), height: Math.ceil(height * zoom) };
+    const canvas = html("canvas", { ...size, role: "img", "aria-label": "Errors by cell" });
     const [whole, cells] = [errorsText(total(panel.fp), total(panel.fn)), cellsOf(panel)];
     const [counts, place] = [html("span", { class: "counts" }, whole), html("span", { class: "hint" }, panel.cell)];
     canvas.addEventListener("pointermove", (event) => {
@@ -29,15 +31,15 @@ function errorMap(card, panels, inPixels) {
       place.textContent = inPixels ? `row ${number(cells[at].y)}, column ${number(cells[at].x)}` : "in this cell";
     });
     canvas.addEventListener("pointerleave", () => ([counts.textContent, place.textContent] = [whole, panel.cell]));
-    const caption = html("figcaption", {}, html("b", { class: "scene" }, panel.scene), counts, place);
-    card.querySelector(".panels").append(html("figure", {}, html("div", {}, canvas), caption));
+    const caption = html("figcaption", {}, html("b", { class: "scene", title: panel.scene }, panel.scene), counts, place);
+    card.querySelector(".panels").append(html("figure", {}, canvas, caption));
     return { panel, cells, canvas, zoom };
   });
-  card.querySelector(".panels").classList.toggle("few", panels.length <= 2);
+  card.querySelector(".panels").classList.add(panels.length === 1 ? "one" : panels.length > 8 ? "many" : "some");
 
   function paint({ count, colour }) {
     const values = maps.map(({ panel, cells }) => cells.map((cell, i) => count(panel, i) / (cell.width * cell.height)));
-    const most = values.flat().reduce((a, b) => Math.max(a, b), 0);
+    const most = Math.max(...values.flat());
     // The square root keeps a few errors visible beside many.
     const fill = (pen, share, ...box) => {
       Object.assign(pen, { fillStyle: colour, globalAlpha: Math.sqrt(share) });

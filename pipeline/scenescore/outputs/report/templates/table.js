@@ -40,8 +40,10 @@ function setTable(card, view, showCurve) {
     const [first, end] = [page * PAGE_ROWS, Math.min((page + 1) * PAGE_ROWS, rows.length)];
     find("tbody").replaceChildren(...[view.rows[0], ...rows.slice(first, end)].map(tableRow));
     const held = view.rows.filter((row) => row[SCOPE] === scope).length;
-    const left = held < view.totals[scope] ? `. The other ${number(view.totals[scope] - held)} have the fewest errors, and are in summary.json` : "";
-    find(".pager span").textContent = (rows.length ? `${number(first + 1)}–${number(end)} of ${number(rows.length)}` : "No name matches") + left;
+    const left = view.totals[scope] - held;
+    find(".pager span").textContent =
+      (rows.length ? `${number(first + 1)}–${number(end)} of ${number(rows.length)}` : "No name matches") +
+      (left ? `. The ${number(left)} with the fewest errors are only in summary.json` : "");
     find(".previous").disabled = first === 0;
     find(".next").disabled = end === rows.length;
     find(".pager").hidden = find("input").hidden = held <= PAGE_ROWS && !find("input").value;
