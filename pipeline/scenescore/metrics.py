@@ -70,7 +70,7 @@ def thin(tp: np.ndarray, fp: np.ndarray, most: int) -> np.ndarray:
     steps = np.linspace(0, 1, 2 * most)
     marks = [np.searchsorted(counts, steps * counts[-1]) for counts in (tp, fp)]
     marks += [np.searchsorted(counts, (counts[-1] + 1.0) ** steps - 1) for counts in (tp, fp)]
-    near = np.unique(np.concatenate([*marks, [0, len(tp) - 1]]).clip(max=len(tp) - 1))
+    near = _distinct(np.sort(np.concatenate([*marks, [0, len(tp) - 1]]).clip(max=len(tp) - 1)))
     hits, alarms = tp[near], fp[near]
     axes = [
         2 * hits / max(tp[-1], 1),
@@ -80,4 +80,9 @@ def thin(tp: np.ndarray, fp: np.ndarray, most: int) -> np.ndarray:
     ]
     length = np.concatenate([[0], np.abs(np.diff(axes)).sum(axis=0).cumsum()])
     chosen = np.searchsorted(length, np.linspace(0, length[-1], most - 1))
-    return near[np.unique(np.append(chosen.clip(max=len(near) - 1), len(near) - 1))]
+    return near[_distinct(np.append(chosen.clip(max=len(near) - 1), len(near) - 1))]
+
+
+def _distinct(ordered: np.ndarray) -> np.ndarray:
+    """np.unique hashes, which takes several times as long."""
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]

@@ -39,7 +39,7 @@ def curve_metrics(tally: Tally, most_points: int) -> tuple[Metrics, Curve]:
         best_f1 = pixel_point(
             float(thresholds[best]), tp[best], fp[best], building - tp[best], background - fp[best]
         )
-        kept = np.union1d(kept, best)
+        kept = kept if best in kept else np.insert(kept, np.searchsorted(kept, best), best)
     return {**metrics, "error_bound": bounds, "best_f1": best_f1}, Curve(thresholds[kept], tp[kept], fp[kept])
 
 
