@@ -1,5 +1,7 @@
 """The object view's two tables."""
 
+import ctypes
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -56,6 +58,8 @@ def curve_table(
 
 def object_table(matched: Matched, truths: Shapes, detections: Shapes, scene_ids: Sequence[str]) -> pa.Table:
     """GeoParquet: the truths, then the detections."""
+    if len(truths.xy) + len(detections.xy) > 8 * _VERTICES_AT_ONCE:
+        _return_free_memory()
     crs = shared_crs(place.frame.crs for place in matched.places)
     pieces = []
     for role, (side, other, shapes, scores) in enumerate(
@@ -69,6 +73,12 @@ def object_table(matched: Matched, truths: Shapes, detections: Shapes, scene_ids
             own = _in_crs(span(shapes, first, end), side.scene[first:end], matched.places, crs)
             pieces.append(with_geometry(table.slice(first, end - first), own, crs))
     return pa.concat_tables(pieces)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what the worker threads have freed, where this thread's copy of the shapes can't use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _attributes(
