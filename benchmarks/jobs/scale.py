@@ -53,7 +53,7 @@ JOBS = [
     ),
     Job(
         "million-tiles",
-        "planning a million tiles, until the first batch is scored",
+        "planning and scheduling a million tiles, without scoring them",
         (COUNTRY,),
         Script("probes/planning.py", "country/scores.vrt country/truth.parquet"),
         max_seconds=10,

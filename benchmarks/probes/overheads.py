@@ -1,8 +1,9 @@
-"""Measures what one task costs the scheduler and the driver, and what checkpoints add to a run.
+"""Measures what one job costs the scheduler and the driver, and what checkpoints add to a run.
 
 usage: python benchmarks/probes/overheads.py SCORES TRUTH
 
 The scheduler and a worker are processes of their own, on loopback, so that each has its own CPU time.
+An idle scheduler uses some too, so its share comes from a burst of the same jobs with no work in them.
 """
 
 import json
@@ -13,15 +14,19 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
+from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
 
 import scenescore
+from scenescore.config.cluster import Cluster
 from scenescore.engine import checkpoints, clusters, scheduling
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+EMPTY_JOBS = 3200
 totals: Counter[str] = Counter()
+jobs: list = []
 
 
 def count_cpu(owner: object, name: str, total: str) -> None:
@@ -36,21 +41,20 @@ def count_cpu(owner: object, name: str, total: str) -> None:
     setattr(owner, name, counted)
 
 
-def count_traffic() -> None:
-    submit, wait = clusters.ClusterRunner.submit, clusters.ClusterRunner.wait
+def watch_traffic() -> None:
+    batch_graph, wait = scheduling.batch_graph, clusters.ClusterRunner.wait
 
-    def counted_submit(runner, graph, *rest):
-        totals["tasks"] += len(graph)
-        totals["task_bytes"] += sum(len(pickle.dumps(task)) for task in graph.values())
-        return submit(runner, graph, *rest)
+    def watched_graph(name, run, work, batch, merge):
+        jobs.extend(batch if merge else ())
+        totals["job_bytes"] += sum(len(pickle.dumps((work, job))) for job in batch)
+        return batch_graph(name, run, work, batch, merge)
 
-    def counted_wait(runner, future):
+    def watched_wait(runner, future):
         stretches = wait(runner, future)
-        totals["jobs"] += sum(stretch.jobs for stretch in stretches)
         totals["result_bytes"] += len(pickle.dumps(stretches))
         return stretches
 
-    clusters.ClusterRunner.submit, clusters.ClusterRunner.wait = counted_submit, counted_wait
+    scheduling.batch_graph, clusters.ClusterRunner.wait = watched_graph, watched_wait
 
 
 def start(stack: ExitStack, program: str, file: Path, *options: str) -> psutil.Popen:
@@ -61,10 +65,10 @@ def start(stack: ExitStack, program: str, file: Path, *options: str) -> psutil.P
 
 
 def cpu_seconds(processes: dict[str, psutil.Process]) -> Counter[str]:
-    return Counter({name: sum(process.cpu_times()[:2]) for name, process in processes.items()})
+    return Counter({f"{name}_seconds": sum(process.cpu_times()[:2]) for name, process in processes.items()})
 
 
-count_traffic()
+watch_traffic()
 count_cpu(checkpoints.Checkpoints, "save", "checkpoint_seconds")
 count_cpu(scheduling, "fingerprint", "checkpoint_seconds")
 with ExitStack() as stack:
@@ -84,7 +88,16 @@ with ExitStack() as stack:
     }
     for _ in ("to import everything", "to measure"):
         totals.clear()
+        jobs.clear()
         before = cpu_seconds(processes)
         scenescore.run(config, output=folder / "run")
-        spent = cpu_seconds(processes) - before
-print(json.dumps({**totals, **{f"{name}_seconds": seconds for name, seconds in spent.items()}}))
+        totals.update(cpu_seconds(processes) - before)
+    del totals["scheduler_seconds"]
+    per_job = {name: total / len(jobs) for name, total in totals.items()}
+
+    burst = list(islice(cycle(jobs), EMPTY_JOBS))
+    with scheduling.open_engine(Cluster(**config["cluster"])) as engine:
+        before = cpu_seconds(processes)
+        sum(engine.reduce("", len, burst, sum, None, len))
+        per_job["scheduler_seconds"] = (cpu_seconds(processes) - before)["scheduler_seconds"] / EMPTY_JOBS
+print(json.dumps(per_job))

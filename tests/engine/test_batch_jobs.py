@@ -1,4 +1,5 @@
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -69,6 +70,17 @@ def test_jobs_that_keep_failing_show_their_log(tmp_path, monkeypatch):
 def test_a_job_that_cannot_be_submitted_names_the_cause(tmp_path, keys, options, cause):
     assert cause in failure(slurm_keys(tmp_path, **options) | keys, InputError)
     assert not jobs_of(tmp_path) and not list(tmp_path.iterdir())
+
+
+@needs_slurm
+def test_a_limit_on_queued_jobs_leaves_the_run_with_those_that_were_taken(tmp_path, monkeypatch):
+    limited = tmp_path / "sbatch"
+    limited.write_text(f'#!/bin/sh\nmkdir {tmp_path}/taken && exec {shutil.which("sbatch")} "$@"\n')
+    limited.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    with open_engine(Cluster(**slurm_keys(tmp_path) | {"jobs": 3})) as engine:
+        assert list(engine.map("", abs, range(5))) == list(range(5))
+        assert len(jobs_of(tmp_path)) == 1
 
 
 def test_a_machine_without_the_batch_system_says_so(tmp_path, monkeypatch):

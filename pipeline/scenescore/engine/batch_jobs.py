@@ -108,9 +108,9 @@ class BatchJobs:
                 scheduler.contact_address or scheduler.address, name=name, **self._options
             )
             self._jobs[name] = _Submitted(job)
-            self._changed = time.monotonic()
             try:
                 self.cluster.sync(_submit, job)
+                self._changed = time.monotonic()
             except (RuntimeError, ValueError) as error:
                 del self._jobs[name]
                 if self._jobs:  # a limit on queued jobs: go on with those that were taken
@@ -191,8 +191,10 @@ async def _cancel(jobs: list[Any]) -> None:
 def _ask(command: str, **values: str) -> str | None:
     """What a batch system's command prints, or None if it fails."""
     words = [word.format(**values) for word in shlex.split(command)]
+    # A user's own defaults for squeue could hide our jobs.
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     try:
-        return subprocess.run(words, capture_output=True, text=True, timeout=20, check=True).stdout
+        return subprocess.run(words, env=plain, capture_output=True, text=True, timeout=20, check=True).stdout
     except (OSError, subprocess.SubprocessError):
         return None
 
