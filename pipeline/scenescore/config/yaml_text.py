@@ -30,7 +30,7 @@ def parse_yaml(text: bytes | str, where: object, keys: tuple[str, ...] = ()) -> 
         raise InputError(where, f"it is not UTF-8 text ({error.reason})", "save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        fix = "indent with spaces, and put single quotes around paths that hold backslashes or braces"
+        fix = "write `key: value` with plain spaces, and put single quotes around paths with \\ or {}"
         raise InputError(f"{where}, line {line}", f"it is not valid YAML: {error.problem}", fix) from None
 
 

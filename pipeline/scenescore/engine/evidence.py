@@ -14,6 +14,7 @@ from scenescore.pixels.units import Family, Span
 @dataclass
 class Evidence:
     spans: dict[Family, Span] = field(default_factory=dict)
+    graded: bool = False  # whether any score is neither 0 nor 1: if not, the predictions are masks
     labels: dict[tuple[int, str], LabelsMet] = field(default_factory=dict)  # by config entry and role
     class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
     truth_met: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
@@ -23,6 +24,7 @@ class Evidence:
     def add_scores(self, tally: Tally, family: Family, divisor: int, file: str) -> None:
         ends = np.concatenate([tally.scores[:2], tally.scores[-2:]], axis=None)
         if len(ends := ends[np.isfinite(ends)]):
+            self.graded |= len(tally) > 2 or bool(((ends != 0) & (ends != 1)).any())
             ends = np.rint(ends * divisor) if family == "integer" else ends
             self._add_span(family, Span((float(ends.min()), file), (float(ends.max()), file)))
 
@@ -41,6 +43,7 @@ class Evidence:
             self.class_names.setdefault(role, set()).update(names)
         for position, digest in other.digests.items():
             self.add_digest(position, digest)
+        self.graded |= other.graded
         self.truth_met |= other.truth_met
         self.faults.merge(other.faults)
 

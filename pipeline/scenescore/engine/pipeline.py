@@ -9,7 +9,6 @@ from scenescore.engine.maps import check_maps
 from scenescore.engine.passes import Scan, scan_run
 from scenescore.engine.pixel_stage import score_pixels
 from scenescore.engine.scheduling import Engine
-from scenescore.engine.tile import gives_labels
 from scenescore.errors import InputError
 from scenescore.inputs.plan import Plan, plan_scenes
 from scenescore.inputs.rasters import close_rasters
@@ -47,8 +46,7 @@ def score_run(config: Config, engine: Engine, plan: Plan | None = None) -> Score
 
             found = scan.scanned.finds  # emptied as it is read, to free its memory
             finds = {position: merge_finds(found.pop(position)) for position in list(found)}
-            masks = scan.units.name == "mask" or all(gives_labels(one, config.classes) for one in plan.scenes)
-            views["object"] = score_objects(config, plan, engine, finds, unscored_rasters=masks)
+            views["object"] = score_objects(config, plan, engine, finds, not scan.scanned.evidence.graded)
         return Scored(plan, scan, views)
     finally:
         close_rasters()

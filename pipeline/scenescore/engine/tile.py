@@ -96,10 +96,6 @@ def has_wide_scores(scene: Scene, classes: tuple[str, ...] | None) -> bool:
     )
 
 
-def gives_labels(scene: Scene, classes: tuple[str, ...] | None) -> bool:
-    return isinstance(scene.prediction, Raster) and _holds_labels(scene.prediction, classes)
-
-
 def _holds_labels(raster: Raster, classes: tuple[str, ...] | None) -> bool:
     return raster.source.values is not None or len(raster.picked) < len(classes or ())
 
