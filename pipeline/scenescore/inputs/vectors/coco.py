@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -67,7 +69,7 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     def batches() -> Iterator[Rows]:
         for first, batch in decode_batches(source.path, annotations, _Annotation):
             ids = np.arange(first, first + len(batch))
-            crowd = np.array([one.iscrowd for one in batch], bool)
+            crowd = np.fromiter([one.iscrowd for one in batch], bool, len(batch))
             if asked != "bbox":
                 _refuse_masks(source.path, batch, first)
             shapes, area = (_boxes if by_box else _outlines)(source.path, batch, ids)
@@ -127,8 +129,11 @@ def _in_id_order(layer: Loaded) -> Loaded:
 
 
 def _column(batch: list[_Annotation], name: str) -> np.ndarray:
-    values = [getattr(one, name) for one in batch]
-    return np.array(values) if set(map(type, values)) in ({int}, {float}) else objects(values)
+    values = list(map(attrgetter(name), batch))
+    if set(map(type, values)) == {int}:
+        with suppress(OverflowError):
+            return np.fromiter(values, np.int64, len(values))
+    return objects(values)
 
 
 def _refuse_masks(path: str, batch: list[_Annotation], first: int) -> None:

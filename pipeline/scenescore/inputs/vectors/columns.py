@@ -11,8 +11,9 @@ import numpy as np
 
 from scenescore.config.schema import Regions, Source
 from scenescore.errors import InputError, listing
-from scenescore.inputs.vectors.header import is_none
+from scenescore.inputs.crs import is_none
 
+_SCORES, _LABELS = ("score", "confidence", "conf"), ("class",)
 _WHOLE_NUMBER = re.compile(r"(?<=\d)\.0+$")
 _QUOTED = re.compile(r"""('[^']*')|"([^"]*)\"""")
 
@@ -50,24 +51,30 @@ def find_column(source: Source, names: Sequence[str], key: str, usual: Iterable[
     return found[0] if found else None
 
 
+def may_be_picked(source: Source, name: str) -> bool:
+    """For a format whose columns are all known only once its rows are read: whether to keep this one."""
+    asked = source.score_column, source.class_column, source.scene_column, getattr(source, "by", None)
+    wanted = {*_SCORES, *_LABELS, *(key.lower() for key in asked if key)}
+    return name.lower() in wanted or name.strip().lower() in wanted or _is_tested(source, name)
+
+
+def _is_tested(source: Source, name: str) -> bool:
+    return bool(source.where and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", source.where, re.IGNORECASE))
+
+
 def pick_columns(
     source: Source,
     names: Sequence[str],
     usual_scenes: Iterable[str] = (),
-    usual_labels: Iterable[str] = ("class",),
+    usual_labels: Iterable[str] = _LABELS,
 ) -> Columns:
-    where = (source.where or "").lower()
-    tested = (
-        tuple(name for name in names if re.search(rf"(?<!\w){re.escape(name.lower())}(?!\w)", where))
-        if where
-        else ()
-    )
+    tested = tuple(name for name in names if name and _is_tested(source, name))
     if source.where:
         passing(source, dict.fromkeys(tested, np.empty(0)), 0)  # a wrong condition shows before any row does
     if isinstance(source, Regions):
         return Columns(label=find_column(source, names, "by"), tested=tested)
     return Columns(
-        find_column(source, names, "score_column", ("score", "confidence", "conf")),
+        find_column(source, names, "score_column", _SCORES),
         find_column(source, names, "class_column", usual_labels),
         find_column(source, names, "scene_column", usual_scenes),
         tested,
@@ -142,6 +149,8 @@ def as_text(values: np.ndarray) -> np.ndarray:
 
 
 def _text(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
     if value is None or value != value:
         return ""
     text = str(value).strip()

@@ -15,9 +15,10 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.grid.geos import from_geos
 from scenescore.inputs import locations
+from scenescore.inputs.crs import chosen_crs, is_none
 from scenescore.inputs.vectors.columns import find_column, objects, pick_columns
 from scenescore.inputs.vectors.faults import not_utf8, reading
-from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader, chosen_crs, is_none, scene_aliases
+from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader, scene_aliases
 from scenescore.inputs.vectors.limits import MAX_CELL_CHARACTERS, open_buffered
 from scenescore.inputs.vectors.loaded import load
 from scenescore.inputs.vectors.rows import BOX_SIDES, Rows, box_rows

@@ -1,8 +1,7 @@
 """GeoJSON, whole or with a feature on each line."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,9 +12,10 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.grid.shapes import Shapes
 from scenescore.inputs import locations
+from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors import coco
-from scenescore.inputs.vectors.columns import objects, pick_columns
-from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.columns import may_be_picked, objects, pick_columns
+from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader
 from scenescore.inputs.vectors.json_files import decode, decode_batches, read_json
 from scenescore.inputs.vectors.loaded import load, load_nothing
 from scenescore.inputs.vectors.rows import Rows, shapes_from_lengths
@@ -76,7 +76,7 @@ _Geometry = (
 
 class _Feature(Struct, gc=False):
     geometry: _Geometry | None
-    properties: Raw = Raw(b"null")
+    properties: dict[str, Any] | None = None
 
 
 class _Document(coco.Document):
@@ -110,23 +110,20 @@ def _load(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
     header = VectorHeader(chosen_crs(source, None if source.crs else _stated_crs(path, crs)))
     if not features:
         return load_nothing(header)
-    batches, properties = [], []
+    batches = []
+    kept: dict[str, bool] = {}  # for each column met so far, whether its values may be needed
     for first, batch in decode_batches(path, features, _Feature):
-        batches.append(Rows(_shapes(batch), np.arange(first, first + len(batch))))
-        properties += [feature.properties for feature in batch]
-    names: set[str] = set()
-    for _, batch in decode_batches(path, properties, dict[str, Raw] | None):
-        names.update(*filter(None, batch))
-    columns = pick_columns(source, sorted(names))
-
-    def with_values() -> Iterator[Rows]:
-        for rows, (_, batch) in zip(batches, decode_batches(path, properties, dict | None), strict=True):
-            values = {
-                name: objects(row.get(name) if row else None for row in batch) for name in columns.names
-            }
-            yield replace(rows, values=values)
-
-    return load(source, header, columns, with_values() if columns.names else batches)
+        properties = [feature.properties or {} for feature in batch]
+        names = set().union(*properties)
+        kept |= {name: may_be_picked(source, name) for name in names - kept.keys()}
+        values = {name: objects([row.get(name) for row in properties]) for name in names if kept[name]}
+        batches.append(Rows(_shapes(batch), np.arange(first, first + len(batch)), values))
+    columns = pick_columns(source, sorted(kept))
+    for rows in batches:
+        rows.values.update(
+            {name: np.full(len(rows.ids), None) for name in columns.names - rows.values.keys()}
+        )
+    return load(source, header, columns, batches)
 
 
 def _shapes(features: list[_Feature]) -> Shapes:
@@ -135,10 +132,10 @@ def _shapes(features: list[_Feature]) -> Shapes:
     rings = list(chain.from_iterable(parts))
     points = list(chain.from_iterable(rings))
     xy = np.empty((len(points), 2))
-    xy[:, 0], xy[:, 1] = [point.x for point in points], [point.y for point in points]
-    return shapes_from_lengths(
-        xy, *(np.fromiter(map(len, level), np.int64) for level in (rings, parts, shapes))
-    )
+    xy[:, 0] = np.fromiter([point.x for point in points], np.float64, len(points))
+    xy[:, 1] = np.fromiter([point.y for point in points], np.float64, len(points))
+    lengths = (np.fromiter(map(len, level), np.int64, len(level)) for level in (rings, parts, shapes))
+    return shapes_from_lengths(xy, *lengths)
 
 
 def _stated_crs(path: str, member: Any) -> str:

@@ -16,9 +16,10 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.grid.shapes import Bounds, Shapes, starts_of
 from scenescore.inputs import locations
+from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors.columns import Columns, pick_columns, quoted
 from scenescore.inputs.vectors.faults import reading
-from scenescore.inputs.vectors.header import Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.indexed import open_table, pick_layer
 from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, wkb_shapes
 

@@ -16,12 +16,13 @@ from scenescore.errors import InputError, listing
 from scenescore.grid.features import Features, concat_features
 from scenescore.grid.shapes import Bounds, starts_of
 from scenescore.inputs import locations
+from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors import indexed
 from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, nested_shapes
 from scenescore.inputs.vectors.cache import Cache
 from scenescore.inputs.vectors.columns import find_column, pick_columns
 from scenescore.inputs.vectors.faults import reading
-from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader
 from scenescore.inputs.vectors.loaded import Loaded, load, meeting_any
 from scenescore.inputs.vectors.rows import (
     BATCH_ROWS,

@@ -7,12 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-import pyproj
-
-from scenescore.config.schema import Source
-from scenescore.errors import InputError
 from scenescore.grid.features import Features
-from scenescore.grid.frame import parse_crs
 from scenescore.grid.shapes import Bounds
 
 LON_LAT = "EPSG:4326"
@@ -51,23 +46,6 @@ class Layer(Protocol):
 
     def select(self, boxes: Sequence[Bounds] | None) -> Features:
         """In file order, at least the features that meet one of the boxes; with None, all of them."""
-
-
-def is_none(setting: str | None) -> bool:
-    """Whether the config says `none`, which differs from saying nothing."""
-    return setting is not None and setting.lower() == "none"
-
-
-def chosen_crs(source: Source, stated: str | None) -> str | None:
-    """The config's CRS, else the file's."""
-    crs = None if is_none(source.crs) else source.crs or stated
-    if crs is not None:
-        try:
-            parse_crs(crs)
-        except pyproj.exceptions.CRSError:
-            fix = "set `crs` to a code such as EPSG:32616, or to `none`"
-            raise InputError(source.path, f"the CRS {crs[:80]!r} is not known", fix) from None
-    return crs
 
 
 def scene_aliases(files: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -18,7 +18,9 @@ _NOT_A_NUMBER = re.compile(rb'("(?:[^"\\]+|\\.)*+")|-?Infinity|NaN')
 def read_json(path: str) -> bytes:
     """The file's bytes. Python and GDAL write NaN and Infinity, which JSON lacks: they become null."""
     data = read_utf8(path, MAX_JSON_BYTES)
-    if b"NaN" in data or b"Infinity" in data:
+    if (b"N" in data and b"NaN" in data) or (
+        b"I" in data and b"Infinity" in data
+    ):  # one byte is found faster
         return _NOT_A_NUMBER.sub(lambda match: match[1] or b"null", data)
     return data
 

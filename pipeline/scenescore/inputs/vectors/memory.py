@@ -5,8 +5,9 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.grid.geos import from_geos
+from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors.columns import find_column, pick_columns
-from scenescore.inputs.vectors.header import Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.loaded import load
 from scenescore.inputs.vectors.rows import Rows
 

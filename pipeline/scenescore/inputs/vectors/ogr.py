@@ -13,11 +13,12 @@ from scenescore.config.schema import Source
 from scenescore.grid.shapes import Bounds
 from scenescore.grid.wkb import join_blobs
 from scenescore.inputs import locations
+from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, column_values
 from scenescore.inputs.vectors.columns import pick_columns
 from scenescore.inputs.vectors.faults import reading
 from scenescore.inputs.vectors.flatgeobuf import indexed_in
-from scenescore.inputs.vectors.header import Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.indexed import open_table, pick_layer
 from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, wkb_shapes
 

@@ -12,9 +12,10 @@ import pyogrio
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.inputs import locations
+from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors.columns import pick_columns
 from scenescore.inputs.vectors.faults import reading
-from scenescore.inputs.vectors.header import Layer, VectorHeader, chosen_crs
+from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.indexed import pick_layer
 from scenescore.inputs.vectors.limits import MAX_UNPACKED_BYTES, check_size, open_buffered
 from scenescore.inputs.vectors.loaded import load
