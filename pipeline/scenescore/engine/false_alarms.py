@@ -70,7 +70,7 @@ def find_chips(scenes: Sequence[Scene], search: Search, top: int, engine: Engine
     peaks = chain.from_iterable(engine.map("Finding false alarms", partial(_peaks, search), tiles))
     chips: list[Chip] = []
     taken: dict[str, list[Window]] = {}  # by image, as scenes may share one
-    for peak in heapq.nlargest(top * PEAKS_PER_CHIP, peaks, key=lambda peak: peak[:2]):
+    for peak in heapq.nlargest(top * PEAKS_PER_CHIP, peaks):
         scene = placed[peak.scene]
         others = taken.setdefault(cast(Raster, scene.image).source.path, [])
         if chip := _chip_around(scene, Window(peak.row, peak.col, 1, 1), others, search):

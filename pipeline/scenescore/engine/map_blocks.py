@@ -50,8 +50,8 @@ class Pyramid:
     def rest(self) -> Iterator[Block]:
         """What there is of the other blocks, once a rectangle has been added row by row."""
         for (level, cell), (values, parts) in self._begun.items():
-            (left, top, _, _), (_, _, right, bottom) = parts[0].bounds, parts[-1].bounds
-            part = Window(top, left, bottom - top, right - left)
+            (top, left, _, _), (row, col, height, width) = parts[0], parts[-1]
+            part = Window(top, left, row + height - top, col + width - left)
             yield Block(level, part, _deflate(values[part.within(cell)]), whole=False)
 
     def join(self, block: Block) -> Iterator[Block]:
@@ -64,14 +64,15 @@ class Pyramid:
 
     def _place(self, level: int, part: Window, values: np.ndarray) -> Iterator[Block]:
         cell = Window(part.row // BLOCK * BLOCK, part.col // BLOCK * BLOCK, BLOCK, BLOCK)
-        canvas, parts = self._begun.pop((level, cell), None) or (np.zeros(cell.shape, np.uint8), [])
+        if (level, cell) not in self._begun:
+            self._begun[level, cell] = np.zeros(cell.shape, np.uint8), []
+        canvas, parts = self._begun[level, cell]
         canvas[part.within(cell)] = values
         parts.append(part)
         inside = cell.overlap(self._levels[level])
         if sum(one.pixels for one in parts) == inside.pixels:
+            del self._begun[level, cell]
             yield Block(level, inside, _deflate(canvas), whole=True)
-        else:
-            self._begun[level, cell] = canvas, parts
 
 
 def _deflate(values: np.ndarray) -> bytes:

@@ -76,7 +76,8 @@ class Cog:
 def _header(levels: list[dict], sizes: list[np.ndarray], start: int, big: bool) -> bytes:
     """All that precedes the blocks, which begin at `start`. The long arrays follow the last directory."""
     count, word, offset_type = ("Q", "Q", _LONG8) if big else ("H", "I", _LONG)
-    width, directories = struct.calcsize(f"<{word}"), []
+    width = struct.calcsize(f"<{word}")
+    directories: list[Tags] = []
     for tags, own in zip(reversed(levels), reversed(sizes), strict=True):
         ends = start + np.cumsum(own + 8)
         directories.insert(0, {**tags, _OFFSETS: (offset_type, ends - own - 4), _SIZES: (_LONG, own)})

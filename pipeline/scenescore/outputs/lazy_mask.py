@@ -34,11 +34,9 @@ def lazy_mask(footprints: Source, like: Source, all_touched: bool) -> xr.DataArr
         }
         chunks = (model.chunks[row], model.chunks[col]) if model.chunks else chunks  # type: ignore[assignment]
     elif grid.georeferenced and transform.b == transform.d == 0:
-        centres = transform * Affine.translation(0.5, 0.5)  # rounds as rioxarray's labels do
-        coords = {
-            "y": np.arange(grid.height) * centres.e + centres.f,
-            "x": np.arange(grid.width) * centres.a + centres.c,
-        }
+        a, _, c, _, e, f = grid.frame.transform
+        # In rioxarray's order of operations, so that the labels round as its do.
+        coords = {"y": np.arange(grid.height) * e + (e / 2 + f), "x": np.arange(grid.width) * a + (a / 2 + c)}
     mask = xr.DataArray(burn_lazily(vector, grid, all_touched, chunks), coords, dims, name="buildings")
     mask.rio.set_spatial_dims(x_dim=dims[1], y_dim=dims[0], inplace=True)
     if grid.frame.crs:

@@ -123,7 +123,9 @@ def _write_image(chip: Chip, path: Path) -> int:
         image = replace(every, grid=image.grid)
     values = read_window(image, window).values
     frame = image.grid.frame
-    transform = Affine(*frame.transform) * Affine.translation(window.col, window.row)
+    [[x, y]] = frame.to_map(np.array([[window.col, window.row]], float))
+    a, b, _, d, e, _ = frame.transform
+    transform = Affine(a, b, x, d, e, y)
     placing = {"crs": frame.crs, "transform": transform} if image.grid.georeferenced else {}
     # Left alone, GDAL would call a fourth band of bytes alpha.
     options = {"compress": "deflate", "alpha": "unspecified", "dtype": values.dtype, **placing}
