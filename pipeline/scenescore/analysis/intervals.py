@@ -13,6 +13,9 @@ RESAMPLES, SEED = 1999, 0
 LEVEL, NORMAL_QUANTILE = 0.95, 1.959964
 # A resample that misses the few blocks with errors has no spread, and would stretch the limits without end.
 LEAST_SPREAD = 1 / 3
+# Errors also go together across the borders of blocks, which resampling takes as independent. In simulation
+# this much wider keeps 95% limits between 90 and 98%, from no such correlation to much.
+NEIGHBOUR_ALLOWANCE = 1.1
 FEW_ERRORS = 10
 # Reprojection carries a few buildings over the borders of blocks, which only widens a paired interval.
 MOST_STRAYS = 0.2
@@ -53,7 +56,8 @@ def paired_intervals(baseline: Influences, other: Influences, differences: Estim
     for metric, difference in differences.items():
         if difference is not None and metric in baseline.terms and metric in other.terms:
             sides = [other.terms[metric], baseline.terms[metric] * [[-1], [1]]]
-            low, high = difference + _reach(sides, weights)
+            # Where a handful of blocks differ, all one way, no resample shows that it could be the other.
+            low, high = difference + _reach(sides, weights, least=NORMAL_QUANTILE)
             limits[metric] = _rounded(max(low, -1), min(high, 1), difference)
     return {"interval": limits, "interval_basis": basis}
 
@@ -82,9 +86,9 @@ def _resamples(blocks: int) -> np.ndarray:
     return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
 
 
-def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """How far below and above its estimate the limits of a sum of ratios lie. Each has pulls and sizes."""
-    error = math.hypot(*sum(pull / size.sum() for pull, size in ratios).tolist())  # type: ignore[union-attr]
+def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray, least: float = 0) -> np.ndarray:
+    """How far below and above its estimate the limits of a sum of ratios lie: at least `least` errors."""
+    error = float(np.linalg.norm(np.sum([pull / size.sum() for pull, size in ratios], axis=0)))
     if not error:
         return np.zeros(2)
     rows = np.concatenate(ratios)
@@ -99,11 +103,7 @@ def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray) -> np.ndarray:
     variances = np.einsum("ri,rij,rj->r", factors, products, factors)
     scores = np.sort(moves.sum(axis=1) / np.sqrt(np.maximum(variances, (LEAST_SPREAD * error) ** 2)))
     tail = round((RESAMPLES + 1) * (1 - LEVEL) / 2)
-    import os
-
-    if os.environ.get("SYM"):
-        return np.array([-1, 1]) * np.sort(np.abs(scores))[-2 * tail] * error
-    return -scores[[-tail, tail - 1]] * error
+    return np.array([-max(scores[-tail], least), max(-scores[tail - 1], least)]) * error * NEIGHBOUR_ALLOWANCE
 
 
 def _wilson(share: float, count: float) -> tuple[float, float]:

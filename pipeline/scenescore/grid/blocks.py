@@ -13,7 +13,7 @@ MIN_SIDE = 128
 WANTED_BLOCKS = 64
 MIN_BLOCKS = 20
 # In blocks that hold truth, counted by `effective_count`.
-FEWEST_EFFECTIVE, WANTED_EFFECTIVE = 10, 20
+FEWEST_EFFECTIVE = 10
 # Blocks are dealt into this many bags, so that what a run keeps of them doesn't grow with its scenes.
 BAGS = 256
 
@@ -42,7 +42,7 @@ def lay_blocks(scenes: Mapping[str, Window]) -> dict[str, Blocks]:
     while side < sizes.max(initial=0):
         # Blocks that each have a bag to themselves can be joined again, once the truth is known.
         crowded = np.ceil(sizes / side).prod(axis=1).sum() > BAGS
-        if _effective_blocks(sizes, 2 * side) < (WANTED_EFFECTIVE if crowded else WANTED_BLOCKS):
+        if _effective_blocks(sizes, 2 * side) < (MIN_BLOCKS if crowded else WANTED_BLOCKS):
             break
         side *= 2
     laid, count = {}, 0
@@ -71,11 +71,8 @@ def doublings(scene: np.ndarray, cell: np.ndarray, truths: np.ndarray) -> int:
 
     Errors go together over whole scenes and districts, so blocks are as large as leaves enough of them.
     """
-    whole, holding = int(cell.max(initial=0)).bit_length(), truths > 0
-    scene, cell, truths = scene[holding], cell[holding], truths[holding]
-    for steps in range(whole, 0, -1):
-        effective = effective_count(np.bincount(joined(scene, cell, steps), truths))
-        if effective >= (FEWEST_EFFECTIVE if steps == whole else WANTED_EFFECTIVE):
+    for steps in range(int(cell.max(initial=0)).bit_length(), 0, -1):
+        if effective_count(np.bincount(joined(scene, cell, steps), truths)) >= FEWEST_EFFECTIVE:
             return steps
     return 0
 

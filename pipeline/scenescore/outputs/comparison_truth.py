@@ -17,7 +17,7 @@ from scenescore.tables import text_column
 TRUTH_KEYS = {"pixel": "truth_pixels", "object": "truths"}
 # Reprojection moves a footprint by less than this share of its size, and an area by less than this share.
 _PLACE_TOLERANCE, _AREA_TOLERANCE = 0.01, 1e-3
-_RULES = {
+_RULES: dict[str, dict[str, Any]] = {
     "pixel": {"all_touched": False, "ignore_boundary": 0},
     "object": {"min_area": 0, "max_detections": None},
 }
@@ -114,7 +114,8 @@ def check_pixels(pair: Pair) -> None:
 def check_object_ground(pair: Pair) -> list[str]:
     """Returns notes."""
     one, other = (_by_scene(result.tables["object_ground"]) for result in pair.results)
-    differing, unknown = [], []
+    differing: list[str] = []
+    unknown: list[str] = []
     for name in one:
         areas = one[name]["area"], other[name]["area"]
         known = [area for area in areas if area is not None]
@@ -143,8 +144,8 @@ def paired_truths(pair: Pair) -> tuple[pa.Table, pa.Table]:
         {name: own["object"]["truths"] for name, own in r.summary["scenes"].items()} for r in pair.results
     ]
     if scenes := [name for name in counts[0] if counts[0][name] != counts[1][name]]:
-        sizes = " against ".join(f"{own[scenes[0]]:,}" for own in counts)
-        pair.refuse(f"their truth differs in {listing(scenes, 3)} ({sizes} buildings)", _SAME_TRUTH)
+        both = " against ".join(f"{own[scenes[0]]:,}" for own in counts)
+        pair.refuse(f"their truth differs in {listing(scenes, 3)} ({both} buildings)", _SAME_TRUTH)
     crss = _crs(one), _crs(other)
     if crss[0] == crss[1] and all(one[key].equals(other[key]) for key in ("class", "geometry")):
         return one, other

@@ -101,9 +101,9 @@ def _file(file: Raster | Vector | None, absent: str) -> str:
     return f"{name} ({file.dtype if isinstance(file, Raster) else 'shapes'})"
 
 
-def short(name: str) -> str:
-    half = NAME_WIDTH // 2
-    return name if len(name) <= NAME_WIDTH else f"{name[: half - 1]}…{name[-half:]}"
+def short(name: str, most: int = NAME_WIDTH) -> str:
+    half = most // 2
+    return name if len(name) <= most else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _pixel_text(summary: dict[str, Any]) -> str:
@@ -127,6 +127,11 @@ def _pixel_text(summary: dict[str, Any]) -> str:
     return "\n".join([*lines, *_background(summary, "pixel", "false pixels"), *_analysis(summary, "pixel")])
 
 
+def criterion(point: Metrics) -> str:
+    iou = point["iou_threshold"]
+    return f"IoU {iou:g}" if iou else f"centroid distance {point['max_distance']:g}"
+
+
 def _object_text(summary: dict[str, Any]) -> str:
     overall = summary["overall"]["object"]
 
@@ -134,10 +139,6 @@ def _object_text(summary: dict[str, Any]) -> str:
         point = metrics["at"][0]
         first = [number(point[name]) for name in ("tp", "fp", "fn", "precision", "recall", "f1")]
         return [*first, number(point["average_precision"], 4)]
-
-    def criterion(point: Metrics) -> str:
-        iou = point["iou_threshold"]
-        return f"IoU {iou:g}" if iou else f"centroid distance {point['max_distance']:g}"
 
     heading = ["", "TP", "FP", "FN", "precision", "recall", "F1", "AP"]
     limits = _limit_rows(overall, ["", "", "", "precision", "recall", "f1", "average_precision"])

@@ -15,13 +15,13 @@ def comparison_text(comparison: dict[str, Any]) -> str:
     blocks = []
     for view in comparison["views"]:
         overall = {name: own[view] for name, own in comparison["overall"].items()}
-        metrics = _worth_showing(list(overall.values()))
+        metrics = worth_showing(list(overall.values()))
         if len(overall) > 2:
             rows = [
                 [short(name), *(number(own[m], _DIGITS) for m in metrics)] for name, own in overall.items()
             ]
             blocks.append(
-                f"{view.capitalize()} view\n{text_table([['', *map(METRIC_NAMES.get, metrics)], *rows])}"
+                f"{view.capitalize()} view\n{text_table([['', *(METRIC_NAMES[m] for m in metrics)], *rows])}"
             )
         blocks += ["\n".join(_pair_lines(pair, view, metrics)) for pair in comparison["pairs"]]
     return printable("\n\n".join([*blocks, APART] if len(comparison["views"]) > 1 else blocks))
@@ -39,7 +39,7 @@ def dominance_text(pair: dict[str, Any], view: str) -> str:
     return f"{pair[leader]} dominates: its {own} nowhere lower."
 
 
-def _worth_showing(runs: list[Metrics]) -> list[str]:
+def worth_showing(runs: list[Metrics]) -> list[str]:
     """With one IoU threshold the mean AP repeats the AP."""
     repeats = all(run.get("mean_average_precision") == run["average_precision"] for run in runs)
     defined = [metric for metric in runs[0] if any(run[metric] is not None for run in runs)]
