@@ -15,6 +15,7 @@ from scenescore.inputs.crs import is_none
 
 _SCORES, _LABELS = ("score", "confidence", "conf"), ("class",)
 _WHOLE_NUMBER = re.compile(r"(?<=\d)\.0+$")
+_BEFORE_TEXT = r"[`)\s]*(?:[=<>!]+|(?:NOT\s+)?(?:LIKE|GLOB|IN|BETWEEN))[(\s]*'"
 _QUOTED = re.compile(r"""('[^']*')|"([^"]*)\"""")
 
 
@@ -87,8 +88,7 @@ def passing(source: Source, tested: Mapping[str, np.ndarray], count: int) -> np.
     distinct: dict[tuple, int] = {}
     # SQLite would take a misspelt "name" for text, and quietly match nothing.
     condition = _QUOTED.sub(lambda match: match[1] or f"`{match[2]}`", source.where or "")
-    # NUMERIC lets the text of a CSV file compare with numbers.
-    declared = "".join(f", {quoted(name)} NUMERIC" for name in tested)
+    declared = "".join(f", {quoted(name)} {_affinity(condition, name, tested[name])}" for name in tested)
     try:
         codes = np.fromiter((distinct.setdefault(row, len(distinct)) for row in rows), np.int64, count)
         with closing(sqlite3.connect(":memory:")) as database:
@@ -100,6 +100,12 @@ def passing(source: Source, tested: Mapping[str, np.ndarray], count: int) -> np.
         fix = "write an SQL condition on the file's columns, with text in single quotes: status = 'built'"
         raise InputError(source.path, f"`where: {source.where}` fails: {error}", fix) from None
     return np.isin(codes, [row[0] for row in chosen])
+
+
+def _affinity(condition: str, name: str, values: np.ndarray) -> str:
+    """A CSV file's 007 is a number, unless the condition compares it with text."""
+    beside_text = re.search(rf"(?<!\w){re.escape(name)}{_BEFORE_TEXT}", condition, re.IGNORECASE)
+    return "TEXT" if beside_text and values.dtype == object and str in map(type, values) else "NUMERIC"
 
 
 def _sql_value(value: Any) -> Any:

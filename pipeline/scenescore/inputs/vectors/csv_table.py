@@ -21,7 +21,7 @@ from scenescore.inputs.vectors.faults import not_utf8, reading
 from scenescore.inputs.vectors.header import LON_LAT, Layer, VectorHeader, scene_aliases
 from scenescore.inputs.vectors.limits import MAX_CELL_CHARACTERS, open_buffered
 from scenescore.inputs.vectors.loaded import load
-from scenescore.inputs.vectors.rows import BOX_SIDES, Rows, box_rows
+from scenescore.inputs.vectors.rows import BOX_SIDES, STRAIGHTEN, Rows, box_rows
 
 _BATCH = 4096
 _PIXEL_WKT, _LON_LAT_WKT = "polygonwkt_pix", "polygonwkt_geo"
@@ -75,7 +75,10 @@ def _load(source: Source, names: list[str], table: Iterator[list[str]]) -> Layer
             cells = list(zip(*batch, strict=False))
             values = {name: objects(cells[names.index(name)]) for name in needed}
             rows = _wkt_rows(path, values[wkt], ids) if wkt else box_rows(path, values, shape_columns, ids)
-            yield replace(rows, values=values)
+            nulls = {
+                name: np.where(values[name] == "", np.array(None), values[name]) for name in columns.tested
+            }
+            yield replace(rows, values=values | nulls)
 
     layer = load(source, header, columns, batches())
     files = [name for name in layer.header.scene_names or () if _IMAGE_FILE.search(name)]
@@ -96,8 +99,11 @@ def _check_widths(path: str, batch: list[list[str]], ids: np.ndarray, width: int
 def _wkt_rows(path: str, texts: np.ndarray, ids: np.ndarray) -> Rows:
     import shapely
 
-    with np.errstate(invalid="ignore"):
-        geometries = shapely.from_wkt(texts, on_invalid="fix")
+    try:
+        with np.errstate(invalid="ignore"):
+            geometries = shapely.from_wkt(texts, on_invalid="fix")
+    except NotImplementedError:
+        raise InputError(path, "it holds curved geometries", STRAIGHTEN) from None
     if (broken := shapely.is_missing(geometries) & (texts != "")).any():
         cause = f"the geometry of feature {ids[broken][0]} is not WKT: {texts[broken][0][:60]!r}"
         raise InputError(path, cause, "write it as POLYGON ((x y, x y, ...)), or set `geometry_column`")

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw
 
 from scenescore.errors import InputError
+from scenescore.inputs.vectors.faults import not_utf8
 from scenescore.inputs.vectors.limits import MAX_JSON_BYTES, read_utf8
 
 _BATCH = 4096  # small enough that the decoded objects are gone before the garbage collector walks them
@@ -42,6 +43,8 @@ def decode(path: str, data: bytes | Raw, kind: Any, first: int | None = None) ->
             )
         raise InputError(path, cause.rstrip(), "correct it, or export the file again") from None
     except (msgspec.DecodeError, RecursionError) as error:
+        if "UTF-8" in str(error):
+            raise not_utf8(path) from None
         fix = "check that the file is whole; a file with a feature on each line needs the ending .geojsonl"
         raise InputError(path, f"it is not valid JSON: {error}", fix) from None
 

@@ -1,6 +1,7 @@
 """Making polygons valid. A compiled screen passes the plain ones, and GEOS judges the rest."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +29,8 @@ def repair(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
     if closed is as_given and not invalid.any():
         return shapes, repaired
     # The default method would cut out the ground that two parts of one feature share.
-    geometries[invalid] = shapely.make_valid(geometries[invalid], method="structure", keep_collapsed=False)
+    mend = partial(shapely.make_valid, method="structure", keep_collapsed=False)
+    geometries[invalid] = mend(mend(geometries[invalid]))  # one pass can leave lobes that share an edge
     repaired[doubted] = invalid
     order = np.arange(len(shapes))
     order[doubted] = len(shapes) + np.arange(len(doubted))

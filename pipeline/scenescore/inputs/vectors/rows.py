@@ -17,6 +17,7 @@ from scenescore.inputs.vectors.limits import MAX_RING_VERTICES, MAX_VERTICES
 from scenescore.inputs.vectors.repair import repair
 
 BOX_SIDES = "xmin", "ymin", "xmax", "ymax"
+STRAIGHTEN = "straighten the curves with `ogr2ogr -nlt CONVERT_TO_LINEAR`"
 BATCH_ROWS = 65_536  # readers hand over this many at a time, which bounds their scratch memory
 PART_IDS = 10_000_000  # an exploded part's id is its feature's times this, plus its place in the feature
 
@@ -106,9 +107,7 @@ def wkb_shapes(path: str, runs: Sequence[np.ndarray], ids: np.ndarray) -> Shapes
     try:
         return parse_wkb(*runs)
     except WkbError as error:
-        fix = (
-            "straighten it with `ogr2ogr -nlt CONVERT_TO_LINEAR`" if error.curved else "export the file again"
-        )
+        fix = STRAIGHTEN if error.curved else "export the file again"
         raise InputError(path, f"the geometry of feature {ids[error.position]} {error}", fix) from None
 
 
