@@ -9,7 +9,7 @@ from rasterio.transform import Affine
 import scenescore
 from factories import METRE_GRID, NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 
-SHAPES = [shapely.affinity.rotate(pixel_box(5.2, 6.1, 45.3, 30.4), 25), pixel_box(50.2, 40.3, 60.1, 55.9)]
+SHAPES = [shapely.affinity.rotate(pixel_box(5.2, 6.1, 45.3, 30.4), 25), pixel_box(50.23, 40.31, 60.17, 55.94)]
 
 
 @pytest.mark.parametrize("all_touched", [False, True])

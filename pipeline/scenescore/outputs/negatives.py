@@ -118,7 +118,7 @@ def _write_image(chip: Chip, path: Path) -> int:
     image, window = cast(Raster, chip.scene.image), chip.window
     if not (image.source.band or image.mosaic):
         count = len(with_reader(image.source, lambda reader: reader.header(), image.driver).dtypes)
-        bands = tuple(band for band in range(1, count + 1) if band != image.alpha)
+        bands = tuple(range(1, count + 1))  # with the one called alpha, which is often near infrared
         every = describe_raster(image.source.model_copy(update={"band": bands}), backdrop=True)
         image = replace(every, grid=image.grid)
     values = read_window(image, window).values
