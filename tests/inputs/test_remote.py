@@ -11,7 +11,7 @@ import rasterio
 from factories import NORTH, WEST, pixel_box, write_raster, write_vector
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.inputs import locations, remote
+from scenescore.inputs import locations, retries
 from scenescore.inputs.rasters import describe_raster, read_window
 from scenescore.inputs.scene import Vector
 from scenescore.inputs.vectors import native_frame, read_features
@@ -48,7 +48,7 @@ def server(folder):
 
 @pytest.fixture
 def web(server, monkeypatch):
-    monkeypatch.setattr(remote, "RETRY_DELAYS", (0,) * len(remote.RETRY_DELAYS))
+    monkeypatch.setattr(retries, "RETRY_DELAYS", (0,) * len(retries.RETRY_DELAYS))
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.0001")
     server.order()
     return server
@@ -110,7 +110,7 @@ def test_the_endpoint_of_aws_tools_is_enough(upload, folder, monkeypatch):
     base = upload(folder)
     for name in ("AWS_S3_ENDPOINT", "AWS_HTTPS", "AWS_VIRTUAL_HOSTING"):
         monkeypatch.delenv(name)
-    remote._set_up_gdal()
+    retries._set_up_gdal()
     assert f"http://{os.environ['AWS_S3_ENDPOINT']}" == os.environ["AWS_ENDPOINT_URL"]
     assert read(f"{base}/cog.tif") == read(str(folder / "cog.tif"))
 
@@ -148,7 +148,7 @@ def test_an_outage_at_any_request_changes_nothing(web, folder, name, fault):
         assert read_uncached() == expected, f"from request {first}"
 
 
-@pytest.mark.parametrize(("status", "requests"), [(503, 1 + len(remote.RETRY_DELAYS)), (403, 1)])
+@pytest.mark.parametrize(("status", "requests"), [(503, 1 + len(retries.RETRY_DELAYS)), (403, 1)])
 def test_retries_are_bounded_and_the_message_keeps_the_signature_to_itself(web, status, requests):
     web.order(status)
     with pytest.raises(InputError, match=str(status)) as raised:
@@ -165,6 +165,27 @@ def test_gdals_own_retries_show_no_signature(web, name, capfd, recwarn):
         with ThreadPoolExecutor() as pool:
             list((pool.map if in_thread else map)(read, [f"{web.url}/{name}?signature=hush"]))
     assert "hush" not in str([capfd.readouterr(), *map(str, recwarn)])
+
+
+def test_a_server_that_is_down_is_given_up_after_a_few_files(web):
+    web.order(503)
+    messages = []
+    with locations.one_run(uuid4().hex):
+        for i in range(50):
+            with pytest.raises(InputError) as raised:
+                locations.exists(f"{web.url}/{i}.tif")
+            messages.append(str(raised.value))
+    assert len(web.order()) == retries.MOST_UNANSWERED * (1 + len(retries.RETRY_DELAYS))
+    assert "0.tif" in messages[0] and "has stopped answering" in messages[-1]
+    assert read(f"{web.url}/cog.tif")
+
+
+@pytest.mark.parametrize("name", ["cog.tif", "shapes.fgb", "shapes.parquet"])
+def test_an_outage_that_lasts_is_not_blamed_on_the_file(web, name):
+    os.utime(web.folder / name)
+    web.order(503, after=1)
+    with pytest.raises(InputError, match=r"(?s)503.*server is up"):
+        read(f"{web.url}/{name}?signature=hush")
 
 
 def test_a_sidecar_that_is_refused_is_absent(web):

@@ -11,7 +11,7 @@ from typing import Any
 from scenescore.config.cluster import Cluster
 from scenescore.config.schema import InMemory, Source
 from scenescore.config.section import Section
-from scenescore.inputs.locations import stamp
+from scenescore.inputs.locations import stamps
 
 LIBRARIES = ("numpy", "pyogrio", "pyproj", "rasterio", "shapely")
 
@@ -34,15 +34,19 @@ def fingerprint(value: object) -> str | None:
     """Equal only for equal values whose files have not changed. None if that can't be told."""
     digest = sha256()
     pickler = _Describer(SimpleNamespace(write=digest.update), protocol=5)
+    pickler.paths = {}
     pickler.fast = True  # no memo: equal values give equal bytes, whichever objects they share
     try:
         pickler.dump(value)
     except (pickle.PicklingError, AttributeError):
         return None
+    digest.update(repr(stamps(list(pickler.paths))).encode())
     return digest.hexdigest()[:32]
 
 
 class _Describer(pickle.Pickler):
+    paths: dict[str, None]  # of the Sources met, in order
+
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is InMemory:
@@ -51,5 +55,6 @@ class _Describer(pickle.Pickler):
             return NotImplemented
         if kind is Cluster:  # no result depends on it
             return tuple, ()
-        files = stamp(value.path) if Source in kind.__mro__ and value.data is None else None
-        return tuple, ((kind.__name__, vars(value), files),)
+        if Source in kind.__mro__ and value.data is None:
+            self.paths[value.path] = None
+        return tuple, ((kind.__name__, vars(value)),)

@@ -130,17 +130,23 @@ def retrying(path: str, read: Callable[[], T]) -> T:
     url = next(filter(is_url, [path, *members]), None)
     if url is None:
         return read()
+    from scenescore.inputs import retries
+
     if suffix(path) in (".tif", ".tiff") and not sidecars(path):
         import rasterio
 
         with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):  # spares some thirty requests a file
-            return _remote().retrying(url, read)
-    return _remote().retrying(url, read)
+            return retries.retrying(url, read)
+    return retries.retrying(url, read)
 
 
 def settled(path: str, describe: Callable[[], T]) -> T:
     """What `describe` says of a file. GDAL passes over a remote sidecar that fails to load, so ask twice."""
-    return _remote().confirmed(path, describe) if is_url(path) and sidecars(path) else describe()
+    if not (is_url(path) and sidecars(path)):
+        return describe()
+    from scenescore.inputs import retries
+
+    return retries.confirmed(path, describe)
 
 
 def redact(text: str) -> str:
@@ -169,6 +175,10 @@ def one_run(token: str) -> Iterator[None]:
 def stamp(path: str) -> Hashable:
     """A value that changes when the file does, or its sidecars, a VRT's members or a folder's contents."""
     return _once_a_run(_stamp, path)
+
+
+def stamps(paths: list[str]) -> list[Hashable]:
+    return _each(stamp, paths)
 
 
 def changed_files() -> list[str]:
@@ -214,7 +224,7 @@ def _facts_with_sidecars(path: str) -> Hashable:
     if not is_url(path):
         _once_a_run(_last_write, path)
     facts = _facts(path)
-    return facts and (facts, [(name, _sidecar_facts(name)) for name in _sidecar_names(path)])
+    return facts and (facts, tuple((name, _sidecar_facts(name)) for name in _sidecar_names(path)))
 
 
 def _sidecar_facts(path: str) -> Hashable:
@@ -222,7 +232,7 @@ def _sidecar_facts(path: str) -> Hashable:
 
 
 def _each(look: Callable[[str], T], paths: list[str]) -> list[T]:
-    """Side by side for URLs, as a VRT may have thousands and each waits for a server."""
+    """Side by side for URLs, as there may be thousands and each waits for a server."""
     if len(paths) == 1 or not any(map(is_url, paths)):
         return list(map(look, paths))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:

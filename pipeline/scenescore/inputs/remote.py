@@ -1,89 +1,38 @@
-"""Files on web servers and in object stores: requests, retries and GDAL's settings for them."""
+"""The requests that we make ourselves, of web servers and object stores."""
 
-import ctypes
 import io
 import os
-import random
-import sys
-import time
-import warnings
 from base64 import b64encode
-from collections.abc import Callable, Hashable
-from contextlib import suppress
-from contextvars import ContextVar
+from collections.abc import Hashable
 from functools import lru_cache
 from http.client import HTTPResponse
-from typing import Any, TypeVar
+from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 
 from scenescore.errors import InputError
-from scenescore.inputs.locations import current_run, encoded, gdal_path, is_http, redact
-
-T = TypeVar("T")
-
-RETRY_DELAYS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)  # seconds
-TIMEOUT = 30
-# Through the environment, because rasterio and pyogrio may each bring a GDAL of their own.
-GDAL_DEFAULTS = {
-    "GDAL_HTTP_MAX_RETRY": "2",
-    "GDAL_HTTP_RETRY_CODES": "0,408,429,500,502,503,504",  # 0 is a dropped connection
-    "GDAL_HTTP_RETRY_DELAY": "0.2",
-    "GDAL_HTTP_CONNECTTIMEOUT": str(TIMEOUT),
-    "GDAL_HTTP_LOW_SPEED_TIME": str(TIMEOUT),
-    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
-    "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
-}
-
-_retrying: ContextVar[bool] = ContextVar("retrying", default=False)
-
-
-def retrying(url: str, read: Callable[[], T]) -> T:
-    """Call `read` until it works, a bounded number of times. The last failure is raised as it is."""
-    if _retrying.get():  # nested retries would multiply
-        return read()
-    _set_up_gdal()
-    _forget_earlier_runs(current_run.get())
-    outer = _retrying.set(True)
-    try:
-        for delay in RETRY_DELAYS:
-            try:
-                return read()
-            except Exception as error:
-                if not _may_pass(error):
-                    raise
-            _clear_gdal_cache(_gdal_folder(url))  # it keeps failures too
-            time.sleep(delay * random.uniform(0.75, 1.25))
-        return read()
-    finally:
-        _retrying.reset(outer)
-
-
-def confirmed(url: str, describe: Callable[[], T]) -> T:
-    """The first answer that comes twice in a row, each from requests of its own."""
-    answer = describe()
-    for _ in RETRY_DELAYS:
-        _clear_gdal_cache(_gdal_folder(url))
-        earlier, answer = answer, describe()
-        if repr(earlier) == repr(answer):  # a nodata of NaN equals itself only as text
-            return answer
-    raise InputError(redact(url), "reads differently each time", "run again once the server is steady")
+from scenescore.inputs.locations import encoded, is_http, redact
+from scenescore.inputs.retries import TIMEOUT, RequestFailed, may_pass, request, retrying
 
 
 def facts(url: str) -> tuple[int, Hashable] | None:
     """The size and the version of what a URL names, or None if nothing is there."""
-    return _request(url, lambda: _http_facts(url) if is_http(url) else _store_facts(url))
+    return request(url, lambda: _http_facts(url) if is_http(url) else _store_facts(url))
 
 
 def facts_unless_refused(url: str) -> tuple[int, Hashable] | None:
     """For a file that may well be absent: a store that hides its listing answers 403, not 404."""
-    try:
-        return facts(url)
-    except InputError as error:
-        if _may_pass(error):
-            raise
-        return None
+
+    def look() -> tuple[int, Hashable] | None:
+        try:
+            return facts(url)
+        except RequestFailed as error:
+            if may_pass(error):
+                raise
+            return None
+
+    return retrying(url, look)
 
 
 def read_all(url: str) -> bytes:
@@ -92,7 +41,7 @@ def read_all(url: str) -> bytes:
         with store.open_input_stream(key, compression=None) if store else _get(url) as stream:
             return stream.read()
 
-    return _request(url, read)
+    return request(url, read)
 
 
 def entries(folder: str) -> list[tuple[str, bool]]:
@@ -104,7 +53,7 @@ def entries(folder: str) -> list[tuple[str, bool]]:
             "list the scenes one by one, or take their ids from a pattern on disk or in S3",
         )
     scheme = folder.split("://")[0]
-    return [(f"{scheme}://{info.path}", not info.is_file) for info in _request(folder, lambda: _list(folder))]
+    return [(f"{scheme}://{info.path}", not info.is_file) for info in request(folder, lambda: _list(folder))]
 
 
 class RangeReader(io.RawIOBase):
@@ -127,7 +76,7 @@ class RangeReader(io.RawIOBase):
     def read(self, size: int | None = -1) -> bytes:
         left = max(self._size - self._position, 0)
         size = left if size is None or size < 0 else min(size, left)
-        content = _request(self._url, lambda: self._fetch(size)) if size else b""
+        content = request(self._url, lambda: self._fetch(size)) if size else b""
         self._position += size
         return content
 
@@ -153,27 +102,6 @@ class RangeReader(io.RawIOBase):
         if len(content) != size:
             raise ConnectionError(f"got {len(content)} of {size} bytes")
         return content
-
-
-def _request(url: str, call: Callable[[], T]) -> T:
-    try:
-        return retrying(url, call)
-    except InputError:
-        raise
-    except Exception as error:
-        fix = "check the address and the credentials"
-        if _may_pass(error):
-            fix = "check the address and that the server is up, then run again: finished work is kept"
-        raise InputError(redact(url), redact(f"can't be read: {error}"), fix) from error
-
-
-def _may_pass(error: BaseException) -> bool:
-    """Whether trying again could help. GDAL reports a broken transfer as a broken file, so most may."""
-    if isinstance(error, InputError):
-        return error.__context__ is not None and _may_pass(error.__context__)
-    if isinstance(error, HTTPError):
-        return error.code >= 500 or error.code in (408, 429)
-    return not isinstance(error, FileNotFoundError | PermissionError) and "ACCESS_DENIED" not in str(error)
 
 
 def _get(url: str, byte_range: str | None = None) -> HTTPResponse:
@@ -261,46 +189,3 @@ def _store(scheme: str, bucket: str, settings: tuple[tuple[str, str], ...]) -> A
         request_timeout=TIMEOUT,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
     )
-
-
-def _set_up_gdal() -> None:
-    if "pyogrio" in sys.modules:
-        import pyogrio  # waits, if another thread is still importing it
-
-        # Its GDAL reports each retry, with the whole signed URL: as a warning, or in a thread by printing.
-        warnings.filterwarnings("ignore", ".*(/vsicurl/|HTTP.*https?://)", RuntimeWarning)
-        pyogrio.set_gdal_config_options({"CPL_LOG": os.environ.get("CPL_LOG", os.devnull)})
-    defaults = dict(GDAL_DEFAULTS)
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    if endpoint and "AWS_S3_ENDPOINT" not in os.environ:  # GDAL has its own names for what AWS's tools read
-        parts = urlsplit(endpoint)
-        defaults["AWS_S3_ENDPOINT"] = parts.netloc + parts.path.rstrip("/")
-        defaults["AWS_HTTPS"] = "YES" if parts.scheme == "https" else "NO"
-        defaults["AWS_VIRTUAL_HOSTING"] = "FALSE"
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
-
-
-@lru_cache(maxsize=4)
-def _forget_earlier_runs(run: str | None) -> None:
-    """A notebook or a worker outlives a run, and GDAL never asks whether what it fetched has changed."""
-    _clear_gdal_cache("")
-
-
-def _gdal_folder(url: str) -> str:
-    return gdal_path(url).partition("?")[0].rpartition("/")[0]
-
-
-def _clear_gdal_cache(folder: str) -> None:
-    """Of one folder, or given "", of all."""
-    if "rasterio" in sys.modules:
-        import rasterio._base
-
-        # Before 1.5 rasterio doesn't wrap these, so they are called in the GDAL that it links to.
-        with suppress(AttributeError):  # Windows doesn't look through a library's dependencies
-            gdal = ctypes.CDLL(rasterio._base.__file__)
-            gdal.VSICurlPartialClearCache(folder.encode()) if folder else gdal.VSICurlClearCache()
-    if "pyogrio" in sys.modules:
-        from pyogrio import vsi_curl_clear_cache
-
-        vsi_curl_clear_cache(folder)

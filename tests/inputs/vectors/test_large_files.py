@@ -11,7 +11,7 @@ import pytest
 import shapely
 
 from factories import NORTH, UTM, WEST, write_vector
-from scenescore.inputs import locations, remote
+from scenescore.inputs import locations, retries
 from scenescore.inputs.vectors import geoparquet, indexed, loaded
 from scenescore.inputs.vectors.cache import Cache
 from servers import web_server
@@ -105,7 +105,7 @@ def test_a_stale_extent_in_a_geopackage_hides_nothing(tmp_path):
 
 
 def test_a_remote_flatgeobuf_survives_a_break_in_any_transfer(tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "RETRY_DELAYS", (0, 0, 0))
+    monkeypatch.setattr(retries, "RETRY_DELAYS", (0, 0, 0))
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.001")
     TABLE.to_file(tmp_path / "0.fgb")
     expected = read(tmp_path / "0.fgb", bounds=WINDOWS[0]).ids.tolist()
