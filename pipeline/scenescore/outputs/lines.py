@@ -1,6 +1,6 @@
 """A result's curves as lines and marks, for every picture that shows them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from scenescore.inputs.vectors.arrow import column_values
 from scenescore.metrics import thin
-from scenescore.outputs.terminal import METRIC_NAMES
+from scenescore.outputs.terminal import METRIC_NAMES, criterion
 from scenescore.results import Metrics
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Curve:
 
     @property
     def positives(self) -> int:
-        return self.metrics["truth_pixels" if self.view == "pixel" else "truths"]
+        return positives(self.metrics)
 
     @property
     def negatives(self) -> int | None:
@@ -109,6 +109,10 @@ class Curve:
         return (x[:-1], y[1:]) if space == "pr" else (x[1:], y[:-1])
 
 
+def positives(metrics: Metrics) -> int:
+    return metrics["truths" if "truths" in metrics else "truth_pixels"]
+
+
 def between(tp: np.ndarray, fp: np.ndarray) -> Line:
     """The counts, with points between them along which false positives grow evenly with true ones.
 
@@ -135,25 +139,29 @@ def sets_of(result: "Result", view: str) -> dict[SetName, Metrics]:
     return {name: both[view] for name, both in sets.items() if both[view]}
 
 
-def read_curves(result: "Result", view: str, wanted: Iterable[SetName]) -> dict[SetName, Curve]:
+def read_curves(result: "Result", view: str, sets: Mapping[SetName, Metrics]) -> dict[SetName, Curve]:
     """Object curves are those of the first IoU threshold."""
-    table, sets = result.tables[f"{view}_curves"], sets_of(result, view)
-    rows: dict[SetName, slice] = {}
-    for name, run in _runs(table, SetName._fields + ("iou_threshold",) * (view == "object")):
-        rows.setdefault(SetName(*name[:3]), run)
+    table = result.tables[f"{view}_curves"]
+    coded = [codes(table, name) for name in SetName._fields + ("iou_threshold",) * (view == "object")]
+    starts = np.flatnonzero(np.any([np.diff(own, prepend=-1) != 0 for own, _ in coded], axis=0))
+    names = zip(*([values[code] for code in own[starts].tolist()] for own, values in coded[:3]), strict=True)
+    runs = zip(starts.tolist(), np.diff(starts, append=len(table)).tolist(), strict=True)
+    first_runs = dict(reversed(list(zip(names, runs, strict=True))))
     # One chart has one unit, so a scene's own area serves only where every scene's is known.
-    per_km2 = sets[OVERALL].get("area_km2")
+    per_km2 = result.summary["overall"][view].get("area_km2")
     curves = {}
-    for name in wanted:
-        run = rows.get(name, slice(0, 0))
-        area = sets[name]["area_km2"] if per_km2 else None
-        curves[name] = Curve(view, sets[name], *_points(table.slice(run.start, run.stop - run.start)), area)
+    for name, metrics in sets.items():
+        points = _points(table.slice(*first_runs.get(name, (0, 0))))
+        curves[name] = Curve(view, metrics, *points, metrics["area_km2"] if per_km2 else None)
     return curves
 
 
 def overall_curves(results: Mapping[str, "Result"], view: str) -> dict[str, Curve]:
     """Each run's pooled curve, in units that they share."""
-    curves = {name: read_curves(result, view, [OVERALL])[OVERALL] for name, result in results.items()}
+    curves = {
+        name: read_curves(result, view, {OVERALL: result.summary["overall"][view]})[OVERALL]
+        for name, result in results.items()
+    }
     if all(curve.area_km2 for curve in curves.values()):
         return curves
     return {name: replace(curve, area_km2=None) for name, curve in curves.items()}
@@ -165,12 +173,6 @@ def read_hull(result: "Result") -> Curve | None:
     if table is None or not len(table):
         return None
     return Curve("pixel", result.summary["overall"]["pixel"], *_points(table))
-
-
-def criterion(point: Metrics) -> str:
-    """What an object's match needs."""
-    iou = point["iou_threshold"]
-    return f"IoU {iou:g}" if iou else f"centroid distance {point['max_distance']:g}"
 
 
 def target_name(target: Metrics) -> str:
@@ -186,11 +188,6 @@ def why_no_curve(curve: Curve) -> str:
     if not curve.positives:
         return "No curve: there is no building to find"
     return "No curve: there is no background" if curve.view == "pixel" else "No curve: nothing was detected"
-
-
-def shortened(name: str, most: int) -> str:
-    """Both ends stay, since ids tend to differ in their last characters."""
-    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
 
 
 def axis_names(space: Space, curve: Curve) -> tuple[str, str]:
@@ -243,11 +240,3 @@ def codes(table: pa.Table, name: str) -> tuple[np.ndarray, list]:
 def _points(table: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     tp, fp = (numbers(table, name).astype(np.int64) for name in ("tp", "fp"))
     return numbers(table, "threshold"), tp, fp
-
-
-def _runs(table: pa.Table, columns: Iterable[str]) -> Iterator[tuple[list, slice]]:
-    """Each stretch of rows that agree in these columns, with its values."""
-    coded = [codes(table, name) for name in columns]
-    starts = np.flatnonzero(np.any([np.diff(own, prepend=-1) for own, _ in coded], axis=0)).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(table)], strict=False):
-        yield [values[own[start]] for own, values in coded], slice(start, stop)

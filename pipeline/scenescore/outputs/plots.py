@@ -1,5 +1,6 @@
 """ROC and PR curves in matplotlib: on a caller's axes, and as the pictures of a run folder."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from matplotlib.font_manager import fontManager
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, printable
 from scenescore.outputs import lines
 from scenescore.outputs.lines import LINE_COLOURS, OVERALL, SPACES, TUNED, Curve, SetName, Space
-from scenescore.outputs.terminal import APART
+from scenescore.outputs.terminal import APART, short
 
 if TYPE_CHECKING:
     from scenescore.outputs.result import Result
@@ -29,7 +30,7 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 # For the scripts that matplotlib's own font lacks, where one of them is installed.
 WIDER_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -76,7 +77,7 @@ def plot_pr(
     by: str | None = "scene",
     label: str | None = None,
 ) -> Axes:
-    """The precision-recall curve of a view, by default the run's first. `by` and `label` are as in `plot_roc`."""
+    """A view's precision-recall curve, by default the first's. `by` and `label` are as in `plot_roc`."""
     curves = _curves(result, view or result.summary["run"]["views"][0], None if label else by)
     ax = ax or _new_axes()
     _draw(ax, "pr", curves, label)
@@ -88,7 +89,7 @@ def save_curves(result: "Result", path: Path) -> None:
     summary = result.summary
     by = "class" if len(summary["scenes"]) == 1 else "scene"
     curves = {view: _curves(result, view, by) for view in summary["run"]["views"]}
-    keys = len(LINE_COLOURS) + len(MARKS) + 2
+    keys = min(max(map(len, curves.values())), len(LINE_COLOURS) + 1) + len(MARKS) + 1
     _save(path, result, list(curves), keys, lambda ax, view, space: _draw(ax, space, curves[view], None))
 
 
@@ -110,14 +111,14 @@ def save_comparison(results: Mapping[str, "Result"], views: Sequence[str], path:
 def _save(
     path: Path, result: "Result", views: Sequence[str], keys: int, draw: Callable[[Axes, str, Space], None]
 ) -> None:
-    """A row of charts for each view, with room for so many keys. Automatic layout is slow, so this is in inches."""
-    width, row, footer = 11.0, 4.75 + 0.17 * -(-keys // 2), 0.35 * (len(views) > 1)
+    """A row of charts for each view, with room for so many keys. In inches, as automatic layout is slow."""
+    width, row, footer = 11.0, 4.75 + 0.17 * math.ceil(keys / 2), 0.35 * (len(views) > 1)
     height = row * len(views) + footer
     installed = {font.name for font in fontManager.ttflist}
     fonts = ["DejaVu Sans", *(name for name in WIDER_FONTS if name in installed)]
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update({**STYLE, "font.family": fonts})  # type: ignore[arg-type]
+        matplotlib.rcParams.update({**STYLE, "font.family": fonts})
         warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")
         figure = Figure((width, height))
         for number, view in enumerate(views):
@@ -131,9 +132,10 @@ def _save(
                 ax.set_title(lines.SPACE_TITLES[space], loc="left", size=11)
                 ax.xaxis.set_label_coords(0.5, -0.09)
                 ax.yaxis.set_label_coords(-0.095, 0.5)
-                ax.legend(
-                    loc="upper left", bbox_to_anchor=(-0.1, -0.15), ncols=2, fontsize=8.5, frameon=False
-                )
+                if not ax.texts:  # which would say why there is no curve
+                    ax.legend(
+                        loc="upper left", bbox_to_anchor=(-0.1, -0.15), ncols=2, fontsize=8.5, frameon=False
+                    )
         if footer:
             figure.text(0.5, 0.15 / height, APART, ha="center", color="#4a535e")
         figure.savefig(path, dpi=DPI, format="png", pil_kwargs={"compress_level": 3})
@@ -154,14 +156,13 @@ def _curves(result: "Result", view: str, by: str | None) -> dict[SetName, Curve]
     if by not in (choices := ["scene", "class", *summary["groups"], None]):
         raise InputError("by", f"the run isn't grouped by {by}", f"choose one of {listing(choices)}")
     members = [
-        name
+        (name, metrics)
         for name, metrics in lines.sets_of(result, view).items()
         if (name.scope == by if by in ("scene", "class") else name[:2] == ("group", by))
-        and (metrics.get("truth_pixels") or metrics.get("truths"))
     ]
-    if len(summary["scenes" if by == "scene" else "classes"]) == 1 and by in ("scene", "class"):
-        members = []
-    return lines.read_curves(result, view, [OVERALL, *members[:: len(members) // (MOST_GREY_LINES + 1) + 1]])
+    members = [one for one in members if lines.positives(one[1])] if len(members) > 1 else []
+    sample = dict(members[:: math.ceil(len(members) / MOST_GREY_LINES) or 1])
+    return lines.read_curves(result, view, {OVERALL: summary["overall"][view], **sample})
 
 
 def _draw(ax: Axes, space: Space, curves: Mapping[SetName, Curve], label: str | None) -> None:
@@ -174,7 +175,7 @@ def _draw(ax: Axes, space: Space, curves: Mapping[SetName, Curve], label: str | 
             _line(ax, space, curve, name.label, linewidth=1.3, color=LINE_COLOURS[number])
         else:
             plural = {"class": "classes"}.get(name.scope, f"{name.scope}s")
-            faint = {"linewidth": 0.7, "color": GREY, "alpha": 0.5}
+            faint: dict[str, Any] = {"linewidth": 0.7, "color": GREY, "alpha": 0.5}
             _line(ax, space, curve, None, **faint)
             if not number:
                 ax.plot([], [], label=f"{len(members)} of the {plural}", **faint)
@@ -225,5 +226,5 @@ def _finish(ax: Axes, space: Space, overall: Curve) -> None:
 
 def _literal(name: str) -> str:
     """Matplotlib would typeset what stands between dollar signs, and hide a label that starts with `_`."""
-    name = lines.shortened(printable(name.replace("\n", " ")), LABEL_LENGTH)
+    name = short(printable(name.replace("\n", " ")), LABEL_LENGTH)
     return " " * name.startswith("_") + name.replace("$", r"\$")

@@ -54,7 +54,8 @@ def _pair_lines(pair: dict[str, Any], view: str, metrics: list[str]) -> Iterator
         sides = [number(entry[side], _DIGITS) for side in ("baseline", "other")]
         gap = "–" if entry["difference"] is None else f"{entry['difference']:+.{_DIGITS}f}"
         limits = interval_text(entry["interval"], f"+.{_DIGITS}f")
-        rows.append([METRIC_NAMES[metric], *sides, gap, limits, entry["verdict"] or ""])
+        verdict = "same" if entry["interval"] == [0, 0] else entry["verdict"] or ""
+        rows.append([METRIC_NAMES[metric], *sides, gap, limits, verdict])
     yield f"{view.capitalize()} view: {pair['other']} against {pair['baseline']}"
     yield text_table(rows)
     if reason := own["interval_basis"]["reason"]:
@@ -69,6 +70,6 @@ def _pair_lines(pair: dict[str, Any], view: str, metrics: list[str]) -> Iterator
         changes = [
             f"{METRIC_NAMES.get(key, key)} {number(before)} to {number(scene['other'][key])}"
             for key, before in scene["baseline"].items()
-            if before is not None
+            if before != scene["other"][key]
         ]
         yield f"  {short(scene['scene'])}: {', '.join(changes)}"

@@ -4,13 +4,13 @@ import json
 import math
 from collections.abc import Callable
 from itertools import chain, zip_longest
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from scenescore.grid.frame import Frame, Grid, metres_per_unit, move, outline
-from scenescore.grid.shapes import Shapes
-from scenescore.grid.wkb import join_blobs, parse_wkb
+from scenescore.grid.shapes import Bounds, Shapes
 from scenescore.inputs.vectors.arrow import binary_shapes
 from scenescore.outputs.lines import codes, numbers
 from scenescore.outputs.report.pictures import (
@@ -30,6 +30,7 @@ AREA_UNITS = {"m2": "m²", "px2": "px²"}
 MARGIN = 2.0  # a chip's side, in sides of its object
 CHIP_SIDES = 64, 768  # pixels, at least and at most
 MOST_NEIGHBOURS, MOST_EDGES = 200, 3000  # in a chip
+VIEW_SIDE = 1000  # of a chip's SVG, whose coordinates are whole numbers
 ROWS_AT_ONCE = 20_000
 
 Mover = Callable[[np.ndarray], np.ndarray]
@@ -47,23 +48,30 @@ class Objects:
         }
         crs = json.loads(table.schema.metadata[b"geo"])["columns"]["geometry"]["crs"]
         self.crs = crs and json.dumps(crs)
+        self._outlines: dict[int, Shapes] = {}
         self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
-    def cell(self, column: str, row: int) -> str | float | None:
+    def cell(self, column: str, row: int) -> Any:
         return self.table[column][row].as_py()
 
-    def shapes(self, rows: list[int]) -> Shapes:
-        return parse_wkb(*join_blobs([self.table["geometry"][row].as_py() for row in rows]))
+    def outline(self, row: int) -> Shapes:
+        """Kept, since one vast outline can cross every chip."""
+        if row not in self._outlines:
+            self._outlines[row] = self._unpacked(row, 1)[0]
+        return self._outlines[row]
+
+    def _unpacked(self, first: int, count: int) -> list[Shapes]:
+        chunks = self.table["geometry"].slice(first, count).chunks
+        return [binary_shapes("objects.parquet", one, np.arange(len(one))) for one in chunks if len(one)]
 
     def of_scene(self, scene: int) -> tuple[np.ndarray, np.ndarray]:
-        """Its rows, and their bounds."""
+        """Its rows, and their least x, least y, greatest x and greatest y."""
         if scene not in self._bounds:
-            rows, parts = np.flatnonzero(self.scene == scene), []
+            rows = np.flatnonzero(self.scene == scene)
             breaks = (np.diff(rows) > 1) | (np.arange(1, len(rows)) % ROWS_AT_ONCE == 0)
-            for run in np.split(rows, np.flatnonzero(breaks) + 1):
-                packed = self.table["geometry"].slice(run[0], len(run)).chunks
-                parts += [binary_shapes("objects.parquet", chunk, run).bounds for chunk in packed]
-            self._bounds[scene] = rows, np.concatenate(parts)
+            runs = np.split(rows, np.flatnonzero(breaks) + 1)
+            parts = [shapes.bounds.T for run in runs for shapes in self._unpacked(run[0], len(run))]
+            self._bounds[scene] = rows, np.ascontiguousarray(np.hstack(parts))
         return self._bounds[scene]
 
 
@@ -75,8 +83,9 @@ def find_object_errors(result: Result, sources: Sources) -> Errors:
     unit = AREA_UNITS.get(result.summary["overall"]["object"]["area_unit"])
     area, score = (numbers(objects.table, name) for name in ("area", "score"))
     kind, classes = codes(objects.table, "kind")[0], bool(result.summary["classes"])
+    errors.by_score = not np.isnan(score).all()
     for side, wrong in objects.wrong.items():
-        worst = _worst_of_each_kind(np.flatnonzero(wrong), kind, np.where(np.isnan(score), area, score))
+        worst = _worst_of_each_kind(np.flatnonzero(wrong & (area > 0)), kind, np.nan_to_num(score), area)
         errors.chips[side] = [_chip(objects, row, sources, unit, classes) for row in sources.in_time(worst)]
     by_scene = np.bincount(objects.scene, objects.wrong["fp"] | objects.wrong["fn"])
     errors.scenes_with_errors = int(np.count_nonzero(by_scene))
@@ -86,12 +95,13 @@ def find_object_errors(result: Result, sources: Sources) -> Errors:
     return errors
 
 
-def _worst_of_each_kind(rows: np.ndarray, kind: np.ndarray, badness: np.ndarray) -> list[int]:
+def _worst_of_each_kind(rows: np.ndarray, kind: np.ndarray, score: np.ndarray, area: np.ndarray) -> list[int]:
     """The kinds take turns, the commonest first, so that one of them doesn't fill the gallery."""
     counts, queues = np.bincount(kind[rows]), []
     for number in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
         own = rows[kind[rows] == number]
-        queues.append(own[np.argsort(-badness[own], kind="stable")[:CHIPS]].tolist())
+        own = own[score[own] >= np.sort(score[own])[-CHIPS:][0]]
+        queues.append(own[np.lexsort((-area[own], -score[own]))[:CHIPS]].tolist())
     chosen = set([row for row in chain(*zip_longest(*queues)) if row is not None][:CHIPS])
     return [row for row in chain(*queues) if row in chosen]
 
@@ -105,76 +115,89 @@ def _drawing_frame(objects: Objects, grid: Grid | None, near: np.ndarray) -> tup
             lambda xy: move(xy, grid.frame, stored),
         )
     step = metres_per_unit(Frame(objects.crs), near[None])[0] * [[1], [-1]]
-    if objects.crs is None or not abs(np.linalg.det(step)) > 0:
+    if objects.crs is None or not np.isfinite(step).all() or not np.linalg.det(step):
         step = np.eye(2)
     return lambda xy: (xy - near) @ step.T, lambda xy: xy @ np.linalg.inv(step).T + near
 
 
 def _chip(objects: Objects, row: int, sources: Sources, unit: str | None, classes: bool) -> Chip:
-    name, own = objects.names[objects.scene[row]], objects.shapes([row])
+    name, own = objects.names[objects.scene[row]], objects.outline(row)
     scene = sources.scenes.get(name)
     grid = scene.grid if scene else None
     there, back = _drawing_frame(objects, grid, own.xy[0])
-    xy = there(own.xy)
-    middle, longest = (xy.min(axis=0) + xy.max(axis=0)) / 2, float(np.ptp(xy, axis=0).max())
+    corners = there(outline(tuple(own.bounds[0]), 1))
+    middle, longest = (corners.min(axis=0) + corners.max(axis=0)) / 2, float(np.ptp(corners, axis=0).max())
     picture = None
-    if scene and grid and np.isfinite(longest):
-        side = max(math.ceil(longest * MARGIN), CHIP_SIDES[0])
-        middle = xy[0] if longest > CHIP_SIDES[1] else middle
-        window = square_around(middle[0], middle[1], min(side, CHIP_SIDES[1]), grid.window)
+    if scene and grid:
+        side = min(max(math.ceil(longest * MARGIN), CHIP_SIDES[0]), CHIP_SIDES[1])
+        x, y = there(own.xy[:1])[0] if longest > side else middle
+        window = square_around(x, y, side, grid.window)
         box, picture = np.array(window.bounds, float), backdrop(sources, scene, window)
     else:
         box = np.concatenate([middle - longest * MARGIN / 2, middle + longest * MARGIN / 2])
-    corners = back(outline(tuple(box), 2))
-    rows, bounds = objects.of_scene(objects.scene[row])
-    near = ((bounds[:, :2] <= corners.max(axis=0)) & (bounds[:, 2:] >= corners.min(axis=0))).all(axis=1)
-    near &= rows != row
-    apart = np.abs(bounds[near] - own.bounds).sum(axis=1)
-    drawn = [row, *rows[near][np.argsort(apart, kind="stable")[:MOST_NEIGHBOURS]].tolist()]
+    seen = back(outline(tuple(box), 2))
+    reach = (*seen.min(axis=0), *seen.max(axis=0))
+    zoom = VIEW_SIDE / ((box[2:] - box[:2]).max() or 1)
 
-    zoom = 1000 / ((box[2:] - box[:2]).max() or 1)
-    size = np.rint((box[2:] - box[:2]) * zoom)
-    shapes = objects.shapes(drawn)
-    paths = _paths(shapes.with_xy((there(shapes.xy) - box[:2]) * zoom), size)
-    styles = [f"{objects.cell('role', one)} {objects.cell('outcome', one)}" for one in drawn]
-    styles[0] += " subject whole" if "Z" in paths[0] else " subject"
-    outlines = tuple(
-        sorted(filter(all, zip(styles, paths, strict=True)), key=lambda one: "subject" in one[0])
-    )
-    return Chip(name, *_caption(objects, row, unit, classes), size[1], size[0], picture, outlines=outlines)
+    outlines, allowance = [], MOST_EDGES
+    for one in [row, *_neighbours(objects, row, reach)]:
+        edges, whole = _edges_within(objects.outline(one), reach, allowance)
+        if len(edges):
+            allowance -= len(edges)
+            ends = (there(edges.reshape(-1, 2)) - box[:2]) * zoom
+            style = f"{objects.cell('role', one)} {objects.cell('outcome', one)}"
+            style += (" subject" + " whole" * whole) * (one == row)
+            outlines.append((style, _path(ends.reshape(-1, 4))))
+    width, height = np.rint((box[2:] - box[:2]) * zoom).tolist()
+    title, facts = _caption(objects, row, unit, classes)
+    return Chip(name, title, facts, height, width, picture, outlines=tuple(reversed(outlines)))
+
+
+def _neighbours(objects: Objects, row: int, box: Bounds) -> list[int]:
+    """The others whose bounds meet the box, those most like the object's own first."""
+    rows, bounds = objects.of_scene(objects.scene[row])
+    left, low, right, high = bounds
+    near = np.flatnonzero((left <= box[2]) & (right >= box[0]) & (low <= box[3]) & (high >= box[1]))
+    near = near[rows[near] != row]
+    apart = np.abs(bounds[:, near].T - objects.outline(row).bounds).sum(axis=1)
+    return rows[near[np.argsort(apart, kind="stable")[:MOST_NEIGHBOURS]]].tolist()
+
+
+def _edges_within(shape: Shapes, box: Bounds, most: int) -> tuple[np.ndarray, bool]:
+    """The two ends of each edge that may cross the box, and whether those are all the shape's edges."""
+    x, y = shape.xy.T
+    shown = np.ones(len(x) - 1, bool)
+    for beyond in (x < box[0], y < box[1], x > box[2], y > box[3]):
+        shown &= ~(beyond[:-1] & beyond[1:])
+    shown[shape.ring_starts[1:-1] - 1] = False
+    edges = np.flatnonzero(shown)
+    if len(edges) > most:
+        apart = np.abs(shape.xy[edges] - np.add(box[:2], box[2:]) / 2).max(axis=1)
+        edges = np.sort(edges[np.argpartition(apart, most)[:most]])
+    whole = len(edges) == len(x) - (len(shape.ring_starts) - 1)
+    return np.hstack([shape.xy[edges], shape.xy[edges + 1]]), whole
+
+
+def _path(edges: np.ndarray) -> str:
+    """In SVG's notation."""
+    path, pen = "", None
+    for x, y, to_x, to_y in np.rint(edges[np.isfinite(edges).all(axis=1)]).astype(np.int64).tolist():
+        path += f" {to_x} {to_y}" if pen == (x, y) else f"M{x} {y} {to_x} {to_y}"
+        pen = to_x, to_y
+    return path
 
 
 def _caption(objects: Objects, row: int, unit: str | None, classes: bool) -> tuple[str, list[str]]:
     score, area, iou = (objects.cell(column, row) for column in ("score", "area", "iou"))
-    parts = [
+    hundredths = math.floor((iou or 0) * 100)  # rounded up, a near miss would look like a match
+    facts = [
         classes and objects.cell("class", row),
         score is not None and f"score {score:.3g}",
-        unit and f"{area:,.0f} {unit}",
-        iou and f"IoU {math.floor(float(iou) * 100) / 100:.2f}",  # rounded up, a near miss would look a match
+        unit and f"{area:{',.0f' if area >= 10 else '.2g'}} {unit}",
+        hundredths and f"IoU {hundredths / 100:.2f}",
         f"id {objects.cell('id', row)}",
     ]
-    return str(objects.cell("kind", row)).replace("_", " ").capitalize(), [
-        str(part) for part in parts if part
-    ]
-
-
-def _paths(shapes: Shapes, size: np.ndarray) -> list[str]:
-    """SVG paths of the edges that reach the chip. Of too many, the first shapes' nearest the middle stay."""
-    start, end = shapes.xy[:-1], shapes.xy[1:]
-    shown = ((np.minimum(start, end) <= size) & (np.maximum(start, end) >= 0)).all(axis=1)
-    shown &= np.isfinite(start + end).all(axis=1)
-    shown[shapes.ring_starts[1:-1] - 1] = False
-    edges = np.flatnonzero(shown)
-    owner = np.searchsorted(shapes.vertex_starts, edges, "right") - 1
-    kept = np.sort(np.lexsort((np.abs(start[edges] - size / 2).max(axis=1), owner))[:MOST_EDGES])
-    edges, owner = edges[kept], owner[kept]
-    ends = np.rint(np.hstack([start[edges], end[edges]])).astype(np.int64).tolist()
-    paths = [""] * len(shapes)
-    for shape, joined, (x, y, to_x, to_y) in zip(owner, np.diff(edges, prepend=-2) == 1, ends, strict=True):
-        paths[shape] += f" {to_x} {to_y}" if joined else f"M{x} {y} {to_x} {to_y}"
-    rings = np.diff(shapes.part_starts[shapes.shape_starts])
-    whole = np.bincount(owner, minlength=len(shapes)) == np.diff(shapes.vertex_starts) - rings
-    return [path + "Z" * bool(path and closed) for path, closed in zip(paths, whole, strict=True)]
+    return objects.cell("kind", row).replace("_", " ").capitalize(), [fact for fact in facts if fact]
 
 
 def _panel(objects: Objects, number: int, across: int, sources: Sources) -> Panel:
@@ -182,17 +205,20 @@ def _panel(objects: Objects, number: int, across: int, sources: Sources) -> Pane
     scene = sources.scenes.get(name := objects.names[number])
     grid = scene.grid if scene else None
     rows, bounds = objects.of_scene(number)
-    filled = bounds[:, 0] <= bounds[:, 2]
-    rows, bounds = rows[filled], bounds[filled]
-    there, _ = _drawing_frame(objects, grid, bounds[0, :2])
-    middles = there((bounds[:, :2] + bounds[:, 2:]) / 2)
-    corners = np.array([[0, 0], [grid.width, grid.height]]) if grid else there(bounds.reshape(-1, 2))
+    extent = (*bounds[:2].min(axis=1), *bounds[2:].max(axis=1))
+    extent = extent if extent[0] < extent[2] and extent[1] < extent[3] else (0, 0, 1, 1)
+    there, _ = _drawing_frame(objects, grid, np.array(extent[:2]))
+    corners = np.array([[0, 0], [grid.width, grid.height]]) if grid else there(outline(extent, 1))
     low, span = corners.min(axis=0), np.ptp(corners, axis=0)
-    counts = np.maximum(np.rint(span / (span.max() or 1) * across), 1).astype(int)
-    x, y = ((middles - low) / np.where(span > 0, span, 1) * counts).astype(int).clip(0, counts - 1).T
-    fp, fn = (
-        np.bincount((y * counts[0] + x)[wrong[rows]], minlength=counts.prod()).tolist()
-        for wrong in objects.wrong.values()
-    )
-    cell = f"cells of about {span.max() / across:,.0f} {'m' if objects.crs and not grid else 'pixels'}"
-    return Panel(name, list(range(counts[1] + 1)), list(range(counts[0] + 1)), fp, fn, cell)
+    counts = np.maximum(np.rint(span / span.max() * across), 1).astype(int)
+
+    def by_cell(wrong: np.ndarray) -> list[int]:
+        own = bounds[:, wrong[rows] & (bounds[0] <= bounds[2])]
+        middles = there(np.ascontiguousarray((own[:2] + own[2:]).T / 2))
+        x, y = ((middles - low) / span * counts).astype(int).clip(0, counts - 1).T
+        return np.bincount(y * counts[0] + x, minlength=counts.prod()).tolist()
+
+    unit = "pixels" if grid else "m" if objects.crs else "units"
+    edges = list(range(counts[1] + 1)), list(range(counts[0] + 1))
+    cell = f"cells of about {span.max() / across:,.0f} {unit}"
+    return Panel(name, *edges, by_cell(objects.wrong["fp"]), by_cell(objects.wrong["fn"]), cell)

@@ -19,9 +19,8 @@ from scenescore.outputs.report.object_errors import AREA_UNITS
 from scenescore.outputs.report.pictures import Errors
 from scenescore.outputs.report.script_data import NAME_LENGTH, chart_data, curve_data, view_data
 from scenescore.outputs.result import Result
-from scenescore.outputs.terminal import APART, METRIC_NAMES, number
-from scenescore.outputs.terminal_comparison import _worth_showing as worth_showing
-from scenescore.outputs.terminal_comparison import dominance_text
+from scenescore.outputs.terminal import APART, METRIC_NAMES, criterion, number, short
+from scenescore.outputs.terminal_comparison import dominance_text, worth_showing
 from scenescore.results import Metrics
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -29,11 +28,11 @@ MOST_LISTED = 12
 
 
 def report_page(result: Result, errors: Mapping[str, Errors], remarks: list[str]) -> str:
+    sets = {view: lines.sets_of(result, view) for view in errors}
     data = {
-        view: {**view_data(result, view), "panels": [vars(panel) for panel in found.panels]}
+        view: {**view_data(result, view, sets[view]), "panels": [vars(panel) for panel in found.panels]}
         for view, found in errors.items()
     }
-    sets = {view: lines.sets_of(result, view) for view in errors}
     folder = result.folder or Path(result.config.get("output") or "")
     context = {"summary": result.summary, "errors": errors, "remarks": remarks, "sets": sets}
     return _page(
@@ -80,7 +79,7 @@ def _environment() -> jinja2.Environment:
         "number": number,
         "percent": _percent,
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
-        "short": lambda name, most=NAME_LENGTH: lines.shortened(name, most),
+        "short": lambda name, most=NAME_LENGTH: short(name, most),
         "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
         "words": lambda key: key.replace("_", " "),
     }
@@ -92,6 +91,7 @@ def _environment() -> jinja2.Environment:
         "MOST_LISTED": MOST_LISTED,
         "NO_OBJECT_ROC": NO_OBJECT_ROC,
         "lines": lines,
+        "criterion": criterion,
         "dominance_text": dominance_text,
         "worth_showing": worth_showing,
         "commonest_confusions": _commonest_confusions,

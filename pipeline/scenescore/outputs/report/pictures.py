@@ -37,8 +37,8 @@ class Panel:
     """A scene's errors by cell, row by row."""
 
     scene: str
-    rows: list[float]  # the cells' edges
-    cols: list[float]
+    rows: list[int]  # the cells' edges
+    cols: list[int]
     fp: list[int]
     fn: list[int]
     cell: str
@@ -49,6 +49,7 @@ class Errors:
     chips: dict[str, list[Chip]] = field(default_factory=lambda: {"fp": [], "fn": []})
     panels: list[Panel] = field(default_factory=list)
     scenes_with_errors: int = 0
+    by_score: bool = False  # whether scores ranked the false alarms
     searched: tuple[int, int] | None = None  # how many of how many tiles with errors, unless all
 
 

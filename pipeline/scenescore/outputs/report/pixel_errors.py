@@ -61,7 +61,7 @@ def find_pixel_errors(result: Result, sources: Sources) -> Errors:
     errors, wrong = Errors(), tiles.boxes[:, FP:].sum(axis=1)
     for column, side in enumerate(SIDES, FP):
         places = sources.in_time(_thickest(tiles, cells, column, sources))
-        found = [one for place in places if (one := _chip(*place, side, sources, threshold))]
+        found = [one for place in places if (one := _chip(place, side, sources, threshold))]
         errors.chips[side] = [chip for _, chip in sorted(found, key=lambda one: -one[0])]
     by_scene = np.bincount(tiles.scene, wrong)
     errors.scenes_with_errors = int(np.count_nonzero(by_scene))
@@ -82,9 +82,11 @@ def _outcomes(tile: Tile, threshold: float) -> Iterator[dict[str, np.ndarray]]:
 
 def _search(tiles: Tiles, sources: Sources, threshold: float) -> dict[int, np.ndarray]:
     """The worst tiles as boxes of small cells."""
-    rankings = [np.argsort(-tiles.boxes[:, side], kind="stable")[:MOST_TILES].tolist() for side in (FP, FN)]
+    fp, fn = tiles.boxes[:, FP:].T
+    rankings = [np.argsort(-wrong, kind="stable")[:MOST_TILES].tolist() for wrong in (fp, fn, fp + fn)]
     order = [t for t in dict.fromkeys(chain(*zip(*rankings, strict=True))) if tiles.boxes[t, FP:].any()]
-    layers, left, cells = len(sources.reading.classes or [None]), MOST_PIXELS, {}
+    layers, left = len(sources.reading.classes or [None]), MOST_PIXELS
+    cells: dict[int, np.ndarray] = {}
     for number in sources.in_time(order[:MOST_TILES]):
         scene, window = sources.scenes.get(tiles.names[tiles.scene[number]]), tiles.window(number)
         # One tile is searched even where the classes make it dearer than the whole allowance.
@@ -153,8 +155,10 @@ def _thickest(
 
 
 def _chip(
-    scene: Scene, window: Window, side: str, sources: Sources, threshold: float
+    place: tuple[Scene, Window], side: str, sources: Sources, threshold: float
 ) -> tuple[int, Chip] | None:
+    """With its count of errors."""
+    scene, window = place
     if (tile := sources.tile(scene, window)) is None:
         return None
     each = list(_outcomes(tile, threshold))
@@ -173,9 +177,9 @@ def _chip(
     overlay = Image.fromarray(colours)
     overlay.putpalette(bytes(chain((0, 0, 0, 0), *palette, (0, 0, 0, 150), (255, 255, 255, 255))), "RGBA")
     title = f"{count:,} {'false' if side == 'fp' else 'missed'} pixel{'s' * (count != 1)}"
-    place = [f"row {window.row:,}", f"column {window.col:,}"]
+    corner = [f"row {window.row:,}", f"column {window.col:,}"]
     pictures = backdrop(sources, scene, window), data_url(overlay, "png")
-    return count, Chip(scene.id, title, place, *window.shape, *pictures)
+    return count, Chip(scene.id, title, corner, *window.shape, *pictures)
 
 
 def _panel(tiles: Tiles, scene: int, cells: dict[int, np.ndarray]) -> Panel:

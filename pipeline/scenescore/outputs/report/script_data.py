@@ -9,6 +9,7 @@ import numpy as np
 from scenescore.outputs import lines
 from scenescore.outputs.lines import OVERALL, SPACES, Curve, SetName
 from scenescore.outputs.result import Result
+from scenescore.outputs.terminal import short
 from scenescore.results import Metrics
 
 # A page must stay small enough to mail, so of many sets it holds those with the most errors.
@@ -32,14 +33,13 @@ COLUMNS = {
 }
 
 
-def view_data(result: Result, view: str) -> dict[str, Any]:
-    sets = lines.sets_of(result, view)
+def view_data(result: Result, view: str, sets: dict[SetName, Metrics]) -> dict[str, Any]:
     flat = {name: _flat(metrics) for name, metrics in sets.items()}
     ranked = sorted(
         sets, key=lambda name: (-flat[name].get("errors", 0), flat[name]["average_precision"] or 0)
     )
     drawn = set(_first_of_each_scope(ranked, MOST_CURVES))
-    curves = lines.read_curves(result, view, [name for name in sets if name in drawn])
+    curves = lines.read_curves(result, view, {name: sets[name] for name in sets if name in drawn})
     most = max(ALL_POINTS // len(curves), FEWEST_POINTS)
     min_score = sets[OVERALL].get("min_score")
     position = {name: number for number, name in enumerate(curves)}
@@ -58,7 +58,7 @@ def view_data(result: Result, view: str) -> dict[str, Any]:
         "totals": Counter(name.scope for name in sets),
         "rows": [
             [name.scope, _label(name), position.get(name), _badge(result, name, flat[name])]
-            + [_short(flat[name].get(key)) for _, key, _ in columns]
+            + [_few_digits(flat[name].get(key)) for _, key, _ in columns]
             for name in _first_of_each_scope(ranked, MOST_ROWS)
         ],
     }
@@ -84,7 +84,7 @@ def curve_data(name: str, curve: Curve, min_score: float | None) -> dict[str, An
     stops.sort(key=lambda stop: (stop[1] + stop[2], -stop[0]))
     chances = {space: lines.chance_line(space, curve) for space in SPACES[curve.view]}
     return {
-        "label": lines.shortened(name, NAME_LENGTH),
+        "label": short(name, NAME_LENGTH),
         "positives": curve.positives,
         "negatives": curve.negatives,
         "area": curve.area_km2,
@@ -121,7 +121,7 @@ def _first_of_each_scope(ranked: list[SetName], most: dict[str, int]) -> list[Se
 
 
 def _label(name: SetName) -> str:
-    return lines.shortened(name.label, NAME_LENGTH)
+    return short(name.label, NAME_LENGTH)
 
 
 def _badge(result: Result, name: SetName, flat: Metrics) -> str:
@@ -132,5 +132,5 @@ def _badge(result: Result, name: SetName, flat: Metrics) -> str:
     return "labels shifted" if (flat.get("label_offset") or {}).get("systematic") else ""
 
 
-def _short(value: float | None) -> float | None:
+def _few_digits(value: float | None) -> float | None:
     return round(value, 7) if isinstance(value, float) else value

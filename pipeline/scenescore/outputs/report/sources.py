@@ -20,7 +20,7 @@ from scenescore.outputs.result import Result
 from scenescore.outputs.stored_inputs import replan
 from scenescore.pixels.counting import Tile
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
 
 # Each step's work is bounded by its size. This is for storage that is slow whatever the size.
 STEP_SECONDS, STEP_SHARE_OF_RUN = 1.0, 0.02
@@ -38,7 +38,7 @@ class Sources:
     def remark(self, text: str) -> None:
         self.remarks[redact(text)] = None
 
-    def attempt(self, read: Callable[[], R]) -> R | None:
+    def attempt(self, read: Callable[[], T]) -> T | None:
         try:
             return read()
         except InputError as error:
@@ -50,7 +50,7 @@ class Sources:
         deadline = None
         for item in items:
             if deadline and time.monotonic() > deadline:
-                self.remark("the inputs were slow to read")
+                self.remark("reading for them took too long, and was cut short")
                 return
             yield item
             deadline = deadline or time.monotonic() + self.step_seconds

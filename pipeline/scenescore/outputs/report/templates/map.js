@@ -35,7 +35,7 @@ function errorMap(card, panels, inPixels) {
     card.querySelector(".panels").append(html("figure", {}, canvas, caption));
     return { panel, cells, canvas, zoom };
   });
-  card.querySelector(".panels").classList.add(panels.length === 1 ? "one" : panels.length > 8 ? "many" : "some");
+  card.querySelector(".panels").classList.add(panels.length === 1 ? "one" : panels.length > 4 ? "many" : "some");
 
   function paint({ count, colour }) {
     const values = maps.map(({ panel, cells }) => cells.map((cell, i) => count(panel, i) / (cell.width * cell.height)));

@@ -66,6 +66,10 @@ function setTable(card, view, showCurve) {
   const scopes = Object.keys(SCOPES).filter((one) => view.totals[one] > (one === "group" ? 0 : 1));
   card.hidden = !scopes.length;
   if (card.hidden) return;
+  if (scopes.length === 1) {
+    find("h3").append(` ${scopes[0]}`);
+    find(".tabs").hidden = true;
+  }
   tabs(find(".tabs"), scopes.map((one) => [one, one]), (chosen) => {
     scope = chosen;
     arrange();
