@@ -34,7 +34,8 @@ def table(heading, section, inherited=()):
         meaning = " ".join(key["description"].split())
         if any(f"`{value}`" not in meaning and value != default for value in choices(key)):
             meaning += " One of " + ", ".join(f"`{value}`" for value in choices(key)) + "."
-        lines.append(f"| `{name}` | {'required' if name in section.get('required', ()) else shown} | {meaning} |")
+        shown = "required" if name in section.get("required", ()) else shown
+        lines.append(f"| `{name}` | {shown} | {meaning} |")
     return "\n".join(lines)
 
 

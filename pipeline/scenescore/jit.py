@@ -25,7 +25,7 @@ class _MachineCode(FunctionCache):
 
 def kernel(function: F) -> F:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     # With neither the install nor the user's cache folder writable, each process compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _MachineCode(function)

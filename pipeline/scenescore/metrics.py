@@ -35,7 +35,10 @@ def pixel_point(threshold: float | None, tp: int, fp: int, fn: int, tn: int) -> 
     tp, fp, fn, tn = int(tp), int(fp), int(fn), int(tn)
     return {
         "threshold": threshold,
-        **{"tp": tp, "fp": fp, "fn": fn, "tn": tn},
+        "tp": tp,
+        "fp": fp,
+        "fn": fn,
+        "tn": tn,
         **detection_rates(tp, fp, fn),
         "false_positive_rate": ratio(fp, fp + tn),
         "iou": ratio(tp, tp + fp + fn),

@@ -77,6 +77,7 @@ def check_class_names(classes: Collection[str], truth: Collection[str], predicti
         raise InputError(
             "classes",
             f"truth and prediction share no listed class: `classes` has {listing(classes)}, the truth "
-            f"{listing(sorted(truth)) or 'no names'} and the prediction {listing(sorted(prediction)) or 'none'}",
+            f"{listing(sorted(truth)) or 'no names'} "
+            f"and the prediction {listing(sorted(prediction)) or 'none'}",
             "spell the classes alike in both, or name the right column with `class_column`",
         )

@@ -160,7 +160,10 @@ def _tile_table(books: Books, plan: Plan, thresholds: Sequence[float]) -> pa.Tab
         "scene": text_column([scene.id for scene in plan.scenes], position[each]),
         **{name: column[each] for name, column in windows.items()},
         "threshold": np.tile(np.array(thresholds, np.float64), len(tiles)),
-        "tp": tp, "fp": fp, "fn": building[each] - tp, "tn": background[each] - fp,
+        "tp": tp,
+        "fp": fp,
+        "fn": building[each] - tp,
+        "tn": background[each] - fp,
         "ignored": ignored[each],
     }
     return with_geometry(table_of(columns), outlines.with_xy(np.concatenate(placed)).take(each), crs)
