@@ -4,9 +4,11 @@ import base64
 import io
 import os
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from PIL import Image
 from rasterio.transform import Affine
@@ -137,7 +139,12 @@ def test_changed_inputs_cost_the_backdrops_and_no_more(tmp_path, change):
 
 def test_a_broken_image_gives_way_to_the_scores(tmp_path):
     config = run_town(tmp_path).config
-    os.truncate(tmp_path / "image.tif", 2000)
+    # Its header is sound, so only reading its pixels shows the fault.
+    with rasterio.open(tmp_path / "image.tif") as image:
+        values, profile = image.read(), image.profile
+    with rasterio.open(image.name, "w", **{**profile, "compress": "deflate", "blockysize": 250}) as image:
+        image.write(values)
+    Path(image.name).write_bytes(Path(image.name).read_bytes()[:-200] + b"\xff" * 200)
     page = (scenescore.run({**config, "report": True}).folder / "report.html").read_text(encoding="utf-8")
     assert "image.tif" in page.partition('id="remarks"')[2]
     assert page.count('class="backdrop"') == 6

@@ -46,7 +46,7 @@ def matrix(page, view):
 
 
 def column(page, view, position):
-    return page.locator(f"#{view} .sets tbody tr:not(.overall) td:nth-child({position})").all_inner_texts()
+    return page.locator(f"#{view} .sets tbody tr + tr td:nth-child({position})").all_inner_texts()
 
 
 def test_the_slider_shows_the_exact_counts_of_its_threshold(town, visit):
@@ -94,10 +94,12 @@ def test_the_verdict_comes_first_and_objects_have_no_roc(town, visit):
     page = visit(town.folder / "report.html", width=360)
     assert "Failed: 1 of 2" in page.inner_text("#require h2")
     assert "overall.object.at[0].f1 > 0.99" in page.locator("#require li").first.inner_text()
-    overall = town.summary["overall"]["pixel"]
-    low, high = overall["interval"]["roc_auc"]
-    shown = page.inner_text("[data-metric=roc_auc]").split()
-    assert shown[2:] == [f"{overall['roc_auc']:.3f}", f"{low:.3f}–{high:.3f}"]
+    overall, objects = (town.summary["overall"][view] for view in BOTH)
+    assert page.inner_text("[data-metric=roc_auc]").split()[2:] == [f"{overall['roc_auc']:.3f}"]
+    assert f"No intervals: {overall['interval_basis']['reason']}" in page.inner_text(".verdict")
+    low, high = objects["interval"]["recall"]
+    shown = page.locator("[data-metric=recall]").last.inner_text().split()
+    assert shown[1:] == [f"{objects['at'][0]['recall']:.3f}", f"{low:.3f}–{high:.3f}"]
     assert page.locator("#object [data-space=roc], #object [data-count=tn]").count() == 0
     assert "no ROC curve" in page.inner_text("#object")
     filled = [one for one in overall["calibration"]["bins"] if one["count"]]

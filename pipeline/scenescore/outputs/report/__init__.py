@@ -11,9 +11,7 @@ from scenescore.outputs.report.pages import comparison_page, report_page
 from scenescore.outputs.report.pixel_errors import find_pixel_errors
 from scenescore.outputs.report.sources import open_sources
 from scenescore.outputs.result import Result
-from scenescore.outputs.stored import read_result
-
-FILES = REPORT, CURVES = "report.html", "curves.png"
+from scenescore.outputs.stored import CURVES, REPORT, REPORT_FILES, read_result
 
 
 def write_report(result: Result, folder: Path, plan: Plan | None) -> None:
@@ -34,7 +32,7 @@ def redraw(run_folder: str | os.PathLike) -> Path:
     """Draw a stored run again, and return the report's path."""
     result = read_result(run_folder)
     with open_folder(run_folder) as folder, writing(folder):
-        folder.refuse_to_overwrite(FILES)
+        folder.refuse_to_overwrite(REPORT_FILES)
         write_report(result, folder.staging, None)
         folder.publish(keep_others=True)
     return folder.path / REPORT

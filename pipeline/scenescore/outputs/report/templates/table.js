@@ -32,7 +32,7 @@ function setTable(card, view, showCurve) {
     const name = row[CURVE] === null ? html("span", {}, row[NAME]) : html("button", link, row[NAME]);
     const badge = row[BADGE] ? [" ", html("span", { class: "badge" }, row[BADGE])] : [];
     const figures = view.columns.map((column, i) => html("td", {}, number(row[FIRST_FIGURE + i], column.digits)));
-    return html("tr", { class: row[SCOPE] }, html("td", { class: "text" }, name, ...badge), ...figures);
+    return html("tr", { "data-scope": row[SCOPE] }, html("td", { class: "text" }, name, ...badge), ...figures);
   }
 
   function turnTo(wanted) {
