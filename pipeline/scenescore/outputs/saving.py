@@ -7,11 +7,10 @@ from scenescore.config.schema import Config
 from scenescore.engine.pipeline import plan_run, score_run
 from scenescore.engine.scheduling import open_engine
 from scenescore.inputs.plan import Plan
-from scenescore.outputs import report
 from scenescore.outputs.folder import open_folder, writing
 from scenescore.outputs.maps import map_files, write_maps
 from scenescore.outputs.result import Result
-from scenescore.outputs.stored import CONFIG, SUMMARY, TABLES, write_result
+from scenescore.outputs.stored import CONFIG, REPORT_FILES, SUMMARY, TABLES, write_result
 from scenescore.outputs.stored_inputs import scene_stamps
 from scenescore.outputs.summary import assemble
 
@@ -19,7 +18,7 @@ from scenescore.outputs.summary import assemble
 def run_into_folder(config: Config, started: float, fresh: bool, progress: bool) -> Result:
     with open_folder(str(config.output)) as folder:
         # Before a cluster starts, and again with all the names before a pixel is read.
-        folder.refuse_to_overwrite([SUMMARY, CONFIG, *(report.FILES if config.report else ())])
+        folder.refuse_to_overwrite([SUMMARY, CONFIG, *(REPORT_FILES if config.report else ())])
         with open_engine(config.cluster, folder.checkpoints, fresh, progress) as engine:
             plan = plan_run(config, engine)
             folder.refuse_to_overwrite(_planned_files(config, plan))
@@ -33,7 +32,9 @@ def run_into_folder(config: Config, started: float, fresh: bool, progress: bool)
                 result.summary["maps"], result.summary["run"]["stamps"] = maps, stamps
                 write_result(result, folder.staging)
                 if config.report:
-                    report.write_report(result, folder.staging, plan)
+                    from scenescore.outputs.report import write_report
+
+                    write_report(result, folder.staging, plan)
                 folder.publish(last=SUMMARY)
             engine.finish()
     return replace(result, folder=folder.path)

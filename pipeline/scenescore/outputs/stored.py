@@ -17,6 +17,7 @@ from scenescore.outputs.result import Result
 
 FORMAT = 1
 SUMMARY, CONFIG = "summary.json", "config.yaml"
+REPORT_FILES = REPORT, CURVES = "report.html", "curves.png"
 TABLES = {"pixel": ("pixel_curves", "tiles"), "object": ("object_curves", "objects")}
 
 
