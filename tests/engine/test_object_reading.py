@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pyproj
 import pytest
 import shapely
 
@@ -114,3 +115,46 @@ def test_overlaps_run_on_the_engines_workers(tmp_path, monkeypatch):
     assert ObjectRun(tmp_path, scene, cluster={"cores": 2}).column("truth", "iou") == pytest.approx(
         whole, abs=1e-9
     )
+
+
+def around_the_antimeridian(west):
+    """Three houses in degrees, the middle one on it. Longitudes run from `west`."""
+    houses = [shapely.box(x - 1e-4, -16, x + 1e-4, -15.9999) for x in (179.999, 180, 180.001)]
+    return shapely.transform(houses, lambda xy: np.column_stack([(xy[:, 0] - west) % 360 + west, xy[:, 1]]))
+
+
+@pytest.mark.parametrize(("truth", "prediction"), [(-180, 0), (0, -180), (-180, -180)])
+@pytest.mark.parametrize("with_aoi", [False, True])
+def test_longitudes_past_180_meet_negative_ones(tmp_path, truth, prediction, with_aoi):
+    scene = shape_scene(tmp_path, *map(around_the_antimeridian, (truth, prediction)), crs="EPSG:4326")
+    if with_aoi:
+        halves = [shapely.box(179.9, -17, 180, -15), shapely.box(-180, -17, -179.9, -15)]
+        scene["aoi"] = write_vector(tmp_path / "aoi.gpkg", halves, crs="EPSG:4326")
+    run = ObjectRun(tmp_path, scene)
+    assert run.counts == (3, 0, 0)
+    assert run.column("truth", "area") == pytest.approx([236.9] * 3, rel=1e-3)
+
+
+def test_a_layer_in_degrees_keeps_a_house_on_the_antimeridian_whole(tmp_path):
+    house = around_the_antimeridian(0)[1:2]
+    files = [write_vector(tmp_path / f"{crs}.gpkg", house, crs=4326, to_crs=crs) for crs in (32760, 32701)]
+    run = ObjectRun(tmp_path, [{"prediction": file, "background": True} for file in files])
+    assert shapely.area(shapely.from_wkb(run.column("detection", "geometry"))) == pytest.approx([2e-8] * 2)
+
+
+@pytest.mark.parametrize("crs", [4326, 3857])
+def test_a_countrys_ground_has_its_true_area(tmp_path, crs):
+    country = shapely.box(10, 45, 20, 55) - shapely.box(11, 52, 15, 54)
+    house = write_vector(tmp_path / "house.gpkg", [shapely.box(15, 50, 15.001, 50.001)], crs=4326, to_crs=crs)
+    aoi = write_vector(tmp_path / "aoi.gpkg", [country], crs=4326)
+    true, _ = pyproj.Geod(ellps="WGS84").geometry_area_perimeter(country.segmentize(0.01))
+    run = ObjectRun(tmp_path, {"prediction": house, "truth": house, "aoi": aoi})
+    assert run.overall["area_km2"] == pytest.approx(abs(true) / 1e6, rel=1e-4)
+
+
+def test_shapes_of_unlisted_classes_are_noted(tmp_path):
+    houses = boxes((0, 0, 9, 9), (20, 0, 29, 9), (40, 0, 49, 9))
+    truth = write_vector(tmp_path / "truth.gpkg", houses, **{"class": ["house", "House", None]})
+    run = ObjectRun(tmp_path, {"prediction": truth, "truth": truth}, classes=["house"])
+    assert "leaves out 2 footprints that `classes` doesn't list: (blank)" in run.notes
+    assert "House" in run.notes

@@ -1,6 +1,8 @@
 """The coco protocol against pycocotools."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,3 +80,17 @@ def test_detections_are_capped_only_when_asked(tmp_path):
     capped = ObjectRun(tmp_path, scene, object={"protocol": "coco", "max_detections": 100})
     assert capped.overall["coco"] == reference(scene)
     assert capped.column("detection", "kind").count("over_max_detections") == 50
+
+
+def test_the_order_of_two_datasets_changes_nothing(tmp_path):
+    entries = []
+    for seed in range(2):
+        (folder := tmp_path / str(seed)).mkdir()
+        entries.append(random_files(folder, seed))
+        for path in map(Path, entries[-1].values()):
+            text = re.sub(
+                r'("image_id": |{"id": )(\d+)(?!\d*, "name")', rf"\g<1>{seed + 1}0\2", path.read_text()
+            )
+            path.write_text(text.replace(".png", f"-{seed}.png"))
+    one, other = (ObjectRun(tmp_path, own, object={"protocol": "coco"}) for own in (entries, entries[::-1]))
+    assert one.overall["coco"] == other.overall["coco"]

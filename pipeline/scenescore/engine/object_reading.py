@@ -21,7 +21,7 @@ from scenescore.objects.finds import Finds, stitch
 from scenescore.objects.ground import EVERYWHERE, Ground, grid_ground, into_frame, narrowed
 from scenescore.objects.grouping import run_starts
 from scenescore.objects.measure import determinants, linear_part, measure
-from scenescore.objects.places import Place, ground_km2
+from scenescore.objects.places import Place, ground_km2, meridian_of, near_meridian
 from scenescore.objects.preparing import Prepared, prepare
 from scenescore.objects.protocols import PROTOCOLS
 
@@ -133,9 +133,11 @@ def _places(
     before = None
     for scene, prediction, truth, own in zip(scenes, files["prediction"], files["truth"], finds, strict=True):
         grid = _stated_grid(scene)
-        frame = _frame(scene, grid, prediction, truth)
-        key = None if own.lost or scene.aoi or scene.ignore else (grid, frame)
-        places.append(places[-1] if key and key == before else _place(scene, grid, frame, own, faults))
+        frame, extent = _frame(scene, grid, prediction, truth)
+        meridian = meridian_of(extent, frame.crs) if extent and not grid else None
+        key = None if own.lost or scene.aoi or scene.ignore else (grid, frame, meridian)
+        same = key and key == before
+        places.append(places[-1] if same else _place(scene, grid, frame, meridian, own, faults))
         before = key
     return places
 
@@ -147,25 +149,27 @@ def _stated_grid(scene: Scene) -> Grid | None:
     return scene.grid if stated else None
 
 
-def _frame(scene: Scene, grid: Grid | None, prediction: Any, truth: Any) -> Frame:
-    """The prediction's frame. Without detections any will do, so it is the first that the scene has."""
+def _frame(scene: Scene, grid: Grid | None, prediction: Any, truth: Any) -> tuple[Frame, Bounds | None]:
+    """The prediction's frame and extent. Without detections any will do, so they are the scene's first."""
     for file, header in (prediction, *([] if grid else [truth])):
         if header and header.count:
-            return file.image.frame if file.image else Frame(header.crs)
+            return (file.image.frame, None) if file.image else (Frame(header.crs), header.extent)
     if grid is None and isinstance(scene.aoi, Vector):
-        return Frame(describe(scene.aoi.source).crs)
-    return grid.frame if grid else Frame(None)
+        return Frame(describe(scene.aoi.source).crs), None
+    return grid.frame if grid else Frame(None), None
 
 
-def _place(scene: Scene, grid: Grid | None, frame: Frame, finds: Finds, faults: InputFaults) -> Place:
+def _place(
+    scene: Scene, grid: Grid | None, frame: Frame, meridian: float | None, finds: Finds, faults: InputFaults
+) -> Place:
     ground = grid_ground(grid, stitch(finds.lost).shapes if finds.lost else None, frame) if grid else Ground()
     for role in ("aoi", "ignore"):
         if isinstance(vector := getattr(scene, role), Vector):
             features = read_features(vector, frame, _bounds(ground))
             faults.add(scene.id, role, features)
-            shapes = features.shapes
+            shapes = near_meridian(features.shapes, frame.crs, meridian)
             ground = narrowed(ground, shapes, None) if role == "aoi" else narrowed(ground, None, shapes)
-    return Place(frame, ground, _pixels_per_unit(grid, frame))
+    return Place(frame, ground, _pixels_per_unit(grid, frame), meridian)
 
 
 def _pixels_per_unit(grid: Grid | None, frame: Frame) -> float:
@@ -208,7 +212,7 @@ def _astray(one: _Input) -> bool:
 def _reading_key(one: _Input) -> Any:
     """Equal for the scenes that one call reads."""
     if isinstance(one.file, Vector) and one.file.scene is not None:
-        return one.file.source, one.file.image and one.file.image.frame, one.place.frame
+        return one.file.source, one.file.image and one.file.image.frame, one.place.frame, one.place.meridian
     return one.scene.id
 
 
@@ -232,6 +236,7 @@ def _read(
     else:
         features = read_features(file, frame, None if first.belongs_to_scene else _bounds(first.place.ground))
         starts = np.array([0, len(features)])
+    features = replace(features, shapes=near_meridian(features.shapes, frame.crs, first.place.meridian))
     _add_faults(run, role, features, starts, faults)
     if role == "truth":
         _check_one_feature(file, header, features)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from scenescore.engine.scheduling import Engine
 from scenescore.errors import InputError
 from scenescore.inputs.plan import Plan
 from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.vectors import describe
 from scenescore.metrics import ratio
 from scenescore.objects.curves import curves_of
 from scenescore.objects.finds import Finds
@@ -108,9 +110,20 @@ def _match(config: Config, plan: Plan, engine: Engine, gathered: Gathered) -> Ma
 
 def _scene_ranks(scenes: Sequence[Scene], protocol: str) -> np.ndarray:
     """Equal scores go by scene id, so that no order of entries matters. COCO's go by its own image order."""
-    if protocol == "coco" and all(isinstance(s.truth, Vector) and s.truth.scene is not None for s in scenes):
-        return np.arange(len(scenes))
-    return np.argsort(sorted(range(len(scenes)), key=lambda position: scenes[position].id))
+    keys: list[Any] = [scene.id for scene in scenes]
+    truths = [scene.truth for scene in scenes if isinstance(scene.truth, Vector) and scene.truth.scene]
+    if protocol == "coco" and len(truths) == len(scenes):
+        sources = {truth.source.path: truth.source for truth in truths}
+        place = {
+            (path, name): position
+            for path, source in sources.items()
+            for position, name in enumerate(describe(source).scene_names or ())
+        }
+        keys = [
+            (place.get((truth.source.path, str(truth.scene)), -1), scene_id)
+            for truth, scene_id in zip(truths, keys, strict=True)
+        ]
+    return np.argsort(sorted(range(len(scenes)), key=keys.__getitem__))
 
 
 class _Pool:

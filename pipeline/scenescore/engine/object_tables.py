@@ -11,6 +11,7 @@ import pyarrow as pa
 from scenescore.grid.frame import Frame, move
 from scenescore.grid.geoparquet import shared_crs, with_geometry
 from scenescore.grid.shapes import Shapes
+from scenescore.inputs.vectors.globe import join_across_seam
 from scenescore.objects.batch import span
 from scenescore.objects.curves import Curves
 from scenescore.objects.matched import OUTCOMES, Kind, Matched, Side
@@ -121,7 +122,8 @@ def _in_crs(shapes: Shapes, scene: np.ndarray, places: Sequence[Place], crs: str
         move(shapes.xy[starts[rows.start] : starts[rows.stop]], frame, Frame(frame.crs and crs))
         for frame, rows in runs
     ]
-    return shapes.with_xy(parts[0] if len(parts) == 1 else np.concatenate([shapes.xy[:0], *parts]))
+    xy = parts[0] if len(parts) == 1 else np.concatenate([shapes.xy[:0], *parts])
+    return join_across_seam(shapes.with_xy(xy), crs)
 
 
 def _numbers(values: np.ndarray) -> pa.Array:

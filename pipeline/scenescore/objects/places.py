@@ -6,8 +6,8 @@ from itertools import groupby
 
 import numpy as np
 
-from scenescore.grid.frame import Frame
-from scenescore.grid.shapes import Shapes
+from scenescore.grid.frame import Frame, world_width
+from scenescore.grid.shapes import Bounds, Shapes
 from scenescore.objects.ground import EVERYWHERE, Ground
 from scenescore.objects.measure import measure, metres_per_step, square_metres_per_unit
 
@@ -17,6 +17,25 @@ class Place:
     frame: Frame  # the prediction's
     ground: Ground
     pixels_per_unit: float  # of area; NaN where nothing gives a pixel's size
+    meridian: float | None = None  # the middle of a scene without a grid, on a map that repeats
+
+
+def meridian_of(extent: Bounds, crs: str | None) -> float | None:
+    if not (period := world_width(crs)):
+        return None
+    left, low, right, high = extent
+    on_antimeridian = right - left > 0.9 * period and high - low < 0.1 * period
+    return period / 2 if on_antimeridian else (left + right) / 2
+
+
+def near_meridian(shapes: Shapes, crs: str | None, meridian: float | None) -> Shapes:
+    """Longitudes 181 and -179 are one place, so each shape goes to the copy that is nearer the scene."""
+    if meridian is None or not (period := world_width(crs)):
+        return shapes
+    turns = np.rint((meridian - (shapes.bounds[:, 0] + shapes.bounds[:, 2]) / 2) / period)
+    if not turns.any():
+        return shapes
+    return shapes.with_xy(shapes.xy + np.outer(np.repeat(turns, np.diff(shapes.vertex_starts)), [period, 0]))
 
 
 def by_frame(places: Sequence[Place], scene: np.ndarray) -> Iterator[tuple[Frame, slice]]:
@@ -63,9 +82,16 @@ def ground_km2(place: Place) -> float | None:
 
 
 def areas_km2(shapes: Shapes, frame: Frame) -> np.ndarray:
-    """Part by part, since the parts of an area may lie far apart."""
-    each = np.arange(len(shapes.part_starts))
-    parts = measure(Shapes(shapes.xy, shapes.ring_starts, shapes.part_starts, each))
-    areas = parts.area * square_metres_per_unit(frame, parts.centroid) if len(parts.area) else parts.area
-    owners = np.repeat(np.arange(len(shapes)), np.diff(shapes.shape_starts))
-    return np.bincount(owners, areas, len(shapes)) / 1e6
+    """The map's scale changes over a large area, so each ring is summed as a fan of triangles."""
+    if not len(shapes.xy):
+        return np.zeros(len(shapes))
+    ring = np.repeat(np.arange(len(shapes.ring_starts) - 1), np.diff(shapes.ring_starts))
+    hubs = shapes.xy[shapes.ring_starts[ring]]
+    spokes = shapes.xy - hubs  # a ring's first and last are zero, so no triangle joins two rings
+    triangles = (spokes[:-1, 0] * spokes[1:, 1] - spokes[:-1, 1] * spokes[1:, 0]) / 2
+    # The mean over the middles of a triangle's sides is exact for a scale that is quadratic.
+    middles = np.concatenate([hubs + spokes / 2, hubs[:-1] + (spokes[:-1] + spokes[1:]) / 2])
+    on_spoke, on_rim = np.split(square_metres_per_unit(frame, middles), [len(spokes)])
+    areas = triangles * (on_spoke[:-1] + on_spoke[1:] + on_rim) / 3 * measure(shapes).ring_signs[ring[:-1]]
+    owners = np.repeat(np.arange(len(shapes)), np.diff(shapes.vertex_starts))
+    return np.bincount(owners[:-1], areas, len(shapes)) / 1e6
