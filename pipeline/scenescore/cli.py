@@ -4,7 +4,8 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -61,8 +62,9 @@ def run(
     if (prediction is None, truth is None) != (config is not None,) * 2:
         cause = "it takes either a config, or both --prediction and --truth"
         raise InputError("scenescore run", cause, "give one or the other")
-    from scenescore import api
-    from scenescore.outputs.terminal import gate_text, summary_text
+    with _importing():
+        from scenescore import api
+        from scenescore.outputs.terminal import gate_text, summary_text
 
     stem = "" if not prediction or "{" in prediction else Path(prediction.partition("?")[0]).stem
     given = config or {
@@ -169,6 +171,17 @@ def schema() -> None:
     print(json.dumps(Config.model_json_schema(), indent=2))
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports make many objects and no garbage, so the collector need never walk them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _show_notes(notes: Iterable[str]) -> None:
     for note in notes:
         _say(f"Note: {note}")
@@ -196,8 +209,7 @@ def main() -> None:
     # Idle BLAS threads would spin beside ours.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    # Imports make many objects and no garbage.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(200_000, 20, 20)  # a run makes many objects and few cycles
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     try:

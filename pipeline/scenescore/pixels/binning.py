@@ -29,13 +29,14 @@ def binned_tally(
     rows, cols = part
     keys = np.empty(cols.stop - cols.start, np.int32)
     try:
-        bins = _fill(scores, labels, rows.start, rows.stop, cols.start, _or_none(edges), keys, table, touched)
-        tally = empty_tally(bins)
-        _drain(table, touched, tally.keys, tally.scores, tally.pixels)
+        groups = _fill(
+            scores, labels, rows.start, rows.stop, cols.start, _or_none(edges), keys, table, touched
+        )
+        room = empty_tally(groups << GROUP_BITS)
+        return room.first(_drain(table, touched, room.keys, room.scores, room.pixels))
     except BaseException:
         _tables.__dict__.clear()  # counts left behind would enter this thread's next tally
         raise
-    return tally
 
 
 def rebinned(exact: Tally, edges: np.ndarray | None) -> Tally:
@@ -62,14 +63,13 @@ def _or_none(edges: np.ndarray | None) -> np.ndarray:
 
 
 def _table(dtype: np.dtype, bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """This thread's counters, all zero. Only the pages that scores fall in take memory."""
+    """This thread's counters, and which groups of them are in use. Only those take memory."""
     kept = _tables.__dict__
     if dtype.char not in kept or len(kept[dtype.char][0]) < bins:
         groups = (bins >> GROUP_BITS) + 1
-        record = np.dtype(
-            [("background", "u4"), ("building", "u4"), ("low", dtype), ("high", dtype)], align=True
-        )
-        kept[dtype.char] = np.zeros(groups << GROUP_BITS, record), np.zeros(groups, np.uint8)
+        # Building pixels count in the upper half of `pixels`.
+        record = np.dtype([("pixels", "u8"), ("low", dtype), ("high", dtype)], align=True)
+        kept[dtype.char] = np.empty(groups << GROUP_BITS, record), np.zeros(groups, np.uint8)
     return kept[dtype.char]
 
 
@@ -107,7 +107,7 @@ def _fill(
     table: np.ndarray,
     touched: np.ndarray,
 ) -> int:
-    occupied = 0
+    groups = 0
     for row in range(top, bottom):
         row_scores, row_labels = scores[row, left : left + len(keys)], labels[row, left : left + len(keys)]
         _find_bins(row_scores, edges, keys)
@@ -115,33 +115,33 @@ def _fill(
             label, score, key = row_labels[i], row_scores[i], np.uint32(keys[i])
             if label > 1:
                 continue
+            group = key >> GROUP_BITS
+            # Testing the counter itself would make each pixel wait for memory.
+            if not touched[group]:
+                touched[group] = 1
+                groups += 1
+                for fresh in range(group << GROUP_BITS, (group + 1) << GROUP_BITS):
+                    table[fresh].pixels, table[fresh].low, table[fresh].high = 0, np.inf, -np.inf
             counter = table[key]
-            if counter.background | counter.building == 0:
-                counter.low, counter.high, touched[key >> GROUP_BITS] = score, score, 1
-                occupied += 1
-            counter.background += 1 - label
-            counter.building += label
+            counter.pixels += np.uint64(1) << np.uint64(32 * label)
             counter.low = score if score < counter.low else counter.low
             counter.high = score if score > counter.high else counter.high
-    return occupied
+    return groups
 
 
 @kernel
 def _drain(
     table: np.ndarray, touched: np.ndarray, keys: np.ndarray, scores: np.ndarray, pixels: np.ndarray
-) -> None:
+) -> int:
     found = 0
     for group in range(len(touched)):
         if touched[group]:
             touched[group] = 0
             for key in range(group << GROUP_BITS, (group + 1) << GROUP_BITS):
                 counter = table[key]
-                if counter.background | counter.building:
-                    keys[found], scores[found, 0], scores[found, 1] = (
-                        key,
-                        counter.low + 0.0,
-                        counter.high + 0.0,
-                    )
-                    pixels[found, 0], pixels[found, 1] = counter.background, counter.building
-                    counter.background = counter.building = 0
+                if counter.pixels:
+                    keys[found] = key
+                    scores[found, 0], scores[found, 1] = counter.low + 0.0, counter.high + 0.0  # -0 is 0
+                    pixels[found, 0], pixels[found, 1] = counter.pixels & 0xFFFFFFFF, counter.pixels >> 32
                     found += 1
+    return found

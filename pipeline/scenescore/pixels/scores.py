@@ -11,6 +11,11 @@ from scenescore.pixels.tally import Tally, exact_tally
 
 Part = tuple[slice, slice]
 
+LABELS = 4  # background, building, and each of them ignored
+# Neighbours count in separate lanes, or a run of one value would wait on one counter. The gap keeps the
+# lanes' counters for a value from falling in one set of the processor's cache.
+LANES, LANE_GAP = 8, 16
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -51,20 +56,22 @@ class CodedScores:
 
     def tally(self, labels: np.ndarray, part: Part, edges: np.ndarray | None = None) -> Tally:
         table = _score_table(self.scaling)
-        # Neighbours count in separate lanes, or a run of one value would wait on one counter.
-        counts = np.zeros((4 if len(table) == 256 else 1, len(table), 4), np.uint32)
         rows, cols = part
-        lane = counts[0].size if len(counts) > 1 else 0
-        _count_codes(self.codes, labels, rows.start, rows.stop, cols.start, cols.stop, counts.ravel(), lane)
-        pixels = counts.sum(axis=0, dtype=np.uint32) if lane else counts[0]
+        lanes = LANES if len(table) == 256 else 1
+        counts = np.zeros((lanes, LABELS * len(table) + LANE_GAP), np.uint32)
+        kind = np.min_scalar_type(counts.size)
+        starts = (np.arange(cols.stop - cols.start) % lanes * counts.shape[1]).astype(kind)
+        size, cells = kind.type(len(table)), np.empty_like(starts)
+        _count_codes(
+            self.codes, labels, rows.start, rows.stop, cols.start, starts, size, cells, counts.ravel()
+        )
+        pixels = counts[:, : 2 * len(table)].sum(axis=0, dtype=np.uint32).reshape(2, -1).T
         met = np.flatnonzero(pixels[:, 0] | pixels[:, 1])
-        return exact_tally(table[met], pixels[met, :2])
+        return exact_tally(table[met], pixels[met])
 
     def counts_at(self, cuts: np.ndarray, labels: np.ndarray, part: Part, tally: Tally) -> np.ndarray:
         """False and true positives at each cut."""
-        above = np.zeros((len(tally) + 1, 2), np.int64)
-        above[:-1] = tally.pixels[::-1].cumsum(axis=0)[::-1]
-        return above[np.searchsorted(tally.scores[:, 0], cuts)]
+        return tally.at_or_above(cuts)
 
     def detected(self, cut: float) -> np.ndarray:
         passes = _score_table(self.scaling) >= cut
@@ -85,7 +92,9 @@ class WideScores:
         return binned_tally(self.values, labels, part, edges)
 
     def counts_at(self, cuts: np.ndarray, labels: np.ndarray, part: Part, tally: Tally) -> np.ndarray:
-        """False and true positives at each cut, from the pixels, since a cut may fall inside a bin."""
+        """False and true positives at each cut. Only the pixels can tell for one that falls inside a bin."""
+        if not tally.is_split_by(cuts):
+            return tally.at_or_above(cuts)
         counts, (rows, cols) = np.zeros((len(cuts), 2), np.int64), part
         typed = cuts.astype(self.values.dtype)
         _count_above(self.values, labels, rows.start, rows.stop, cols.start, cols.stop, typed, counts)
@@ -138,15 +147,15 @@ def _count_codes(
     top: int,
     bottom: int,
     left: int,
-    right: int,
+    starts: np.ndarray,
+    size: int,
+    cells: np.ndarray,
     counts: np.ndarray,
-    lane: int,
 ) -> None:
-    cells = np.empty(right - left, np.uint32)
     for row in range(top, bottom):
-        row_codes, row_labels = codes[row, left:right], labels[row, left:right]
+        row_codes, row_labels = codes[row, left : left + len(cells)], labels[row, left : left + len(cells)]
         for i in range(len(cells)):
-            cells[i] = (i & 3) * lane + row_codes[i] * 4 + row_labels[i]
+            cells[i] = starts[i] + row_labels[i] * size + row_codes[i]
         for i in range(len(cells)):
             counts[cells[i]] += 1
 

@@ -1,7 +1,7 @@
 """Building and background pixels by score. Tallies merge by addition, in any order."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -26,9 +26,27 @@ class Tally:
         """Background and building pixels."""
         return int(self.pixels[:, 0].sum()), int(self.pixels[:, 1].sum())
 
+    def first(self, bins: int) -> "Tally":
+        keys, scores, pixels = self.keys[:bins], self.scores[:bins], self.pixels[:bins]
+        if 3 * bins < len(self):  # a slice would keep all the rest alive
+            keys, scores, pixels = keys.copy(), scores.copy(), pixels.copy()
+        return Tally(keys, scores, pixels, self.shift)
+
     def cumulative(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Falling thresholds, with the exact true and false positives at each."""
         return self.scores[::-1, 0], self.pixels[::-1, 1].cumsum(), self.pixels[::-1, 0].cumsum()
+
+    def at_or_above(self, cuts: np.ndarray) -> np.ndarray:
+        """For each cut, the background and building pixels of the bins that lie wholly at or above it."""
+        firsts = np.searchsorted(self.scores[:, 0], cuts)
+        return np.array([[column[first:].sum() for column in self.pixels.T] for first in firsts]).reshape(
+            -1, 2
+        )
+
+    def is_split_by(self, cuts: np.ndarray) -> bool:
+        """Whether a bin holds scores on both sides of a cut."""
+        lows, highs = self.scores.T
+        return bool((np.searchsorted(lows, cuts) != np.searchsorted(highs, cuts)).any())
 
     def rekeyed(self, keys: np.ndarray, shift: int = 0) -> "Tally":
         """The same pixels under keys that never fall. Bins with equal keys become one."""
@@ -42,7 +60,7 @@ class Tally:
         if len(self) <= most:
             return self
         differences = (self.keys[1:] ^ self.keys[:-1]).view(np.uint64)
-        return self.shifted(self.shift + int(np.partition(differences, -most)[-most]).bit_length())
+        return self.shifted(self.shift + int(np.sort(differences)[-most]).bit_length())
 
 
 def empty_tally(bins: int = 0) -> Tally:
@@ -71,12 +89,9 @@ def merge_tallies(tallies: Iterable[Tally]) -> Tally:
 
 
 def _joined(one: Tally, other: Tally) -> Tally:
-    room = empty_tally(len(one) + len(other))
+    room = replace(empty_tally(len(one) + len(other)), shift=one.shift)
     arrays = [array for tally in (one, other, room) for array in (tally.keys, tally.scores, tally.pixels)]
-    bins = _join(*arrays)
-    # A slice would keep all the room alive.
-    kept = [array[:bins].copy() if 3 * bins < len(room) else array[:bins] for array in arrays[6:]]
-    return Tally(kept[0], kept[1], kept[2], one.shift)
+    return room.first(_join(*arrays))
 
 
 @kernel
