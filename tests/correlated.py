@@ -4,7 +4,6 @@ Run it to see how often the intervals cover the true values: python tests/correl
 """
 
 import sys
-from functools import partial
 
 import geopandas
 import numpy as np
@@ -76,28 +75,29 @@ def simulated_runs(seed, view, side, scenes, reach, scene_spread, skills=(2.5,))
 
 
 def coverage(runs, view, paired=False, **ground):
-    """By metric, the share of runs whose interval holds the true value, and the share that had intervals.
-
-    The true value is the mean over all the runs' ground.
-    """
-    simulate = partial(simulated_runs, view=view, skills=(2.5, 2.7)[: 1 + paired], **ground)
-    values, limits = [], []
+    """For one model, and if `paired` for its difference from a better one: what `covered` gives."""
+    alone, differences = [], []
     for seed in range(runs):
-        results = simulate(seed)
+        results = simulated_runs(seed, view, skills=(2.5, 2.7)[: 1 + paired], **ground)
+        overall = results[0].summary["overall"][view]
+        alone.append((estimates(overall, view), overall["interval"]))
         if paired:
             found = scenescore.compare(results)["pairs"][0][view]["differences"]
-            values.append({metric: one["difference"] for metric, one in found.items()})
-            limits.append(
-                found["f1"]["interval"] and {metric: one["interval"] for metric, one in found.items()}
-            )
-        else:
-            overall = results[0].summary["overall"][view]
-            values.append(estimates(overall, view))
-            limits.append(overall["interval"])
-    given = [one for one in limits if one]
-    true = {metric: np.mean([one[metric] for one in values]) for metric in values[0]}
+            gaps, limits = ({m: one[key] for m, one in found.items()} for key in ("difference", "interval"))
+            differences.append((gaps, limits["f1"] and limits))
+    return [covered(trials) for trials in (alone, differences) if trials]
+
+
+def covered(trials):
+    """By metric, the share of intervals that hold the true value, and the share of runs that had intervals.
+
+    The true value is the mean over all the runs' ground. At one IoU, the mean AP would repeat the AP.
+    """
+    given = [limits for _, limits in trials if limits]
+    metrics = [metric for metric in trials[0][0] if metric != "mean_average_precision"]
+    true = {metric: np.mean([values[metric] for values, _ in trials]) for metric in metrics}
     shares = {m: np.mean([one[m][0] <= value <= one[m][1] for one in given]) for m, value in true.items()}
-    return shares, len(given) / runs
+    return shares, len(given) / len(trials)
 
 
 GROUNDS = {
@@ -106,12 +106,13 @@ GROUNDS = {
     "one 1024² scene": {"side": 1024, "scenes": 1, "reach": 3, "scene_spread": 0},
     "one 2048² scene": {"side": 2048, "scenes": 1, "reach": 6, "scene_spread": 0},
     "16 chips of 256²": {"side": 256, "scenes": 16, "reach": 3, "scene_spread": 0.5},
-    "100 chips of 128²": {"side": 128, "scenes": 100, "reach": 3, "scene_spread": 0.5},
 }
 
 if __name__ == "__main__":
     for name, ground in GROUNDS.items():
-        for view, paired in ((view, paired) for paired in (False, True) for view in ("pixel", "object")):
-            shares, given = coverage(int(sys.argv[1]) if sys.argv[1:] else 400, view, paired, **ground)
-            each = ", ".join(f"{metric} {share:.1%}" for metric, share in shares.items())
-            print(f"{name}, {view}{', paired' * paired}: intervals in {given:.0%}; {each}", flush=True)
+        for view in ("pixel", "object"):
+            both = coverage(int(sys.argv[1]) if sys.argv[1:] else 200, view, paired=True, **ground)
+            for kind, (shares, given) in zip(("one run", "difference"), both, strict=True):
+                each = ", ".join(f"{metric} {share:.1%}" for metric, share in shares.items())
+                mean = np.mean(list(shares.values()))
+                print(f"{name}, {view}, {kind}: {mean:.1%} ({each}); intervals in {given:.0%}", flush=True)

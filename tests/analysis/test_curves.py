@@ -54,6 +54,12 @@ def test_masks_and_logits_have_no_calibration():
         assert scenescore.evaluate(prediction, truth).summary["overall"]["pixel"]["calibration"] is None
 
 
+def test_objects_traced_from_a_raster_have_no_calibration():
+    overall = scenescore.evaluate(*overconfident(), views=["pixel", "object"]).summary["overall"]
+    assert overall["pixel"]["calibration"]
+    assert overall["object"]["calibration"] is None
+
+
 def test_the_hull_is_qhulls_and_its_pr_curve_that_of_isotonic_scores():
     scores, truth = overconfident()
     stored = (scores * 255).astype("uint8")

@@ -20,7 +20,7 @@ from scenescore.analysis.influence import estimates, stored_influences
     ids=["one scene", "chips"],
 )
 def test_limits_cover_the_true_value_on_correlated_errors(view, ground):
-    shares, given = coverage(100, view, **ground)
+    [(shares, given)] = coverage(100, view, **ground)
     assert given > 0.9
     assert 0.90 <= np.mean(list(shares.values())) <= 0.98
 

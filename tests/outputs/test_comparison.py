@@ -34,7 +34,7 @@ def test_a_better_model_is_better_and_dominates():
 
 
 def test_paired_limits_cover_the_true_difference():
-    shares, _ = coverage(80, "pixel", paired=True, side=640, scenes=1, reach=2, scene_spread=0)
+    _, (shares, _) = coverage(80, "pixel", paired=True, side=640, scenes=1, reach=2, scene_spread=0)
     assert 0.90 <= np.mean(list(shares.values())) <= 0.98
 
 

@@ -78,3 +78,12 @@ def test_the_picture_ignores_the_users_style_and_leaves_it_alone(result, tmp_pat
         save_curves(result, tmp_path / "curves.png")
         assert matplotlib.rcParams["text.usetex"]
     assert Image.open(tmp_path / "curves.png").getpixel((0, 0))[:3] == (255, 255, 255)
+
+
+def test_a_pooled_curve_says_that_its_ap_is_a_mean_over_classes():
+    truth = np.eye(2, dtype=bool)[:, None].repeat(2, axis=1)
+    scores = np.array([[[0.9, 0.1]], [[0.8, 0.2]]]).repeat(2, axis=1)
+    result = scenescore.evaluate(scores, truth, classes=["house", "shed"])
+    legend = result.plot_pr(Figure().subplots(), by="class").get_legend()
+    labels = [text.get_text() for text in legend.get_texts()]
+    assert labels[:3] == ["overall (class-mean AP 0.750)", "house (AP 1.000)", "shed (AP 0.500)"]

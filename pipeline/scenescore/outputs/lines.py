@@ -61,6 +61,7 @@ class Curve:
     tp: np.ndarray
     fp: np.ndarray
     area_km2: float | None = None
+    pools_classes: bool = False
 
     @property
     def positives(self) -> int:
@@ -152,7 +153,8 @@ def read_curves(result: "Result", view: str, sets: Mapping[SetName, Metrics]) ->
     curves = {}
     for name, metrics in sets.items():
         points = _points(table.slice(*first_runs.get(name, (0, 0))))
-        curves[name] = Curve(view, metrics, *points, metrics["area_km2"] if per_km2 else None)
+        pooled = len(result.summary["classes"]) > 1 and name.scope != "class"
+        curves[name] = Curve(view, metrics, *points, metrics["area_km2"] if per_km2 else None, pooled)
     return curves
 
 
@@ -203,7 +205,9 @@ def area_of(space: Space, curve: Curve) -> tuple[str, float | None]:
     """The figure that sums up a curve in this space, and its name."""
     if space == "roc":
         return "AUC", curve.metrics["roc_auc"]
-    return "AP", (curve.metrics if curve.view == "pixel" else curve.metrics["at"][0])["average_precision"]
+    metrics = curve.metrics if curve.view == "pixel" else curve.metrics["at"][0]
+    # The mean over classes is not the area under the curve that pools them.
+    return "class-mean AP" if curve.pools_classes else "AP", metrics["average_precision"]
 
 
 def chance_line(space: Space, curve: Curve) -> Line | None:

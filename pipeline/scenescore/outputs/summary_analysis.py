@@ -70,7 +70,9 @@ def _object_view(config: Config, scored: Scored, view: ViewResult) -> ViewResult
     ids = [scene.id for scene in scored.plan.scenes]
     influences = object_influences(matched, ids)
     view.overall.update(intervals(influences, estimates(view.overall, "object")))
-    view.overall["calibration"] = object_calibration(matched)
+    # The mean score of a raster's pixels is no chance that their outline matches a building.
+    traced = any(isinstance(scene.prediction, Raster) for scene in scored.plan.scenes)
+    view.overall["calibration"] = None if traced else object_calibration(matched)
     shifted = {}
     for name, offset in zip(ids, label_offsets(matched), strict=True):
         view.scenes[name]["label_offset"] = offset

@@ -18,6 +18,7 @@ from scenescore.results import Metrics
 MOST_ROWS, MOST_OFFSETS = 12, 3
 NAME_WIDTH = 30
 APART = "Pixels and objects are different things to count, so the two views' figures can't be compared."
+ONE_THRESHOLD = "A mask has one threshold, so its ROC AUC and AP only restate these counts."
 METRIC_NAMES = {
     "roc_auc": "ROC AUC",
     "average_precision": "AP",
@@ -34,6 +35,11 @@ Row = Sequence[str]
 
 def number(value: float | None, digits: int = 3) -> str:
     return "–" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:,.{digits}f}"
+
+
+def significant(value: float | None) -> str:
+    """For a rate that may be tiny and must not look like 0."""
+    return "–" if value is None else f"{value:.3g}"
 
 
 def interval_text(limits: Sequence[float] | None, style: str = ".3f") -> str:
@@ -190,12 +196,21 @@ def _rows(
     scenes = summary["scenes"] if len(summary["scenes"]) > 1 else {}
     for prefix, plural, members in [("", "scenes", scenes), *_pools(summary)]:
         scored = [(name, entry) for name, entry in members.items() if entry[view]]
+        if len(scored) > MOST_ROWS:
+            scored.sort(key=lambda item: badness(item[1][view]), reverse=True)
         for name, entry in scored[:MOST_ROWS]:
             clean = entry.get("background") and entry[view]["at"] and not entry[view]["at"][0]["fp"]
             mark = " (clean)" if clean else " (background)" if entry.get("background") else ""
             yield [f"  {short(prefix + name)}{mark}", *cells(entry[view])]
         if len(scored) > MOST_ROWS:
-            yield [f"  and {len(scored) - MOST_ROWS:,} more {plural}"]
+            yield [f"  and {len(scored) - MOST_ROWS:,} more {plural}, none worse"]
+
+
+def badness(metrics: Metrics) -> tuple[int, float]:
+    """What ranks sets where only some fit: their errors, and without a threshold their AP."""
+    point = metrics["at"][0] if metrics["at"] else {"fp": 0, "fn": 0}
+    precision = point.get("average_precision", metrics.get("average_precision"))
+    return point["fp"] + point["fn"], -1 if precision is None else -precision
 
 
 def _rates(point: Metrics) -> str:
@@ -208,7 +223,8 @@ def _counts(point: Metrics) -> str:
 
 def _best(overall: Metrics) -> Iterator[str]:
     if (best := overall["best_f1"]) and best["threshold"] is not None:
-        yield f"Best F1 {number(best['f1'])} at {best['threshold']:.4g} ({_rates(best)}), tuned on this data"
+        # In full, since a rounded threshold would give other counts.
+        yield f"Best F1 {number(best['f1'])} at {best['threshold']} ({_rates(best)}), tuned on this data"
 
 
 def _background(summary: dict[str, Any], view: str, unit: str) -> Iterator[str]:
@@ -223,6 +239,15 @@ def _analysis(summary: dict[str, Any], view: str) -> Iterator[str]:
     overall = summary["overall"][view]
     if reason := overall.get("interval_basis", {}).get("reason"):
         yield f"No intervals: {reason}"
+    if view == "object" or summary["run"]["score_units"] != "mask":
+        yield from _score_lines(overall)
+    elif overall["roc_auc"] is not None:
+        yield ONE_THRESHOLD
+    if overall.get("targets"):
+        yield f"\n{_targets_text(summary, view)}"
+
+
+def _score_lines(overall: Metrics) -> Iterator[str]:
     if calibration := overall.get("calibration"):
         error = number(calibration["expected_calibration_error"], 4)
         yield f"Calibration: Brier score {number(calibration['brier'], 4)}, expected error {error}"
@@ -230,8 +255,6 @@ def _analysis(summary: dict[str, Any], view: str) -> Iterator[str]:
     if hull := overall.get("achievable"):
         areas = f"ROC AUC {number(hull['roc_auc'], 4)}, PR area {number(hull['pr_auc'], 4)}"
         yield f"Convex hull: {areas}, tuned on this data"
-    if overall.get("targets"):
-        yield f"\n{_targets_text(summary, view)}"
 
 
 def _targets_text(summary: dict[str, Any], view: str) -> str:
@@ -248,7 +271,8 @@ def _targets_text(summary: dict[str, Any], view: str) -> str:
         label = f"{METRIC_NAMES[target['metric']]} {bound} {target['value']:g}"
         for name, metrics in [(label, summary["overall"][view]), *pools[:MOST_ROWS]]:
             point = metrics["targets"][index]["point"] or {}
-            cells = [number(point.get(rate), 5 if rate == "false_positive_rate" else 3) for rate in rates]
+            cells = [number(point.get(rate)) for rate in rates[:2]]
+            cells += [significant(point.get(rate)) for rate in rates[2:]]
             # In full, since a rounded threshold would give other counts.
             rows.append([name, repr(point["threshold"]) if point else "none meets it", *cells])
         if len(pools) > MOST_ROWS:

@@ -79,6 +79,13 @@ def test_the_search_is_bounded_and_the_map_stays_whole(tmp_path, monkeypatch):
     assert (panel.cols, sum(panel.fp), sum(panel.fn)) == (list(range(0, 701, 100)), 1209, 600)
 
 
+def test_a_search_a_little_over_its_allowance_is_finished_for_the_maps_sake(tmp_path, monkeypatch):
+    result = run_town(tmp_path, tiles={"size": 100})
+    monkeypatch.setattr(pixel_errors, "MOST_PIXELS", 2 * 100**2)
+    errors = find_pixel_errors(result, open_sources(result, None))
+    assert (errors.searched, errors.panels[0].cell) == (None, "cells of 32 × 32 pixels")
+
+
 def test_an_objects_outline_lies_on_its_roof(tmp_path):
     result = run_town(tmp_path)
     errors = find_object_errors(result, open_sources(result, None))

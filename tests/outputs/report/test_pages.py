@@ -101,6 +101,7 @@ def test_the_verdict_comes_first_and_objects_have_no_roc(town, visit):
     shown = page.locator("[data-metric=recall]").last.inner_text().split()
     assert shown[1:] == [f"{objects['at'][0]['recall']:.3f}", f"{low:.3f}–{high:.3f}"]
     assert page.locator("#object [data-space=roc], #object [data-count=tn]").count() == 0
+    assert "connected pixels that score at least 0.5" in page.locator(".verdict").last.inner_text()
     assert "no ROC curve" in page.inner_text("#object")
     filled = [one for one in overall["calibration"]["bins"] if one["count"]]
     assert page.locator("#pixel .calibration circle").count() == len(filled)
@@ -122,6 +123,7 @@ def test_names_stay_text(town, visit):
     assert page.inner_text("h1") == "<b>run"
     assert sorted(column(page, "object", 1)) == sorted(HOSTILE)
     assert sorted(page.locator("#pixel .panels .scene").all_inner_texts()) == sorted(HOSTILE)
+    assert set(HOSTILE) <= set(page.locator("#pixel .explorer .legend span").all_inner_texts())
     assert set(page.locator(".chips .scene").all_inner_texts()) <= set(HOSTILE)
     page.click("#object .sets .tabs button:text-is('group')")
     assert sorted(column(page, "object", 1)) == sorted(f"<b>: {name}" for name in HOSTILE)
@@ -164,6 +166,8 @@ ODD_RUNS = {
         "truth": shapes(f, "t", 1),
     },
     "finds 2 of 3 buildings": lambda f: {"prediction": shapes(f, "p", 2), "truth": shapes(f, "t", 3)},
+    "detections have no scores": lambda f: {"prediction": shapes(f, "p", 1), "truth": shapes(f, "t", 1)},
+    "A mask has one threshold": lambda f: {"prediction": raster(f, TRUTH), "truth": shapes(f, "t", 2)},
     "nothing was detected": lambda f: {"prediction": shapes(f, "p", 0), "truth": shapes(f, "t", 3)},
     "raises 0 false alarms": lambda f: {"prediction": shapes(f, "p", 0), "background": True},
 }

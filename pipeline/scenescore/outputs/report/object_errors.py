@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from scenescore.grid.frame import Frame, Grid, metres_per_unit, move, outline
 from scenescore.grid.shapes import Bounds, Shapes
+from scenescore.inputs.rasters import Raster
 from scenescore.inputs.vectors.arrow import binary_shapes
 from scenescore.outputs.lines import codes, numbers
 from scenescore.outputs.report.pictures import (
@@ -25,6 +26,7 @@ from scenescore.outputs.report.pictures import (
 )
 from scenescore.outputs.report.sources import Sources
 from scenescore.outputs.result import Result
+from scenescore.pixels.units import DEFAULT_THRESHOLD
 
 AREA_UNITS = {"m2": "m²", "px2": "px²"}
 MARGIN = 2.0  # a chip's side, in sides of its object
@@ -77,6 +79,8 @@ class Objects:
 
 def find_object_errors(result: Result, sources: Sources) -> Errors:
     errors = Errors()
+    if any(isinstance(scene.prediction, Raster) for scene in sources.scenes.values()):
+        errors.traced_at = result.config.get("object", {}).get("threshold", DEFAULT_THRESHOLD)
     if not len(result.tables["objects"]):
         return errors
     objects = Objects(result.tables["objects"])

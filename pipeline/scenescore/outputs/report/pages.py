@@ -19,7 +19,15 @@ from scenescore.outputs.report.object_errors import AREA_UNITS
 from scenescore.outputs.report.pictures import Errors
 from scenescore.outputs.report.script_data import NAME_LENGTH, chart_data, curve_data, view_data
 from scenescore.outputs.result import Result
-from scenescore.outputs.terminal import APART, METRIC_NAMES, criterion, number, short
+from scenescore.outputs.terminal import (
+    APART,
+    METRIC_NAMES,
+    ONE_THRESHOLD,
+    criterion,
+    number,
+    short,
+    significant,
+)
 from scenescore.outputs.terminal_comparison import dominance_text, worth_showing
 from scenescore.results import Metrics
 
@@ -74,9 +82,12 @@ def _page(template: str, scripts: tuple[str, ...], data: Any, /, **context: Any)
 
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, optimized=False
+    )
     environment.filters |= {
         "number": number,
+        "significant": significant,
         "percent": _percent,
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
         "short": lambda name, most=NAME_LENGTH: short(name, most),
@@ -90,6 +101,7 @@ def _environment() -> jinja2.Environment:
         "METRIC_NAMES": METRIC_NAMES,
         "MOST_LISTED": MOST_LISTED,
         "NO_OBJECT_ROC": NO_OBJECT_ROC,
+        "ONE_THRESHOLD": ONE_THRESHOLD,
         "lines": lines,
         "criterion": criterion,
         "dominance_text": dominance_text,

@@ -50,6 +50,7 @@ class Errors:
     panels: list[Panel] = field(default_factory=list)
     scenes_with_errors: int = 0
     by_score: bool = False  # whether scores ranked the false alarms
+    traced_at: float | None = None  # the threshold that turned rasters into objects
     searched: tuple[int, int] | None = None  # how many of how many tiles with errors, unless all
 
 

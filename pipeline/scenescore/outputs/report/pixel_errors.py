@@ -86,6 +86,9 @@ def _search(tiles: Tiles, sources: Sources, threshold: float) -> dict[int, np.nd
     rankings = [np.argsort(-wrong, kind="stable")[:MOST_TILES].tolist() for wrong in (fp, fn, fp + fn)]
     order = [t for t in dict.fromkeys(chain(*zip(*rankings, strict=True))) if tiles.boxes[t, FP:].any()]
     layers, left = len(sources.reading.classes or [None]), MOST_PIXELS
+    # A search that covers every error also gives a fine map, which is worth twice the reading.
+    if (whole := int(tiles.boxes[fp + fn > 0, HEIGHT:FP].prod(axis=1).sum()) * layers) <= 2 * MOST_PIXELS:
+        left = whole
     cells: dict[int, np.ndarray] = {}
     for number in sources.in_time(order[:MOST_TILES]):
         scene, window = sources.scenes.get(tiles.names[tiles.scene[number]]), tiles.window(number)

@@ -9,7 +9,7 @@ import numpy as np
 from scenescore.outputs import lines
 from scenescore.outputs.lines import OVERALL, SPACES, Curve, SetName
 from scenescore.outputs.result import Result
-from scenescore.outputs.terminal import short
+from scenescore.outputs.terminal import badness, short
 from scenescore.results import Metrics
 
 # A page must stay small enough to mail, so of many sets it holds those with the most errors.
@@ -35,9 +35,7 @@ COLUMNS = {
 
 def view_data(result: Result, view: str, sets: dict[SetName, Metrics]) -> dict[str, Any]:
     flat = {name: _flat(metrics) for name, metrics in sets.items()}
-    ranked = sorted(
-        sets, key=lambda name: (-flat[name].get("errors", 0), flat[name]["average_precision"] or 0)
-    )
+    ranked = sorted(sets, key=lambda name: badness(sets[name]), reverse=True)
     drawn = set(_first_of_each_scope(ranked, MOST_CURVES))
     curves = lines.read_curves(result, view, {name: sets[name] for name in sets if name in drawn})
     most = max(ALL_POINTS // len(curves), FEWEST_POINTS)

@@ -1,6 +1,7 @@
 // A view's curves, with a slider that walks along one of them and shows the counts at each stop.
 
 const SCOPES = { scene: "Scenes", group: "Groups", class: "Classes" };
+const MOST_NAMED = 4; // the line colours that the chosen curve and the cursor leave
 const MARK_NAMES = { counted: "as counted", best: "best F1", target: "target" };
 
 function thresholdText(threshold) {
@@ -23,26 +24,30 @@ function explorer(card, view) {
     const scope = curve === overall ? (view.totals.scene > 1 ? "scene" : "class") : curve.scope;
     const peers = view.curves.filter((one) => one.scope === scope && one !== curve && one.positives);
     const others = view.totals[scope] > 1 ? peers : [];
+    const held = view.curves.filter((one) => one.scope === scope).length;
+    const family = view.curves.filter((one) => one.scope === scope && one.positives);
+    const named = family.length <= MOST_NAMED && held === view.totals[scope];
+    const style = (one) => (named ? `named run${family.indexOf(one) + 1}` : "peer");
     for (const chart of charts) {
       const { space } = chart;
       chart.clear(axesFor(view, space, [overall, curve, ...others], log?.checked));
       chart.line(curve.chance[space], "chance");
-      others.forEach((one) => chart.line(one.lines[space], "peer"));
+      others.forEach((one) => chart.line(one.lines[space], style(one)));
       if (curve !== overall) chart.line(overall.lines[space], "overall");
       chart.line(curve.lines[space], "chosen");
       if (hull?.checked) chart.line(view.hull?.[space], "hull");
       const marks = curve.marks.map(([kind, at]) => chart.mark(curve, at, kind));
       if (!curve.lines[space][0].length && !marks.some(Boolean)) chart.message(curve.whyEmpty);
     }
-    const kinds = [...new Set(curve.marks.map(([kind]) => kind))];
-    const held = view.curves.filter((one) => one.scope === scope).length;
+    const kinds = [...new Set(curve.positives ? curve.marks.map(([kind]) => kind) : [])];
     const which = held < view.totals[scope] ? `the ${held} worst ` : curve === overall ? "" : "other ";
     const hasLine = (one) => one.lines.pr[0].length;
     find(".legend").replaceChildren(
       ...[
         hasLine(curve) && lineKey("chosen", nameWithFigures(curve)),
         curve !== overall && hasLine(overall) && lineKey("overall", nameWithFigures(overall)),
-        others.some(hasLine) && lineKey("peer", which + SCOPES[scope].toLowerCase()),
+        ...(named ? others.filter(hasLine).map((one) => lineKey(style(one), one.label)) : []),
+        !named && others.some(hasLine) && lineKey("peer", which + SCOPES[scope].toLowerCase()),
         curve.chance.pr && lineKey("chance", "chance"),
         hull?.checked && lineKey("hull", `hull, ${TUNED}`),
         ...kinds.map((kind) => markKey(kind, MARK_NAMES[kind] + (kind === "counted" ? "" : `, ${TUNED}`))),
