@@ -63,29 +63,31 @@ def mean_of_defined(values: list[float | None]) -> float | None:
 
 
 def thin(tp: np.ndarray, fp: np.ndarray, most: int) -> np.ndarray:
-    """Positions of at most about `most` points that draw like the whole curve of cumulative counts.
-
-    They are evenly spread along its length in ROC space, in PR space and on a log axis of false positives.
-    """
+    """Positions of up to `most` points, both ends among them, that draw like the whole curve."""
     if len(tp) <= most:
         return np.arange(len(tp))
-    # Candidates first, so that a long curve costs a few searches and no pass of its own.
-    steps = np.linspace(0, 1, 2 * most)
-    marks = [np.searchsorted(counts, steps * counts[-1]) for counts in (tp, fp)]
-    marks += [np.searchsorted(counts, (counts[-1] + 1.0) ** steps - 1) for counts in (tp, fp)]
-    near = _distinct(np.sort(np.concatenate([*marks, [0, len(tp) - 1]]).clip(max=len(tp) - 1)))
-    hits, alarms = tp[near], fp[near]
-    axes = [
-        2 * hits / max(tp[-1], 1),
-        alarms / max(fp[-1], 1),
-        hits / np.maximum(hits + alarms, 1),
-        np.log1p(alarms) / np.log(fp[-1] + 2),
-    ]
-    length = np.concatenate([[0], np.abs(np.diff(axes)).sum(axis=0).cumsum()])
-    chosen = np.searchsorted(length, np.linspace(0, length[-1], most - 1))
-    return near[_distinct(np.append(chosen.clip(max=len(near) - 1), len(near) - 1))]
+    kept = np.empty(max(most, 2), np.int64)
+    return kept[: _spread(np.ascontiguousarray(tp, np.int64), np.ascontiguousarray(fp, np.int64), kept)]
 
 
-def _distinct(ordered: np.ndarray) -> np.ndarray:
-    """np.unique hashes, which takes several times as long."""
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])]
+@kernel
+def _spread(tp: np.ndarray, fp: np.ndarray, kept: np.ndarray) -> int:
+    """Space points evenly along the sum of the axes on which curves are drawn."""
+    last = len(tp) - 1
+
+    def along(i: int) -> float:
+        recall, false_rate = tp[i] / max(tp[last], 1), fp[i] / max(fp[last], 1)
+        # Precision rises and falls. What it would lose at full recall only rises, and so can be searched.
+        lost = fp[i] / max(fp[i] + tp[last], 1)
+        return 2 * recall + false_rate + lost + math.log1p(fp[i]) / math.log(fp[last] + 2)
+
+    kept[0], count = 0, 1
+    while kept[count - 1] < last:
+        low, high, left = kept[count - 1] + 1, last, len(kept) - count
+        wanted = along(low - 1) + (along(last) - along(low - 1)) / left
+        while low < high and left > 1:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if along(middle) < wanted else (low, middle)
+        kept[count] = high
+        count += 1
+    return count

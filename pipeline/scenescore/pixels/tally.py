@@ -38,10 +38,9 @@ class Tally:
 
     def at_or_above(self, cuts: np.ndarray) -> np.ndarray:
         """For each cut, the background and building pixels of the bins that lie wholly at or above it."""
-        firsts = np.searchsorted(self.scores[:, 0], cuts)
-        return np.array([[column[first:].sum() for column in self.pixels.T] for first in firsts]).reshape(
-            -1, 2
-        )
+        counts = np.zeros((len(cuts), 2), np.int64)
+        _add_above(self.scores, self.pixels, cuts, counts)
+        return counts
 
     def is_split_by(self, cuts: np.ndarray) -> bool:
         """Whether a bin holds scores on both sides of a cut."""
@@ -92,6 +91,15 @@ def _joined(one: Tally, other: Tally) -> Tally:
     room = replace(empty_tally(len(one) + len(other)), shift=one.shift)
     arrays = [array for tally in (one, other, room) for array in (tally.keys, tally.scores, tally.pixels)]
     return room.first(_join(*arrays))
+
+
+@kernel
+def _add_above(scores: np.ndarray, pixels: np.ndarray, cuts: np.ndarray, counts: np.ndarray) -> None:
+    for k in range(len(cuts)):
+        i, background, building = len(scores) - 1, 0, 0
+        while i >= 0 and scores[i, 0] >= cuts[k]:
+            i, background, building = i - 1, background + pixels[i, 0], building + pixels[i, 1]
+        counts[k, 0], counts[k, 1] = background, building
 
 
 @kernel
