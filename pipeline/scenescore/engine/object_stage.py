@@ -1,8 +1,10 @@
 """The object view of a run: read, overlap, match, and pool the outcomes over each set of scenes."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from scenescore.analysis.targets import add_object_targets
 from scenescore.config.schema import Config
 from scenescore.engine.object_gathering import Gathered, gather
 from scenescore.engine.object_regions import region_sets
-from scenescore.engine.object_tables import Scope, curve_table, object_table
+from scenescore.engine.object_tables import Scope, curve_table, object_table, outlines
 from scenescore.engine.scheduling import Engine
 from scenescore.errors import InputError
 from scenescore.inputs.plan import Plan
@@ -32,6 +34,9 @@ from scenescore.results import Metrics, ViewResult
 
 _MANY_SETS = 100
 _MOST_POINTS, _FEWEST_POINTS = 2000, 50
+_MOST_THREADS = 4
+
+Map = Callable[..., Iterable[Any]]
 
 
 def score_objects(
@@ -43,21 +48,29 @@ def score_objects(
     """
     gathered = gather(config, plan, engine, finds, unscored_rasters)
     finds.clear()
-    matched = _match(config, plan, engine, gathered)
-    pool = _Pool(config, matched, gathered)
-    ids = [scene.id for scene in plan.scenes]
+    # What follows needs the whole run in one process, whose threads share it.
+    with ThreadPoolExecutor(min(engine.workers, _MOST_THREADS), "scenescore-objects") as threads:
+        return _score(config, plan, engine, gathered, threads.map if engine.workers > 1 else map)
 
-    (overall,) = pool.metrics(pool.of_scenes(np.zeros(len(ids), np.int32), 1), Scope("overall", [""], [""]))
-    scenes = pool.metrics(pool.of_scenes(np.arange(len(ids)), len(ids)), Scope("scene", ids, [""] * len(ids)))
-    classes = {}
-    if names := matched.classes:
-        sets = partition(
-            matched, matched.truths.label, matched.detections.label, [overall["area_km2"]] * len(names)
-        )
-        classes = dict(zip(names, pool.metrics(sets, Scope("class", names, [""] * len(names))), strict=True))
+
+def _score(config: Config, plan: Plan, engine: Engine, gathered: Gathered, side_by_side: Map) -> ViewResult:
+    wkb = side_by_side(partial(outlines, places=gathered.places), (gathered.truths, gathered.detections))
+    matched = _match(config, plan, engine, gathered, side_by_side)
+    pool, ids = _Pool(config, matched, gathered), [scene.id for scene in plan.scenes]
+    names, groupings = matched.classes or (), list(_groupings(config, plan, pool))
+    scopes = [
+        (Scope("overall", [""], [""]), pool.of_scenes(np.zeros(len(ids), np.int32), 1)),
+        (Scope("scene", ids, [""] * len(ids)), pool.of_scenes(np.arange(len(ids)), len(ids))),
+        *([(Scope("class", names, [""] * len(names)), pool.of_classes())] if names else []),
+        *((Scope("group", [name] * len(values), values), sets) for name, values, sets in groupings),
+    ]
+    pooled = side_by_side(pool.metrics, *zip(*scopes, strict=True))
+    objects = object_table(matched, wkb, ids)
+    ((overall,), scenes, *others), curves = zip(*pooled, strict=True)
+    classes = dict(zip(names, others.pop(0), strict=True)) if names else {}
     groups = {
-        name: dict(zip(values, pool.metrics(sets, Scope("group", [name] * len(values), values)), strict=True))
-        for name, values, sets in _groupings(config, plan, pool)
+        name: dict(zip(values, own, strict=True))
+        for (name, values, _), own in zip(groupings, others, strict=True)
     }
     is_background = np.bincount(matched.truths.scene, minlength=len(ids)) == 0
     background = _background(is_background, scenes, overall, pool)
@@ -67,7 +80,6 @@ def score_objects(
         "min_score": config.object.min_score,
         "area_unit": pool.unit,
     }
-    shapes = gathered.truths.shapes, gathered.detections.shapes
     return ViewResult(
         overall | settings | ({"confusion": confusion(matched)} if names else {}),
         dict(zip(ids, scenes, strict=True)),
@@ -75,17 +87,14 @@ def score_objects(
         groups,
         frozenset(ids[position] for position in np.flatnonzero(is_background)),
         background,
-        {
-            "object_curves": pa.concat_tables(pool.tables),
-            "objects": object_table(matched, *shapes, ids),
-        },
+        {"object_curves": pa.concat_tables(chain.from_iterable(curves)), "objects": objects},
         gathered.notes + _notes(plan, matched, gathered),
         gathered.faults,
         matched,
     )
 
 
-def _match(config: Config, plan: Plan, engine: Engine, gathered: Gathered) -> Matched:
+def _match(config: Config, plan: Plan, engine: Engine, gathered: Gathered, side_by_side: Map) -> Matched:
     options, detections, truths = config.object, gathered.detections, gathered.truths
     reach = None
     if options.max_distance:
@@ -105,7 +114,7 @@ def _match(config: Config, plan: Plan, engine: Engine, gathered: Gathered) -> Ma
             else "remove duplicates first, as non-maximum suppression does",
         ) from None
     ranks = _scene_ranks(plan.scenes, options.protocol)
-    return match(detections, truths, pairs, options, gathered.classes, gathered.places, ranks)
+    return match(detections, truths, pairs, options, gathered.classes, gathered.places, ranks, side_by_side)
 
 
 def _scene_ranks(scenes: Sequence[Scene], protocol: str) -> np.ndarray:
@@ -127,11 +136,10 @@ def _scene_ranks(scenes: Sequence[Scene], protocol: str) -> np.ndarray:
 
 
 class _Pool:
-    """Pools a run's outcomes over sets of objects, and keeps the sets' curves."""
+    """Pools a run's outcomes over sets of objects."""
 
     def __init__(self, config: Config, matched: Matched, gathered: Gathered) -> None:
         self.config, self.matched, self.gathered = config, matched, gathered
-        self.tables: list[pa.Table] = []
         # A scene without any shape has no CRS to its name.
         filled = np.flatnonzero(np.bincount(np.concatenate([matched.truths.scene, matched.detections.scene])))
         places = [gathered.places[position] for position in filled] or gathered.places
@@ -146,25 +154,32 @@ class _Pool:
         sides = set_of_scene[self.matched.truths.scene], set_of_scene[self.matched.detections.scene]
         return partition(self.matched, *sides, list(map(_total, areas[:-1])))
 
-    def metrics(self, sets: Sets, scope: Scope | None) -> list[Metrics]:
-        """With a scope, the sets' curves go into the table."""
-        matched, many = self.matched, len(sets) > _MANY_SETS
-        curves = curves_of(matched, sets, len(matched.thresholds) if scope and not many else 1)
-        summaries = summarise(matched, sets, curves[0])
+    def of_classes(self) -> Sets:
+        matched, area = self.matched, _total(self.gathered.areas_km2)
+        return partition(
+            matched, matched.truths.label, matched.detections.label, [area] * matched.class_count
+        )
+
+    def metrics(self, scope: Scope | None, sets: Sets) -> tuple[list[Metrics], list[pa.Table]]:
+        """Each set's metrics and, with a scope, the tables of their curves."""
+        matched, many, tables = self.matched, len(sets) > _MANY_SETS, []
+        curves = curves_of(matched, sets)
+        summaries = summarise(matched, sets, first := next(curves))
         if scope is None or scope.scope != "scene":
             sizes = by_size(matched, sets, self.unit) if self.unit else [None] * len(sets)
             for summary, own in zip(summaries, sizes, strict=True):
                 summary["by_size"] = own
         if scope and scope.scope != "scene":
-            add_object_targets(self.config.targets, summaries, curves[0], matched.scores is not None)
+            add_object_targets(self.config.targets, summaries, first, matched.scores is not None)
         if scope:
             most = _FEWEST_POINTS if many else min(_MOST_POINTS, 10 * _MOST_POINTS // max(len(sets), 1))
             truths, scored = [summary["truths"] for summary in summaries], matched.scores is not None
-            for own_curves, threshold in zip(curves, matched.thresholds, strict=False):
-                self.tables.append(
+            thresholds = matched.thresholds[: 1 if many else None]
+            for threshold, own_curves in zip(thresholds, chain([first], curves), strict=False):
+                tables.append(
                     curve_table(scope, own_curves.thinned(most), threshold, scored, truths, sets.areas_km2)
                 )
-        return summaries
+        return summaries, tables
 
 
 def _groupings(config: Config, plan: Plan, pool: _Pool) -> Iterable[tuple[str, list[str], Sets]]:
@@ -181,15 +196,16 @@ def _background(is_background: np.ndarray, scenes: list[Metrics], overall: Metri
     own = [scenes[position] for position in np.flatnonzero(is_background)]
     false_positives = [scene["at"][0]["fp"] for scene in own]
     area = _total([scene["area_km2"] for scene in own])
+    without = overall
+    if own:
+        (without,), _ = pool.metrics(None, pool.of_scenes(-is_background.astype(np.int32), 1))
     return {
         "scenes": len(own),
         "clean": false_positives.count(0),
         "false_positives": sum(false_positives),
         "area_km2": area,
         "false_positives_per_km2": ratio(sum(false_positives), area),
-        "without": pool.metrics(pool.of_scenes(-is_background.astype(np.int32), 1), None)[0]
-        if own
-        else overall,
+        "without": without,
     }
 
 

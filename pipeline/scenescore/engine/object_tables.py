@@ -2,17 +2,19 @@
 
 import ctypes
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from scenescore.grid.frame import Frame, move
-from scenescore.grid.geoparquet import shared_crs, with_geometry
+from scenescore.grid.geoparquet import shared_crs, with_wkb
 from scenescore.grid.shapes import Shapes
+from scenescore.grid.wkb import to_wkb
 from scenescore.inputs.vectors.globe import join_across_seam
-from scenescore.objects.batch import span
+from scenescore.objects.batch import Objects, span
 from scenescore.objects.curves import Curves
 from scenescore.objects.matched import OUTCOMES, Kind, Matched, Side
 from scenescore.objects.places import Place, by_frame
@@ -57,23 +59,30 @@ def curve_table(
     )
 
 
-def object_table(matched: Matched, truths: Shapes, detections: Shapes, scene_ids: Sequence[str]) -> pa.Table:
-    """GeoParquet: the truths, then the detections."""
-    if len(truths.xy) + len(detections.xy) > 8 * _VERTICES_AT_ONCE:
+def outlines(objects: Objects, places: Sequence[Place]) -> list[pa.Array]:
+    """As well-known binary in the table's CRS."""
+    if len(objects.shapes.xy) > 8 * _VERTICES_AT_ONCE:
         _return_free_memory()
-    crs = shared_crs(place.frame.crs for place in matched.places)
-    pieces = []
-    for role, (side, other, shapes, scores) in enumerate(
-        (
-            (matched.truths, matched.detections, truths, None),
-            (matched.detections, matched.truths, detections, matched.scores),
-        )
-    ):
-        table = _attributes(side, other, role, scores, scene_ids, matched.classes)
-        for first, end in _stretches(shapes):
-            own = _in_crs(span(shapes, first, end), side.scene[first:end], matched.places, crs)
-            pieces.append(with_geometry(table.slice(first, end - first), own, crs))
-    return pa.concat_tables(pieces)
+    crs = _table_crs(places)
+    return [
+        to_wkb(_in_crs(span(objects.shapes, first, end), objects.scene[first:end], places, crs))
+        for first, end in _stretches(objects.shapes)
+    ]
+
+
+def object_table(matched: Matched, wkb: Iterable[list[pa.Array]], scene_ids: Sequence[str]) -> pa.Table:
+    """GeoParquet: the truths, then the detections. `wkb` has the `outlines` of both."""
+    truths, detections, classes = matched.truths, matched.detections, matched.classes
+    sides = [
+        _attributes(truths, detections, 0, None, scene_ids, classes),
+        _attributes(detections, truths, 1, matched.scores, scene_ids, classes),
+    ]
+    geometry = pa.chunked_array(list(chain.from_iterable(wkb)))
+    return with_wkb(pa.concat_tables(sides), geometry, _table_crs(matched.places))
+
+
+def _table_crs(places: Sequence[Place]) -> str | None:
+    return shared_crs(place.frame.crs for place in places)
 
 
 def _return_free_memory() -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from scenescore.grid.frame import parse_crs, same_crs
-from scenescore.grid.geos import to_wkb
 from scenescore.grid.shapes import Shapes
+from scenescore.grid.wkb import to_wkb
 
 
 def shared_crs(crss: Iterable[str | None]) -> str | None:
@@ -20,7 +20,11 @@ def shared_crs(crss: Iterable[str | None]) -> str | None:
 
 def with_geometry(table: pa.Table, shapes: Shapes, crs: str | None) -> pa.Table:
     """The table as GeoParquet, with a shape for each row."""
+    return with_wkb(table, to_wkb(shapes), crs)
+
+
+def with_wkb(table: pa.Table, wkb: pa.Array | pa.ChunkedArray, crs: str | None) -> pa.Table:
     projjson = parse_crs(crs).to_json_dict() if crs else None
     column: dict[str, object] = {"encoding": "WKB", "geometry_types": [], "crs": projjson}
     geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    return table.append_column("geometry", to_wkb(shapes)).replace_schema_metadata({"geo": json.dumps(geo)})
+    return table.append_column("geometry", wkb).replace_schema_metadata({"geo": json.dumps(geo)})

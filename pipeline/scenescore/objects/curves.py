@@ -1,5 +1,6 @@
 """Precision-recall curves and average precision, for many sets of objects at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,10 @@ import numpy as np
 from scenescore.grid.shapes import starts_of
 from scenescore.jit import kernel
 from scenescore.metrics import f1_score, step_average_precision, thin
-from scenescore.objects.grouping import grouped
+from scenescore.objects.grouping import distinct, grouped
 from scenescore.objects.matched import FP, TP, Matched
 from scenescore.objects.protocols import Interpolation
-from scenescore.objects.sets import Sets
+from scenescore.objects.sets import Members, Sets, tally
 
 # As the reference scorers make them: several differ from k/100 and k/10 in the last bit.
 _RECALL_GRIDS = {
@@ -51,12 +52,12 @@ class Curves:
         return np.where(points < len(f1), points, -1)
 
 
-def curves_of(matched: Matched, sets: Sets, levels: int) -> list[Curves]:
-    """The sets' curves at the first few thresholds. Without scores each has one point."""
+def curves_of(matched: Matched, sets: Sets) -> Iterator[Curves]:
+    """The sets' curves at each threshold in turn. Without scores each has one point."""
     rows = sets.detections.rows
     scores = np.zeros(len(rows)) if matched.scores is None else matched.scores[rows]
     starts = starts_of(np.bincount(sets.detections.sets, minlength=len(sets)))
-    return [_curves(outcome[rows], scores, starts) for outcome in matched.ranked[:levels]]
+    return (_curves(outcome[rows], scores, starts) for outcome in matched.ranked)
 
 
 def _curves(outcomes: np.ndarray, scores: np.ndarray, starts: np.ndarray) -> Curves:
@@ -72,28 +73,28 @@ class Cells:
     def __init__(self, matched: Matched, sets: Sets) -> None:
         assert matched.scores is not None
         truths, detections, classes = sets.truths, sets.detections, matched.class_count
-        keys, self._truth_cells = _distinct(truths.sets * classes + matched.truths.label[truths.rows])
+        keys, truth_cells = distinct(truths.sets * classes + matched.truths.label[truths.rows])
         labels = matched.detections.label[detections.rows]
         order = grouped(grouped(np.arange(len(labels)), labels), detections.sets)
         wanted = (detections.sets * classes + labels)[order]
         first, end = np.searchsorted(wanted, keys), np.searchsorted(wanted, keys, "right")
         self._starts = starts_of(end - first)
         order = order[np.repeat(first - self._starts[:-1], end - first) + np.arange(self._starts[-1])]
-        self._rows, self._truth_rows = detections.rows[order], truths.rows
+        self._rows, self._truths = detections.rows[order], Members(truths.rows, truth_cells)
         self._scores = matched.scores[self._rows]
         self._sets, self._count = keys // classes, len(sets)
 
     def average_precision(self, ranked: np.ndarray, counted: np.ndarray, style: Interpolation) -> np.ndarray:
         """(thresholds, sets), with NaN for a set without truth."""
         positives, means = self._positives(counted), []
-        values, scratch = np.zeros(len(positives)), np.empty(len(self._rows))
+        values, scratch = np.zeros(len(positives)), np.empty(np.diff(self._starts).max(initial=0))
         for outcome in ranked:
             if style == "steps":
                 curves = _curves(outcome[self._rows], self._scores, self._starts)
                 _step_areas(curves.starts, curves.tp, curves.fp, positives, values)
             else:
                 grid = _RECALL_GRIDS[style]
-                _envelope_areas(outcome.take(self._rows), self._starts, positives, grid, scratch, values)
+                _envelope_areas(outcome, self._rows, self._starts, positives, grid, scratch, values)
             means.append(self._mean(values, positives))
         return np.array(means)
 
@@ -104,19 +105,13 @@ class Cells:
         return self._mean(found / np.maximum(positives, 1), positives)
 
     def _positives(self, counted: np.ndarray) -> np.ndarray:
-        return np.bincount(self._truth_cells, counted[self._truth_rows], len(self._sets)).astype(np.float64)
+        return tally(counted.view(np.int8)[None], self._truths, len(self._sets), 2)[:, 0, 1].astype(
+            np.float64
+        )
 
     def _mean(self, values: np.ndarray, positives: np.ndarray) -> np.ndarray:
         classes = np.bincount(self._sets, positives > 0, self._count)
         return np.bincount(self._sets, values, self._count) / np.where(classes > 0, classes, np.nan)
-
-
-def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As np.unique with its inverse, and without a sort where the keys are dense."""
-    if keys.max(initial=0) > 8 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    present = np.bincount(keys) > 0
-    return np.flatnonzero(present), starts_of(present)[keys]
 
 
 @kernel
@@ -153,6 +148,7 @@ def _step_areas(
 @kernel
 def _envelope_areas(
     outcomes: np.ndarray,
+    rows: np.ndarray,
     starts: np.ndarray,
     positives: np.ndarray,
     grid: np.ndarray,
@@ -163,17 +159,20 @@ def _envelope_areas(
     for cell in range(len(areas)):
         hits, seen = 0, 0
         for i in range(starts[cell], starts[cell + 1]):
-            seen += (outcomes[i] == TP) | (outcomes[i] == FP)
-            seen_at_hit[hits] = seen
-            hits += outcomes[i] == TP
+            outcome = outcomes[np.uint64(rows[i])]
+            seen += (outcome == TP) | (outcome == FP)
+            seen_at_hit[np.uint64(hits)] = seen
+            hits += outcome == TP
         total, best, beyond = 0.0, 0.0, 0
         for hit in range(min(hits, int(positives[cell])), 0, -1):
-            reached = hit
+            precision, reached = hit / seen_at_hit[hit - 1], hit
+            if precision <= best:
+                continue
             if len(grid):
                 recall = hit / positives[cell]
                 reached = min(int(recall * (len(grid) - 1)) + 2, len(grid))
                 while grid[reached - 1] > recall:
                     reached -= 1
             total += best * (beyond - reached)
-            best, beyond = max(best, hit / seen_at_hit[hit - 1]), reached
+            best, beyond = precision, reached
         areas[cell] = (total + best * beyond) / (len(grid) if len(grid) else max(positives[cell], 1.0))

@@ -8,6 +8,7 @@ import numpy as np
 from scenescore.grid.features import Features
 from scenescore.grid.frame import Window
 from scenescore.grid.shapes import Shapes, starts_of
+from scenescore.jit import kernel
 from scenescore.objects.components import (
     ROW,
     START,
@@ -112,11 +113,24 @@ def _in_order(batches: Sequence[Shapes], order: np.ndarray) -> Shapes:
     xy, ring_starts = np.empty((vertex_starts[-1], 2)), np.full(part_starts[-1] + 1, vertex_starts[-1])
     ends = np.cumsum([len(batch) for batch in batches])
     for batch, place in zip(batches, np.split(places, ends[:-1]), strict=True):
-        shift, ring_counts = vertex_starts[place] - batch.vertex_starts[:-1], np.diff(batch.part_starts)
-        to = np.repeat(shift, np.diff(batch.vertex_starts)) + np.arange(len(batch.xy))
-        xy[to, 0], xy[to, 1] = batch.xy.T
-        to = np.repeat(part_starts[place] - batch.part_starts[:-1], ring_counts) + np.arange(
-            ring_counts.sum()
-        )
-        ring_starts[to] = batch.ring_starts[:-1] + np.repeat(shift, ring_counts)
+        _copy_polygons(*batch.arrays[:3], part_starts[place], vertex_starts[place], xy, ring_starts)
     return Shapes(xy, ring_starts, part_starts, np.arange(len(order) + 1))
+
+
+@kernel
+def _copy_polygons(
+    xy: np.ndarray,
+    ring_starts: np.ndarray,
+    part_starts: np.ndarray,
+    first_rings: np.ndarray,
+    first_vertices: np.ndarray,
+    to_xy: np.ndarray,
+    to_ring_starts: np.ndarray,
+) -> None:
+    for polygon in range(len(first_rings)):
+        first, end = part_starts[polygon], part_starts[polygon + 1]
+        shift = first_vertices[polygon] - ring_starts[first]
+        for ring in range(first, end):
+            to_ring_starts[first_rings[polygon] + ring - first] = ring_starts[ring] + shift
+        for vertex in range(ring_starts[first], ring_starts[end]):
+            to_xy[vertex + shift, 0], to_xy[vertex + shift, 1] = xy[vertex, 0], xy[vertex, 1]

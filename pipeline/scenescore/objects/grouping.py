@@ -22,6 +22,23 @@ def run_starts(keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(keys, prepend=-1, append=-1)) if len(keys) else np.zeros(1, np.int64)
 
 
+def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique with its inverse, and without a sort where the keys are dense. No key is negative."""
+    if keys.max(initial=0) > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys) > 0
+    return np.flatnonzero(present), starts_of(present)[keys]
+
+
+def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The rows by falling `scores[row]`, and otherwise as they came. NumPy's stable sort is slower."""
+    rising, rank = np.argsort(scores), np.empty(len(scores), np.int64)
+    falling = rising[::-1]
+    ordered = scores[falling]
+    rank[falling] = starts_of(ordered[1:] != ordered[:-1])[: len(scores)]
+    return grouped(rows, rank)
+
+
 @kernel
 def _deal(rows: np.ndarray, keys: np.ndarray, next_free: np.ndarray, ordered: np.ndarray) -> None:
     for i in range(len(rows)):

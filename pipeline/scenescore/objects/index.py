@@ -8,12 +8,13 @@ from scenescore.objects.grouping import grouped
 
 _FAN_BITS = 3
 _CURVE_BITS = 20
+_GROUP = 16  # neighbouring queries that walk the tree together
 # Shifts and masks that put a zero between each two bits of a number.
 _SPREAD = tuple((shift, (2**64 - 1) // (2**shift + 1)) for shift in (16, 8, 4, 2, 1))
 
 
 class TooManyPairs(Exception):
-    """More pairs meet than the caller has room for. The argument is the query that passed the limit."""
+    """More pairs meet than the caller has room for. The argument is a query of the scene that passed it."""
 
 
 def meeting_pairs(
@@ -31,101 +32,137 @@ def meeting_pairs(
         return np.empty(0, np.int64), np.empty(0, np.int64)
     if query_scene is None or box_scene is None:
         query_scene, box_scene = np.zeros(len(queries), np.int32), np.zeros(len(boxes), np.int32)
-    order = np.argsort(_curve_keys(boxes, box_scene))
-    nodes, level_starts = _tree(boxes.take(order, axis=0))
-    scene_starts = starts_of(np.bincount(box_scene, minlength=query_scene.max() + 1))
-    # Neighbours walk the same branches, which are then in the cache.
-    turns = np.argsort(_curve_keys(queries, query_scene))
-    queries, query_scene = np.asarray(queries, np.float64).take(turns, axis=0), query_scene[turns]
-    starts = np.zeros(len(queries) + 1, np.int64)
-    found, done = np.empty(2 * len(queries) + len(boxes), np.int64), 0
+    order, turns = _along_curve(boxes, box_scene), _along_curve(queries, query_scene)
+    nodes, level_starts = _tree(boxes, order)
+    query_starts = starts_of(np.bincount(query_scene))
+    box_starts = starts_of(np.bincount(box_scene, minlength=len(query_starts)))
+    queries, group = np.ascontiguousarray(queries, np.float64), np.empty((4, _GROUP))
+    found, done, count = np.empty((2 * len(queries) + len(boxes), 2), np.int32), 0, 0
     while True:
-        done = _search(nodes, level_starts, scene_starts, queries, query_scene, done, starts, found)
-        if starts[done] > most:
-            raise TooManyPairs(int(turns[np.searchsorted(starts[: done + 1], most, "right") - 1]))
+        done, count = _search(
+            nodes, level_starts, box_starts, queries, turns, query_starts, done, count, group, found
+        )
+        if count > most:
+            raise TooManyPairs(int(found[most, 0]))
+        if done < len(queries) and len(found) > most + _GROUP:
+            raise TooManyPairs(int(turns[done]))
         if done == len(queries):
-            query = np.repeat(turns, np.diff(starts))
-            pairs = grouped(np.arange(len(query)), query)
-            return query[pairs], order[found[pairs]]
-        found = np.concatenate([found, np.empty(min(len(found), most + len(boxes) - starts[done]), np.int64)])
+            break
+        larger = np.empty((min(2 * len(found), most) + _GROUP + 1, 2), np.int32)
+        larger[:count] = found[:count]
+        found = larger
+    query, leaf = found.take(grouped(np.arange(count), found[:count, 0]), axis=0).T
+    return query.astype(np.int64), order[leaf]
 
 
-def _curve_keys(boxes: np.ndarray, scene: np.ndarray) -> np.ndarray:
-    """Keys that order boxes by scene, then along a Z curve over the scene's own extent."""
-    keys, extents = scene.astype(np.int64) << 2 * _CURVE_BITS, np.empty((2, scene.max() + 1))
-    for axis in range(2):
-        extents[0], extents[1] = np.inf, -np.inf
-        with np.errstate(invalid="ignore"):  # an empty shape's bounds have no middle
-            _add_axis(boxes[:, axis] + boxes[:, axis + 2], scene, axis, extents, keys)
+def _along_curve(boxes: np.ndarray, scene: np.ndarray) -> np.ndarray:
+    """The boxes' positions by scene, then along a Z curve over the scene's own extent."""
+    # A key ends in its position, since sorting values is several times as fast as argsort.
+    scenes, position_bits = int(scene.max()) + 1, len(boxes).bit_length()
+    curve_bits = min((63 - scenes.bit_length() - position_bits) // 2, _CURVE_BITS)
+    keys, extents = np.empty(len(boxes), np.int64), np.full((scenes, 4), np.inf)
+    _fill_keys(np.ascontiguousarray(boxes, np.float64), scene, curve_bits, position_bits, extents, keys)
+    keys.sort()
+    keys &= (1 << position_bits) - 1
     return keys
 
 
-def _tree(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tree(boxes: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The boxes, then the bounds of each run of eight, and so on up to one, with each level's offset."""
-    levels = [boxes]
-    while len(levels[-1]) > 1:
-        below = levels[-1]
-        above = below[:: 2**_FAN_BITS].copy()
-        for child in range(1, 2**_FAN_BITS):
-            children = below[child :: 2**_FAN_BITS]
-            parents = above[: len(children)]
-            np.minimum(parents[:, :2], children[:, :2], out=parents[:, :2])
-            np.maximum(parents[:, 2:], children[:, 2:], out=parents[:, 2:])
-        levels.append(above)
-    return np.concatenate(levels, dtype=np.float64), starts_of(np.array([len(level) for level in levels]))
+    sizes = [len(boxes)]
+    while sizes[-1] > 1:
+        sizes.append(-(-sizes[-1] >> _FAN_BITS))
+    nodes, level_starts = np.empty((sum(sizes), 4)), starts_of(np.array(sizes))
+    np.asarray(boxes, np.float64).take(order, axis=0, out=nodes[: len(boxes)], mode="clip")
+    nodes[len(boxes) :] = np.inf, np.inf, -np.inf, -np.inf
+    _fill_parents(nodes, level_starts)
+    return nodes, level_starts
 
 
 @kernel
-def _add_axis(
-    values: np.ndarray, scene: np.ndarray, axis: int, extents: np.ndarray, keys: np.ndarray
+def _fill_keys(
+    boxes: np.ndarray,
+    scene: np.ndarray,
+    curve_bits: int,
+    position_bits: int,
+    extents: np.ndarray,
+    keys: np.ndarray,
 ) -> None:
-    for i in range(len(values)):
-        extents[0, scene[i]] = min(extents[0, scene[i]], values[i])
-        extents[1, scene[i]] = max(extents[1, scene[i]], values[i])
-    for i in range(len(values)):
-        low, high = extents[0, scene[i]], extents[1, scene[i]]
-        share = (values[i] - low) / (high - low)
-        bits = int(share * (2**_CURVE_BITS - 1)) if share > 0 else 0
-        for shift, mask in _SPREAD:
-            bits = (bits | bits << shift) & mask
-        keys[i] |= bits << axis
+    """`extents` takes each scene's least middles, and its greatest negated."""
+    for i in range(len(boxes)):
+        for axis in range(2):
+            middle = boxes[i, axis] + boxes[i, axis + 2]  # NaN for an empty shape, which min passes over
+            extents[scene[i], axis] = min(extents[scene[i], axis], middle)
+            extents[scene[i], axis + 2] = min(extents[scene[i], axis + 2], -middle)
+    for i in range(len(boxes)):
+        key = scene[i] << 2 * curve_bits
+        for axis in range(2):
+            low, high = extents[scene[i], axis], -extents[scene[i], axis + 2]
+            share = (boxes[i, axis] + boxes[i, axis + 2] - low) / (high - low)
+            bits = int(share * ((1 << curve_bits) - 1)) if share > 0 else 0
+            for shift, mask in _SPREAD:
+                bits = (bits | bits << shift) & mask
+            key |= bits << axis
+        keys[i] = key << position_bits | i
+
+
+@kernel
+def _fill_parents(nodes: np.ndarray, level_starts: np.ndarray) -> None:
+    for level in range(len(level_starts) - 2):
+        for child in range(level_starts[level], level_starts[level + 1]):
+            parent = level_starts[level + 1] + (child - level_starts[level] >> _FAN_BITS)
+            for axis in range(2):
+                nodes[parent, axis] = min(nodes[parent, axis], nodes[child, axis])
+                nodes[parent, axis + 2] = max(nodes[parent, axis + 2], nodes[child, axis + 2])
 
 
 @kernel
 def _search(
     nodes: np.ndarray,
     level_starts: np.ndarray,
-    scene_starts: np.ndarray,
+    box_starts: np.ndarray,
     queries: np.ndarray,
-    query_scene: np.ndarray,
-    first: int,
-    starts: np.ndarray,
+    turns: np.ndarray,
+    query_starts: np.ndarray,
+    done: int,
+    count: int,
+    group: np.ndarray,
     found: np.ndarray,
-) -> int:
-    """Answer queries from `first` on, until `found` is full. Returns how many are answered."""
-    top = len(level_starts) - 2
-    for query in range(first, len(queries)):
-        left, low, right, high = queries[query, 0], queries[query, 1], queries[query, 2], queries[query, 3]
-        leaf, end = scene_starts[query_scene[query]], scene_starts[query_scene[query] + 1]
-        count, level = starts[query], top if leaf == 0 else 0
+) -> tuple[int, int]:
+    """Go on from `done` queries and `count` pairs until `found` is full. Returns the two again."""
+    top, scene = len(level_starts) - 2, 0
+    while done < len(turns):
+        while query_starts[scene + 1] <= done:
+            scene += 1
+        size = min(group.shape[1], query_starts[scene + 1] - done)
+        left, low, right, high = np.inf, np.inf, -np.inf, -np.inf
+        for member in range(size):
+            for side in range(4):
+                group[side, member] = queries[turns[done + member], side]
+            left, low = min(left, group[0, member]), min(low, group[1, member])
+            right, high = max(right, group[2, member]), max(high, group[3, member])
+        leaf, end, filled = box_starts[scene], box_starts[scene + 1], count
+        level = top if leaf == 0 else 0
         while leaf < end:
             node = level_starts[level] + (leaf >> _FAN_BITS * level)
-            meets = (
-                (nodes[node, 0] <= right)
-                & (nodes[node, 2] >= left)
-                & (nodes[node, 1] <= high)
-                & (nodes[node, 3] >= low)
-            )
-            if meets:
-                if level > 0:
-                    level -= 1
-                    continue
-                if count == len(found):
-                    return query
-                found[count] = leaf
-                count += 1
+            x0, y0, x1, y1 = nodes[node, 0], nodes[node, 1], nodes[node, 2], nodes[node, 3]
+            members = 0  # a bit for each query that meets the node
+            if (x0 <= right) & (x1 >= left) & (y0 <= high) & (y1 >= low):
+                for member in range(size):
+                    across = (x0 <= group[2, member]) & (x1 >= group[0, member])
+                    members |= (across & (y0 <= group[3, member]) & (y1 >= group[1, member])) << member
+            if members and level > 0:
+                level -= 1
+                continue
+            if members and filled + size > len(found):
+                return done, count
+            member = 0
+            while members >> member:
+                found[filled, 0], found[filled, 1] = turns[done + member], leaf
+                filled += members >> member & 1
+                member += 1
             leaf += 1 << _FAN_BITS * level
             while level < top and leaf & (1 << _FAN_BITS * (level + 1)) - 1 == 0:
                 level += 1
-        starts[query + 1] = count
-    return len(queries)
+        done, count = done + size, filled
+    return done, count

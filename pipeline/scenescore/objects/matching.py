@@ -1,13 +1,15 @@
 """From pairs to an outcome, a kind and a partner for every object."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
+from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
 from scenescore.objects.greedy import Candidates, assign, false_unless, line_up
-from scenescore.objects.grouping import grouped, run_starts
+from scenescore.objects.grouping import best_first, grouped, run_starts
 from scenescore.objects.kinds import error_kinds
 from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind, Matched, Side, SizeRange
 from scenescore.objects.pairs import Pairs, settled
@@ -23,13 +25,14 @@ def match(
     classes: tuple[str, ...] | None,
     places: Sequence[Place],
     scene_ranks: np.ndarray,
+    side_by_side: Callable[..., Iterable[Any]] = map,
 ) -> Matched:
     """Match one to one, within a scene and class. `scene_ranks` orders equal scores of different scenes."""
     protocol = PROTOCOLS[options.protocol]
     scores = None if np.isnan(detections.scores).any() else detections.scores
     order = grouped(np.arange(len(detections)), scene_ranks[detections.scene])
     if scores is not None:
-        order = order[np.argsort(-scores[order], kind="stable")]
+        order = best_first(order, scores)
     turn, place = _queue(detections, order, len(classes or [0]))
     over = place >= (options.max_detections or len(place))
     low = _below(detections.scores, options.min_score)
@@ -53,6 +56,7 @@ def match(
         in_range = counted & truth_fits
         return SizeRange(in_range, assign(candidates, needed, in_range, absorbs, unmatched, protocol)[0])
 
+    size_ranges = side_by_side(within, protocol.size_ranges)
     # Matching goes best first, so cutting the low scores changes nothing for the others.
     detected = ranked * ~low if low.any() else ranked
     true, found = _truth_outcomes(candidates, chosen, ranked, low, counted)
@@ -68,20 +72,21 @@ def match(
         detections.excuse,
     )
     kinds = np.where(detected[0] == IGNORED, excuses, kinds)
-    matches = np.concatenate([_taken(candidates, chosen[0][~low]), confused])
+    merit = settled(pairs.iou)
+    merit[np.concatenate([_taken(candidates, chosen[0][~low]), confused])] += 2  # a match beats any overlap
     return Matched(
         options,
         thresholds,
         classes,
         places,
-        _side(truths, true, truth_kinds + truths.excuse, _reversed(pairs), matches),
-        _side(detections, detected, kinds, pairs, matches),
+        _side(truths, true, truth_kinds + truths.excuse, pairs, merit, of_truths=True),
+        _side(detections, detected, kinds, pairs, merit, of_truths=False),
         scores,
         order,
         ranked,
         place,
         found,
-        tuple(map(within, protocol.size_ranges)),
+        tuple(size_ranges),
     )
 
 
@@ -148,25 +153,41 @@ def _taken(candidates: Candidates, chosen: np.ndarray) -> np.ndarray:
     return candidates.pair[chosen[chosen >= 0]]
 
 
-def _reversed(pairs: Pairs) -> Pairs:
-    return Pairs(
-        pairs.truth, pairs.detection, pairs.iou, pairs.truth_covered, pairs.detection_covered, pairs.distance
-    )
-
-
-def _side(objects: Objects, outcome: np.ndarray, kind: np.ndarray, pairs: Pairs, matches: np.ndarray) -> Side:
-    """`pairs` has these objects in the detections' place."""
-    own, other = pairs.detection, pairs.truth
-    merit = settled(pairs.iou)
-    merit[matches] += 2
-    best, partner = np.zeros(len(objects)), np.full(len(objects), np.iinfo(np.int64).max)
-    np.maximum.at(best, own, merit)
-    tied = np.flatnonzero(merit == best[own])
-    np.minimum.at(partner, own[tied], other[tied])
-    picked = tied[other[tied] == partner[own[tied]]]
-    partner[partner == np.iinfo(np.int64).max] = -1
-    overlap = np.zeros((3, len(objects)))
-    for row, column in zip(overlap, (pairs.iou, pairs.detection_covered, pairs.truth_covered), strict=True):
-        row[own[picked]] = column[picked]
+def _side(
+    objects: Objects,
+    outcome: np.ndarray,
+    kind: np.ndarray,
+    pairs: Pairs,
+    merit: np.ndarray,
+    of_truths: bool,
+) -> Side:
+    step = -1 if of_truths else 1
+    own, other = (pairs.detection, pairs.truth)[::step]
+    covered, partner_covered = (pairs.detection_covered, pairs.truth_covered)[::step]
+    partner, overlap = np.full(len(objects), -1), np.zeros((3, len(objects)))
+    _pick_partners(own, other, merit, pairs.iou, covered, partner_covered, partner, overlap)
     identity = objects.scene, objects.label, objects.ids, objects.area, objects.centroid
     return Side(*identity, outcome, kind.astype(np.int8), partner, *overlap)
+
+
+@kernel
+def _pick_partners(
+    own: np.ndarray,
+    other: np.ndarray,
+    merit: np.ndarray,
+    iou: np.ndarray,
+    covered: np.ndarray,
+    partner_covered: np.ndarray,
+    partner: np.ndarray,
+    overlap: np.ndarray,
+) -> None:
+    """The pair of most merit, and of equals the first partner. `partner` holds pairs until the end."""
+    for pair in range(len(own)):
+        best = partner[own[pair]]
+        if best < 0 or (merit[pair], -other[pair]) > (merit[best], -other[best]):
+            partner[own[pair]] = pair
+    for i in range(len(partner)):
+        best = partner[i]
+        if best >= 0:
+            partner[i] = other[best]
+            overlap[0, i], overlap[1, i], overlap[2, i] = iou[best], covered[best], partner_covered[best]

@@ -8,6 +8,7 @@ import numpy as np
 from scenescore.grid.frame import Frame, metres_per_unit, parse_crs
 from scenescore.grid.shapes import Shapes
 from scenescore.jit import kernel
+from scenescore.objects.grouping import distinct
 
 # A projection's scale changes so slowly that a plane through each cell this wide is true to 1e-7.
 _CELL_METRES = 1000.0
@@ -64,15 +65,21 @@ def _sampled(frame: Frame, xy: np.ndarray, pick: Callable[[np.ndarray], np.ndarr
     side = _CELL_METRES / unit
     in_cells = frame.to_map(xy) / side
     corners = np.trunc(in_cells)  # toward the equator, so never past a pole
-    keys, cell = np.unique(corners[:, 0] * 2.0**26 + corners[:, 1], return_inverse=True)
-    anchors = np.empty((len(keys), 2))
-    anchors[cell] = corners
+    (columns, column), (rows, row) = (_numbered(corners[:, axis]) for axis in range(2))
+    keys, cell = distinct(column * len(rows) + row)
+    anchors = np.column_stack([columns[keys // len(rows)], rows[keys % len(rows)]])
     steps = np.where(anchors > 0, -1.0, 1.0)
     samples = np.concatenate([anchors, anchors + steps * [1, 0], anchors + steps * [0, 1]]) * side
     here, along_x, along_y = np.split(pick(metres_per_unit(Frame(frame.crs), samples)), 3)
     slope_x, slope_y = (along_x - here) * steps[:, :1], (along_y - here) * steps[:, 1:]
     within = in_cells - corners
     return here[cell] + slope_x[cell] * within[:, :1] + slope_y[cell] * within[:, 1:]
+
+
+def _numbered(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first = cells.min(initial=np.inf)
+    steps, position = distinct((cells - first).astype(np.int64))
+    return first + steps, position
 
 
 @kernel

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.jit import kernel
 from scenescore.objects.grouping import grouped
 from scenescore.objects.matched import Matched
 
@@ -49,3 +50,17 @@ def overlapping(
     rank = np.empty_like(matched.order)
     rank[matched.order] = np.arange(len(rank))
     return Sets(areas_km2, truths, detections.take(np.lexsort([rank[detections.rows], detections.sets])))
+
+
+def tally(values: np.ndarray, members: Members, sets: int, kinds: int) -> np.ndarray:
+    """(sets, rows of `values`, kinds): how many members have each value."""
+    counts = np.zeros((sets, len(values), kinds), np.int64)
+    _tally(values, members.rows, members.sets, counts)
+    return counts
+
+
+@kernel
+def _tally(values: np.ndarray, rows: np.ndarray, sets: np.ndarray, counts: np.ndarray) -> None:
+    for level in range(len(values)):
+        for i in range(len(rows)):
+            counts[sets[i], level, values[level, rows[i]]] += 1

@@ -1,16 +1,16 @@
 """The numbers that summary.json holds for each set of objects."""
 
-from itertools import pairwise
+from functools import cache
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
 
-from scenescore.jit import kernel
 from scenescore.metrics import detection_rates, mean_of_defined, ratio
 from scenescore.objects.curves import Cells, Curves
 from scenescore.objects.kinds import FALSE_POSITIVE_KINDS, MISS_KINDS
 from scenescore.objects.matched import FN, FP, IGNORED, OUTCOMES, TP, Kind, Matched, Side
-from scenescore.objects.sets import Members, Sets
+from scenescore.objects.sets import Members, Sets, tally
 from scenescore.results import Metrics
 
 SIZE_EDGES = {"m2": (0, 25, 50, 100, 250, 1000), "px2": (0, 8**2, 16**2, 32**2, 96**2)}
@@ -79,13 +79,6 @@ def confusion(matched: Matched) -> Metrics:
     return {"labels": [*(matched.classes or ()), "background"], "counts": counts.tolist()}
 
 
-def tally(values: np.ndarray, members: Members, sets: int, kinds: int) -> np.ndarray:
-    """(sets, rows of `values`, kinds): how many members have each value."""
-    counts = np.zeros((sets, len(values), kinds), np.int64)
-    _tally(values, members.rows, members.sets, counts)
-    return counts
-
-
 def _points(
     matched: Matched,
     true: np.ndarray,
@@ -93,17 +86,17 @@ def _points(
     areas: list[float | None],
     precisions: dict[str, Any],
 ) -> list[list[Metrics]]:
-    distance = matched.options.max_distance
-    tests = [
-        {"iou_threshold": t, **({"max_distance": distance} if distance else {})} for t in matched.thresholds
-    ]
+    distance = {"max_distance": matched.options.max_distance} if matched.options.max_distance else {}
+
+    @cache  # thousands of small scenes have few different counts
+    def point_of(threshold: float | None, tp: int, fp: int, fn: int, area: float | None) -> Metrics:
+        rates = detection_rates(tp, fp, fn) | {"false_alarms_per_km2": ratio(fp, area)}
+        return {"iou_threshold": threshold, **distance, **rates, **dict.fromkeys(precisions)}
+
     counts = true[..., TP].tolist(), detected[..., FP].tolist(), true[..., FN].tolist()
     points = [
-        [
-            {**test, **detection_rates(tp, fp, fn), "false_alarms_per_km2": ratio(fp, area)}
-            for test, tp, fp, fn in zip(tests, *own, strict=True)
-        ]
-        for area, *own in zip(areas, *counts, strict=True)
+        list(map(dict.copy, map(point_of, matched.thresholds, tp, fp, fn, repeat(area))))
+        for area, tp, fp, fn in zip(areas, *counts, strict=True)
     ]
     for name, table in precisions.items():
         for own, values in zip(points, table, strict=True):
@@ -168,10 +161,3 @@ def _listed(table: np.ndarray) -> list[Any]:
     cells = table.T.astype(object)
     cells[np.isnan(table.T)] = None
     return cells.tolist()
-
-
-@kernel
-def _tally(values: np.ndarray, rows: np.ndarray, sets: np.ndarray, counts: np.ndarray) -> None:
-    for level in range(len(values)):
-        for i in range(len(rows)):
-            counts[sets[i], level, values[level, rows[i]]] += 1
