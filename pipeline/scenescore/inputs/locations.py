@@ -12,6 +12,7 @@ from hashlib import sha256
 from types import ModuleType
 from typing import BinaryIO, TypeVar
 from urllib.parse import quote, urlsplit, urlunsplit
+from xml.etree.ElementTree import Element
 
 T = TypeVar("T")
 
@@ -126,7 +127,7 @@ def sidecars(path: str) -> list[str]:
 
 def retrying(path: str, read: Callable[[], T]) -> T:
     """Call `read`. If it reaches for a URL, set GDAL up first, and try again a few times when it fails."""
-    members = _once_a_run(vrt_members, path) if suffix(path) == ".vrt" and not is_url(path) else []
+    members = once_a_run(vrt_members, path) if suffix(path) == ".vrt" and not is_url(path) else []
     url = next(filter(is_url, [path, *members]), None)
     if url is None:
         return read()
@@ -174,7 +175,7 @@ def one_run(token: str) -> Iterator[None]:
 
 def stamp(path: str) -> Hashable:
     """A value that changes when the file does, or its sidecars, a VRT's members or a folder's contents."""
-    return _once_a_run(_stamp, path)
+    return once_a_run(_stamp, path)
 
 
 def stamps(paths: list[str]) -> list[Hashable]:
@@ -198,7 +199,7 @@ def _last_write(path: str) -> Hashable:
 def _facts(path: str) -> tuple[int, Hashable] | None:
     """A file's size and version, or None if it is absent."""
     if is_url(path):
-        return _once_a_run(_remote().facts, path)
+        return once_a_run(_remote().facts, path)
     try:
         found = os.stat(path)
     except (OSError, ValueError):
@@ -216,19 +217,19 @@ def _stamp(path: str) -> Hashable:
     while files:
         seen.update(zip(files, _each(_facts_with_sidecars, files), strict=True))
         vrts = [file for file in files if suffix(file) == ".vrt" and seen[file]]
-        files = sorted({member for vrt in vrts for member in _once_a_run(vrt_members, vrt)} - seen.keys())
+        files = sorted({member for vrt in vrts for member in once_a_run(vrt_members, vrt)} - seen.keys())
     return _digest(seen)
 
 
 def _facts_with_sidecars(path: str) -> Hashable:
     if not is_url(path):
-        _once_a_run(_last_write, path)
+        once_a_run(_last_write, path)
     facts = _facts(path)
     return facts and (facts, tuple((name, _sidecar_facts(name)) for name in _sidecar_names(path)))
 
 
 def _sidecar_facts(path: str) -> Hashable:
-    return _once_a_run(_remote().facts_unless_refused, path) if is_url(path) else _facts(path)
+    return once_a_run(_remote().facts_unless_refused, path) if is_url(path) else _facts(path)
 
 
 def _each(look: Callable[[str], T], paths: list[str]) -> list[T]:
@@ -275,13 +276,15 @@ def vrt_members(path: str) -> list[str]:
         elements = fromstring(read_bytes(path)).iter()
     except (ParseError, ValueError, OSError):  # the reader names the fault
         return []
-    members = set()
-    for element in elements:
-        if element.tag.lower() in ("sourcefilename", "sourcedataset", "srcdatasource") and element.text:
-            name = _file_behind(element.text.strip())
-            relative = {key.lower(): value for key, value in element.items()}.get("relativetovrt") == "1"
-            members.add(os.path.join(os.path.dirname(path), name) if relative and not is_url(name) else name)
-    return sorted(members)
+    tags = "sourcefilename", "sourcedataset", "srcdatasource"
+    return sorted({vrt_member(path, one) for one in elements if one.tag.lower() in tags and one.text})
+
+
+def vrt_member(path: str, element: Element) -> str:
+    """The path or URL that an element of a VRT names."""
+    name = _file_behind((element.text or "").strip())
+    relative = {key.lower(): value for key, value in element.items()}.get("relativetovrt") == "1"
+    return os.path.join(os.path.dirname(path), name) if relative and not is_url(name) else name
 
 
 def _file_behind(name: str) -> str:
@@ -296,7 +299,7 @@ def _file_behind(name: str) -> str:
     return name
 
 
-def _once_a_run(look: Callable[[str], T], path: str) -> T:
+def once_a_run(look: Callable[[str], T], path: str) -> T:
     if (token := current_run.get()) is None:
         return look(path)
     known = _known_in(token)

@@ -60,8 +60,6 @@ def place_scene(
 def _reading_notes(role: str, raster: Raster, classes: tuple[str, ...] | None) -> Iterable[str]:
     if len(raster.picked) < len(classes or ()):
         class_labels(raster.source, classes)  # raises now what the first tile would
-    if raster.gaps:
-        yield f"the `{role}` VRT has gaps and no nodata value, so the gaps are scored as 0"
     if raster.alpha:
         yield f"band {raster.alpha} of the `{role}` is alpha, so pixels where it is 0 are ignored"
 

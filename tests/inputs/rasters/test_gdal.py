@@ -112,11 +112,9 @@ def test_a_vrt_that_holds_itself_is_refused(tmp_path):
         described(write_vrt(tmp_path / "loop.vrt", "loop.vrt"))
 
 
-def test_a_vrt_shows_its_gaps_and_its_members_blocks(tmp_path):
+def test_a_vrt_has_its_members_blocks(tmp_path):
     write_raster(tmp_path / "a.tif", NOISE)
-    assert described(write_vrt(tmp_path / "wide.vrt", "a.tif", 400)).gaps
-    full = described(write_vrt(tmp_path / "full.vrt", "a.tif"))
-    assert not full.gaps and full.block == (24, 340)
+    assert described(write_vrt(tmp_path / "full.vrt", "a.tif")).block == (24, 340)
 
 
 def test_a_scene_past_the_limit_is_refused(tmp_path):

@@ -86,7 +86,6 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
         twins=choice.twins,
         driver=header.driver,
         version=stamp(source.path) if header.driver else None,
-        gaps=header.gaps and not (nodata or zero_is_nodata or header.masked or choice.alpha),
     )
 
 

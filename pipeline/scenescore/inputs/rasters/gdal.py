@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -16,9 +16,10 @@ from rasterio.io import DatasetReader
 
 from scenescore.errors import InputError
 from scenescore.grid.frame import IDENTITY, Frame, Grid, Window, same_crs
-from scenescore.inputs.locations import gdal_path, is_url, redact, retrying
+from scenescore.grid.masks import both
+from scenescore.inputs.locations import gdal_path, is_url, once_a_run, redact, retrying
 from scenescore.inputs.rasters.raster import Header, Pixels
-from scenescore.inputs.rasters.vrt import check_members, layout
+from scenescore.inputs.rasters.vrt import Layout, check_members, layout
 
 T = TypeVar("T")
 
@@ -76,12 +77,11 @@ class GdalReader:
             self._check_length()
         if file.driver == "VRT":
             check_members(self.path)
-        member_block, gaps = layout(self.path) if file.driver == "VRT" else (None, False)
         transform = tuple(file.transform)[:6]
         return Header(
             Grid(file.height, file.width, Frame(crs_text(file.crs.wkt) if file.crs else None, transform)),
             file.dtypes,
-            member_block or file.block_shapes[0],
+            (self._layout and self._layout.block) or file.block_shapes[0],
             tuple(() if value is None else (value,) for value in file.nodatavals),
             file.scales,
             file.offsets,
@@ -89,19 +89,22 @@ class GdalReader:
             masked=self._has_mask(),
             driver=file.driver,
             control_points=transform == IDENTITY and bool(file.gcps[0] or file.tags(ns="RPC")),
-            gaps=gaps,
         )
 
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
-        if (
-            masked and not self._has_mask()
-        ):  # GDAL takes a failed request for a .msk to mean that there is none
+        # GDAL takes a failed request for a .msk to mean that there is none.
+        if masked and not self._has_mask():
             raise RasterioIOError("its mask could not be read")
         left, top, right, bottom = window.bounds
         ranges = (top, bottom), (left, right)
         values = np.empty((len(bands), *window.shape), self.file.dtypes[bands[0] - 1])
         self.file.read(bands, window=ranges, out=values)
-        return Pixels(values, self.file.read_masks(bands, window=ranges).all(axis=0) if masked else None)
+        valid = self.file.read_masks(bands, window=ranges).all(axis=0) if masked else None
+        return Pixels(values, both(valid, self._layout.covered(bands, window) if self._layout else None))
+
+    @cached_property
+    def _layout(self) -> Layout | None:
+        return once_a_run(layout, self.path) if self.file.driver == "VRT" else None
 
     def _has_mask(self) -> bool:
         return any(flags in ([], [MaskFlags.per_dataset]) for flags in self.file.mask_flag_enums)

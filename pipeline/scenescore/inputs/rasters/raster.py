@@ -29,7 +29,6 @@ class Header:
     masked: bool = False  # has a mask beside its bands
     driver: str | None = None
     control_points: bool = False  # is placed by GCPs or RPCs alone
-    gaps: bool = False  # a VRT that its members don't fill
 
 
 class Reader(Protocol):
@@ -59,7 +58,6 @@ class Raster:
     twins: tuple[int, ...] = ()  # bands that equalled the delivered one in a sample: each read checks them
     driver: str | None = None
     version: Hashable = None  # changes when the file does
-    gaps: bool = False
     stored_grid: Grid | None = None  # the file's grid, where it is not `grid`
     mosaic: "Mosaic | None" = None
 
