@@ -57,7 +57,7 @@ def check_truth_met(plan: Plan, met: set[int]) -> None:
     for position, scene in enumerate(plan.scenes):
         if isinstance(scene.truth, Vector):
             scenes_of[scene.truth.source.path].append(scene)
-            # In a file of many scenes, one that is named and has no shape is background.
+            # A scene that a file of many names may have no shape. Planning has checked those that do.
             if position in met or scene.truth.scene is not None:
                 touched.add(scene.truth.source.path)
     untouched = [scenes for path, scenes in scenes_of.items() if path not in touched]

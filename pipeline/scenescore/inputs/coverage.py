@@ -21,6 +21,11 @@ class Area(NamedTuple):
     bounds: Bounds
     frame: Frame
 
+    @property
+    def middle(self) -> np.ndarray:
+        left, low, right, high = self.bounds
+        return np.array([[(left + right) / 2, (low + high) / 2]])
+
     def ring_in(self, frame: Frame, near: Bounds | None = None) -> np.ndarray:
         return move(outline(self.bounds, steps=8), self.frame, frame, near)
 
@@ -32,11 +37,21 @@ class Area(NamedTuple):
 
     def meets(self, other: "Area") -> bool:
         """Each is tried in the other's frame, as a continent has no true outline in one town's projection."""
+        if self == other:
+            return True
         return self._holds_middle_of(other) or self._meets_here(other) or other._meets_here(self)
 
+    def is_near(self, other: "Area") -> bool:
+        """Whether they are close enough to be of one place."""
+        if self.meets(other):
+            return True
+        left, low, right, high = self.bounds
+        metres = np.hypot(*metres_per_unit(self.frame, self.middle)[0])
+        across, up = np.nan_to_num(FAR_METRES / metres).tolist()
+        return Area((left - across, low - up, right + across, high + up), self.frame).meets(other)
+
     def _holds_middle_of(self, other: "Area") -> bool:
-        left, low, right, high = other.bounds
-        x, y = move(np.array([[(left + right) / 2, (low + high) / 2]]), other.frame, self.frame)[0]
+        x, y = move(other.middle, other.frame, self.frame)[0]
         return bool(self.bounds[0] <= x <= self.bounds[2] and self.bounds[1] <= y <= self.bounds[3])
 
     def _meets_here(self, other: "Area") -> bool:
@@ -55,11 +70,14 @@ def grid_area(grid: Grid) -> Area:
 
 
 def area_of(vector: Vector, header: VectorHeader) -> Area | None:
-    if header.extent is None:
+    """The extent of the scene's shapes. For a file of many scenes in pixels, that of them all."""
+    name = None if header.in_pixels else vector.scene
+    extent = header.extent if name is None else header.scene_extents.get(name)
+    if extent is None:
         return None
     if header.relative and vector.image:
         return grid_area(vector.image)
-    return Area(header.extent, vector.image.frame if vector.image else Frame(header.crs))
+    return Area(extent, vector.image.frame if vector.image else Frame(header.crs))
 
 
 def truth_misses(vector: Vector, scenes: Sequence[Scene]) -> InputError:
@@ -84,12 +102,7 @@ def misses(role: str, path: str, area: Area | None, scenes: Sequence[Scene]) -> 
 def far_apart(truth: Vector, header: VectorHeader, detections: Area) -> InputError | None:
     """Without a grid a scene has no edge, but shapes this far from each other can't be of one place."""
     area = area_of(truth, header)
-    if area is None or area.frame.crs is None or area.meets(detections):
-        return None
-    left, low, right, high = area.bounds
-    metres = np.hypot(*metres_per_unit(area.frame, np.array([[(left + right) / 2, (low + high) / 2]]))[0])
-    across, up = np.nan_to_num(FAR_METRES / metres).tolist()
-    if Area((left - across, low - up, right + across, high + up), area.frame).meets(detections):
+    if area is None or area.frame.crs is None or area.is_near(detections):
         return None
     apart = f"over {FAR_METRES // 1000} km from the prediction"
     cause = f"the truth is {apart}: it covers {area}, and the prediction covers {detections}"

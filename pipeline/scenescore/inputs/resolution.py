@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from scenescore.errors import InputError
-from scenescore.grid.frame import Frame, Grid, crs_name, metres_per_unit, parse_crs
+from scenescore.grid.frame import Frame, Grid, crs_name, metres_per_unit, move, parse_crs, world_width
 from scenescore.inputs.coverage import Area, area_of, far_apart
 from scenescore.inputs.rasters.describe import check_size
 from scenescore.inputs.scene import Vector
@@ -41,17 +41,27 @@ def grid_by_resolution(
 
 
 def _own_area(vector: Vector, header: VectorHeader) -> Area | None:
-    """A file's extent also covers its other scenes' ground, and what `where` leaves out."""
+    """A file's extent also covers what `where` leaves out, and the globe if shapes flank the antimeridian."""
     area = area_of(vector, header)
-    if area is None or header.in_pixels or not (vector.scene or vector.source.where):
+    if area is None or header.in_pixels:
         return area
-    extent = read_features(vector, area.frame).shapes.extent
-    return Area(extent, area.frame) if extent else None
+    period = world_width(header.crs) or math.inf
+    if not vector.source.where and area.bounds[2] - area.bounds[0] <= period / 2:
+        return area
+    shapes = read_features(vector, area.frame).shapes
+    if shapes.extent is None:
+        return None
+    left, low, right, high = shapes.extent
+    turned = shapes.bounds[:, ::2] + np.where(shapes.bounds[:, :1] < 0, period, 0)
+    if np.isfinite(turned).all() and np.ptp(turned) < right - left - period / 1000:
+        left, right = float(turned.min()), float(turned.max())
+    return Area((left, low, right, high), area.frame)
 
 
 def _grid_over(areas: list[Area], frame: Frame, resolution: float) -> Grid | None:
     """North-up, with edges at whole multiples of the pixel's size."""
-    points = np.concatenate([area.ring_in(frame, areas[0].bounds_in(frame)) for area in areas])
+    x, y = move(areas[0].middle, areas[0].frame, frame)[0].tolist()
+    points = np.concatenate([area.ring_in(frame, near=(x, y, x, y)) for area in areas])
     if not np.isfinite(points).all():
         return None
     low, high = points.min(axis=0), points.max(axis=0)

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from scenescore.config.schema import SceneEntry
 from scenescore.errors import InputError, listing
-from scenescore.inputs.coverage import area_of, far_apart, first_overlap, grid_area, misses
+from scenescore.inputs.coverage import Area, area_of, far_apart, first_overlap, grid_area, misses
 from scenescore.inputs.headers import Headers
 from scenescore.inputs.patterns import parse_pattern
 from scenescore.inputs.rasters import Raster
@@ -65,16 +65,23 @@ def run_faults(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
 
     The `undecided` paths also belong to scenes that could not be placed, so they may lie on those.
     """
-    for role in ("truth", "aoi"):
-        for group in _sharing(scenes, role):
-            file: Raster | Vector = getattr(group[0], role)
-            if isinstance(file, Vector) and file.scene is not None and len(group) == 1:
-                continue  # one scene's share of a file, which the file's extent says nothing of
+    for role in ("truth", "aoi", "prediction"):
+        for users in _sharing(scenes, role, by_scene=False):
+            file: Raster | Vector = getattr(users[0], role)
             header = headers.of_vector(role, file.source) if isinstance(file, Vector) else None
-            if role == "truth" and (header is None or header.count):
-                yield from _undivided(file, header, group, headers)
+            if header and not header.count:
+                continue
+            in_pixels = bool(header and header.in_pixels)
+            groups = _sharing(users, role)
+            for group in groups if role == "truth" else ():
+                if len(group) > 1 or not in_pixels:
+                    yield from _undivided(getattr(group[0], role), header, group, headers)
             if file.source.path not in undecided:
-                yield from _missing_its_scenes(role, file, header, group)
+                # The reference scorers keep an image whose only box is off it, so such a file is one whole.
+                for group in [users] if in_pixels else groups:
+                    yield from _missing_their_scenes(role, group, headers, may_be_near=role == "prediction")
+    if not undecided:  # some files' detections may all be off their scene, but not every file's
+        yield from _missing_their_scenes("prediction", scenes, headers, any(scene.aoi for scene in scenes))
 
 
 def _undivided(
@@ -99,16 +106,28 @@ def _undivided(
                 yield fault
 
 
-def _missing_its_scenes(
-    role: str, file: Raster | Vector, header: VectorHeader | None, scenes: Sequence[Scene]
+def _missing_their_scenes(
+    role: str, scenes: Sequence[Scene], headers: Headers, may_be_near: bool
 ) -> Iterator[InputError]:
+    """A fault if the files in this role hold something, and not one of them touches its scene."""
+    missed = []
+    for scene in scenes:
+        if area := _area(scene, role, headers):
+            ground = grid_area(scene.grid) if scene.grid else _area(scene, "aoi", headers)
+            # A scene without a grid has no edge: shapes may lie off its `aoi`, and without one anywhere.
+            if not ground or (ground.is_near if may_be_near or not scene.grid else ground.meets)(area):
+                return
+            missed.append((getattr(scene, role).source.path, area, scene))
+    if missed:
+        path, area, _ = missed[0]
+        yield misses(role, path, area, [scene for own, _, scene in missed if own == path])
+
+
+def _area(scene: Scene, role: str, headers: Headers) -> Area | None:
+    file: Raster | Vector | None = getattr(scene, role)
     if isinstance(file, Raster):
-        area = grid_area(file.stored_grid) if file.stored_grid else None
-    else:
-        area = area_of(file, header) if header and file.scene is None else None
-    # A scene without a grid has no edge, and may lie anywhere.
-    if area and not any(scene.grid is None or grid_area(scene.grid).meets(area) for scene in scenes):
-        yield misses(role, file.source.path, area, scenes)
+        return grid_area(file.stored_grid or file.grid)
+    return area_of(file, headers.of_vector(role, file.source)) if file else None
 
 
 def join_mosaics(entry: SceneEntry, scenes: Sequence[Scene], notes: list[str]) -> list[Scene]:
@@ -164,18 +183,18 @@ def _whole_image(pieces: Sequence[Scene], scene_id: str, notes: list[str]) -> Ra
         return None
 
 
-def _identity(file: Raster | Vector | None) -> Hashable:
+def _identity(file: Raster | Vector | None, by_scene: bool = True) -> Hashable:
     if file is None:
         return None
     source = file.source
-    scene = file.scene if isinstance(file, Vector) else None
+    scene = file.scene if by_scene and isinstance(file, Vector) else None
     return source.path, source.data, source.layer, source.where, scene
 
 
-def _sharing(scenes: Iterable[Scene], role: str) -> list[list[Scene]]:
-    """The scenes that have a file in this role, grouped by that file."""
+def _sharing(scenes: Iterable[Scene], role: str, by_scene: bool = True) -> list[list[Scene]]:
+    """The scenes that have a file in this role, grouped by that file and their name in it."""
     file_of = attrgetter(role)
-    return _grouped(filter(file_of, scenes), lambda scene: _identity(file_of(scene)))
+    return _grouped(filter(file_of, scenes), lambda scene: _identity(file_of(scene), by_scene))
 
 
 def _grouped(scenes: Iterable[Scene], key: Callable[[Scene], Hashable]) -> list[list[Scene]]:

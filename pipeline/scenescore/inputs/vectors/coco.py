@@ -58,7 +58,7 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     asked = find_column(source, ["bbox", "segmentation"], "geometry_column")
     has_outlines = _OUTLINE.search(data) is not None
     by_box = asked == "bbox" or not (asked or has_outlines)
-    header = VectorHeader(in_pixels=True, box_format=by_box, has_outlines=has_outlines, lists_scenes=False)
+    header = VectorHeader(in_pixels=True, box_format=by_box, has_outlines=has_outlines)
     if isinstance(document, Document):
         header = _with_catalogue(source.path, header, document)
 
@@ -99,7 +99,6 @@ def _with_catalogue(path: str, header: VectorHeader, document: Document) -> Vect
     return replace(
         header,
         scene_names=tuple(sorted(by_name, key=_id_order)),
-        lists_scenes=bool(images),
         scene_aliases=scene_aliases(
             (image.file_name, name) for name, image in by_name.items() if image.file_name
         ),

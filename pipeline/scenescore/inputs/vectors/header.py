@@ -21,7 +21,7 @@ class VectorHeader:
     extent: Bounds | None = None  # in the file's own coordinates
     count: int = 0  # a file that is read by box gives its rows, before `where` and `explode`
     scene_names: tuple[str, ...] | None = None  # of a file that holds many scenes
-    lists_scenes: bool = True  # false where a scene without shapes goes unnamed, as in COCO results
+    scene_extents: dict[str, Bounds] = field(default_factory=dict)  # of those with shapes, unless in pixels
     scene_aliases: dict[str, str] = field(default_factory=dict)  # an image file's stem to its scene's name
     image_sizes: dict[str | None, tuple[int, int]] = field(default_factory=dict)  # height and width
     in_pixels: bool = False

@@ -72,9 +72,12 @@ def pack(bounds: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndar
     for first in range(0, len(order), strip):
         members = order[first : first + strip]
         members[:] = members[np.argsort(bounds[members, 1])]
-    firsts, packed = np.arange(0, len(order), size), bounds.take(order, axis=0)
-    corners = np.minimum.reduceat(packed[:, :2], firsts), np.maximum.reduceat(packed[:, 2:], firsts)
-    return order, np.append(firsts, len(order)), np.hstack(corners)
+    firsts = np.arange(0, len(order), size)
+    return order, np.append(firsts, len(order)), _group_bounds(bounds.take(order, axis=0), firsts)
+
+
+def _group_bounds(bounds: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    return np.hstack([np.minimum.reduceat(bounds[:, :2], firsts), np.maximum.reduceat(bounds[:, 2:], firsts)])
 
 
 def meeting_any(bounds: np.ndarray, boxes: Sequence[Bounds]) -> np.ndarray:
@@ -97,6 +100,9 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     features = concat_features(parts)
     if len(features.skipped) and not len(features):
         raise no_polygon(source.path)
+    owners = np.concatenate(scenes)
+    if columns.scene and not header.in_pixels:
+        header = replace(header, scene_extents=_extents(list(places), owners, features.shapes.bounds))
     header = replace(
         header,
         extent=features.shapes.extent,
@@ -104,7 +110,14 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         has_scores=columns.score is not None,
         scene_names=tuple(places) if columns.scene else None,
     )
-    return Loaded(header, features, np.concatenate(scenes), np.concatenate(skipped_scenes))
+    return Loaded(header, features, owners, np.concatenate(skipped_scenes))
+
+
+def _extents(names: list[str], owners: np.ndarray, bounds: np.ndarray) -> dict[str, Bounds]:
+    order = np.argsort(owners, kind="stable")
+    filled, firsts = np.unique(owners[order], return_index=True)
+    boxes = _group_bounds(bounds[order], firsts).tolist()
+    return {names[place]: tuple(box) for place, box in zip(filled.tolist(), boxes, strict=True)}
 
 
 def _number_scenes(path: str, column: str, rows: Rows, places: dict[str, int]) -> np.ndarray:
