@@ -6,15 +6,17 @@ import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.engine.input_notes import InputFaults
+from scenescore.errors import InputError
 from scenescore.inputs.labels import LabelsMet, check_labels
 from scenescore.pixels.tally import Tally
-from scenescore.pixels.units import Family, Span
+from scenescore.pixels.units import BYTE_MOST, PERCENT_MOST, Family, Span, divisor_for
 
 
 @dataclass
 class Evidence:
     spans: dict[Family, Span] = field(default_factory=dict)
     graded: bool = False  # whether any score is neither 0 nor 1: if not, the predictions are masks
+    bytes_met: dict[float, str] = field(default_factory=dict)  # stored integers up to 255, and a file of each
     labels: dict[tuple[int, str], LabelsMet] = field(default_factory=dict)  # by config entry and role
     class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
     truth_met: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
@@ -25,7 +27,9 @@ class Evidence:
         ends = np.concatenate([tally.scores[:2], tally.scores[-2:]], axis=None)
         if len(ends := ends[np.isfinite(ends)]):
             self.graded |= len(tally) > 2 or bool(((ends != 0) & (ends != 1)).any())
-            ends = np.rint(ends * divisor) if family == "integer" else ends
+            if family == "integer":
+                ends, stored = np.rint(ends * divisor), np.rint(tally.scores[: BYTE_MOST + 1, 0] * divisor)
+                self.bytes_met |= dict.fromkeys(stored[(stored > 0) & (stored <= BYTE_MOST)].tolist(), file)
             self._add_span(family, Span((float(ends.min()), file), (float(ends.max()), file)))
 
     def add_labels(self, key: tuple[int, str], met: LabelsMet) -> None:
@@ -43,6 +47,7 @@ class Evidence:
             self.class_names.setdefault(role, set()).update(names)
         for position, digest in other.digests.items():
             self.add_digest(position, digest)
+        self.bytes_met |= other.bytes_met
         self.graded |= other.graded
         self.truth_met |= other.truth_met
         self.faults.merge(other.faults)
@@ -50,6 +55,20 @@ class Evidence:
     def check_labels(self, config: Config) -> None:
         for (entry, role), met in self.labels.items():
             check_labels(met, role, getattr(config.scenes[entry], role), config.classes)
+
+    def check_lone_255(self) -> None:
+        """Stop if 255 stands far above a mask, labels or percent: it is likelier nodata than a top score."""
+        others = self.bytes_met.keys() - {BYTE_MOST}
+        if divisor_for(self.spans) == 1 or BYTE_MOST not in self.bytes_met or not others:
+            return
+        if max(others) <= min(PERCENT_MOST, 2 * len(others)):
+            raise InputError(
+                self.bytes_met[BYTE_MOST],
+                f"it holds 255 and the run's other scores end at {max(others):g}, "
+                "so 255 may mean no data or the highest score",
+                "give the prediction `nodata: 255` if it means no data, `values: nonzero` if all but 0 are "
+                "buildings, or `scale: 0.003921568627451` if the scores are value / 255",
+            )
 
     def _add_span(self, family: Family, span: Span) -> None:
         self.spans[family] = self.spans.get(family, span).joined(span)
