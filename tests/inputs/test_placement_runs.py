@@ -69,6 +69,21 @@ def test_detections_that_lie_elsewhere_are_not_scored_as_misses(score, view, det
         score({"prediction": "d/{id}.gpkg", "truth": "p/{id}.tif"}, views=[view])
 
 
+@pytest.mark.parametrize("prediction", ["p/a.tif", "t.gpkg"])
+@pytest.mark.parametrize("role", ["ignore", "regions"])
+def test_areas_in_the_wrong_zone_are_not_passed_over(score, role, prediction):
+    def run(shape, crs):
+        entry = {"prediction": prediction, "truth": write_vector(Path("t.gpkg"), [HOUSE])}
+        path = write_vector(Path(f"{crs}.gpkg"), [shape], crs=crs, name=["x"])
+        if role == "ignore":
+            return score(entry | {"ignore": path}, views=["object"])
+        return score(entry, views=["object"], regions={"path": path, "by": "name"})
+
+    with pytest.raises(InputError, match=rf"the `{role}` file does not touch(.|\n)*`crs`"):
+        run(HOUSE, 32617)
+    assert counts(run(pixel_box(5000, 0, 5004, 4), 32616), "object") == (1, 0, 0)
+
+
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857", "EPSG:32760"])
 @pytest.mark.parametrize("with_aoi", [False, True])
 def test_a_grid_by_resolution_crosses_the_antimeridian(score, crs, with_aoi):

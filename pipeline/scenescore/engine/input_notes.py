@@ -1,5 +1,6 @@
 """What reading the shapes showed: faults to note, and faults that stop the run."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -70,6 +71,7 @@ def check_truth_met(plan: Plan, met: set[int]) -> None:
 
 def check_class_names(classes: Collection[str], truth: Collection[str], prediction: Collection[str]) -> None:
     """Stop when the class names that the shapes carry can't meet. A side without names is not checked."""
+    _check_spellings(set(classes), set(truth), set(prediction))
     shared = set(classes)
     for names in (truth, prediction):
         shared &= set(names or shared)
@@ -81,3 +83,17 @@ def check_class_names(classes: Collection[str], truth: Collection[str], predicti
             f"and the prediction {listing(sorted(prediction)) or 'none'}",
             "spell the classes alike in both, or name the right column with `class_column`",
         )
+
+
+def _check_spellings(classes: set[str], truth: set[str], prediction: set[str]) -> None:
+    """Beside a listed `house`, a `House` would be background. The truth may hold both, if both are listed."""
+    spellings = defaultdict(set)
+    for name in classes | truth | prediction:
+        spellings[unicodedata.normalize("NFKC", name).casefold().strip(". ")].add(name)
+    for names in spellings.values():
+        if len(names) > 1 and names & classes and not names <= classes & (truth or classes):
+            raise InputError(
+                "classes",
+                f"{listing(map(ascii, sorted(names)))} look like one class, but would be scored apart",
+                "spell the class alike in `classes`, the truth and the prediction",
+            )

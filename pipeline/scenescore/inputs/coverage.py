@@ -88,13 +88,15 @@ def truth_misses(vector: Vector, scenes: Sequence[Scene]) -> InputError:
 def misses(role: str, path: str, area: Area | None, scenes: Sequence[Scene]) -> InputError:
     first = scenes[0]
     ground = grid_area(first.grid) if first.grid else None
-    for vector in (first.aoi, first.prediction):
-        if ground is None and isinstance(vector, Vector):
+    for vector in (first.aoi, first.prediction, first.truth):
+        if ground is None and isinstance(vector, Vector) and vector is not getattr(first, role, None):
             ground = area_of(vector, describe(vector.source))
     which = "does not touch its scene" if len(scenes) == 1 else f"touches none of its {len(scenes):,} scenes"
     fix = "check that it is the right file and that x comes first, or set `crs` if it states the wrong one"
     if role == "truth":
         fix += "; a scene without buildings takes `background: true` in place of `truth`"
+    elif role in ("ignore", "regions"):
+        role = f"`{role}` file"
     cause = f"the {role} {which}: it covers {area or 'nothing'}, and {first.id} covers {ground or 'nothing'}"
     return InputError(path, cause, fix)
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, raise_all
 from scenescore.grid.frame import Frame, Grid, crs_name
+from scenescore.inputs.crs import is_none
 from scenescore.inputs.headers import Described
 from scenescore.inputs.labels import class_labels
 from scenescore.inputs.pairing import Draft, File
@@ -140,6 +141,13 @@ def _drawn_on(picture: Grid, vector: Vector, header: VectorHeader) -> Vector:
     if size and size != (picture.height, picture.width):
         cause = f"was drawn on an image of {_size(Grid(*size, _PIXELS))}, and its scene has {_size(picture)}"
         raise InputError(vector.source.path, cause, "give the scene the `image` that was annotated")
+    if header.sub_pixel and not is_none(vector.source.crs):
+        cause = "is read as pixels, but every shape in it is less than one pixel across"
+        fix = (
+            "multiply shares of the image by its width and height, set `crs` if a CSV holds degrees, "
+            "or set `crs: none` if they really are pixels"
+        )
+        raise InputError(vector.source.path, cause, fix)
     return Vector(vector.source, vector.scene, picture, vector.class_ids)
 
 

@@ -15,7 +15,7 @@ from scenescore.inputs.locations import redact
 from scenescore.inputs.pairing import Draft, pair_files, plain_files, single_source
 from scenescore.inputs.placing import frame_faults, place_scene
 from scenescore.inputs.scene import Scene, Vector
-from scenescore.inputs.sharing import entry_faults, join_mosaics, run_faults
+from scenescore.inputs.sharing import entry_faults, join_mosaics, regions_elsewhere, run_faults
 from scenescore.inputs.vectors import is_vector
 
 __all__ = ["Plan", "plan_scenes", "truth_misses"]
@@ -137,3 +137,4 @@ def _region_faults(regions: Vector, scenes: Sequence[Scene], headers: Headers) -
         )
     for crs in {scene.grid.frame.crs for scene in scenes if scene.grid}:
         yield from frame_faults(regions, header, Frame(crs))
+    yield from regions_elsewhere(regions, header, scenes, headers)

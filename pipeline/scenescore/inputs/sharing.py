@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
+from itertools import chain
 from operator import attrgetter
 from pathlib import PurePath
 
@@ -65,7 +66,7 @@ def run_faults(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
 
     The `undecided` paths also belong to scenes that could not be placed, so they may lie on those.
     """
-    for role in ("truth", "aoi", "prediction"):
+    for role in ("truth", "aoi", "prediction", "ignore"):
         for users in _sharing(scenes, role, by_scene=False):
             file: Raster | Vector = getattr(users[0], role)
             header = headers.of_vector(role, file.source) if isinstance(file, Vector) else None
@@ -79,9 +80,23 @@ def run_faults(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
             if file.source.path not in undecided:
                 # The reference scorers keep an image whose only box is off it, so such a file is one whole.
                 for group in [users] if in_pixels else groups:
-                    yield from _missing_their_scenes(role, group, headers, may_be_near=role == "prediction")
+                    yield from _missing_their_scenes(role, group, headers, role in ("prediction", "ignore"))
     if not undecided:  # some files' detections may all be off their scene, but not every file's
         yield from _missing_their_scenes("prediction", scenes, headers, any(scene.aoi for scene in scenes))
+        yield from _filtered_to_nothing(scenes, headers)
+
+
+def _filtered_to_nothing(scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
+    """A condition that no footprint of any file meets is likelier misspelt than meant."""
+    filtered: dict[str, list[tuple[str, VectorHeader]]] = defaultdict(list)
+    for scene in scenes:
+        if isinstance(truth := scene.truth, Vector) and truth.source.where:
+            filtered[truth.source.where].append((truth.source.path, headers.of_vector("truth", truth.source)))
+    for where, files in filtered.items():
+        emptied = [path for path, header in files if header.rows]
+        if emptied and not any(header.count for _, header in files):
+            fix = "check its values and their letter case; a scene without buildings takes `background: true`"
+            yield InputError(emptied[0], f"no feature of the truth meets `where: {where}`", fix)
 
 
 def _undivided(
@@ -113,14 +128,35 @@ def _missing_their_scenes(
     missed = []
     for scene in scenes:
         if area := _area(scene, role, headers):
-            ground = grid_area(scene.grid) if scene.grid else _area(scene, "aoi", headers)
-            # A scene without a grid has no edge: shapes may lie off its `aoi`, and without one anywhere.
+            ground = _ground(scene, role, headers)
+            # A scene without a grid has no edge, so its inputs need only be near each other.
             if not ground or (ground.is_near if may_be_near or not scene.grid else ground.meets)(area):
                 return
             missed.append((getattr(scene, role).source.path, area, scene))
     if missed:
         path, area, _ = missed[0]
         yield misses(role, path, area, [scene for own, _, scene in missed if own == path])
+
+
+def regions_elsewhere(
+    regions: Vector, header: VectorHeader, scenes: Sequence[Scene], headers: Headers
+) -> Iterator[InputError]:
+    if scenes and (area := area_of(regions, header)):
+        grounds = (_ground(scene, "regions", headers) for scene in scenes)
+        # A CRS on one side only is a fault of its own.
+        comparable = (one for one in grounds if one and (one.frame.crs is None) == (header.crs is None))
+        if (first := next(comparable, None)) and not any(
+            one.is_near(area) for one in chain([first], comparable)
+        ):
+            yield misses("regions", regions.source.path, area, scenes)
+
+
+def _ground(scene: Scene, role: str, headers: Headers) -> Area | None:
+    """Where the scene lies, by other inputs than this one. `_undivided` sets truth against detections."""
+    if scene.grid:
+        return grid_area(scene.grid)
+    others = ["aoi"] if role in ("truth", "prediction") else ["truth", "prediction"]
+    return next(filter(None, (_area(scene, other, headers) for other in others)), None)
 
 
 def _area(scene: Scene, role: str, headers: Headers) -> Area | None:

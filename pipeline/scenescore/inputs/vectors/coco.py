@@ -48,7 +48,7 @@ class _Annotation(Struct, gc=False):
     bbox: tuple[float, ...] | None = None
     segmentation: list[tuple[float, ...] | float] | dict[str, Raw] | None = None
     area: float | None = None
-    iscrowd: int | bool | None = None
+    iscrowd: float | bool | None = None
     score: Any = None
 
 

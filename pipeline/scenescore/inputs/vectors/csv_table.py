@@ -28,6 +28,7 @@ _PIXEL_WKT, _LON_LAT_WKT = "polygonwkt_pix", "polygonwkt_geo"
 _OTHER_WKT = _LON_LAT_WKT, "wkt", "geometry", "geom", "the_geom"
 _SCENES = "imageid", "image_id", "image", "image_name", "image_path", "filename", "file_name"
 _IMAGE_FILE = re.compile(r"\.(tiff?|png|jpe?g|jp2|bmp|webp|vrt)$", re.IGNORECASE)
+_LIKE_A_SCENE = re.compile("image|img|file|path|tile|chip|scene", re.IGNORECASE)
 
 
 def open_layer(source: Source) -> Layer:
@@ -67,12 +68,16 @@ def _load(source: Source, names: list[str], table: Iterator[list[str]]) -> Layer
 
     def batches() -> Iterator[Rows]:
         first = 0
+        opening: list[str] = []
         while batch := list(islice(table, _BATCH)):
             ids = np.arange(first, first + len(batch))
             first += len(batch)
             if set(map(len, batch)) != {len(names)}:
                 _check_widths(path, batch, ids, len(names))
             cells = list(zip(*batch, strict=False))
+            if in_pixels and not (columns.scene or source.scene_column):
+                opening = opening or batch[0]
+                _check_one_image(path, names, opening, cells)
             values = {name: objects(cells[names.index(name)]) for name in needed}
             rows = _wkt_rows(path, values[wkt], ids) if wkt else box_rows(path, values, shape_columns, ids)
             nulls = {
@@ -85,6 +90,19 @@ def _load(source: Source, names: list[str], table: Iterator[list[str]]) -> Layer
     return replace(
         layer, header=replace(layer.header, scene_aliases=scene_aliases(zip(files, files, strict=True)))
     )
+
+
+def _check_one_image(path: str, names: list[str], opening: list[str], cells: list[tuple[str, ...]]) -> None:
+    """Pixels of several images, taken for one image's, would match each other."""
+    for name, value, column in zip(names, opening, cells, strict=False):
+        if (_LIKE_A_SCENE.search(name) or _IMAGE_FILE.search(value)) and (others := set(column) - {value}):
+            cause = (
+                f"its column {name!r} may name several images: {listing([value, *sorted(others)], 3)[:120]}"
+            )
+            fix = (
+                f"set `scene_column: {name}` if it does, or `scene_column: none` if all rows are of one image"
+            )
+            raise InputError(path, cause, fix)
 
 
 def _check_widths(path: str, batch: list[list[str]], ids: np.ndarray, width: int) -> None:

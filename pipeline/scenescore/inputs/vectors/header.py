@@ -20,11 +20,13 @@ class VectorHeader:
     crs: str | None = None
     extent: Bounds | None = None  # in the file's own coordinates
     count: int = 0  # a file that is read by box gives its rows, before `where` and `explode`
+    rows: int = 0  # of a file that is read whole, before `where`
     scene_names: tuple[str, ...] | None = None  # of a file that holds many scenes
     scene_extents: dict[str, Bounds] = field(default_factory=dict)  # of those with shapes, unless in pixels
     scene_aliases: dict[str, str] = field(default_factory=dict)  # an image file's stem to its scene's name
     image_sizes: dict[str | None, tuple[int, int]] = field(default_factory=dict)  # height and width
     in_pixels: bool = False
+    sub_pixel: bool = False  # every shape is under a pixel across, so the unit is hardly the pixel
     relative: bool = False  # coordinates are shares of the image's width and height
     box_format: bool = False
     has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes

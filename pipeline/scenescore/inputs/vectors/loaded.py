@@ -91,7 +91,9 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     """Read all the rows, and add what they show to the header."""
     places = {name: place for place, name in enumerate(header.scene_names or ())}
     parts, scenes, skipped_scenes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    total = 0
     for rows in batches:
+        total += len(rows.ids)
         parts.append(part := to_features(source, header, columns, rows))
         if columns.scene:
             row_scenes = _number_scenes(source.path, columns.scene, rows, places)
@@ -103,10 +105,14 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     owners = np.concatenate(scenes)
     if columns.scene and not header.in_pixels:
         header = replace(header, scene_extents=_extents(list(places), owners, features.shapes.bounds))
+    if len(features) and header.in_pixels and not header.relative:
+        bounds = features.shapes.bounds
+        header = replace(header, sub_pixel=bool(0 < (bounds[:, 2:] - bounds[:, :2]).max() < 1))
     header = replace(
         header,
         extent=features.shapes.extent,
         count=len(features),
+        rows=total,
         has_scores=columns.score is not None,
         scene_names=tuple(places) if columns.scene else None,
     )
