@@ -31,6 +31,7 @@ def test_a_better_model_is_better_and_dominates():
     assert (back["differences"]["f1"]["verdict"], back["dominance"]) == ("worse", "baseline")
     same = compared("pixel", weak, weak)
     assert (same["differences"]["f1"]["interval"], same["dominance"]) == ([0, 0], "equal")
+    assert same["differences"]["f1"]["verdict"] == "same"
 
 
 def test_paired_limits_cover_the_true_difference():

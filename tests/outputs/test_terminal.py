@@ -3,6 +3,7 @@ import numpy as np
 import scenescore
 from factories import write_raster
 from scenescore.outputs.terminal import summary_text
+from scenescore.outputs.terminal_comparison import difference_texts
 
 
 def test_of_many_scenes_those_with_the_most_errors_are_listed(score, tmp_path):
@@ -25,3 +26,9 @@ def test_a_tuned_threshold_gives_its_counts_as_printed_and_a_rare_false_alarm_is
     ]
     assert (point["tp"], point["fp"]) == (10, 1)
     assert text.endswith("1e-06")
+
+
+def test_a_small_clear_difference_does_not_look_like_0():
+    small, large = ({"difference": 2 * unit, "interval": [unit, 3 * unit]} for unit in (1e-5, 1e-2))
+    assert difference_texts(small) == ("+0.000020", "+0.000010 to +0.000030")
+    assert difference_texts(large) == ("+0.0200", "+0.0100 to +0.0300")

@@ -133,9 +133,13 @@ def _view(pair: Pair, view: str) -> Metrics:
     differences = {}
     for metric, gap in gaps.items():
         limits = (paired["interval"] or {}).get(metric)
-        verdict = limits and ("better" if limits[0] > 0 else "worse" if limits[1] < 0 else "unclear")
         sides = {"baseline": before[metric], "other": after[metric]}
-        differences[metric] = {**sides, "difference": gap, "interval": limits, "verdict": verdict}
+        differences[metric] = {
+            **sides,
+            "difference": gap,
+            "interval": limits,
+            "verdict": limits and _verdict(*limits),
+        }
     truths = overall[0][TRUTH_KEYS[view]]
     has_curves = gaps["average_precision"] is not None
     curves = [_overall_curve(result, view) for result in pair.results]
@@ -145,6 +149,10 @@ def _view(pair: Pair, view: str) -> Metrics:
         "dominance": dominance(curves[0], curves[1], truths) if has_curves else None,
         "scenes": _moved_scenes(pair, view),
     }
+
+
+def _verdict(low: float, high: float) -> str:
+    return "better" if low > 0 else "worse" if high < 0 else "same" if low == high else "unclear"
 
 
 def _gap(before: float | None, after: float | None) -> float | None:

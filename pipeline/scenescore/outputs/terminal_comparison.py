@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from scenescore.analysis.dominance import TOLERANCE
+from scenescore.analysis.intervals import DECIMALS
 from scenescore.errors import printable
 from scenescore.outputs.terminal import APART, METRIC_NAMES, Row, interval_text, number, short, text_table
 from scenescore.results import Metrics
@@ -32,11 +34,19 @@ def dominance_text(pair: dict[str, Any], view: str) -> str:
     if leader is None:
         return "There are no curves to compare."
     if leader == "equal":
-        return f"The {curves} are the same."
+        return f"The {curves} are the same, to within {TOLERANCE:.1%} of the truth."
     if leader == "neither":
         return f"The {curves} cross, so which run is better depends on the threshold."
     own = "ROC and PR curves are" if view == "pixel" else "PR curve is"
     return f"{pair[leader]} dominates: its {own} nowhere lower."
+
+
+def difference_texts(entry: Metrics) -> tuple[str, str]:
+    """A difference and its interval, with more digits where it would look like 0 and isn't."""
+    if (gap := entry["difference"]) is None:
+        return "–", "–"
+    style = f"+z.{DECIMALS if gap and not round(gap, _DIGITS) else _DIGITS}f"
+    return f"{gap:{style}}", interval_text(entry["interval"], style)
 
 
 def worth_showing(runs: list[Metrics]) -> list[str]:
@@ -52,10 +62,7 @@ def _pair_lines(pair: dict[str, Any], view: str, metrics: list[str]) -> Iterator
     for metric in metrics:
         entry = own["differences"][metric]
         sides = [number(entry[side], _DIGITS) for side in ("baseline", "other")]
-        gap = "–" if entry["difference"] is None else f"{entry['difference']:+.{_DIGITS}f}"
-        limits = interval_text(entry["interval"], f"+.{_DIGITS}f")
-        verdict = "same" if entry["interval"] == [0, 0] else entry["verdict"] or ""
-        rows.append([METRIC_NAMES[metric], *sides, gap, limits, verdict])
+        rows.append([METRIC_NAMES[metric], *sides, *difference_texts(entry), entry["verdict"] or ""])
     yield f"{view.capitalize()} view: {pair['other']} against {pair['baseline']}"
     yield text_table(rows)
     if reason := own["interval_basis"]["reason"]:

@@ -28,7 +28,7 @@ from scenescore.outputs.terminal import (
     short,
     significant,
 )
-from scenescore.outputs.terminal_comparison import dominance_text, worth_showing
+from scenescore.outputs.terminal_comparison import difference_texts, dominance_text, worth_showing
 from scenescore.results import Metrics
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -104,6 +104,7 @@ def _environment() -> jinja2.Environment:
         "ONE_THRESHOLD": ONE_THRESHOLD,
         "lines": lines,
         "criterion": criterion,
+        "difference_texts": difference_texts,
         "dominance_text": dominance_text,
         "worth_showing": worth_showing,
         "commonest_confusions": _commonest_confusions,
