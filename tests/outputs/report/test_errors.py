@@ -86,6 +86,13 @@ def test_a_search_a_little_over_its_allowance_is_finished_for_the_maps_sake(tmp_
     assert (errors.searched, errors.panels[0].cell) == (None, "cells of 32 × 32 pixels")
 
 
+def test_a_scene_of_one_cell_has_a_chip_and_no_map(tmp_path):
+    scene = {"prediction": write_raster(tmp_path / "p.tif", np.eye(8, dtype=np.uint8)), "background": True}
+    result = scenescore.run({"scenes": [scene], "report": False}, output=tmp_path / "run")
+    errors = find_pixel_errors(result, open_sources(result, None))
+    assert ([chip.title for chip in errors.chips["fp"]], errors.panels) == (["8 false pixels"], [])
+
+
 def test_an_objects_outline_lies_on_its_roof(tmp_path):
     result = run_town(tmp_path)
     errors = find_object_errors(result, open_sources(result, None))

@@ -66,7 +66,9 @@ def find_pixel_errors(result: Result, sources: Sources) -> Errors:
     by_scene = np.bincount(tiles.scene, wrong)
     errors.scenes_with_errors = int(np.count_nonzero(by_scene))
     worst = np.argsort(-by_scene, kind="stable")[: min(PANELS, errors.scenes_with_errors)]
-    errors.panels = [_panel(tiles, number, cells) for number in worst]
+    panels = [_panel(tiles, number, cells) for number in worst]
+    if any(len(panel.fp) > 1 for panel in panels):  # one cell is no map
+        errors.panels = panels
     if len(cells) < np.count_nonzero(wrong):
         errors.searched = len(cells), int(np.count_nonzero(wrong))
     return errors
