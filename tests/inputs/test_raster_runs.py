@@ -139,6 +139,20 @@ def test_a_truth_mask_of_0_1_and_255():
     assert counts(overall(entry | {"truth": {"path": "t.tif", "nodata": 255}})) == (4, 0, 0, 11)
 
 
+def test_a_listed_label_is_not_lost_as_nodata():
+    truth = {"path": raster("t.tif", MASK * 255, nodata=255), "values": 255}
+    with pytest.raises(InputError, match="`nodata: none`"):
+        overall({"prediction": raster("p.tif"), "truth": truth})
+    assert counts(overall({"prediction": "p.tif", "truth": truth | {"nodata": "none"}})) == (4, 0, 0, 12)
+
+
+def test_a_negative_label_is_not_taken_for_a_building():
+    entry = {"prediction": raster("p.tif"), "truth": raster("t.tif", KNOWN.astype(np.int16) - 1)}
+    with pytest.raises(InputError, match="`nodata: -1`"):
+        overall(entry)
+    assert counts(overall(entry | {"truth": {"path": "t.tif", "nodata": -1}})) == (0, 4, 0, 11)
+
+
 @pytest.mark.parametrize("truth_name", ["t.gpkg", "t.tif"])
 @pytest.mark.parametrize(
     ("crs", "lon", "lat", "step"),

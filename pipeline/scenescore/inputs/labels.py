@@ -87,6 +87,12 @@ def check_labels(met: LabelsMet, role: str, source: Source, classes: Sequence[st
             "list the buildings' labels under `values` (or say `values: nonzero`), and name an unlabelled "
             "value under `nodata`",
         )
+    if role == "truth" and not listed and min(met.nonzero, default=0) < 0:
+        raise InputError(
+            met.file,
+            f"the truth holds {shown}, and a negative value more often means unlabelled than building",
+            f"give it `nodata: {shown}` if it does, or else `values: [{shown}]`",
+        )
     if met.zero_as_nodata and len(met.nonzero) > (0 if listed else 1):
         raise InputError(
             met.file,

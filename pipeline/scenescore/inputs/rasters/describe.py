@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -62,6 +63,7 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
     choice = choose_bands(source, header, classes, backdrop, sample)
     dtype = _shared_dtype(source, header, choice.bands)
     nodata, zero_is_nodata = _nodata(source, header, choice.bands, dtype)
+    _check_values(source, nodata)
     scales = tuple(source.scale or header.scales[band - 1] for band in choice.bands)
     offsets = tuple(
         header.offsets[band - 1] if source.offset is None else source.offset for band in choice.bands
@@ -130,6 +132,13 @@ def _nodata(
         stated, zero = [() if source.nodata == "none" else (source.nodata,)] * len(bands), False
     kept = tuple(tuple(value for value in values if _can_hold(dtype, value)) for values in stated)
     return kept if any(kept) else (), zero
+
+
+def _check_values(source: Source, nodata: tuple[tuple[float, ...], ...]) -> None:
+    listed = chain(*source.values.values()) if isinstance(source.values, dict) else source.values or ()
+    if both := set(chain(*nodata)).intersection(listed):
+        cause = f"{min(both):g} is both one of its `values` and its nodata, so those pixels would be ignored"
+        raise InputError(source.path, cause, "set `nodata: none`, or take it out of `values`")
 
 
 def _can_hold(dtype: str, value: float) -> bool:
