@@ -154,7 +154,7 @@ def test_a_countrys_ground_has_its_true_area(tmp_path, crs):
 
 def test_shapes_of_unlisted_classes_are_noted(tmp_path):
     houses = boxes((0, 0, 9, 9), (20, 0, 29, 9), (40, 0, 49, 9))
-    truth = write_vector(tmp_path / "truth.gpkg", houses, **{"class": ["house", "House", None]})
+    truth = write_vector(tmp_path / "truth.gpkg", houses, **{"class": ["house", "shed", None]})
     run = ObjectRun(tmp_path, {"prediction": truth, "truth": truth}, classes=["house"])
     assert "leaves out 2 footprints that `classes` doesn't list: (blank)" in run.notes
-    assert "House" in run.notes
+    assert "shed" in run.notes

@@ -13,6 +13,7 @@ from object_runs import ObjectRun, boxes, shape_scene
 from scenescore.errors import InputError
 from scenescore.grid.frame import Frame, Grid
 from scenescore.grid.geos import from_geos, to_geos
+from scenescore.objects import clipping
 from scenescore.objects.clipping import clip
 from scenescore.objects.finds import find_in_tile, stitch
 from scenescore.objects.ground import Ground, grid_ground, narrowed
@@ -64,6 +65,28 @@ def test_scattered_nodata_with_islands_clips_as_geos_does(share, turn):
     shares[clipped.kept] = clipped.share
     expected = shapely.area(shapely.intersection(shapes, area)) / shapely.area(shapes)
     np.testing.assert_allclose(shares, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["box", "aoi", "ignore", "corner"])
+@pytest.mark.parametrize("density", [0.65, 0.85])
+def test_a_porous_blob_clips_as_geos_does(monkeypatch, kind, density):
+    monkeypatch.setattr(clipping, "_MANY_RINGS", 3)
+    mask = np.random.default_rng(0).random((60, 60)) < density
+    shapes = stitch(find_in_tile(Grid(60, 60, Frame(None)).window, None, None, [mask]).truth).shapes
+    disc, box = shapely.Point(25, 30).buffer(24), shapely.box(4.5, 7, 50, 70)
+    corner = shapely.Polygon([(-9, 8), (8, -9), (-9, -9)])
+    ground, area = {
+        "box": (Ground(box.bounds), box),
+        "aoi": (narrowed(Ground(), from_geos([disc]), None), disc),
+        "ignore": (narrowed(Ground(), None, from_geos([disc])), box.buffer(99) - disc),
+        "corner": (narrowed(Ground(), from_geos([corner]), None), corner),
+    }[kind]
+    clipped = clip(shapes, np.array([0, len(shapes)]), [ground])
+    expected = shapely.intersection(to_geos(shapes), area)
+    assert clipped.kept.tolist() == np.flatnonzero(shapely.area(expected) > 1e-6).tolist()
+    np.testing.assert_allclose(shapely.area(to_geos(clipped.shapes)), shapely.area(expected[clipped.kept]))
+    outlines = shapely.make_valid(to_geos(clipped.shapes), method="structure")
+    assert shapely.area(shapely.symmetric_difference(outlines, expected[clipped.kept])).sum() < 1e-9
 
 
 @pytest.mark.parametrize("product", ["raster", "shapes"])

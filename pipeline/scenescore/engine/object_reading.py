@@ -189,9 +189,8 @@ def _bounds(ground: Ground) -> Bounds | None:
 
 
 def _ground_for(one: _Input, role: str, clips: bool) -> Ground:
-    by_shapes = isinstance(one.scene.aoi, Vector) or isinstance(one.scene.ignore, Vector)
-    if role == "prediction" and isinstance(one.file, Raster) and not by_shapes:
-        return _ALL_GROUND  # its objects were found inside the ground
+    if role == "prediction" and isinstance(one.file, Raster):
+        return _ALL_GROUND  # its objects are made of pixels on the ground
     # The reference scorers keep an annotation that reaches past its image.
     uncut = not clips and one.belongs_to_scene and one.place.ground.shape is None
     return _ALL_GROUND if uncut else one.place.ground

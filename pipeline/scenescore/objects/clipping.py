@@ -1,11 +1,11 @@
 """What scored ground leaves of each shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from scenescore.grid.geos import from_geos
+from scenescore.grid.geos import from_geos, to_geos
 from scenescore.grid.shapes import Shapes, concat_shapes, no_shapes, starts_of
 from scenescore.objects.batch import span
 from scenescore.objects.ground import EVERYWHERE, Ground, polygons_of, valid_geos
@@ -14,6 +14,8 @@ from scenescore.objects.index import meeting_pairs
 from scenescore.objects.measure import box_areas, measure
 
 _FEW_VERTICES = 200
+_MANY_RINGS = 1000
+_NO_BOXES = np.empty((0, 4))
 _SLIVER = 1e-6  # a smaller share is the rounding of a shape that only touches
 
 
@@ -29,6 +31,11 @@ def clip(shapes: Shapes, scene_starts: np.ndarray, grounds: list[Ground]) -> Cli
     untouched = Clipped(np.arange(len(shapes)), shapes, np.ones(len(shapes)))
     if all(ground.box == EVERYWHERE and ground.shape is None for ground in grounds):
         return untouched
+    with_porous = set(np.searchsorted(scene_starts, np.flatnonzero(_is_porous(shapes)), "right") - 1)
+    grounds = [
+        replace(ground, shape=ground.outline) if scene in with_porous and ground.shape is None else ground
+        for scene, ground in enumerate(grounds)
+    ]
     boxes = np.array([ground.box if ground.shape is None else EVERYWHERE for ground in grounds], np.float64)
     boxes, bounds = np.repeat(boxes, np.diff(scene_starts), axis=0), shapes.bounds
     inside = ((bounds[:, :2] >= boxes[:, :2]) & (bounds[:, 2:] <= boxes[:, 2:])).all(axis=1)
@@ -99,11 +106,15 @@ def _cut_to_shape(shapes: Shapes, ground: Ground) -> tuple[np.ndarray, np.ndarra
     edge = from_geos(np.array([area.segmentize(area.length / 2000)]))
     starts = np.delete(np.arange(len(edge.xy)), edge.ring_starts[1:] - 1)
     ends = edge.xy[starts], edge.xy[starts + 1]
-    at_edge = np.unique(meeting_pairs(shapes.bounds, np.hstack([np.minimum(*ends), np.maximum(*ends)]))[0])
+    edge_boxes = np.hstack([np.minimum(*ends), np.maximum(*ends)])
+    at_edge = np.unique(meeting_pairs(shapes.bounds, edge_boxes)[0])
     shapely.prepare(area)
     inside = shapely.contains_xy(area, shapes.xy[shapes.vertex_starts[:-1]])
     inside[at_edge] = False
-    cut = intersections(shapes.take(at_edge), area)
+    porous = _is_porous(shapes)[at_edge]
+    pieces = [_cut_porous(span(shapes, i, i + 1), area, edge_boxes) for i in at_edge[porous]]
+    cut = concat_shapes([intersections(shapes.take(at_edge[~porous]), area), *pieces])
+    at_edge = np.append(at_edge[~porous], at_edge[porous])
     if not len(specks):
         return inside, at_edge, cut
     speckled = np.unique(meeting_pairs(shapes.bounds, specks.bounds)[0])
@@ -112,19 +123,48 @@ def _cut_to_shape(shapes: Shapes, ground: Ground) -> tuple[np.ndarray, np.ndarra
     return inside, np.append(at_edge, speckled), _minus(concat_shapes([cut, shapes.take(speckled)]), specks)
 
 
-def _without_specks(ground: Shapes) -> tuple[Shapes, Shapes]:
-    """The ground with its small holes filled, and those holes. Scattered nodata makes them by the million."""
-    each = np.arange(len(ground.ring_starts))
-    rings, shells = Shapes(ground.xy, ground.ring_starts, each, each), ground.part_starts[:-1]
-    is_speck = np.diff(ground.ring_starts) <= _FEW_VERTICES
+def _is_porous(shapes: Shapes) -> np.ndarray:
+    return np.diff(shapes.part_starts[shapes.shape_starts]) > _MANY_RINGS
+
+
+def _cut_porous(shape: Shapes, area: Any, edge_boxes: np.ndarray) -> Shapes:
+    """GEOS takes minutes over a million holes, so it gets only those near the area's edge."""
+    import shapely
+
+    plain, holes = _without_specks(shape, edge_boxes)
+    cut = intersections(plain, area)
+    parts = Shapes(cut.xy, cut.ring_starts, cut.part_starts, np.arange(len(cut.part_starts)))
+    first = holes.ring_starts[:-1]
+    points = (holes.xy[first] + holes.xy[first + 1]) / 2  # a hole's corner may touch another ring
+    hole, part = meeting_pairs(np.hstack([points, points]), parts.bounds)
+    shapely.prepare(geometries := to_geos(parts))
+    held = shapely.intersects_xy(geometries[part], points[hole])
+    owners = np.append(np.repeat(np.arange(len(parts)), np.diff(cut.part_starts)), part[held])
+    rings = concat_shapes([_rings(cut), holes.take(hole[held])]).take(np.argsort(owners, kind="stable"))
+    return Shapes(rings.xy, rings.ring_starts, starts_of(np.bincount(owners)), cut.shape_starts)
+
+
+def _rings(shapes: Shapes) -> Shapes:
+    each = np.arange(len(shapes.ring_starts))
+    return Shapes(shapes.xy, shapes.ring_starts, each, each)
+
+
+def _without_specks(shape: Shapes, spared: np.ndarray = _NO_BOXES) -> tuple[Shapes, Shapes]:
+    """One shape with its small holes filled, and those holes. Scattered nodata makes them by the million.
+
+    A hole that meets one of the `spared` boxes stays.
+    """
+    rings, shells = _rings(shape), shape.part_starts[:-1]
+    is_speck = np.diff(shape.ring_starts) <= _FEW_VERTICES
     is_speck[shells] = False
     if not is_speck.any():
-        return ground, no_shapes()
-    corners = ground.xy[ground.ring_starts[shells]]
-    is_speck[meeting_pairs(rings.bounds, np.hstack([corners, corners]))[0]] = False  # it may hold an island
+        return shape, no_shapes()
+    corners = shape.xy[shape.ring_starts[shells]]
+    islands = np.hstack([corners, corners])  # a hole may hold one
+    is_speck[meeting_pairs(rings.bounds, np.vstack([islands, spared]))[0]] = False
     rest = rings.take(~is_speck)
-    part_starts = starts_of(~is_speck)[ground.part_starts]
-    return Shapes(rest.xy, rest.ring_starts, part_starts, ground.shape_starts), rings.take(is_speck)
+    part_starts = starts_of(~is_speck)[shape.part_starts]
+    return Shapes(rest.xy, rest.ring_starts, part_starts, shape.shape_starts), rings.take(is_speck)
 
 
 def _minus(shapes: Shapes, specks: Shapes) -> Shapes:
