@@ -24,10 +24,8 @@ def text_column(words: Sequence[str], which: np.ndarray) -> pa.Array:
     np.cumsum(np.append(np.diff(starts), 0)[np.maximum(which, -1)], out=offsets[1:])
     text = np.empty(offsets[-1], np.uint8)
     _spell(np.frombuffer(b"".join(encoded), np.uint8), starts, which, offsets, text)
-    kind, offsets = (
-        (pa.string(), offsets.astype(np.int32)) if len(text) < 2**31 else (pa.large_string(), offsets)
-    )
-    buffers = np.packbits(which >= 0, bitorder="little"), offsets, text
+    kind, width = (pa.string(), "i4") if len(text) < 2**31 else (pa.large_string(), "i8")
+    buffers = np.packbits(which >= 0, bitorder="little"), offsets.astype(width), text
     return pa.Array.from_buffers(kind, len(which), list(map(pa.py_buffer, buffers)))
 
 

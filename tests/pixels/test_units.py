@@ -51,7 +51,7 @@ def test_only_the_last_pixel_meets_the_threshold(score, scene, values, dtype, ke
 
 def test_units_come_from_the_whole_run(score, scene):
     faint = [scene([0, 1, 1, 1], "uint8", name=f"faint{i}") for i in range(8)]
-    result = score([*faint[:1], scene([0, 0, 255, 255], "uint8"), *faint[1:]])
+    result = score([*faint[:1], scene([0, 0, 200, 255], "uint8"), *faint[1:]])
     assert first_counts(result) == [2, 0, 16, 18]
     assert result.summary["run"]["score_units"] == "value / 255"
 

@@ -16,7 +16,7 @@ from scenescore.pixels.units import BYTE_MOST, PERCENT_MOST, Family, Span, divis
 class Evidence:
     spans: dict[Family, Span] = field(default_factory=dict)
     graded: bool = False  # whether any score is neither 0 nor 1: if not, the predictions are masks
-    bytes_met: dict[float, str] = field(default_factory=dict)  # stored integers up to 255, and a file of each
+    below_255: float = 0  # the highest stored integer score that is under 255
     labels: dict[tuple[int, str], LabelsMet] = field(default_factory=dict)  # by config entry and role
     class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
     truth_met: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
@@ -28,8 +28,8 @@ class Evidence:
         if len(ends := ends[np.isfinite(ends)]):
             self.graded |= len(tally) > 2 or bool(((ends != 0) & (ends != 1)).any())
             if family == "integer":
-                ends, stored = np.rint(ends * divisor), np.rint(tally.scores[: BYTE_MOST + 1, 0] * divisor)
-                self.bytes_met |= dict.fromkeys(stored[(stored > 0) & (stored <= BYTE_MOST)].tolist(), file)
+                ends = np.rint(ends * divisor)
+                self.below_255 = max([self.below_255, *ends[ends < BYTE_MOST].tolist()])
             self._add_span(family, Span((float(ends.min()), file), (float(ends.max()), file)))
 
     def add_labels(self, key: tuple[int, str], met: LabelsMet) -> None:
@@ -47,7 +47,7 @@ class Evidence:
             self.class_names.setdefault(role, set()).update(names)
         for position, digest in other.digests.items():
             self.add_digest(position, digest)
-        self.bytes_met |= other.bytes_met
+        self.below_255 = max(self.below_255, other.below_255)
         self.graded |= other.graded
         self.truth_met |= other.truth_met
         self.faults.merge(other.faults)
@@ -57,14 +57,14 @@ class Evidence:
             check_labels(met, role, getattr(config.scenes[entry], role), config.classes)
 
     def check_lone_255(self) -> None:
-        """Stop if 255 stands far above a mask, labels or percent: it is likelier nodata than a top score."""
-        others = self.bytes_met.keys() - {BYTE_MOST}
-        if divisor_for(self.spans) == 1 or BYTE_MOST not in self.bytes_met or not others:
+        """Stop if 255 stands alone above a mask or percent: it is likelier nodata than a top score."""
+        if divisor_for(self.spans) == 1 or self.below_255 not in (1, PERCENT_MOST):
             return
-        if max(others) <= min(PERCENT_MOST, 2 * len(others)):
+        highest, file = self.spans["integer"].high
+        if highest == BYTE_MOST:
             raise InputError(
-                self.bytes_met[BYTE_MOST],
-                f"it holds 255 and the run's other scores end at {max(others):g}, "
+                file,
+                f"it holds 255 and the run's other scores end at {self.below_255:g}, "
                 "so 255 may mean no data or the highest score",
                 "give the prediction `nodata: 255` if it means no data, `values: nonzero` if all but 0 are "
                 "buildings, or `scale: 0.003921568627451` if the scores are value / 255",

@@ -63,6 +63,7 @@ def scan_run(config: Config, plan: Plan, engine: Engine) -> Scan:
         known, passes = scanned.evidence, passes + 1
         if whole and divisor_for(known.spans) == rules.reading.divisor:
             break
+    known.check_lone_255()
     units = decide_units(known.spans)
     _check_thresholds(config, plan, units)
 

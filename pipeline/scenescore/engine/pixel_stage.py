@@ -17,6 +17,7 @@ from scenescore.grid.frame import Frame, move
 from scenescore.grid.geoparquet import shared_crs, with_geometry
 from scenescore.grid.shapes import box_shapes
 from scenescore.inputs.plan import Plan
+from scenescore.inputs.rasters import Raster
 from scenescore.metrics import ratio
 from scenescore.pixels.books import BACKGROUND, WITH_BUILDINGS, Bookkeeping, Books
 from scenescore.pixels.ledger import Ledger
@@ -81,7 +82,8 @@ def score_pixels(config: Config, plan: Plan, scan: Scan) -> ViewResult:
         frozenset(name for name, scene in scenes.items() if scene.background),
         _background(books, keeping, overall.metrics),
         {"pixel_curves": _curve_table(curves), "tiles": _tile_table(books, plan, thresholds)},
-        _notes(config, scan, overall.metrics, {name: scene.summary for name, scene in scenes.items()}),
+        _notes(config, scan, overall.metrics, {name: scene.summary for name, scene in scenes.items()})
+        + _one_sided_truth(plan, overall.metrics),
         evidence.faults,
         PixelDetail(ledger, pools, bags, thresholds, scan.units.from_0_to_1),
     )
@@ -122,6 +124,19 @@ def _notes(config: Config, scan: Scan, overall: Metrics, scenes: Mapping[str, Su
     if bound > config.pixel.max_error:
         notes.append(f"After {scan.passes} passes the error bound is {bound:.1e}, above `pixel.max_error`")
     return notes
+
+
+def _one_sided_truth(plan: Plan, overall: Metrics) -> list[str]:
+    """A truth raster may rightly hold one class, but more often its `nodata` or `values` hides the other."""
+    rasters = [scene.truth for scene in plan.scenes if isinstance(scene.truth, Raster)]
+    building, background = overall["truth_pixels"], overall["background_pixels"]
+    hidden = overall["ignored_pixels"] or any(raster.source.values for raster in rasters)
+    if not rasters or not hidden or bool(building) == bool(background):
+        return []
+    absent = "background" if building else "building"
+    return [
+        f"The truth has no {absent} pixel on scored ground: check that its `nodata` or `values` hides none"
+    ]
 
 
 def _curve_table(curves: Mapping[CurveName, Summary]) -> pa.Table:
