@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from scenescore import __version__
 from scenescore.errors import InputError, ScenescoreError, printable
 
 WRONG_INPUT, REQUIRE_FAILED = 2, 3
+EXIT_SECONDS = 3
 
 app = typer.Typer(
     add_completion=False,
@@ -213,6 +215,11 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     try:
-        sys.exit(call(None))
+        status = call(None)
     finally:
         gc.freeze()  # spares the collector a walk over everything at exit
+    if status > 128:  # a signal: Python would wait at exit for a thread inside a long call
+        deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])
+        deadline.daemon = True
+        deadline.start()
+    sys.exit(status)
