@@ -1,6 +1,8 @@
 """The object view of a run: read, overlap, match, and pool the outcomes over each set of scenes."""
 
+import ctypes
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -35,6 +37,7 @@ from scenescore.results import Metrics, ViewResult
 _MANY_SETS = 100
 _MOST_POINTS, _FEWEST_POINTS = 2000, 50
 _MOST_THREADS = 4
+_MANY_VERTICES = 8_000_000
 
 Map = Callable[..., Iterable[Any]]
 
@@ -48,9 +51,21 @@ def score_objects(
     """
     gathered = gather(config, plan, engine, finds, unscored_rasters)
     finds.clear()
+    is_large = len(gathered.truths.shapes.xy) + len(gathered.detections.shapes.xy) > _MANY_VERTICES
+    if is_large:
+        _return_free_memory()
     # What follows needs the whole run in one process, whose threads share it.
     with ThreadPoolExecutor(min(engine.workers, _MOST_THREADS), "scenescore-objects") as threads:
-        return _score(config, plan, engine, gathered, threads.map if engine.workers > 1 else map)
+        result = _score(config, plan, engine, gathered, threads.map if engine.workers > 1 else map)
+    if is_large:
+        _return_free_memory()
+    return result
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what a thread has freed, where the other threads can't use it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _score(config: Config, plan: Plan, engine: Engine, gathered: Gathered, side_by_side: Map) -> ViewResult:

@@ -1,7 +1,5 @@
 """The object view's two tables."""
 
-import ctypes
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -61,8 +59,6 @@ def curve_table(
 
 def outlines(objects: Objects, places: Sequence[Place]) -> list[pa.Array]:
     """As well-known binary in the table's CRS."""
-    if len(objects.shapes.xy) > 8 * _VERTICES_AT_ONCE:
-        _return_free_memory()
     crs = _table_crs(places)
     return [
         to_wkb(_in_crs(span(objects.shapes, first, end), objects.scene[first:end], places, crs))
@@ -83,12 +79,6 @@ def object_table(matched: Matched, wkb: Iterable[list[pa.Array]], scene_ids: Seq
 
 def _table_crs(places: Sequence[Place]) -> str | None:
     return shared_crs(place.frame.crs for place in places)
-
-
-def _return_free_memory() -> None:
-    """glibc keeps what the worker threads have freed, where this thread's copy of the shapes can't use it."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _attributes(

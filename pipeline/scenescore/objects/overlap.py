@@ -34,10 +34,9 @@ Spread = Callable[[Callable[[OverlapJob], np.ndarray], Iterable[OverlapJob]], It
 
 def box_overlaps(ones: np.ndarray, others: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The area that each pair of upright boxes shares."""
-    a, b = ones.take(one, axis=0), others.take(other, axis=0)
-    width = np.minimum(a[:, 2], b[:, 2]) - np.maximum(a[:, 0], b[:, 0])
-    height = np.minimum(a[:, 3], b[:, 3]) - np.maximum(a[:, 1], b[:, 1])
-    return np.maximum(width, 0) * np.maximum(height, 0)
+    areas = np.empty(len(one))
+    _share_boxes(ones, others, one, other, areas)
+    return areas
 
 
 def overlaps(job: OverlapJob, spread: Spread = map) -> np.ndarray:
@@ -133,6 +132,17 @@ def _cut(shapes: Shapes, axis: int, at: float, side: float) -> tuple[Shapes, np.
         offsets.append(starts_of(lengths[lengths > 0]))
         lengths = np.diff(starts_of(lengths > 0)[starts])
     return Shapes(xy[:count], offsets[0], offsets[1], starts_of(lengths[lengths > 0])), lengths > 0
+
+
+@kernel
+def _share_boxes(a: np.ndarray, b: np.ndarray, one: np.ndarray, other: np.ndarray, areas: np.ndarray) -> None:
+    for pair in range(len(areas)):
+        i, j = one[pair], other[pair]
+        width, height = (
+            min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]),
+            min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1]),
+        )
+        areas[pair] = max(width, 0.0) * max(height, 0.0)
 
 
 @kernel

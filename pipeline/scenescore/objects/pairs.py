@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
 from scenescore.objects.index import meeting_pairs
 from scenescore.objects.measure import box_areas, determinants
@@ -58,29 +59,46 @@ def find_pairs(
 
     if as_boxes:
         shared = box_overlaps(boxes, truth_boxes, detection, truth)
-        own, other = box_areas(boxes)[detection], box_areas(truth_boxes)[truth]
+        own, other = box_areas(boxes), box_areas(truth_boxes)
     else:
         shared = overlaps(OverlapJob(detections.shapes, truths.shapes, detection, truth), spread)
-        own, other = detections.frame_area[detection], truths.frame_area[truth]
-    smaller = np.minimum(own, other)
-    # Rounding leaves a trace where shapes only touch, and a gap where one holds the other.
-    shared[shared <= smaller * 1e-10] = 0
-    shared = np.where(shared >= smaller * (1 - 1e-12), smaller, shared)
+        own, other = detections.frame_area, truths.frame_area
+    ratios = np.empty((3, len(shared)))
+    _fill_ratios(shared, own, other, detection, truth, ratios)
 
-    near, distance = shared > 0, np.zeros(len(shared))
+    near, distance = ratios[0] > 0, np.zeros(len(shared))
     if reach:
         steps = truth_centres[truth] - centres[detection]
         distance = np.linalg.norm(np.einsum("nij,nj->ni", reach.metres[detection], steps), axis=1)
         near |= distance <= reach.distance * 1.001
-    kept = np.flatnonzero(near)
-    shared, own, other = shared[kept], own[kept], other[kept]
-    union = np.maximum(own, other) + (smaller[kept] - shared)
-    # Annotation formats allow boxes without area.
-    iou, *covered = (shared / np.where(whole > 0, whole, 1) for whole in (union, own, other))
-    iou[iou > 1 - 1e-12] = 1
-    return Pairs(detection[kept], truth[kept], iou, covered[0], covered[1], distance[kept])
+    columns = detection, truth, *ratios, distance
+    return Pairs(*(columns if near.all() else (column[near] for column in columns)))
 
 
 def _centres(objects: Objects, as_boxes: bool) -> np.ndarray:
     bounds = objects.shapes.bounds
     return (bounds[:, :2] + bounds[:, 2:]) / 2 if as_boxes else objects.centroid
+
+
+@kernel
+def _fill_ratios(
+    overlap: np.ndarray,
+    areas: np.ndarray,
+    truth_areas: np.ndarray,
+    detection: np.ndarray,
+    truth: np.ndarray,
+    ratios: np.ndarray,
+) -> None:
+    """Each pair's IoU, and the shares of its detection and of its truth that are covered."""
+    for pair in range(len(overlap)):
+        shared, own, other = overlap[pair], areas[detection[pair]], truth_areas[truth[pair]]
+        smaller = min(own, other)
+        # Rounding leaves a trace where shapes only touch, and a gap where one holds the other.
+        if shared <= smaller * 1e-10 or smaller <= 0:  # annotation formats allow boxes without area
+            ratios[0, pair] = ratios[1, pair] = ratios[2, pair] = 0
+            continue
+        if shared >= smaller * (1 - 1e-12):
+            shared = smaller
+        iou = shared / (max(own, other) + (smaller - shared))
+        ratios[0, pair] = 1.0 if iou > 1 - 1e-12 else iou
+        ratios[1, pair], ratios[2, pair] = shared / own, shared / other
