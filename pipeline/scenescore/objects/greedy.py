@@ -31,34 +31,32 @@ def line_up(
 
 def assign(
     candidates: Candidates,
-    needed: np.ndarray,
+    least: float,
     counted: np.ndarray,
     absorbs: np.ndarray,
     unmatched: np.ndarray,
     protocol: Protocol,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each needed quality and each detection: its outcome, and the candidate that it took or -1.
+    """Each detection's outcome, and the candidate of at least this quality that it took, or -1.
 
     `counted` and `absorbs` (any number of detections) describe the truths. `unmatched` is each
     detection's outcome if it takes none.
     """
-    outcome = np.tile(unmatched.astype(np.int8), (len(needed), 1))
-    chosen = np.full(outcome.shape, -1, np.int32)
-    for level, least in enumerate(needed):
-        _choose(
-            candidates.starts,
-            candidates.detection,
-            candidates.truth,
-            candidates.quality,
-            float(least),
-            counted,
-            absorbs,
-            protocol.best_of_all,
-            protocol.last_on_ties,
-            np.zeros(len(counted), bool),
-            outcome[level],
-            chosen[level],
-        )
+    outcome, chosen = unmatched.astype(np.int8), np.full(len(unmatched), -1, np.int32)
+    _choose(
+        candidates.starts,
+        candidates.detection,
+        candidates.truth,
+        candidates.quality,
+        float(least),
+        counted,
+        absorbs,
+        protocol.best_of_all,
+        protocol.last_on_ties,
+        np.zeros(len(counted), bool),
+        outcome,
+        chosen,
+    )
     return outcome, chosen
 
 

@@ -46,7 +46,6 @@ def match(
     candidates = line_up(allowed, pairs.detection, pairs.truth, quality, turn)
     fragments = _on_cut_truths(detections, truths, pairs, same_class, protocol)
     excused = over | fragments | (detections.excuse != Kind.NONE)
-    ranked, chosen = assign(candidates, needed, counted, absorbs, false_unless(excused), protocol)
 
     def within(sizes: tuple[float, float]) -> SizeRange:
         truth_fits, fits = (
@@ -54,26 +53,31 @@ def match(
         )
         unmatched = false_unless(excused | ~fits)
         in_range = counted & truth_fits
-        return SizeRange(in_range, assign(candidates, needed, in_range, absorbs, unmatched, protocol)[0])
+        levels = [assign(candidates, least, in_range, absorbs, unmatched, protocol)[0] for least in needed]
+        return SizeRange(in_range, np.array(levels))
 
     size_ranges = side_by_side(within, protocol.size_ranges)
+    ranked, found = np.tile(false_unless(excused), (len(needed), 1)), np.full(len(detections), -1)
+    true = np.tile(np.where(counted, np.int8(FN), np.int8(IGNORED)), (len(needed), 1))
+    for level in reversed(range(len(needed))):  # which leaves the first threshold's choices
+        ranked[level], chosen = assign(candidates, needed[level], counted, absorbs, ranked[level], protocol)
+        _mark_hits(ranked[level], chosen, candidates.truth, low, found, true[level])
     # Matching goes best first, so cutting the low scores changes nothing for the others.
     detected = ranked * ~low if low.any() else ranked
-    true, found = _truth_outcomes(candidates, chosen, ranked, low, counted)
     passes = quality >= needed[0]
     left_over = ~same_class & passes & (detected[0][pairs.detection] == FP) & (true[0][pairs.truth] == FN)
     across = line_up(left_over, pairs.detection, pairs.truth, quality, turn)
-    confused = _taken(across, assign(across, needed[:1], counted, absorbs, detected[0], protocol)[1][0])
+    confused = _taken(across, assign(across, needed[0], counted, absorbs, detected[0], protocol)[1])
     kinds, truth_kinds = error_kinds(pairs, same_class & passes, confused, detected[0], true[0])
 
     excuses = np.select(
-        [over, low, (chosen[0] >= 0) | fragments],
+        [over, low, (chosen >= 0) | fragments],
         [Kind.OVER_MAX_DETECTIONS, Kind.BELOW_MIN_SCORE, Kind.ON_IGNORED_TRUTH],
         detections.excuse,
     )
     kinds = np.where(detected[0] == IGNORED, excuses, kinds)
     merit = settled(pairs.iou)
-    merit[np.concatenate([_taken(candidates, chosen[0][~low]), confused])] += 2  # a match beats any overlap
+    merit[np.concatenate([_taken(candidates, chosen[~low]), confused])] += 2  # a match beats any overlap
     return Matched(
         options,
         thresholds,
@@ -136,19 +140,6 @@ def _criterion(
     return thresholds, np.nextafter(needed, 2) if protocol.strict else needed, quality
 
 
-def _truth_outcomes(
-    candidates: Candidates, chosen: np.ndarray, ranked: np.ndarray, low: np.ndarray, counted: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The truths' outcomes, and the truth that each detection finds at the first threshold where it does."""
-    true = np.tile(np.where(counted, np.int8(FN), np.int8(IGNORED)), (len(ranked), 1))
-    found = np.full(ranked.shape[1], -1)
-    for level in reversed(range(len(ranked))):
-        hits = np.flatnonzero(ranked[level] == TP)
-        found[hits] = truth = candidates.truth[chosen[level][hits]]
-        true[level][truth[~low[hits]]] = TP
-    return true, found
-
-
 def _taken(candidates: Candidates, chosen: np.ndarray) -> np.ndarray:
     return candidates.pair[chosen[chosen >= 0]]
 
@@ -168,6 +159,22 @@ def _side(
     _pick_partners(own, other, merit, pairs.iou, covered, partner_covered, partner, overlap)
     identity = objects.scene, objects.label, objects.ids, objects.area, objects.centroid
     return Side(*identity, outcome, kind.astype(np.int8), partner, *overlap)
+
+
+@kernel
+def _mark_hits(
+    outcome: np.ndarray,
+    chosen: np.ndarray,
+    truth: np.ndarray,
+    low: np.ndarray,
+    found: np.ndarray,
+    truth_outcome: np.ndarray,
+) -> None:
+    for detection in range(len(outcome)):
+        if outcome[detection] == TP:
+            found[detection] = truth[chosen[detection]]
+            if not low[detection]:
+                truth_outcome[found[detection]] = TP
 
 
 @kernel
