@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from functools import partial
 from itertools import count, islice
 
@@ -61,6 +62,16 @@ def test_a_lone_job_runs_in_the_callers_thread():
         assert list(engine.map("", lambda job: threading.current_thread(), [0])) == [
             threading.current_thread()
         ]
+
+
+def test_light_work_goes_to_the_threads_once_it_waits():
+    def thread_after(seconds):
+        time.sleep(seconds)
+        return seconds, threading.current_thread() is threading.main_thread()
+
+    with threads(2) as engine:
+        results = list(engine.map_light("", thread_after, [0.05, 0.001, 0.002]))
+    assert results == [(0.05, True), (0.001, False), (0.002, False)]
 
 
 def test_every_fault_is_raised_at_the_end_and_no_result_follows_the_first():

@@ -23,7 +23,7 @@ class Scored:
 
 
 def plan_run(config: Config, engine: Engine) -> Plan:
-    plan = plan_scenes(config, partial(engine.map, "Reading headers"))
+    plan = plan_scenes(config, partial(engine.map_light, "Reading headers"))
     if config.regions and any(config.regions.by in scene.tags for scene in plan.scenes):
         cause = f"`{config.regions.by}` names both the regions' column and a tag, so their groups would mix"
         raise InputError("regions.by", cause, "rename the tag")

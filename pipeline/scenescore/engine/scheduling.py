@@ -4,8 +4,9 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ R = TypeVar("R")
 
 BATCH_JOBS = 16
 JOBS_IN_FLIGHT_PER_WORKER = 4
+LIGHT_SECONDS = 0.5
 
 
 @dataclass
@@ -55,6 +57,24 @@ class Engine:
         """Each item's result, in order."""
         total = len(items) if isinstance(items, Sized) else None
         return self._results(label, work, items, None, total, lambda item: 1)
+
+    def map_light(self, label: str, work: Callable[[J], R], items: Sequence[J]) -> Iterator[R]:
+        """`map` for work that is mostly Python, over which threads would only fight for the GIL.
+
+        It stays in the caller's thread until it turns out long, or to be waiting for a disk or a server.
+        """
+        done = 0
+        if isinstance(self._runner, Threads):
+            began, cpu_before = time.perf_counter(), time.thread_time()
+            with progress_bar(label, len(items), self._progress and len(items) > 1) as advance:
+                for item in items:
+                    yield work(item)
+                    advance(1)
+                    done += 1
+                    cpu = time.thread_time() - cpu_before
+                    if cpu > LIGHT_SECONDS * done or time.perf_counter() - began > 2 * cpu:
+                        break
+        yield from self.map(label, work, items[done:])
 
     def reduce(
         self,

@@ -1,8 +1,9 @@
 """The headers of a run's files: each is read once, many at a time, and a fault is kept for later."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from scenescore.config.schema import Source
@@ -11,7 +12,7 @@ from scenescore.inputs.locations import is_url
 from scenescore.inputs.rasters import Raster, describe_raster
 from scenescore.inputs.vectors import VectorHeader, describe, is_vector
 
-MapInParallel = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+MapInParallel = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 Described = Raster | VectorHeader
 Use = tuple[str, Source]  # a role, such as truth, and the file that plays it
 
@@ -27,7 +28,8 @@ class Headers:
 
     def load(self, uses: Iterable[Use]) -> None:
         distinct = {(role, id(source)): (role, source) for role, source in uses}.values()
-        wanted = {key: use for use in distinct if (key := _key(*use)) not in self._known}
+        by_role = sorted(distinct, key=itemgetter(0))  # one kind of file after another is read faster
+        wanted = {key: use for use in by_role if (key := _key(*use)) not in self._known}
         # Arrays stay here, since a worker would be sent a copy.
         here = {key: use for key, use in wanted.items() if use[1].data is not None}
         self._known.update(zip(here, self._describe_all(list(here.values())), strict=True))

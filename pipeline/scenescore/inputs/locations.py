@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from hashlib import sha256
@@ -72,6 +72,14 @@ def gdal_path(path: str) -> str:
     return _GDAL_PREFIXES[scheme.lower()] + (encoded(path) if is_http(path) else rest)
 
 
+def gdal_settings(**settings: str) -> AbstractContextManager:
+    """GDAL finds its own credentials. rasterio would ask boto3 each time, which takes longer than a chip."""
+    from rasterio import Env, session
+
+    return Env(session.DummySession(), **settings)
+
+
+@lru_cache(maxsize=256)
 def suffix(path: str) -> str:
     """The file name's ending in lower case, without a URL's query."""
     name = urlsplit(path).path if is_http(path) else path
@@ -134,9 +142,7 @@ def retrying(path: str, read: Callable[[], T]) -> T:
     from scenescore.inputs import retries
 
     if suffix(path) in (".tif", ".tiff") and not sidecars(path):
-        import rasterio
-
-        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):  # spares some thirty requests a file
+        with gdal_settings(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):  # spares some thirty requests a file
             return retries.retrying(url, read)
     return retries.retrying(url, read)
 

@@ -33,7 +33,12 @@ def write_result(result: Result, folder: Path) -> None:
     for name, table in result.tables.items():
         text_columns = [field.name for field in table.schema if not pa.types.is_primitive(field.type)]
         with (folder / f"{name}.parquet").open("wb") as file:
-            pq.write_table(table, file, use_dictionary=[c for c in text_columns if c != "geometry"])
+            pq.write_table(
+                table,
+                file,
+                use_dictionary=[c for c in text_columns if c != "geometry"],
+                write_statistics=False,
+            )
     (folder / SUMMARY).write_bytes(json_bytes(result.summary))
 
 

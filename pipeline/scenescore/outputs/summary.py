@@ -5,6 +5,7 @@ import platform
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from scenescore import __version__
@@ -83,7 +84,7 @@ def _clean(scene: dict[str, Metrics | None]) -> bool | None:
 
 
 def _run(scored: Scored, seconds: float) -> dict[str, Any]:
-    units = scored.scan.units
+    units, redacted = scored.scan.units, cache(redact)  # thousands of scenes may share a file
     loaded = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
     if "rasterio" in loaded:
         loaded["gdal"] = sys.modules["rasterio"].__gdal_version__
@@ -94,7 +95,7 @@ def _run(scored: Scored, seconds: float) -> dict[str, Any]:
         "score_divisor": scored.scan.rules.reading.divisor,
         "passes": scored.scan.passes,
         "inputs": {
-            scene.id: {role: redact(file.source.path) for role in ROLES if (file := getattr(scene, role))}
+            scene.id: {role: redacted(file.source.path) for role in ROLES if (file := getattr(scene, role))}
             for scene in scored.plan.scenes
         },
         "seconds": math.ceil(seconds * 1000) / 1000,

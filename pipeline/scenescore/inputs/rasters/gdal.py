@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
-import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
@@ -17,7 +16,7 @@ from rasterio.io import DatasetReader
 from scenescore.errors import InputError
 from scenescore.grid.frame import IDENTITY, Frame, Grid, Window, same_crs
 from scenescore.grid.masks import both
-from scenescore.inputs.locations import gdal_path, is_url, once_a_run, redact, retrying
+from scenescore.inputs.locations import gdal_path, gdal_settings, is_url, once_a_run, redact, retrying
 from scenescore.inputs.rasters.raster import Header, Pixels
 from scenescore.inputs.rasters.vrt import Layout, check_members, layout
 
@@ -38,7 +37,7 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=re.es
 def with_gdal(path: str, work: Callable[[], T]) -> T:
     """Do work on a file under our GDAL settings, with GDAL's failures told as faults of that file."""
     try:
-        with rasterio.Env(**_SETTINGS):
+        with gdal_settings(**_SETTINGS):
             return retrying(path, work)
     except (RasterioError, CPLE_BaseError) as error:
         reason: BaseException = error
