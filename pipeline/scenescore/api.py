@@ -5,6 +5,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+# First, since deep inside other imports it makes CPython grow and shrink its frame stack for 0.1 s.
+import numba  # noqa: F401
+
 from scenescore.config.arguments import one_scene_config, one_source
 from scenescore.config.loading import load_config
 from scenescore.config.schema import Config

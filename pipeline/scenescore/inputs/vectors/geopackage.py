@@ -90,6 +90,7 @@ def _connect(path: str) -> Iterator[sqlite3.Connection]:
     mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
     uri = f"{Path(path).absolute().as_uri()}?{mode}"
     with reading(path, sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as database:
+        database.execute("PRAGMA cache_size = 32")  # pages are read once, so a few reused buffers are fastest
         yield database
 
 
