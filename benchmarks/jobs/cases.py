@@ -6,7 +6,7 @@ import rasterio
 
 from benchmarks.cities import TOWN_UINT8
 from benchmarks.job import SERVER, Dataset, Job, Run
-from benchmarks.pixel_peers import EVEN_BINS, EXACT, dask_script
+from benchmarks.pixel_peers import EVEN_BINS, EXACT, dask_script, decoding
 from benchmarks.towns import CLASS_NAMES, CLASSES, LAYOUTS, SURVEYED, TRUTHS, VILLAGE, osm, typed
 
 SPEEDUP = 2
@@ -28,7 +28,8 @@ def case(
     """`scene` and `config` add keys to our config; `flags` asks the same of the peer."""
     ours = Run({"scenes": [{"prediction": scores, "truth": truth} | (scene or {})], **config}, writes=writes)
     peer = dask_script(f"{scores} {truth} {flags}", SPEEDUP, tolerance)
-    return Job(name, f"8192², {title}", (dataset,), ours, (peer,))
+    floor = decoding(f"{scores} {truth}" if truth.endswith(".tif") else scores)
+    return Job(name, f"8192², {title}", (dataset,), ours, (peer, floor))
 
 
 def own_files(name: str, title: str, dataset: Dataset, **options: Any) -> Job:

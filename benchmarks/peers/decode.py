@@ -1,4 +1,4 @@
-"""The floor: decode every tile on all cores, and do nothing else. Usage: decode.py SCORES"""
+"""The floor: decode every tile on all cores, and do nothing else. Usage: decode.py RASTER..."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from reading import opened, windows
 
-path = sys.argv[1]
+tiles = [(path, window) for path in sys.argv[1:] for window in windows(opened(path))]
 with ThreadPoolExecutor(os.cpu_count()) as pool:
-    pixels = sum(pool.map(lambda window: opened(path).read(window=window).size, windows(opened(path))))
+    pixels = sum(pool.map(lambda tile: opened(tile[0]).read(window=tile[1]).size, tiles))
 print(json.dumps({"pixels": pixels}))

@@ -10,7 +10,7 @@ from scenescore.grid.masks import inside
 from scenescore.jit import kernel
 from scenescore.pixels.counting import Tile
 
-_WORD = 32
+_WORD = 4  # pixels, of a byte each
 
 
 def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np.ndarray:
@@ -25,10 +25,10 @@ def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np
 
 
 def _mask_digest(mask: np.ndarray, window: Window, salt: int) -> int:
-    """The sum of the mask's 32-pixel words, each times a scrambled number for its row and its column."""
+    """The sum of the mask's words, each times a scrambled number for its row and its column."""
     margins = window.col % _WORD, -(window.col + window.width) % _WORD
     aligned = np.pad(mask, [(0, 0), margins]) if any(margins) else mask
-    words = np.ascontiguousarray(np.packbits(aligned, axis=1)).view("<u4")
+    words = np.ascontiguousarray(aligned).view("<u4")
     factors = np.empty(words.shape[1], np.uint64)
     return _weighted_sum(words, window.row + (salt << 31), -1 - window.col // _WORD, factors)
 

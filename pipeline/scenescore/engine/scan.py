@@ -24,6 +24,9 @@ from scenescore.pixels.books import Bookkeeping, Books
 from scenescore.pixels.counting import Counting, Tile, count_tile
 from scenescore.pixels.ledger import Ledger
 
+# Once glibc has seen a block this large freed, it keeps tiles' memory for reuse, which spares page faults.
+np.empty(30 << 20, np.uint8)
+
 
 @dataclass(frozen=True)
 class Rules:

@@ -19,7 +19,7 @@ GRAZE = 1e-6
 
 def burn_mask(shapes: Shapes, window: Window, all_touched: bool = False) -> np.ndarray:
     """Which of the window's pixels the shapes cover."""
-    canvas = np.zeros(window.shape, np.uint8)
+    canvas = np.full(window.shape, 0, np.uint8)  # np.zeros would hold the GIL
     which = np.flatnonzero(shapes.meeting(window.bounds))
     _burn(canvas, shapes, which, np.ones(len(which), np.uint8), window, all_touched)
     return canvas.view(bool)
@@ -43,7 +43,9 @@ def _burn(
     all_touched: bool,
 ) -> None:
     if len(which):
-        flips = np.zeros(window.height * (window.width + 1), np.uint8)
+        bounds = shapes.bounds[which]
+        across, down = np.minimum((bounds[:, 2:] - bounds[:, :2]).max(axis=0) + 3, window.shape[::-1])
+        flips = np.zeros(int(down) * (int(across) + 1), np.uint8)  # room for the largest shape's box
         spans = np.empty((window.height, 3), np.int64)
         _burn_shapes(canvas, *shapes.arrays, which, values, window.row, window.col, all_touched, flips, spans)
 

@@ -1,5 +1,6 @@
 """The files that a VRT refers to, and where it puts them. GDAL opens them only when a read reaches them."""
 
+from functools import reduce
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from scenescore.errors import InputError, listing
 from scenescore.grid.frame import Window
+from scenescore.grid.masks import both
 from scenescore.inputs.locations import exists, is_url, read_bytes, suffix, vrt_member, vrt_members
 
 MAX_NESTING = 8
@@ -20,9 +22,9 @@ class Layout(NamedTuple):
     block: tuple[int, int] | None  # the first member's, if it is stated
     places: tuple[np.ndarray, ...]  # for each band, its members' left, top, right and bottom edges
 
-    def covered(self, bands: tuple[int, ...], window: Window) -> np.ndarray:
+    def covered(self, bands: tuple[int, ...], window: Window) -> np.ndarray | None:
         """The pixels whose centre lies in a member, in each of the bands. GDAL reads the others as 0."""
-        return np.logical_and.reduce([_covered(self.places[band - 1], window) for band in bands])
+        return reduce(both, (_covered(self.places[band - 1], window) for band in bands))
 
 
 def check_members(path: str, depth: int = 0) -> None:
@@ -84,10 +86,13 @@ def _edges(rectangle: Element | None) -> np.ndarray:
     return np.array([[x, y, x + width, y + height]])
 
 
-def _covered(places: np.ndarray, window: Window) -> np.ndarray:
+def _covered(places: np.ndarray, window: Window) -> np.ndarray | None:
     edges = np.floor(places + 0.5 + np.array([-1, -1, 1, 1]) * _ROUNDING) - (window.col, window.row) * 2
     edges = np.clip(edges, 0, (window.width, window.height) * 2).astype(np.int64)
+    boxes = edges[(edges[:, :2] < edges[:, 2:]).all(axis=1)].tolist()
+    if [0, 0, window.width, window.height] in boxes:
+        return None
     covered = np.zeros(window.shape, bool)
-    for left, top, right, bottom in edges[(edges[:, :2] < edges[:, 2:]).all(axis=1)].tolist():
+    for left, top, right, bottom in boxes:
         covered[top:bottom, left:right] = True
     return covered
