@@ -24,7 +24,7 @@ def test_load_gives_every_number_and_table(stored):
     assert result.tables == {file.stem: pq.read_table(file) for file in stored.glob("*.parquet")}
     pixels, objects = (result.summary["overall"][view]["at"][0] for view in ("pixel", "object"))
     assert (pixels["tp"], pixels["fp"], objects["tp"], objects["fp"]) == COUNTS
-    assert result.tiles.tp.sum() == pixels["tp"]
+    assert result.tiles.query("threshold == 0.5").tp.sum() == pixels["tp"]
     assert (result.objects.outcome == "fp").sum() == objects["fp"]
     assert result.pixel.sel(scope="overall").recall.max() == 1
     assert result.object.sel(scope="overall").tp.max() == objects["tp"]
@@ -32,7 +32,7 @@ def test_load_gives_every_number_and_table(stored):
 
 def test_report_needs_no_inputs(stored, cli):
     assert cli("report", stored)[0] == 0
-    assert f"{COUNTS[0]:,}" in (stored / "report.html").read_text(encoding="utf-8")
+    assert f"{COUNTS[2]} of 128 buildings" in (stored / "report.html").read_text(encoding="utf-8")
     assert (stored / "curves.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -38,7 +38,7 @@ def clip(shapes: Shapes, scene_starts: np.ndarray, grounds: list[Ground]) -> Cli
     ]
     boxes = np.array([ground.box if ground.shape is None else EVERYWHERE for ground in grounds], np.float64)
     boxes, bounds = np.repeat(boxes, np.diff(scene_starts), axis=0), shapes.bounds
-    inside = ((bounds[:, :2] >= boxes[:, :2]) & (bounds[:, 2:] <= boxes[:, 2:])).all(axis=1)
+    inside = np.all((bounds[:, :2] >= boxes[:, :2]) & (bounds[:, 2:] <= boxes[:, 2:]), axis=1)
     at_edge = np.flatnonzero(~inside)
     crossing, pieces = [at_edge], [_cut_to_boxes(shapes.take(at_edge), boxes[at_edge])]
     for ground, first, end in zip(grounds, scene_starts, scene_starts[1:], strict=False):

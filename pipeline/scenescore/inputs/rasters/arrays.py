@@ -57,7 +57,7 @@ class ArrayReader:
             part = part[[number - 1 - first for number in bands]]
         # Always a copy: the caller may write to it, and a read-only array would be compiled for again.
         values = np.array(part, self._dtype, order="C")
-        return Pixels(values, ~np.ma.getmaskarray(part).any(axis=0) if masked else None)
+        return Pixels(values, ~np.any(np.ma.getmaskarray(part), axis=0) if masked else None)
 
     @property
     def _dtype(self) -> np.dtype:
