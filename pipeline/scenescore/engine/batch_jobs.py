@@ -37,6 +37,10 @@ def open_batch_jobs(cluster: Cluster) -> Iterator["BatchJobs"]:
     with ExitStack() as stack:
         private = Path(stack.enter_context(_private_folder(cluster)))
         started = stack.enter_context(_start_scheduler(cluster, system, private))
+        # dask-jobqueue leaves its key files to the collector, which complains if their folder has gone.
+        for name in ("_job_ca_file", "_job_cert", "_job_key"):
+            if key_file := getattr(started, name, None):
+                stack.enter_context(key_file)
         jobs = BatchJobs(started, system, cluster.jobs or DEFAULT_JOBS)
         stack.callback(jobs.cancel_all)
         jobs.fill()
