@@ -1,8 +1,6 @@
 """The object view of a run: read, overlap, match, and pool the outcomes over each set of scenes."""
 
-import ctypes
 import math
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,6 +12,7 @@ import pyarrow as pa
 
 from scenescore.analysis.targets import add_object_targets
 from scenescore.config.schema import Config
+from scenescore.engine.memory import return_free_memory
 from scenescore.engine.object_gathering import Gathered, gather
 from scenescore.engine.object_regions import region_sets
 from scenescore.engine.object_tables import Scope, curve_table, object_table, outlines
@@ -53,19 +52,13 @@ def score_objects(
     finds.clear()
     is_large = len(gathered.truths.shapes.xy) + len(gathered.detections.shapes.xy) > _MANY_VERTICES
     if is_large:
-        _return_free_memory()
+        return_free_memory()
     # What follows needs the whole run in one process, whose threads share it.
     with ThreadPoolExecutor(min(engine.workers, _MOST_THREADS), "scenescore-objects") as threads:
         result = _score(config, plan, engine, gathered, threads.map if engine.workers > 1 else map)
     if is_large:
-        _return_free_memory()
+        return_free_memory()
     return result
-
-
-def _return_free_memory() -> None:
-    """glibc keeps what a thread has freed, where the other threads can't use it."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _score(config: Config, plan: Plan, engine: Engine, gathered: Gathered, side_by_side: Map) -> ViewResult:

@@ -7,6 +7,7 @@ from functools import partial
 from scenescore.config.schema import Config
 from scenescore.engine.evidence import Evidence
 from scenescore.engine.jobs import Patch, count_tiles, cut_jobs, job_pixels
+from scenescore.engine.memory import return_free_memory
 from scenescore.engine.scan import Rules, Scanned, has_raster, merge_scanned, scan_job
 from scenescore.engine.scheduling import Engine
 from scenescore.engine.tile import Reading, grid_of, has_wide_scores, score_family
@@ -128,6 +129,8 @@ def _one_pass(
         for batch in results:
             scanned.add(batch)
             scanned.finish_scenes(scenes, rules)
+            if len(batch.books.finished) > 1:  # each scene's small results pin the gaps that its tiles left
+                return_free_memory()
             scanned.evidence.check_labels(config)
             so_far = Evidence(dict(known.spans))
             so_far.add(Evidence(scanned.evidence.spans))

@@ -9,6 +9,7 @@ import numpy as np
 from scenescore.analysis.digest import tile_digest
 from scenescore.engine.evidence import Evidence
 from scenescore.engine.jobs import Job, Patch
+from scenescore.engine.memory import reuse_large_blocks
 from scenescore.engine.tile import Reading, grid_of, has_wide_scores, load_shapes, read_tile, score_family
 from scenescore.errors import InputError, raise_all
 from scenescore.grid.burn import burn_mask
@@ -23,9 +24,6 @@ from scenescore.objects.finds import Finds, find_in_tile, merge_finds
 from scenescore.pixels.books import Bookkeeping, Books
 from scenescore.pixels.counting import Counting, Tile, count_tile
 from scenescore.pixels.ledger import Ledger
-
-# Once glibc has seen a block this large freed, it keeps tiles' memory for reuse, which spares page faults.
-np.empty(30 << 20, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,7 @@ def merge_scanned(parts: Sequence[Scanned]) -> Scanned:
 
 
 def scan_job(rules: Rules, job: Job) -> Scanned:
+    reuse_large_blocks()
     scanned, errors = Scanned(), []
     for patch in job:
         try:

@@ -37,7 +37,7 @@ _KEYS = (
     "explode",
     "by",
 )
-_LAYERS: Cache[Layer] = Cache(budget=128 << 20, keep=6)
+_LAYERS: Cache[Layer] = Cache(budget=64 << 20, keep=6)
 
 
 def is_vector(source: Source) -> bool:
