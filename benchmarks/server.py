@@ -9,6 +9,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128  # past the default of 5, a connection waits a second for its next try
+
+
 class RangeHandler(SimpleHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -46,7 +50,7 @@ class RangeHandler(SimpleHTTPRequestHandler):
 def serving(folder: Path) -> Iterator[tuple[str, list[int]]]:
     """Yields the folder's URL, and a list that gains the size of each response."""
     sent: list[int] = []
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(RangeHandler, sent, directory=folder)) as server:
+    with Server(("127.0.0.1", 0), partial(RangeHandler, sent, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", sent
