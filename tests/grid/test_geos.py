@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import shapely
 
-from scenescore.grid.geos import from_geos, to_geos, to_wkb
-from scenescore.grid.wkb import WkbError, join_blobs, parse_wkb
+from scenescore.grid.geos import from_geos, to_geos
+from scenescore.grid.wkb import WkbError, join_blobs, parse_wkb, to_wkb
 
 COURTYARD = "((0 0, 9 0, 9 9, 0 9, 0 0), (1 1, 2 1, 2 2, 1 1))"
 TRIANGLE = "((20 0, 21 0, 21 1.25, 20 0))"

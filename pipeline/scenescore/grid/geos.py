@@ -3,9 +3,7 @@
 import numpy as np
 
 from scenescore.grid.shapes import Shapes
-from scenescore.grid.wkb import join_blobs, parse_wkb, to_wkb
-
-__all__ = ["from_geos", "to_geos", "to_wkb"]
+from scenescore.grid.wkb import join_blobs, parse_wkb
 
 
 def to_geos(shapes: Shapes) -> np.ndarray:

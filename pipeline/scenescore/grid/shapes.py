@@ -52,8 +52,7 @@ class Shapes:
 
     def meeting(self, box: Bounds) -> np.ndarray:
         """Which shapes' bounds meet the box."""
-        left, low, right, high = self.bounds.T
-        return (left <= box[2]) & (right >= box[0]) & (low <= box[3]) & (high >= box[1])
+        return boxes_meet(self.bounds, box)
 
     def with_xy(self, xy: np.ndarray) -> "Shapes":
         return self if xy is self.xy else replace(self, xy=xy)
@@ -65,6 +64,12 @@ class Shapes:
         rings, part_starts = _members(self.part_starts, parts)
         vertices, ring_starts = _members(self.ring_starts, rings)
         return Shapes(self.xy.take(vertices, axis=0), ring_starts, part_starts, shape_starts)
+
+
+def boxes_meet(bounds: np.ndarray, box: Bounds) -> np.ndarray:
+    """Which rows of xmin, ymin, xmax and ymax meet the box."""
+    left, low, right, high = bounds.T
+    return (left <= box[2]) & (right >= box[0]) & (low <= box[3]) & (high >= box[1])
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:

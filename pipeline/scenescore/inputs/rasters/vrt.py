@@ -9,7 +9,15 @@ import numpy as np
 from scenescore.errors import InputError, listing
 from scenescore.grid.frame import Window
 from scenescore.grid.masks import both
-from scenescore.inputs.locations import exists, is_url, read_bytes, suffix, vrt_member, vrt_members
+from scenescore.inputs.locations import (
+    exists,
+    is_url,
+    once_a_run,
+    read_bytes,
+    suffix,
+    vrt_member,
+    vrt_members,
+)
 
 MAX_NESTING = 8
 _EVERYWHERE = np.array([[0, 0, 2.0**31, 2.0**31]])
@@ -30,7 +38,8 @@ class Layout(NamedTuple):
 def check_members(path: str, depth: int = 0) -> None:
     """Raise for absent members. Remote ones are left to the read, which fails for them too."""
     _check_depth(path, depth)
-    local = [name for name in vrt_members(path) if not is_url(name) and not name.startswith("/vsi")]
+    members = once_a_run(vrt_members, path)
+    local = [name for name in members if not is_url(name) and not name.startswith("/vsi")]
     if absent := [name for name in local if not exists(name)]:
         cause = f"refers to files that don't exist: {listing(absent, 3)}"
         raise InputError(path, cause, "restore them, or build the VRT again")

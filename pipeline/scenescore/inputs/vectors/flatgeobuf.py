@@ -5,9 +5,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from scenescore.grid.shapes import Bounds
+from scenescore.grid.shapes import Bounds, boxes_meet
 from scenescore.inputs import locations
-from scenescore.inputs.vectors.globe import boxes_meet
 
 _NODE = np.dtype([("bounds", "<f8", 4), ("offset", "<u8")])
 _NODE_SIZE_FIELD = 9

@@ -63,12 +63,6 @@ def _margin(x: np.ndarray, y: np.ndarray, period: float | None) -> float:
     return turn * largest + 1e-3 * (across.sum() + up.sum())
 
 
-def boxes_meet(bounds: np.ndarray, box: Bounds) -> np.ndarray:
-    """Which rows of xmin, ymin, xmax and ymax meet the box."""
-    left, low, right, high = bounds.T
-    return (left <= box[2]) & (right >= box[0]) & (low <= box[3]) & (high >= box[1])
-
-
 def place(path: str, features: Features, native: Frame, frame: Frame) -> Features:
     """All the features, in `frame`."""
     if native == frame:

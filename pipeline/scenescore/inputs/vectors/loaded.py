@@ -8,9 +8,8 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.grid.features import Features, concat_features, no_features
-from scenescore.grid.shapes import Bounds, _members, starts_of
+from scenescore.grid.shapes import Bounds, _members, boxes_meet, starts_of
 from scenescore.inputs.vectors.columns import Columns, as_text
-from scenescore.inputs.vectors.globe import boxes_meet
 from scenescore.inputs.vectors.header import VectorHeader
 from scenescore.inputs.vectors.rows import Rows, feature_ids, no_polygon, require_names, to_features
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from scenescore.grid.frame import Frame, Grid, metres_per_unit, move, outline
-from scenescore.grid.shapes import Bounds, Shapes
+from scenescore.grid.shapes import Bounds, Shapes, boxes_meet
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.vectors.arrow import binary_shapes
 from scenescore.outputs.lines import codes, numbers
@@ -160,8 +160,7 @@ def _chip(objects: Objects, row: int, sources: Sources, unit: str | None, classe
 def _neighbours(objects: Objects, row: int, box: Bounds) -> list[int]:
     """The others whose bounds meet the box, those most like the object's own first."""
     rows, bounds = objects.of_scene(objects.scene[row])
-    left, low, right, high = bounds
-    near = np.flatnonzero((left <= box[2]) & (right >= box[0]) & (low <= box[3]) & (high >= box[1]))
+    near = np.flatnonzero(boxes_meet(bounds.T, box))
     near = near[rows[near] != row]
     apart = np.abs(bounds[:, near].T - objects.outline(row).bounds).sum(axis=1)
     return rows[near[np.argsort(apart, kind="stable")[:MOST_NEIGHBOURS]]].tolist()
