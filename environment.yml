@@ -15,6 +15,7 @@ dependencies:
   - geopandas-base>=1.0
   - jinja2>=3.1
   - libgdal-jp2openjpeg
+  - llvmlite>=0.44
   - locket>=1.0
   - matplotlib-base>=3.9
   - msgspec>=0.19

@@ -1,14 +1,22 @@
 """The one way in which hot loops are compiled."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from scenescore import __version__
+
 F = TypeVar("F", bound=Callable[..., Any])
+_IMPORT = re.compile(rb"^from (scenescore\.[\w.]+) import", re.MULTILINE)
 
 
 class _MachineCode(FunctionCache):
@@ -25,8 +33,32 @@ class _MachineCode(FunctionCache):
 
 def kernel(function: F) -> F:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
+    # numba names its cache files after the function, and checks only the date of the function's own file.
+    function.__qualname__ += f"_{_build_digest(function.__module__)}"
     compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     # With neither the install nor the user's cache folder writable, each process compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _MachineCode(function)
     return cast(F, compiled)
+
+
+@cache
+def _build_digest(module: str) -> str:
+    """Changes with the release, the processor, and any source from which the module's kernels may draw.
+
+    A kernel holds a copy of each kernel and constant that it uses. Cluster nodes with different processors
+    share one cache folder, where two that compile at once could otherwise take each other's file.
+    """
+    sources, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) not in sources:
+            sources[name] = _source(name)
+            waiting += [imported.decode() for imported in _IMPORT.findall(sources[name])]
+    machine = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    return sha256(repr((__version__, machine)).encode() + b"".join(sources.values())).hexdigest()[:12]
+
+
+@cache
+def _source(module: str) -> bytes:
+    path = Path(__file__).parents[1].joinpath(*module.split("."))
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
