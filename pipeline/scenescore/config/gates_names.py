@@ -127,6 +127,7 @@ def _pixel(config: Config, scope: str) -> Outline:
         **_numbers(
             "truth_pixels background_pixels ignored_pixels prevalence roc_auc average_precision pr_auc"
         ),
+        "coverage": float,
         "error_bound": _numbers("roc_auc average_precision"),
         "best_f1": point,
         "at": [{**point, "relaxed": relaxed}] * len(config.pixel.thresholds or [None]),
@@ -145,6 +146,7 @@ def _object(config: Config, scope: str) -> Outline:
     offset = {**_numbers("east north distance pairs"), "systematic": bool}
     return {
         **_numbers("truths detections ignored_truths ignored_detections area_km2 mean_average_precision"),
+        "coverage": float,
         "best_f1": best,
         "at": [point] * (len(options.iou_thresholds or ()) or by_default),
         "errors": {

@@ -32,6 +32,9 @@ class Source(Section):
 
     path: PathText
     """A file, a URL, or a pattern with `{id}` and other placeholders."""
+    kind: Annotated[Literal["scores", "labels", "instances"], AnyCase] | None = None
+    """What a raster holds: scores to rank, class labels, or an id for each object. Needed where its values
+    don't tell."""
     band: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1), OneOrMore] | None = None
     """The band to read, from 1; with `classes`, one for each class. Needed when several differ."""
     layer: Text | None = None
@@ -60,6 +63,8 @@ class Source(Section):
     """The column of WKT or WKB shapes, where a table has several. In COCO, `bbox` or `segmentation`."""
     explode: bool | None = None
     """Whether each part of a multipart feature is an object of its own."""
+    duplicates: Annotated[Literal["drop", "keep"], AnyCase] | None = None
+    """Whether a feature that repeats an earlier one exactly is dropped, or is an object of its own."""
     missing: Annotated[Literal["error", "empty", "background", "skip"], AnyCase] = "error"
     """What a pattern's absent file means: `empty` (no detections), `background` (no buildings) or `skip`."""
     data: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)

@@ -159,4 +159,5 @@ def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) ->
     if isinstance(scene.truth, Raster):
         truth = [np.ascontiguousarray(mask[part]) for mask in tile.buildings]
     ground = None if tile.raster_ground is None else np.ascontiguousarray(tile.raster_ground[part])
-    return find_in_tile(window, ground, detected, truth)
+    gaps = None if tile.prediction_gaps is None else np.ascontiguousarray(tile.prediction_gaps[part])
+    return find_in_tile(window, ground, detected, truth, gaps)

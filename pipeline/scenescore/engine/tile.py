@@ -71,9 +71,10 @@ def read_tile(
         scores, valid = _raster_scores(scene.prediction, scene.entry, window, reading, evidence)
     else:
         scores, valid = _shape_scores(scene, shapes, window, reading), None
+    gaps = None if valid is None else inside(~valid, both(raster_ground, known))
     raster_ground = both(both(raster_ground, known), valid)
     ground = both(raster_ground, drawn_ground)
-    return Tile(window, scores, buildings, ground, both(ground, clear), raster_ground)
+    return Tile(window, scores, buildings, ground, both(ground, clear), raster_ground, gaps)
 
 
 def score_family(scene: Scene, classes: tuple[str, ...] | None) -> Family:

@@ -39,6 +39,7 @@ class Finds:
     detected: tuple[Patch, ...] = ()
     truth: tuple[Patch, ...] = ()
     lost: tuple[Patch, ...] = ()  # what is not scored ground
+    gaps: tuple[Patch, ...] = ()  # the part of `lost` that only the prediction's nodata takes away
 
 
 def find_in_tile(
@@ -46,6 +47,7 @@ def find_in_tile(
     ground: np.ndarray | None,
     detected: Sequence[tuple[np.ndarray, np.ndarray | None]] | None,
     truth: Sequence[np.ndarray] | None,
+    gaps: np.ndarray | None = None,
 ) -> Finds:
     """`detected` has a mask for each class, inside `ground`, with its true pixels' scores.
 
@@ -55,6 +57,7 @@ def find_in_tile(
         _patches(window, detected or ()),
         _patches(window, [(mask, None) for mask in (() if truth is None else truth)]),
         () if ground is None else _patches(window, [(~ground, None)]),
+        () if gaps is None else _patches(window, [(gaps, None)]),
     )
 
 
@@ -63,6 +66,7 @@ def merge_finds(parts: Sequence[Finds]) -> Finds:
         tuple(patch for part in parts for patch in part.detected),
         tuple(patch for part in parts for patch in part.truth),
         tuple(patch for part in parts for patch in part.lost),
+        tuple(patch for part in parts for patch in part.gaps),
     )
 
 

@@ -22,6 +22,8 @@ class Tile:
     ground: np.ndarray | None  # scored ground
     counted: np.ndarray | None  # the same without the boundaries that `ignore_boundary` takes out
     raster_ground: np.ndarray | None  # scored ground as far as the rasters alone decide it
+    # Where the rasters would be scored but that the prediction has no value. None means nowhere.
+    prediction_gaps: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
