@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from scenescore.errors import InputError, listing, raise_all
@@ -67,6 +67,18 @@ def check_truth_met(plan: Plan, met: set[int]) -> None:
         for scenes in untouched
         if isinstance(truth := scenes[0].truth, Vector) and describe(truth.source).count
     )
+
+
+def unlisted_class_notes(classes: Collection[str], names_by_role: Mapping[str, Collection[str]]) -> list[str]:
+    """Name the classes that are left out, since a misspelt one would pass for a miss or a false alarm.
+
+    The note holds no count, so that both views word it alike and the summary shows it once.
+    """
+    notes = []
+    for role, noun in NOUNS.items():
+        if names := sorted(name or "(blank)" for name in set(names_by_role.get(role, ())) - set(classes)):
+            notes.append(f"{noun}s of a class that `classes` doesn't list are left out: {listing(names)}")
+    return notes
 
 
 def check_class_names(classes: Collection[str], truth: Collection[str], prediction: Collection[str]) -> None:

@@ -8,7 +8,12 @@ from itertools import groupby
 import numpy as np
 
 from scenescore.config.schema import Config
-from scenescore.engine.input_notes import NOUNS, InputFaults, check_class_names, check_truth_met
+from scenescore.engine.input_notes import (
+    InputFaults,
+    check_class_names,
+    check_truth_met,
+    unlisted_class_notes,
+)
 from scenescore.engine.object_reading import ROLES, Pack, Reading, read_pack
 from scenescore.engine.scheduling import Engine
 from scenescore.errors import InputError, listing
@@ -49,11 +54,12 @@ def gather(
         faults.merge(reading.faults)
     notes = _check_placement(plan, readings)
     sides = {role: [reading.sides[role] for reading in readings if role in reading.sides] for role in ROLES}
-    classes = _classes(config, plan, sides)
+    names = {role: {name for part in parts for name in part.names} for role, parts in sides.items()}
+    classes = _classes(config, plan, sides, names)
     joined, is_box = {}, {}
     for role, parts in sides.items():
         joined[role], is_box[role] = _join(parts, role, classes, plan)
-    notes += _unlisted_notes(sides, joined, classes) if classes else []
+    notes += unlisted_class_notes(classes, names) if classes else []
     _check_scores(joined["prediction"], config, plan)
 
     as_boxes = config.object.geometry == "box"
@@ -122,8 +128,9 @@ def _check_placement(plan: Plan, readings: list[Reading]) -> list[str]:
     return [f"{listing(ids, 3)}: all the detections lie outside the scene; check their `crs`"] if ids else []
 
 
-def _classes(config: Config, plan: Plan, sides: dict[str, list[Prepared]]) -> tuple[str, ...] | None:
-    names = {role: {name for part in parts for name in part.names} for role, parts in sides.items()}
+def _classes(
+    config: Config, plan: Plan, sides: dict[str, list[Prepared]], names: dict[str, set[str]]
+) -> tuple[str, ...] | None:
     classes = plan.classes
     if classes is None and PROTOCOLS[config.object.protocol].file_classes:
         labels = (part.objects.label for parts in sides.values() for part in parts)
@@ -158,19 +165,6 @@ def _join(
         raise InputError(file.source.path, cause, "name the column that holds them with `class_column`")
     listed = label != _UNLISTED
     return replace(objects, label=label).take(listed), is_box[listed]
-
-
-def _unlisted_notes(
-    sides: dict[str, list[Prepared]], joined: dict[str, Objects], classes: tuple[str, ...]
-) -> list[str]:
-    """A misspelt or blank class would otherwise pass for a miss or a false alarm."""
-    notes = []
-    for role, parts in sides.items():
-        if count := sum(len(part.objects) for part in parts) - len(joined[role]):
-            names = sorted({name or "(blank)" for part in parts for name in part.names}.difference(classes))
-            shapes = f"{count:,} {NOUNS[role]}{'s' * (count > 1)}"
-            notes.append(f"the object view leaves out {shapes} that `classes` doesn't list: {listing(names)}")
-    return notes
 
 
 def _check_scores(detections: Objects, config: Config, plan: Plan) -> None:
