@@ -16,6 +16,8 @@ MAX_CLASSES = 2_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Numbers = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1000), OneOrMore]
+Colour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
+Labels = Annotated[tuple[FiniteFloat | Colour, ...], Field(min_length=1, max_length=1000), OneOrMore]
 Shares = Annotated[tuple[Share, ...], Field(max_length=100), OneOrMore]
 View = Annotated[Literal["pixel", "object"], AnyCase]
 
@@ -49,8 +51,12 @@ class Source(Section):
     """Turns logits into probabilities, after `scale`. `softmax` runs over all the bands."""
     nodata: Annotated[Literal["auto", "none"] | float, AnyCase] = "auto"
     """The stored value that marks pixels to ignore: `auto` (the file's), `none` or a number."""
-    values: Literal["nonzero"] | Numbers | dict[str, Numbers] | None = None
-    """The labels that mean building, or `nonzero`; with `classes`, a map from each class to its labels."""
+    nodata_means: Annotated[Literal["ignore", "background"], AnyCase] | None = None
+    """What the pixels under nodata, NaN, alpha or a mask band are. Default: ignored, unless they seem to
+    hide a class."""
+    values: Literal["nonzero"] | Labels | dict[str, Labels] | None = None
+    """The labels that mean building, or `nonzero`; with `classes`, a map from each class to its labels. A
+    label is a number, or a colour in quotes such as `"#0000ff"`."""
     crs: Text | None = None
     """Overrides the file's CRS, such as `EPSG:3857`. `none` says that it has none."""
     score_column: Text | None = None
@@ -78,6 +84,13 @@ class Source(Section):
     def _check(self) -> Self:
         if self.scale == 0:
             raise ValueError("`scale` can't be 0")
+        groups = self.values.values() if isinstance(self.values, dict) else [self.values or ()]
+        if len({isinstance(label, str) for labels in groups for label in labels}) > 1:
+            raise ValueError("`values` mixes numbers and colours, so keep one kind")
+        if self.kind == "scores" and self.values is not None:
+            raise ValueError("`values` picks labels, which `kind: scores` doesn't have, so keep one")
+        if self.kind == "instances" and self.values not in (None, "nonzero"):
+            raise ValueError("with `kind: instances` every id but 0 is a building, so remove `values`")
         if not isinstance(self.data, InMemory | None):
             raise ValueError("`data` is not a key")
         return self
