@@ -50,6 +50,7 @@ class _Annotation(Struct, gc=False):
     area: float | None = None
     iscrowd: float | bool | None = None
     score: Any = None
+    file_name: str | None = None
 
 
 def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> Layer:
@@ -65,11 +66,15 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     scored = not annotations or b'"score"' in data
     names = ["image_id", "category_id", "area", "iscrowd", *["score"] * scored]
     columns = pick_columns(source, names, ["image_id"], ["category_id"])
+    files: set[tuple[str | None, _Id]] = set()
+    names_files = not header.scene_aliases and b'"file_name"' in data
 
     def batches() -> Iterator[Rows]:
         for first, batch in decode_batches(source.path, annotations, _Annotation):
             ids = np.arange(first, first + len(batch))
             crowd = np.fromiter([one.iscrowd for one in batch], bool, len(batch))
+            if names_files:
+                files.update(map(attrgetter("file_name", "image_id"), batch))
             if asked != "bbox":
                 _refuse_masks(source.path, batch, first)
             shapes, area = (_boxes if by_box else _outlines)(source.path, batch, ids)
@@ -81,11 +86,25 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
             yield Rows(shapes, ids, values, {"crowd": crowd, "stated_area": area})
 
     layer = load(source, header, columns, batches())
+    if files and columns.scene == "image_id":
+        layer = replace(layer, header=replace(layer.header, scene_aliases=_file_aliases(source.path, files)))
     found, listed = layer.header.scene_names or (), header.scene_names or ()
     if listed and len(found) > len(listed):
         cause = f"an annotation is on image {found[len(listed)]}, which `images` doesn't list"
         raise InputError(source.path, cause, "list that image, or remove its annotations")
     return _in_id_order(layer) if found and not listed else layer
+
+
+def _file_aliases(path: str, files: set[tuple[str | None, _Id]]) -> dict[str, str]:
+    """The aliases of results that each give their image's `file_name` beside its id."""
+    scenes = as_text(objects(image_id for _, image_id in files))
+    pairs = sorted({(file, scene) for (file, _), scene in zip(files, scenes, strict=True) if file})
+    first_files: dict[str, str] = {}
+    for file, scene in pairs:
+        if first_files.setdefault(scene, file) != file:
+            cause = f"the `image_id` {scene} is given to both {first_files[scene]} and {file}"
+            raise InputError(path, cause, "give each image an id of its own")
+    return scene_aliases(pairs)
 
 
 def _with_catalogue(path: str, header: VectorHeader, document: Document) -> VectorHeader:

@@ -29,6 +29,7 @@ from scenescore.inputs.vectors.rows import (
     BOX_SIDES,
     Rows,
     no_polygon,
+    none_meets_where,
     require_polygon,
     to_features,
 )
@@ -44,9 +45,13 @@ def open_layer(source: Source) -> Layer:
     groups = range(file.metadata.num_row_groups)
     if header.count <= indexed.MOST_LOADED or file.columns.scene:
         return load(source, header, file.columns, (rows for group in groups for rows in file.rows(group)))
-    batches = (rows for group in groups for rows in file.rows(group, indexed.PROBED_ROWS * 16))
-    require_polygon(source.path, batches)
-    return _RowGroups(file, replace(header, has_scores=file.columns.score is not None))
+
+    def batches() -> Iterator[Rows]:
+        return (rows for group in groups for rows in file.rows(group, indexed.PROBED_ROWS * 16))
+
+    require_polygon(source.path, batches())
+    unmet = none_meets_where(source, file.columns, batches())
+    return _RowGroups(file, replace(header, score_column=file.columns.score, where_unmet=unmet))
 
 
 class _File:

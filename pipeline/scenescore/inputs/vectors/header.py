@@ -30,10 +30,15 @@ class VectorHeader:
     relative: bool = False  # coordinates are shares of the image's width and height
     box_format: bool = False
     has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
-    has_scores: bool = False
+    score_column: str | None = None  # the column used for scores, as the file spells it
+    where_unmet: bool = False  # the file has features, and none meets `where`
     class_names: tuple[str, ...] | None = None  # where the file declares them
     class_ids: tuple[tuple[str, str], ...] = ()  # the ids by which results name those classes
     numbered_classes: bool = False  # labels are positions in a list that the file doesn't hold
+
+    @property
+    def has_scores(self) -> bool:
+        return self.score_column is not None
 
 
 class Layer(Protocol):

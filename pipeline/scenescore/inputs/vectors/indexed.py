@@ -13,7 +13,7 @@ from scenescore.grid.shapes import Bounds
 from scenescore.inputs.vectors.columns import Columns
 from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.loaded import load
-from scenescore.inputs.vectors.rows import Rows, require_polygon, to_features
+from scenescore.inputs.vectors.rows import Rows, none_meets_where, require_polygon, to_features
 
 MOST_LOADED = 50_000  # rows; up to here one read of the whole file beats many queries
 PROBED_ROWS = 64  # enough to see that a file holds polygons
@@ -48,8 +48,13 @@ def open_table(source: Source, header: VectorHeader, columns: Columns, query: Qu
     """Query a large table by box, and load any other. Only a table with an index comes with an extent."""
     if header.extent is None or header.count <= MOST_LOADED or columns.scene:
         return load(source, header, columns, query(None, None))
-    require_polygon(source.path, (rows for limit in (PROBED_ROWS, None) for rows in query(None, limit)))
-    return Indexed(source, replace(header, has_scores=columns.score is not None), columns, query)
+
+    def batches() -> Iterable[Rows]:
+        return (rows for limit in (PROBED_ROWS, None) for rows in query(None, limit))
+
+    require_polygon(source.path, batches())
+    unmet = none_meets_where(source, columns, batches())
+    return Indexed(source, replace(header, score_column=columns.score, where_unmet=unmet), columns, query)
 
 
 def pick_layer(source: Source, names: Sequence[str]) -> str:

@@ -90,9 +90,10 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     """Read all the rows, and add what they show to the header."""
     places = {name: place for place, name in enumerate(header.scene_names or ())}
     parts, scenes, skipped_scenes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    total = 0
+    total = blank = 0
     for rows in batches:
         total += len(rows.ids)
+        blank += 0 if rows.blank is None else int(rows.blank.sum())
         parts.append(part := to_features(source, header, columns, rows))
         if columns.scene:
             row_scenes = _number_scenes(source.path, columns.scene, rows, places)
@@ -112,7 +113,8 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         extent=features.shapes.extent,
         count=len(features),
         rows=total,
-        has_scores=columns.score is not None,
+        score_column=columns.score,
+        where_unmet=bool(source.where) and total > blank and not len(features),
         scene_names=tuple(places) if columns.scene else None,
     )
     return Loaded(header, features, owners, np.concatenate(skipped_scenes))

@@ -52,10 +52,10 @@ class Rows:
 
 def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Rows) -> Features:
     """Filter, explode and repair, and read the scores and labels."""
-    if source.where:
-        rows = rows.keep(passing(source, {name: rows.values[name] for name in columns.tested}, len(rows.ids)))
     if rows.blank is not None:
         rows = rows.keep(~rows.blank)
+    if source.where:
+        rows = rows.keep(meets_where(source, columns, rows))
     ids = rows.ids
     _check_vertices(source.path, rows)
     if source.explode:
@@ -84,6 +84,15 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
         if isinstance(source, Regions):
             require_names(source.path, columns.label, found["labels"], feature_ids(source, rows.ids))
     return Features(rows.shapes, rows.ids, repaired[filled], **found, skipped=skipped)
+
+
+def meets_where(source: Source, columns: Columns, rows: Rows) -> np.ndarray:
+    return passing(source, {name: rows.values[name] for name in columns.tested}, len(rows.ids))
+
+
+def none_meets_where(source: Source, columns: Columns, batches: Iterable[Rows]) -> bool:
+    """For a file that is not loaded. Reading stops at the first row that meets the condition."""
+    return bool(source.where) and not any(meets_where(source, columns, rows).any() for rows in batches)
 
 
 def feature_ids(source: Source, ids: np.ndarray) -> np.ndarray:
