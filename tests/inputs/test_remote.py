@@ -74,7 +74,7 @@ def read(path):
     with locations.one_run(uuid4().hex):
         if locations.suffix(path) in (".tif", ".vrt"):
             raster = describe_raster(Source(path=path))
-            values, valid = read_window(raster, raster.grid.window)
+            values, valid, _ = read_window(raster, raster.grid.window)
             return raster.grid, values.tobytes(), None if valid is None else valid.tobytes()
         vector = Vector(Source(path=path))
         frame = native_frame(vector)

@@ -51,7 +51,7 @@ def save(array, path, **options):
 def test_numpy_layouts(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
     for raster in (in_memory(array), on_disk(tmp_path / "a.npy")):
-        values, valid = read_window(raster, PART)
+        values, valid, _ = read_window(raster, PART)
         assert not raster.grid.georeferenced and valid is None
         assert type(values) is np.ndarray and values.dtype == raster.dtype == array.dtype.name
         assert values.flags.c_contiguous and values.flags.writeable
@@ -122,7 +122,7 @@ def test_packed_scores_with_a_fill_value(tmp_path, name):
     scale = np.float32(0.01) if name == "a.nc" else 0.01
     scores.encoding |= {"dtype": "int16", "scale_factor": scale, "_FillValue": -1}
     raster = on_disk(save(scores, tmp_path / name))
-    values, valid = read_window(raster, PART)
+    values, valid, _ = read_window(raster, PART)
     assert (raster.dtype, raster.scales, raster.offsets) == ("int16", (0.01,), (0,))
     np.testing.assert_array_equal(valid, VALUES[1:4, 2:6] != 10)
     np.testing.assert_array_equal(values[0][valid], VALUES[1:4, 2:6][valid])
@@ -141,7 +141,7 @@ def test_unwritten_netcdf_cells_are_nodata(tmp_path):
 def test_unsigned_bytes_in_classic_netcdf(tmp_path):
     stored = np.array([[-56, -1], [0, 1]], np.int8)
     array = xarray.DataArray(stored, dims=("y", "x"), attrs={"_Unsigned": "true", "_FillValue": np.int8(-1)})
-    values, valid = read_window(in_memory(array), Window(0, 0, 2, 2))
+    values, valid, _ = read_window(in_memory(array), Window(0, 0, 2, 2))
     assert values[0][valid].tolist() == [200, 0, 1]
 
 

@@ -169,7 +169,7 @@ def test_mask_bands(tmp_path, internal):
 @pytest.mark.parametrize(("name", "profile"), [("a.tif", {"alpha": "yes"}), ("a.png", {"driver": "PNG"})])
 def test_alpha_masks_and_is_no_band(tmp_path, greys, name, profile):
     path = write_raster(tmp_path / name, [*[SIXTEEN] * greys, ALL_BUT_SIX * np.uint8(255)], **profile)
-    values, valid = read_all(path)
+    values, valid, _ = read_all(path)
     np.testing.assert_array_equal(values, [SIXTEEN])
     np.testing.assert_array_equal(valid, ALL_BUT_SIX)
 
@@ -180,7 +180,7 @@ def test_a_fourth_band_of_scores_is_not_taken_for_alpha(tmp_path):
         described(path, band=2)
     assert read_all(path, band=2, nodata="none").valid is None
     for keys in ({"band": [1, 2, 3, 4]}, {}):
-        values, valid = read_all(path, classes=4, **keys)
+        values, valid, _ = read_all(path, classes=4, **keys)
         assert len(values) == 4 and valid is None
 
 
@@ -305,6 +305,6 @@ def test_awkward_files_read_as_rasterio_reads_them(shared_data, name):
     path = shared_data / "awkward" / f"{name}.tif"
     with rasterio.open(path) as file:
         expected = file.read(1, masked=True)
-    values, valid = read_all(path, band=1)
+    values, valid, _ = read_all(path, band=1)
     np.testing.assert_array_equal(values[0], expected.data)
     np.testing.assert_array_equal(True if valid is None else valid, ~np.ma.getmaskarray(expected))

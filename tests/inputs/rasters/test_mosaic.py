@@ -35,7 +35,7 @@ def test_each_pixel_comes_from_the_nearest_piece_with_a_value(tmp_path_factory, 
     for (row, col), offered in offers.items():
         expected[row - top, col - left] = min(offered)[-1]
     for window in cut(mosaic.grid.window, (side, side)):
-        values, valid = read_window(mosaic.near(window), window)
+        values, valid, _ = read_window(mosaic.near(window), window)
         wanted = expected[window.within(mosaic.grid.window)]
         np.testing.assert_array_equal(True if valid is None else valid, wanted > 0)
         np.testing.assert_array_equal(values[0][wanted > 0], wanted[wanted > 0])

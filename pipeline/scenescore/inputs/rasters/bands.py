@@ -7,6 +7,7 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
+from scenescore.inputs.rasters.colours import is_colour_coded
 from scenescore.inputs.rasters.raster import Header
 
 Sampler = Callable[[tuple[int, ...]], np.ndarray]
@@ -28,6 +29,8 @@ def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, s
     data = tuple(band for band in range(1, count + 1) if band != alpha)
     if backdrop:
         return _all_of(asked or _colour_bands(header, data), alpha)
+    if is_colour_coded(source):
+        return _all_of(_coded_bands(source, header, asked or _colour_bands(header, data)), alpha)
     if asked and len(asked) not in (1, classes):
         fix = f"give one band for each of the {classes} classes" if classes else "give one, or list `classes`"
         raise InputError(source.path, f"`band` names {len(asked)} bands", fix)
@@ -76,6 +79,16 @@ def _colour_bands(header: Header, data: tuple[int, ...]) -> tuple[int, ...]:
     return data[:3] if len(data) >= 3 else data[:1]
 
 
+def _coded_bands(source: Source, header: Header, bands: tuple[int, ...]) -> tuple[int, ...]:
+    if len(bands) not in (1, 3):
+        fix = "set `band` to its red, green and blue bands, or leave it out"
+        raise InputError(source.path, f"`values` lists colours, and `band` names {len(bands)} bands", fix)
+    if (dtype := header.dtypes[bands[0] - 1]) != "uint8" and not header.palette:
+        cause = f"`values` lists colours, and it holds {dtype} values where colours are uint8"
+        raise InputError(source.path, cause, "list its labels as numbers, or save it as 8-bit RGB")
+    return bands
+
+
 def _alpha(source: Source, header: Header, classes: int, sample: Sampler | None) -> int | None:
     """GDAL calls the last of any four uint8 bands alpha unless told otherwise, so the name may be wrong."""
     if "alpha" not in header.colours[1:]:
@@ -83,7 +96,7 @@ def _alpha(source: Source, header: Header, classes: int, sample: Sampler | None)
     alpha = header.colours.index("alpha", 1) + 1
     if source.band and (alpha in source.band or source.nodata == "none"):
         return None
-    if sample is None or header.dtypes != ("uint8",) * 4:
+    if sample is None or is_colour_coded(source) or header.dtypes != ("uint8",) * 4:
         return alpha
     values = sample((alpha,))
     graded = np.count_nonzero((values > 0) & (values < values.max())) > values.size / 4

@@ -14,8 +14,9 @@ from scenescore.grid.frame import Grid, Window
 from scenescore.inputs.crs import chosen_crs, is_none
 from scenescore.inputs.locations import exists, is_url, redact, settled, stamp, suffix
 from scenescore.inputs.rasters.bands import choose_bands
+from scenescore.inputs.rasters.colours import is_colour_coded, label_number, listed_labels, pack_colours
 from scenescore.inputs.rasters.files import with_reader
-from scenescore.inputs.rasters.raster import Header, Raster, Reader
+from scenescore.inputs.rasters.raster import Header, Palette, Raster, Reader
 
 MAX_SCENE_PIXELS = 10**13
 MAX_BLOCK_BYTES = 2 << 30
@@ -63,7 +64,7 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
     choice = choose_bands(source, header, classes, backdrop, sample)
     dtype = _shared_dtype(source, header, choice.bands)
     nodata, zero_is_nodata = _nodata(source, header, choice.bands, dtype)
-    _check_values(source, nodata)
+    _check_values(source, nodata, header.palette)
     scales = tuple(source.scale or header.scales[band - 1] for band in choice.bands)
     offsets = tuple(
         header.offsets[band - 1] if source.offset is None else source.offset for band in choice.bands
@@ -72,7 +73,7 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
         cause = f"states a scale of {scales[0]} and an offset of {offsets[0]}"
         raise InputError(source.path, cause, "set `scale` and `offset`")
     scaled = (source.scale, source.offset) != (None, None) or set(scales) != {1} or any(offsets)
-    return Raster(
+    raster = Raster(
         source,
         replace(header.grid, frame=replace(header.grid.frame, crs=chosen_crs(source, header.grid.frame.crs))),
         dtype,
@@ -88,7 +89,14 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
         twins=choice.twins,
         driver=header.driver,
         version=stamp(source.path) if header.driver else None,
+        lossy=header.lossy,
+        palette=header.palette,
     )
+    if backdrop or not is_colour_coded(source):
+        return raster
+    colour_bands = choice.bands
+    raster = replace(raster, dtype="uint32", bands=colour_bands[:1], picked=(0,), scales=None, offsets=None)
+    return replace(raster, colour_bands=colour_bands)
 
 
 def _check_header(source: Source, header: Header) -> None:
@@ -134,10 +142,14 @@ def _nodata(
     return kept if any(kept) else (), zero
 
 
-def _check_values(source: Source, nodata: tuple[tuple[float, ...], ...]) -> None:
-    listed = chain(*source.values.values()) if isinstance(source.values, dict) else source.values or ()
-    if both := set(chain(*nodata)).intersection(listed):
-        cause = f"{min(both):g} is both one of its `values` and its nodata, so those pixels would be ignored"
+def _check_values(source: Source, nodata: tuple[tuple[float, ...], ...], palette: Palette | None) -> None:
+    hidden, coded = set(chain(*nodata)), is_colour_coded(source)
+    if coded and hidden:
+        firsts = np.array([values[:1] for values in nodata if all(nodata)], np.int64)
+        hidden = set(pack_colours(firsts, palette).ravel().tolist()) if firsts.size else set()
+    if both := hidden.intersection(map(label_number, listed_labels(source))):
+        label = f"#{int(min(both)):06x}" if coded else f"{min(both):g}"
+        cause = f"{label} is both one of its `values` and its nodata, so those pixels would be ignored"
         raise InputError(source.path, cause, "set `nodata: none`, or take it out of `values`")
 
 

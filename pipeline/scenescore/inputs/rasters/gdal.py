@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
 from rasterio.io import DatasetReader
 
@@ -17,7 +17,8 @@ from scenescore.errors import InputError
 from scenescore.grid.frame import IDENTITY, Frame, Grid, Window, same_crs
 from scenescore.grid.masks import both
 from scenescore.inputs.locations import gdal_path, gdal_settings, is_url, once_a_run, redact, retrying
-from scenescore.inputs.rasters.raster import Header, Pixels
+from scenescore.inputs.rasters.compression import is_lossy
+from scenescore.inputs.rasters.raster import Header, Palette, Pixels
 from scenescore.inputs.rasters.vrt import Layout, check_members, layout
 
 T = TypeVar("T")
@@ -88,6 +89,8 @@ class GdalReader:
             masked=self._has_mask(),
             driver=file.driver,
             control_points=transform == IDENTITY and bool(file.gcps[0] or file.tags(ns="RPC")),
+            lossy=is_lossy(file),
+            palette=self._palette(),
         )
 
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
@@ -99,7 +102,13 @@ class GdalReader:
         values = np.empty((len(bands), *window.shape), self.file.dtypes[bands[0] - 1])
         self.file.read(bands, window=ranges, out=values)
         valid = self.file.read_masks(bands, window=ranges).all(axis=0) if masked else None
-        return Pixels(values, both(valid, self._layout.covered(bands, window) if self._layout else None))
+        extent = self._layout.covered(bands, window) if self._layout else None
+        return Pixels(values, both(valid, extent), extent)
+
+    def _palette(self) -> Palette | None:
+        if self.file.colorinterp[0] != ColorInterp.palette:
+            return None
+        return tuple(colour[:3] for colour in self.file.colormap(1).values())
 
     @cached_property
     def _layout(self) -> Layout | None:

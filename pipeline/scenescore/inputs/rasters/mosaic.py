@@ -8,7 +8,7 @@ import numpy as np
 from scenescore.errors import InputError, raise_all
 from scenescore.grid.frame import Frame, Grid, Window, crs_name, same_crs
 from scenescore.inputs.rasters.describe import check_size
-from scenescore.inputs.rasters.raster import Mosaic, Pixels, Raster
+from scenescore.inputs.rasters.raster import Mosaic, Pixels, Raster, unless_all
 from scenescore.inputs.rasters.regrid import whole_pixel_shift
 
 _SHARED = {
@@ -38,7 +38,8 @@ def join_pieces(pieces: Sequence[Raster], label: str) -> Raster:
     check_size(label, grid, "make a mosaic of each place, with a placeholder in the pattern that names it")
     order = np.lexsort((places[:, 1], places[:, 0]))  # settles ties, whatever the files are called
     mosaic = Mosaic(tuple(pieces[index] for index in order), places[order])
-    return replace(first, source=first.source.model_copy(update={"path": label}), grid=grid, mosaic=mosaic)
+    source = first.source.model_copy(update={"path": label})
+    return replace(first, source=source, grid=grid, mosaic=mosaic, lossy=any(piece.lossy for piece in pieces))
 
 
 def _fault(piece: Raster, first: Raster, aligned: bool) -> InputError | None:
@@ -65,20 +66,22 @@ def read_mosaic(
     places = [Window(*place) for place in mosaic.places.tolist()]
     values = np.zeros((len(raster.bands), *window.shape), raster.dtype)
     owner = np.full(window.shape, -1, np.int32)
+    extent = np.zeros(window.shape, bool)
     for index, (piece, place) in enumerate(zip(mosaic.pieces, places, strict=True)):
         part = place.overlap(window)
         pixels = read(piece, part._replace(row=part.row - place.row, col=part.col - place.col))
         if len(places) == 1 and part == window:
             return pixels
-        wins = np.ones(part.shape, bool) if pixels.valid is None else pixels.valid
+        wins = np.ones(part.shape, bool) if pixels.valid is None else pixels.valid.copy()
         for rival, rival_place in enumerate(places[:index]):
             if (shared := rival_place.overlap(part)).pixels:
                 held = owner[shared.within(window)] == rival
                 wins[shared.within(part)] &= ~held | _nearer(place, rival_place, shared)
-        np.copyto(values[:, *part.within(window)], pixels.values, where=wins)
+        # Where no piece has a value, the first one's stored value shows what its marker hides.
+        np.copyto(values[:, *part.within(window)], pixels.values, where=wins | ~extent[part.within(window)])
+        extent[part.within(window)] |= True if pixels.extent is None else pixels.extent
         np.copyto(owner[part.within(window)], index, where=wins)
-    valid = owner >= 0
-    return Pixels(values, None if valid.all() else valid)
+    return Pixels(values, unless_all(owner >= 0), unless_all(extent))
 
 
 def _nearer(one: Window, other: Window, shared: Window) -> np.ndarray:

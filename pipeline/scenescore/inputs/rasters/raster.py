@@ -9,10 +9,20 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.grid.frame import Grid, Window
 
+Palette = tuple[tuple[int, int, int], ...]  # red, green and blue, by index
+
 
 class Pixels(NamedTuple):
     values: np.ndarray  # (bands, rows, columns), C-contiguous, as stored
     valid: np.ndarray | None  # bool (rows, columns); None when all are
+    # Where the file has pixels at all; None when that is everywhere. Outside it lie the gaps of VRTs and
+    # mosaics and all that is beyond the stored grid. A pixel inside it that is not valid is hidden by a
+    # marker (nodata, NaN, valid range, alpha or mask), and `values` holds what is stored there.
+    extent: np.ndarray | None = None
+
+
+def unless_all(mask: np.ndarray | None) -> np.ndarray | None:
+    return None if mask is None or mask.all() else mask
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,9 @@ class Header:
     masked: bool = False  # has a mask beside its bands
     driver: str | None = None
     control_points: bool = False  # is placed by GCPs or RPCs alone
+    lossy: bool = False
+    palette: Palette | None = None
+    valid_range: tuple[float, float] | None = None
 
 
 class Reader(Protocol):
@@ -60,6 +73,10 @@ class Raster:
     version: Hashable = None  # changes when the file does
     stored_grid: Grid | None = None  # the file's grid, where it is not `grid`
     mosaic: "Mosaic | None" = None
+    lossy: bool = False  # its compression changed the values, as JPEG's does
+    palette: Palette | None = None
+    valid_range: tuple[float, float] | None = None  # the lowest and highest stored values that count
+    colour_bands: tuple[int, ...] = ()  # for colour-coded labels, the bands delivered as one of 0xRRGGBB
 
     def on(self, grid: Grid) -> "Raster":
         """The same ground, delivered on another grid by nearest neighbour."""

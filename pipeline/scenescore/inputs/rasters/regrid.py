@@ -7,7 +7,7 @@ import numpy as np
 
 from scenescore.grid.frame import Grid, Window, move, same_crs
 from scenescore.grid.masks import both
-from scenescore.inputs.rasters.raster import Pixels, Raster
+from scenescore.inputs.rasters.raster import Pixels, Raster, unless_all
 from scenescore.jit import kernel
 
 Read = Callable[[Raster, Window], Pixels]
@@ -44,20 +44,29 @@ def read_regridded(raster: Raster, window: Window, read: Read) -> Pixels:
     return _gather(stored, rows, cols, read)
 
 
-def _blank(raster: Raster, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros((len(raster.bands), *shape), raster.dtype), np.zeros(shape, bool)
+def _blank(raster: Raster, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.zeros((len(raster.bands), *shape), raster.dtype), np.zeros(shape, bool), np.zeros(shape, bool)
+
+
+def _joined(masks: list[np.ndarray | None], halves: list[Pixels], axis: int) -> np.ndarray | None:
+    shapes = (half.values.shape[1:] for half in halves)
+    whole = [
+        np.ones(shape, bool) if mask is None else mask for mask, shape in zip(masks, shapes, strict=True)
+    ]
+    return unless_all(np.concatenate(whole, axis))
 
 
 def _read_padded(stored: Raster, window: Window, read: Read) -> Pixels:
     part = window.overlap(stored.grid.window)
     if part == window:
         return read(stored, window)
-    values, valid = _blank(stored, window.shape)
+    values, valid, extent = _blank(stored, window.shape)
     if part.pixels:
         pixels = read(stored, part)
         values[:, *part.within(window)] = pixels.values
         valid[part.within(window)] = True if pixels.valid is None else pixels.valid
-    return Pixels(values, valid)
+        extent[part.within(window)] = True if pixels.extent is None else pixels.extent
+    return Pixels(values, valid, extent)
 
 
 def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> Pixels:
@@ -73,11 +82,14 @@ def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> P
         axis = int(shape[1] > shape[0])
         split = [np.array_split(at, 2, axis) if at.shape[axis] > 1 else [at, at] for at in (rows, cols)]
         halves = [_gather(stored, down, across, read) for down, across in zip(*split, strict=True)]
-        masks = [np.ones(part.shape[1:], bool) if valid is None else valid for part, valid in halves]
-        return Pixels(np.concatenate([half.values for half in halves], axis + 1), np.concatenate(masks, axis))
+        return Pixels(
+            np.concatenate([half.values for half in halves], axis + 1),
+            _joined([half.valid for half in halves], halves, axis),
+            _joined([half.extent for half in halves], halves, axis),
+        )
 
     covered = (rows >= 0) & (cols >= 0) if min(rows.min(), cols.min()) < 0 else None
-    values, valid = read(stored, box)
+    pixels = read(stored, box)
     by_axis = rows.shape[1] == cols.shape[0] == 1
     flat = None if by_axis else (rows - top) * box.width + (cols - left)
 
@@ -86,7 +98,9 @@ def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> P
             return planes.take(cols[0] - left, 2, mode="clip").take(rows[:, 0] - top, 1, mode="clip")
         return planes.reshape(len(planes), -1).take(flat, 1, mode="clip")
 
-    return Pixels(take(values), both(covered, None if valid is None else take(valid[None])[0]))
+    masks = pixels.valid, pixels.extent
+    valid, extent = (both(covered, None if mask is None else take(mask[None])[0]) for mask in masks)
+    return Pixels(take(pixels.values), valid, extent)
 
 
 def _centres(grid: Grid, stored: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

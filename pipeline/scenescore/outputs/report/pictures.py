@@ -87,7 +87,7 @@ def _imagery(scene: Scene, window: Window) -> np.ndarray | None:
         if image.grid.window != grid.window:
             return None
         image = replace(image, grid=grid)
-    values, valid = read_window(image.on(grid), window)
+    values, valid, _ = read_window(image.on(grid), window)
     if valid is not None and not valid.any():
         return None
     bands = np.moveaxis(values[:3], 0, -1) if len(values) >= 3 else values[0]
