@@ -190,14 +190,14 @@ def test_a_missing_file_is_named(tmp_path, ending):
     assert "no such file" in refusal(tmp_path / f"absent.{ending}")
 
 
-def test_the_usual_truth_formats_import_no_pandas(tmp_path):
-    paths = [write_vector(tmp_path / f"truth.{ending}", SHAPES) for ending in ("gpkg", "geojson", "parquet")]
+def test_geojson_and_geoparquet_import_no_pandas(tmp_path):
+    paths = [write_vector(tmp_path / f"truth.{ending}", SHAPES) for ending in ("geojson", "parquet")]
     code = (
         "import sys; from scenescore.config.schema import Source;"
         "from scenescore.inputs.vectors import describe;"
         "print([describe(Source(path=path)).count for path in sys.argv[1:]], 'pandas' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, *paths], text=True) == "[3, 3, 3] False\n"
+    assert subprocess.check_output([sys.executable, "-c", code, *paths], text=True) == "[3, 3] False\n"
 
 
 def test_real_footprints_equal_what_geopandas_reads(shared_data: Path):

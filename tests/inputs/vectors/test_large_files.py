@@ -11,9 +11,11 @@ import pytest
 import shapely
 
 from factories import NORTH, UTM, WEST, write_vector
+from scenescore.config.schema import Source
 from scenescore.inputs import locations, retries
 from scenescore.inputs.vectors import geoparquet, indexed, loaded
 from scenescore.inputs.vectors.cache import Cache
+from scenescore.inputs.vectors.formats import open_layer
 from servers import web_server
 from vector_reads import header, read, refusal
 
@@ -102,6 +104,54 @@ def test_a_stale_extent_in_a_geopackage_hides_nothing(tmp_path):
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("UPDATE gpkg_contents SET min_x = 0, max_x = 1")
     check_windows(path, score_column="none")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "DELETE FROM rtree_a_geom WHERE id > 2000",
+        "DELETE FROM rtree_a_geom WHERE id = 1234",
+        "DELETE FROM rtree_a_geom",
+        "UPDATE rtree_a_geom SET minx = minx - 500, maxx = maxx - 500",
+        "UPDATE gpkg_ogr_contents SET feature_count = 20",
+        "UPDATE gpkg_ogr_contents SET feature_count = 5000",
+    ],
+)
+def test_a_stale_index_or_count_in_a_geopackage_hides_nothing(tmp_path, edit):
+    TABLE.to_file(path := tmp_path / "a.gpkg")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(edit)
+    check_windows(path)
+
+
+def test_one_moved_feature_is_found_in_a_geopackage_without_triggers(tmp_path):
+    TABLE.to_file(path := tmp_path / "a.gpkg")
+    with closing(sqlite3.connect(path)) as database, database:
+        for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'").fetchall():
+            database.execute(f"DROP TRIGGER {name}")
+        database.execute("UPDATE rtree_a_geom SET minx = 0, maxx = 1 WHERE id = 1234")
+    check_windows(path)
+
+
+def test_a_sound_geopackage_is_read_by_box_whatever_its_columns_are_called(tmp_path):
+    TABLE.assign(rowid=7).to_file(path := tmp_path / "a.gpkg")
+    assert isinstance(open_layer(Source(path=path)), indexed.Indexed)
+    check_windows(path, score_column="none")
+
+
+def test_a_remote_geopackage_is_read_past_its_stated_count(tmp_path):
+    TABLE.to_file(path := tmp_path / "a.gpkg")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE gpkg_ogr_contents SET feature_count = 5")
+    with web_server(tmp_path) as server, locations.one_run("stale count"):
+        assert len(read(f"{server.url}/a.gpkg")) == len(TABLE)
+
+
+@pytest.mark.parametrize("ending", ["gpkg", "fgb", "parquet", "geojson"])
+def test_the_header_tells_whether_any_row_meets_where(tmp_path, ending):
+    path = write_vector(tmp_path / f"a.{ending}", TABLE.geometry, score=TABLE.score)
+    assert header(path, where="score < 0").where_unmet
+    assert not header(path, where="score = 2999").where_unmet
 
 
 def test_a_remote_flatgeobuf_survives_a_break_in_any_transfer(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ _READERS = {
     ".geojson": "geojson",
     ".geojsonl": "geojson",
     ".json": "geojson",
-    ".gpkg": "geopackage",
+    ".gpkg": "ogr",
     ".shp": "shapefile",
     ".zip": "shapefile",
     ".fgb": "ogr",
@@ -67,7 +67,7 @@ def _open(source: Source) -> Layer:
             path, "it is not in a known format of shapes", f"give one of {listing(_READERS, 20)}"
         )
     name = "memory" if source.data is not None else _READERS[_ending(path)]
-    if source.layer and name not in ("geopackage", "ogr", "shapefile"):
+    if source.layer and name not in ("ogr", "shapefile"):
         raise InputError(path, "its format has no layers", "remove `layer`")
     with reading(path):
         # YOLO's tools write an empty file for an image without objects.

@@ -14,12 +14,12 @@ from scenescore.grid.shapes import Bounds
 from scenescore.grid.wkb import join_blobs
 from scenescore.inputs import locations
 from scenescore.inputs.crs import chosen_crs
+from scenescore.inputs.vectors import indexed, rtree
 from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, column_values
 from scenescore.inputs.vectors.columns import pick_columns
 from scenescore.inputs.vectors.faults import reading
 from scenescore.inputs.vectors.flatgeobuf import indexed_in
 from scenescore.inputs.vectors.header import Layer, VectorHeader
-from scenescore.inputs.vectors.indexed import open_table, pick_layer
 from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, wkb_shapes
 
 GDAL_FAULTS = DataSourceError, DataLayerError, pa.ArrowException
@@ -29,12 +29,10 @@ def open_layer(source: Source) -> Layer:
     path, dataset = source.path, locations.gdal_path(source.path)
     with reading(path, *GDAL_FAULTS):
         layers = locations.retrying(path, lambda: pyogrio.list_layers(dataset))
-        layer = pick_layer(source, [name for name, geometry in layers if geometry])
+        layer = indexed.pick_layer(source, [name for name, geometry in layers if geometry])
         info = locations.retrying(path, lambda: pyogrio.read_info(dataset, layer, force_feature_count=True))
-        extent = info["total_bounds"] if info["capabilities"]["fast_spatial_filter"] else None
-        if extent and info["driver"] == "FlatGeobuf":  # a query by box would pass over what is cut off
-            last = [info["features"] - 1]
-            locations.retrying(path, lambda: pyogrio.raw.read(dataset, columns=[], fids=last))
+        extent = locations.retrying(path, lambda: _extent_for_queries(dataset, info))
+    is_geopackage = info["driver"] == "GPKG"
     columns = pick_columns(source, list(info["fields"]))
 
     options = {"layer": layer, "columns": columns.names}
@@ -44,7 +42,9 @@ def open_layer(source: Source) -> Layer:
             streamed = _stream_rows(path, dataset, bbox=box, batch_size=limit or BATCH_ROWS, **options)
             yield from islice(streamed, limit and 1)
             return
-        yield (rows := read_rows(path, dataset, bbox=box, max_features=limit, **options))
+        # Without a filter, pyogrio stops at the row count that a GeoPackage states, which may be stale.
+        where = "1 = 1" if is_geopackage and box is None and limit is None else None
+        yield (rows := read_rows(path, dataset, bbox=box, where=where, max_features=limit, **options))
         if box and info["driver"] == "FlatGeobuf":
             # GDAL takes a transfer that breaks between two features for the end of the file.
             listed = indexed_in(path, info["features"], box)
@@ -56,7 +56,8 @@ def open_layer(source: Source) -> Layer:
         for rows in batches(box, limit):
             count += len(rows.ids)
             yield rows
-        if box is None and limit is None and count < info["features"]:
+        is_short = box is None and limit is None and count < info["features"]
+        if is_short and not (is_geopackage and count == rtree.count_rows(dataset, layer)):
             raise OSError(f"it ends after {count:,} of its {info['features']:,} features")
 
     def query(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
@@ -66,9 +67,20 @@ def open_layer(source: Source) -> Layer:
             else:
                 yield from counted(box, limit)
 
-    return open_table(
+    return indexed.open_table(
         source, VectorHeader(chosen_crs(source, info["crs"]), extent, info["features"]), columns, query
     )
+
+
+def _extent_for_queries(dataset: str, info: dict[str, Any]) -> Bounds | None:
+    """The extent of a large layer with a sound spatial index. Any other is read whole."""
+    if not info["capabilities"]["fast_spatial_filter"] or info["features"] <= indexed.MOST_LOADED:
+        return None
+    if info["driver"] == "GPKG":
+        return rtree.indexed_extent(dataset, info)
+    # A query by box would pass over what is cut off, but reading the last feature fails.
+    pyogrio.raw.read(dataset, columns=[], fids=[info["features"] - 1])
+    return info["total_bounds"]
 
 
 def read_rows(path: str, dataset: str, **options: Any) -> Rows:
