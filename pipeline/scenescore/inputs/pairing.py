@@ -1,8 +1,9 @@
 """An entry of the config to its scenes' files: patterns, files of many scenes, and files that are absent."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -11,12 +12,14 @@ from scenescore.config.loading import ROLES
 from scenescore.config.schema import SceneEntry, Source
 from scenescore.errors import InputError, listing, raise_all
 from scenescore.inputs.headers import Headers, Use
+from scenescore.inputs.image_names import Image, Origin, names_contradict_ids, pairs_by_file_name
 from scenescore.inputs.keys import misplaced_key
-from scenescore.inputs.locations import exists, is_http
+from scenescore.inputs.locations import exists, is_http, suffix
 from scenescore.inputs.patterns import Pattern, Values, parse_pattern
-from scenescore.inputs.vectors import is_vector
+from scenescore.inputs.vectors import VectorHeader, is_vector
 
 _COMPARED = ("prediction", "truth")
+_PROBED_NAMES = 16  # files that are looked for on a web server, to see how they are named
 # What `missing` may be, apart from `skip`, and what a scene without the file then has.
 _STAND_INS = {
     "prediction": ("empty", "no detections"),
@@ -53,8 +56,12 @@ class Side:
     files: list[File] | None  # None where they can't be listed, and are looked for by name
     names: tuple[str, ...]
     holds_many: bool = False
+    is_coco: bool = False
+    narrowed: bool = False  # holds many scenes, of which the other side's single file picked one
     absent: list[Values] = field(default_factory=list)
-    _indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[File]]] = field(default_factory=dict)
+    _indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[File]]] = field(
+        default_factory=dict, init=False
+    )
 
     def find(self, values: Values) -> list[File]:
         """The files that agree with these values."""
@@ -69,9 +76,12 @@ class Side:
         return self._indexes[known].get(tuple(map(values.__getitem__, known)), [])
 
 
-def pair_files(
-    entry: SceneEntry, headers: Headers, notes: list[str], faults: list[InputError]
-) -> list[Draft]:
+class Pairing(NamedTuple):
+    drafts: list[Draft]
+    paired_by: str  # a phrase for the user
+
+
+def pair_files(entry: SceneEntry, headers: Headers, notes: list[str], faults: list[InputError]) -> Pairing:
     """The entry's scenes. Absent files are added to `faults`, and the other scenes still come back."""
     sources: dict[str, Source] = {role: source for role in ROLES if (source := getattr(entry, role))}
     raise_all(fault for role, source in sources.items() if (fault := _wrong_missing(role, source)))
@@ -79,24 +89,56 @@ def pair_files(
     patterns = {role: _pattern(source) for role, source in sources.items()}
     sides = {role: _list(role, source, patterns) for role, source in sources.items()}
     prediction, truth = sides["prediction"], sides.get("truth")
-    _split_by_scene([side for side in (prediction, truth) if side], entry, headers)
+    compared = [side for side in (prediction, truth) if side]
+    _split_by_scene(compared, headers)
+    if truth:
+        _align(prediction, truth, entry)
 
     first = _leader(sides)
     drafts = [Draft(file.values, {first.role: file}) for file in _listed(first)]
+    joined = [first]
     for side in sides.values():
-        if side is not first:
+        if side is first:
+            continue
+        if side.role in _COMPARED:
             drafts = _joined(drafts, side) + _unpaired(side, first, notes)
+        else:
+            renamed = [_as_named_by(earlier, side) for earlier in joined]
+            drafts = _joined(drafts, side, renamed) + _known_only_to(side, joined, renamed)
+        joined.append(side)
     if not drafts and not any(side.absent for side in sides.values()):
         if first.source.missing == "skip" and not first.names:
             notes.append(f"skipped {first.pattern.fill({})}, which is absent")
-            return []
+            return Pairing([], _paired_by(compared, 0))
         raise _no_match(first)
 
     for side in sides.values():
         if side.absent:
             _report_absent(side, notes, faults)
     drafts = _named(drafts, entry, prediction)
-    return drafts if truth and truth.holds_many else sorted(drafts, key=lambda draft: draft.id)
+    if not (truth and truth.holds_many):
+        drafts.sort(key=lambda draft: draft.id)
+    return Pairing(drafts, _paired_by(compared, len(drafts)))
+
+
+def _paired_by(compared: Sequence[Side], scenes: int) -> str:
+    if len(compared) == 2 and not compared[1].names and scenes > 1:
+        return "one truth for all, by location"
+    for side in reversed(compared):
+        if side.is_coco:
+            by_name = any(file.values["id"] != file.scene for file in side.files or ())
+            return "COCO file names" if by_name else "COCO image ids"
+    for side in reversed(compared):
+        if side.holds_many:
+            column = side.source.scene_column
+            return f"the column `{column}`" if column else "the column of scene names"
+    if shared := [name for name in compared[0].names if name in compared[-1].names]:
+        return f"the {' and '.join(f'`{{{name}}}`' for name in shared)} in the file names"
+    return "as listed"
+
+
+def is_coco(source: Source, header: VectorHeader) -> bool:
+    return header.in_pixels and suffix(source.path) == ".json"
 
 
 def plain_files(entry: SceneEntry) -> Iterator[Use]:
@@ -168,7 +210,7 @@ def _listed(side: Side) -> list[File]:
     return side.files
 
 
-def _split_by_scene(sides: list[Side], entry: SceneEntry, headers: Headers) -> None:
+def _split_by_scene(sides: list[Side], headers: Headers) -> None:
     """Let each scene of a file that holds many stand as a file of its own, with its name as `{id}`."""
     candidates = [side for side in sides if "id" not in side.names and side.files and is_vector(side.source)]
     if not candidates:
@@ -183,31 +225,92 @@ def _split_by_scene(sides: list[Side], entry: SceneEntry, headers: Headers) -> N
         described = [(file, headers.of_vector(side.role, file.source)) for file in side.files or ()]
         if any(header.scene_names for _, header in described):
             side.files, side.names, side.holds_many = [], (*side.names, "id"), True
+            side.is_coco = all(is_coco(file.source, header) for file, header in described)
             for file, header in described:
                 aliases = {name: alias for alias, name in header.scene_aliases.items()}
                 side.files += [
                     File(file.values | {"id": name}, file.source, name, aliases.get(name))
                     for name in header.scene_names or ()
                 ]
-    for side, other in zip(sides, reversed(sides), strict=True):
-        if side.holds_many and side is not other:
-            _align(side, other, entry)
 
 
-def _align(side: Side, other: Side, entry: SceneEntry) -> None:
-    """Call the scenes of a file that holds many by the names that the other side uses."""
-    files = side.files or []
-    if other.names:
-        ids = {file.values.get("id") for file in other.files or ()}
-        if sum(file.alias in ids for file in files if file.alias) > sum(file.scene in ids for file in files):
-            side.files = [_by_alias(file) for file in files]
-    else:  # one scene's file, against a file of many
-        wanted = entry.id or _stem(other.pattern.fill({}))
-        side.files = [file for file in files if wanted in (file.scene, file.alias)] or files
+def _align(prediction: Side, truth: Side, entry: SceneEntry) -> None:
+    """Give a scene the same `{id}` on both sides, where a file of many scenes has two names for it."""
+    if _names_files(prediction) and _names_files(truth) and (prediction.is_coco or truth.is_coco):
+        if not (prediction.is_coco and truth.is_coco) or (
+            not (_asks_for_ids(prediction) or _asks_for_ids(truth))
+            and names_contradict_ids(prediction.pattern.fill({}), _images(truth), _images(prediction))
+        ):
+            truth.files, prediction.files = _by_stem(truth), _by_stem(prediction)
+        return
+    for side, other in ((prediction, truth), (truth, prediction)):
+        if not side.holds_many:
+            continue
+        if other.names:
+            side.files = _files_as_named_by(side, other)
+        else:  # one scene's file, against a file of many
+            wanted = entry.id or _stem(other.pattern.fill({}))
+            renamed = zip(side.files or (), _files_called(side, {wanted}, "file names"), strict=True)
+            if picked := [file for file, named in renamed if named.values["id"] == wanted]:
+                side.files, side.narrowed = picked, True
 
 
-def _by_alias(file: File) -> File:
-    return file._replace(values=file.values | {"id": file.alias}) if file.alias else file
+def _names_files(side: Side) -> bool:
+    return side.holds_many and any(file.alias for file in side.files or ())
+
+
+def _asks_for_ids(side: Side) -> bool:
+    return (side.source.scene_column or "").lower() == "image_id"
+
+
+def _images(side: Side) -> set[Image]:
+    return {Image(file.scene or "", file.alias) for file in side.files or ()}
+
+
+def _as_named_by(side: Side, other: Side) -> Side:
+    """The side, with the `{id}` by which the other side knows each of its scenes."""
+    if side.holds_many and "id" in other.names:
+        return replace(side, files=_files_as_named_by(side, other))
+    return side
+
+
+def _files_as_named_by(side: Side, other: Side) -> list[File]:
+    if not _names_files(side) or "id" not in other.names:
+        return side.files or []
+    if other.files is None:
+        tried = (
+            file.values | {"id": name}
+            for file in side.files or ()
+            for name in (file.alias, file.scene)
+            if name
+        )
+        names = {values["id"] for values in islice(filter(other.find, tried), _PROBED_NAMES)}
+    else:
+        names = {file.values["id"] for file in other.files}
+    origin: Origin = "COCO ids" if other.is_coco else "column" if other.holds_many else "file names"
+    return _files_called(side, names, origin, other.role == "image")
+
+
+def _files_called(side: Side, names: set[str], origin: Origin, imagery: bool = False) -> list[File]:
+    """The scenes of a file of many, under their files' stems or their own names, whichever `names` are."""
+    images = _images(side)
+    if not side.is_coco:
+        by_stem = sum(image.stem in names for image in images) > sum(image.id in names for image in images)
+    elif imagery and all(image.stem in names for image in images):  # the very files that COCO names
+        by_stem = True
+    else:
+        by_stem = pairs_by_file_name(side.pattern.fill({}), images, names, origin, _asks_for_ids(side))
+    return _by_stem(side) if by_stem else [_with_id(file, file.scene or "") for file in side.files or ()]
+
+
+def _by_stem(side: Side) -> list[File]:
+    # A COCO image without a stem gets a name that no file has, since its id may be another image's stem.
+    unnamed = f"{side.role} image {{}}" if side.is_coco else "{}"
+    return [_with_id(file, file.alias or unnamed.format(file.scene)) for file in side.files or ()]
+
+
+def _with_id(file: File, name: str) -> File:
+    return file if file.values["id"] == name else file._replace(values=file.values | {"id": name})
 
 
 def _leader(sides: dict[str, Side]) -> Side:
@@ -219,23 +322,60 @@ def _leader(sides: dict[str, Side]) -> Side:
     return sides["prediction"]
 
 
-def _joined(drafts: list[Draft], side: Side) -> list[Draft]:
+def _joined(drafts: list[Draft], side: Side, renamed: Sequence[Side] = ()) -> list[Draft]:
+    """Add the side's files to the drafts. The `renamed` sides tell by which `{id}` it knows their scenes."""
+    # The truth comes last, so that its name for a scene overrides the prediction's.
+    named = sorted(filter(_names_files, renamed), key=lambda other: other.role == "truth")
+    ids = {
+        other.role: {(file.source.path, file.scene): file.values["id"] for file in other.files or ()}
+        for other in named
+    }
     joined = []
     for draft in drafts:
-        files = side.find(draft.values)
-        if not files and side.role not in _COMPARED:  # an image may go by a scene's other name
-            names = (name for file in draft.files.values() for name in (file.alias, file.scene) if name)
-            files = next(filter(None, (side.find(draft.values | {"id": name}) for name in names)), [])
+        values = draft.values
+        for role in ids:
+            if file := draft.files.get(role):
+                values = values | {"id": ids[role][file.source.path, file.scene]}
+        files = side.find(values)
         joined += [Draft(file.values | draft.values, draft.files | {side.role: file}) for file in files]
-        if not files and _goes_on_without(side, draft.values):
+        if not files and _goes_on_without(side, values):
             joined.append(draft)
     return joined
 
 
+def _known_only_to(side: Side, earlier: Sequence[Side], renamed: Sequence[Side]) -> list[Draft]:
+    """The scenes that have an `image` or an `aoi` and no earlier file, as where YOLO found nothing."""
+    if side.role == "ignore" or not side.names or any(map(_settles_the_scenes, earlier)):
+        return []
+    if "id" not in side.names and not set(side.names) >= set(earlier[0].names):
+        return []  # files for scenes to share, such as one for each city
+    listed = [other for other in renamed if other.files is not None and set(other.names) & set(side.names)]
+    listed = [other for other in listed if "id" in other.names] or listed
+    drafts = []
+    for file in side.files or () if listed else ():
+        if any(other.find(file.values) for other in listed):
+            continue
+        lacking = [
+            other for other, named in zip(earlier, renamed, strict=True) if not named.find(file.values)
+        ]
+        # A scene that one input's `missing: skip` leaves out is no fault of the others.
+        lacking = [other for other in lacking if other.source.missing == "skip"][:1] or lacking
+        goes_on = [_goes_on_without(other, file.values) for other in lacking]
+        if all(goes_on):
+            new = [Draft(file.values, {side.role: file})]
+            for other in renamed:
+                new = _joined(new, other) if other.find(file.values) else new
+            drafts += new
+    return drafts
+
+
+def _settles_the_scenes(side: Side) -> bool:
+    """A COCO truth lists every image of its split, unless the config says what an unlisted one means."""
+    return side.narrowed or (side.role == "truth" and side.is_coco and side.source.missing != "background")
+
+
 def _unpaired(side: Side, first: Side, notes: list[str]) -> list[Draft]:
     """The scenes that only this side has."""
-    if side.role not in _COMPARED:
-        return []
     lone = [file for file in side.files or () if not first.find(file.values)]
     if "id" in side.names or set(side.names) >= set(first.names):
         return [

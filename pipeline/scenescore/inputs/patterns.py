@@ -6,7 +6,9 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
+from scenescore.errors import InputError
 from scenescore.inputs.locations import list_files
 
 Values = dict[str, str]
@@ -42,7 +44,33 @@ class Pattern:
         if found is None:
             return None
         # macOS writes an accented letter as two characters, and other systems as one.
-        return dict(zip(self.names, (unicodedata.normalize("NFC", v) for v in found.groups()), strict=True))
+        values = dict(zip(self.names, (unicodedata.normalize("NFC", v) for v in found.groups()), strict=True))
+        for names in self._side_by_side:
+            values |= self._divided("".join(values[name] for name in names), names)
+        return values
+
+    def _divided(self, text: str, names: list[str]) -> Values:
+        """Placeholders with nothing between them part where digits begin or end, as austin12 does."""
+        parts = re.findall(r"\d+|\D+", text)
+        if len(parts) != len(names):
+            cause = f"nothing tells how to divide {text!r} among {''.join(f'{{{name}}}' for name in names)}"
+            fix = "write one placeholder in their place, or put the text that separates them between them"
+            raise InputError(self.fill({}), cause, fix)
+        return dict(zip(names, parts, strict=True))
+
+    @cached_property
+    def _side_by_side(self) -> list[list[str]]:
+        """The runs of adjacent placeholders, without those whose text is settled elsewhere in the path."""
+        runs: list[list[str]] = []
+        for text, slot in zip(self.texts, self.slots, strict=False):
+            if text or not runs:
+                runs.append([])
+            runs[-1].append(slot)
+        settled = {run[0] for run in runs if len(run) == 1}
+        parts = (
+            list(part) for run in runs for known, part in groupby(run, settled.__contains__) if not known
+        )
+        return [part for part in parts if len(set(part)) > 1]
 
     def matches(self) -> Iterator[tuple[Values, str]]:
         depth = 1 + "".join(self.texts[1:]).replace(os.sep, "/").rstrip("/").count("/")

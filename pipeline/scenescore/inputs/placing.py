@@ -10,7 +10,8 @@ from scenescore.grid.frame import Frame, Grid, crs_name
 from scenescore.inputs.crs import is_none
 from scenescore.inputs.headers import Described
 from scenescore.inputs.labels import class_labels
-from scenescore.inputs.pairing import Draft, File
+from scenescore.inputs.locations import suffix
+from scenescore.inputs.pairing import Draft, File, is_coco
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.rasters.describe import check_size
 from scenescore.inputs.resolution import grid_by_resolution
@@ -90,10 +91,25 @@ def _scene_name(draft: Draft, file: File, header: VectorHeader) -> str | None:
     if len(header.scene_names) == 1 and file.values:
         return header.scene_names[0]
     name = draft.values.get("id", draft.id)
+    for role in ("truth", "prediction") if "id" not in file.values else ():
+        if (partner := draft.files.get(role)) and partner.scene:
+            return _same_image(partner, file, header)
     if "id" in file.values and name not in header.scene_names and name not in header.scene_aliases:
         cause = f"holds {len(header.scene_names):,} scenes, and none is {name!r}"
         raise InputError(file.source.path, cause, "call its placeholder something other than `{id}`")
     return header.scene_aliases.get(name, name)
+
+
+def _same_image(partner: File, file: File, header: VectorHeader) -> str | None:
+    """The name in this file of the image that is `partner` in another file of many scenes."""
+    if header.scene_aliases and (stem := partner.alias):
+        # An image that the file doesn't name must not be mistaken for one whose id equals its stem.
+        return header.scene_aliases.get(stem, f"{stem} (not listed)")
+    if is_coco(file.source, header) and suffix(partner.source.path) == ".json":
+        return partner.scene
+    if partner.alias and partner.alias in (header.scene_names or ()):
+        return partner.alias
+    return header.scene_aliases.get(partner.scene or "", partner.scene)
 
 
 def _georeference(rasters: dict[str, Raster]) -> list[str]:

@@ -1,9 +1,9 @@
 """A config to its scenes, from headers alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, InputErrors, listing, raise_all
@@ -16,9 +16,19 @@ from scenescore.inputs.pairing import Draft, pair_files, plain_files, single_sou
 from scenescore.inputs.placing import frame_faults, place_scene
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.sharing import entry_faults, join_mosaics, regions_elsewhere, run_faults
-from scenescore.inputs.vectors import is_vector
+from scenescore.inputs.vectors import VectorHeader, is_vector
 
-__all__ = ["Plan", "plan_scenes", "truth_misses"]
+__all__ = ["Plan", "ShapesRead", "plan_scenes", "truth_misses"]
+
+
+@dataclass(frozen=True)
+class ShapesRead:
+    """What the files of shapes in one role of one entry hold."""
+
+    files: int
+    count: int  # features in the distinct files; a large file that is read by box gives its rows
+    score_column: str | None
+    boxes: bool  # whether every file with shapes is in a format of boxes
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,8 @@ class Plan:
     classes: tuple[str, ...] | None
     notes: tuple[str, ...]
     regions: Vector | None = None
+    paired_by: dict[int, str] = field(default_factory=dict)  # a short phrase for each entry of the config
+    shapes: dict[tuple[int, str], ShapesRead] = field(default_factory=dict)  # by entry and role
 
 
 def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
@@ -40,9 +52,10 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
     regions = Vector(single_source("regions", config.regions)) if config.regions else None
     headers.load(use for entry in config.scenes for use in plain_files(entry))
     drafts: dict[int, list[Draft]] = {}
+    paired_by: dict[int, str] = {}
     for position, entry in enumerate(config.scenes):
         with _collecting(faults):
-            drafts[position] = pair_files(entry, headers, notes, faults)
+            drafts[position], paired_by[position] = pair_files(entry, headers, notes, faults)
     headers.load(
         (role, file.source)
         for some in drafts.values()
@@ -60,6 +73,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
         faults += entry_faults(entry, placed, headers)
         with _collecting(faults):
             scenes += join_mosaics(entry, placed, notes) if entry.mosaic else placed
+    shape_files = _shape_files(scenes, headers)
     faults += _repeated_ids(scenes)
     faults += run_faults(scenes, headers, undecided)
     if regions:
@@ -71,7 +85,26 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
         raise InputError(
             "scenes", f"no scene is left: {redact('; '.join(notes))}", "check the paths that set `missing`"
         )
-    return Plan(tuple(scenes), views, config.classes, tuple(notes), regions)
+    shapes = {key: _shapes_read(files.values()) for key, files in shape_files.items()}
+    return Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes)
+
+
+def _shape_files(scenes: Iterable[Scene], headers: Headers) -> dict[tuple[int, str], dict[str, VectorHeader]]:
+    """The header of each distinct file of shapes, by entry and role, and then by path."""
+    files: dict[tuple[int, str], dict[str, VectorHeader]] = defaultdict(dict)
+    for scene in scenes:
+        for role in ("prediction", "truth", "aoi", "ignore"):
+            vector = getattr(scene, role)
+            if isinstance(vector, Vector) and vector.source.path not in files[scene.entry, role]:
+                files[scene.entry, role][vector.source.path] = headers.of_vector(role, vector.source)
+    return files
+
+
+def _shapes_read(headers: Collection[VectorHeader]) -> ShapesRead:
+    filled = [header for header in headers if header.count]
+    columns = sorted({header.score_column for header in filled if header.score_column})
+    boxes = all(header.box_format for header in filled or headers)
+    return ShapesRead(len(headers), sum(header.count for header in filled), ", ".join(columns) or None, boxes)
 
 
 def _views(config: Config) -> tuple[str, ...]:
