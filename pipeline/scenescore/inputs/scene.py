@@ -1,6 +1,7 @@
 """A scene with its inputs resolved: plain values that a task can carry."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from scenescore.config.schema import Source
 from scenescore.grid.frame import Grid
@@ -15,6 +16,8 @@ class Vector:
     scene: str | None = None  # the scene's name in a file that holds many
     image: Grid | None = None  # places annotations that are in an image's pixels
     class_ids: tuple[tuple[str, str], ...] = ()  # (id, name), for a file that names its classes by id
+    # Which boxes in pixels count from 1 and include their last pixel, as Pascal VOC's do.
+    voc_boxes: Literal["none", "stated corners", "all"] = "none"
 
 
 @dataclass(frozen=True)
