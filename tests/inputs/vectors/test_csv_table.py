@@ -52,8 +52,10 @@ def test_boxes_are_in_pixels_unless_a_crs_is_given(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("My boxes\nxmin,ymin,xmax,ymax\n1,2,3,4", "'My boxes'"),
-        ("xmin;ymin;xmax;ymax\n1,5;2;3;4", "'1,5' in the column 'xmin'"),
+        ("a,1,2,3,4\nxmin,ymin,xmax,ymax\n1,2,3,4", "names no column"),
+        ("xmin;ymin;xmax;ymax\n1;2;1,234;4", "'1,234' in the column 'xmax', where ',' may mark"),
+        ("xmin;ymin;xmax;ymax\n1,5;2;1.234;4", "'1.234' in the column 'xmax', where '.' may mark"),
+        ('xmin,ymin,xmax,ymax\n1.5,2,"1,234",4', "decimals or thousands"),
         ("xmin,ymin,xmax,ymax\n1,2,,4", "nothing in the column 'xmax'"),
         ("xmin,ymin,xmax,ymax\n1,2,3", "3 cells under 4"),
         ("xmin,ymin,xmax,ymax\n5,2,3,4", "negative width"),
@@ -67,6 +69,15 @@ def test_boxes_are_in_pixels_unless_a_crs_is_given(tmp_path):
 )
 def test_faults_are_named(tmp_path, text, cause):
     assert cause in refusal(saved(tmp_path / "a.csv", text))
+
+
+@pytest.mark.parametrize("top", ["", "sep=;\n", "Detections, 2024;;;;\n\nmodel 7\n"])
+def test_decimal_commas_and_lines_above_the_names(tmp_path, top):
+    path = saved(
+        tmp_path / "a.csv", top + "xmin;ymin;xmax;ymax;score;h\n1,125;2;3,5;4;0,75;2,5\n1;2;3;4;1;1,5\n"
+    )
+    features = read(path, where="h > 2")
+    assert (features.shapes.bounds.tolist(), features.scores.tolist()) == ([[1.125, 2, 3.5, 4]], [0.75])
 
 
 def test_utf16_is_named(tmp_path):

@@ -110,7 +110,7 @@ def test_a_score_that_is_no_number_is_refused_unless_scores_are_off(write, endin
 
 @pytest.mark.parametrize("ending", MIXED)
 def test_only_polygons_are_kept(write, ending):
-    point, line = COURTYARD.centroid, shapely.LineString(COURTYARD.exterior.coords)
+    point, line = COURTYARD.centroid, shapely.LineString(COURTYARD.exterior.coords[:-1])
     shapes = [None, point, shapely.GeometryCollection([line, SHAPES[2]]), line, COURTYARD]
     features = read(**write(ending, shapes, score=[None, None, 0.5, None, 1], name=list("abcde")))
     assert areas(features) == [1, 96]

@@ -22,6 +22,9 @@ def collection(*features, **members):
         ("a.GeoJSON", "\ufeff" + collection(feature()).replace("\n", "\r\n")),
         ("a.json", json.dumps(feature())),
         ("a.json", json.dumps(SQUARE)),
+        ("a.geojsons", f"\x1e{json.dumps(feature(), indent=1)}\n"),
+        ("a.geojson", f"\x1e{json.dumps(feature())}\n"),
+        ("a.json", collection(feature(), annotations=[])),
         ("a.geojsonl", json.dumps(feature()) + "\n\n"),
         ("a.json", collection(feature(height=float("nan"), note='a "NaN" \\'))),
         ("a.json", collection(feature({"coordinates": [RING[:-1]], "type": "Polygon"}))),
@@ -34,7 +37,7 @@ def test_ways_of_writing_one_square(tmp_path, name, text):
 
 
 def test_rings_without_area_are_skipped(tmp_path):
-    rings = [RING[:1], RING[:2], [[0, 0], [1, 1], [2, 2], [0, 0]], RING]
+    rings = [RING[1:2], RING[:2], [[0, 0], [1, 1], [2, 2], [0, 0]], RING]
     path = saved(
         tmp_path / "a.json", collection(*(feature(SQUARE | {"coordinates": [ring]}) for ring in rings))
     )

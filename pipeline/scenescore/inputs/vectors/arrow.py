@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from scenescore.grid.shapes import Shapes
 from scenescore.inputs.vectors.columns import objects
-from scenescore.inputs.vectors.rows import shapes_from_lengths, wkb_shapes
+from scenescore.inputs.vectors.rows import Rows, shapes_from_lengths, wkb_rows, wkb_shapes
 
 
 def column_values(array: pa.Array) -> np.ndarray:
@@ -37,12 +37,20 @@ def offsets(array: pa.Array) -> np.ndarray:
 
 def binary_shapes(path: str, array: pa.Array, ids: np.ndarray) -> Shapes:
     """Shapes from a column of WKB."""
+    return wkb_shapes(path, _byte_runs(array), ids)
+
+
+def binary_rows(path: str, array: pa.Array, ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
+    return wkb_rows(path, _byte_runs(array), ids, values)
+
+
+def _byte_runs(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     array = storage(array)
     if not (pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type)):
         array = array.cast(pa.large_binary())
     starts = offsets(array)
     data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[starts[0] : starts[-1]]
-    return wkb_shapes(path, (data, starts[:-1] - starts[0], starts[1:] - starts[0]), ids)
+    return data, starts[:-1] - starts[0], starts[1:] - starts[0]
 
 
 def nested_shapes(array: pa.Array) -> Shapes:

@@ -14,13 +14,14 @@ from msgspec import Raw, Struct
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.grid.shapes import Shapes, starts_of
-from scenescore.inputs.vectors.columns import as_text, find_column, objects, pick_columns
+from scenescore.inputs.vectors.columns import USUAL_SCORES, as_text, find_column, objects, pick_columns
 from scenescore.inputs.vectors.header import Layer, VectorHeader, scene_aliases
 from scenescore.inputs.vectors.json_files import decode, decode_batches
 from scenescore.inputs.vectors.loaded import Loaded, load
 from scenescore.inputs.vectors.rows import Rows, checked_boxes
 
 _Id = int | float | str
+_BOX = re.compile(rb'"bbox"\s*:\s*\[\s*[-\d]')
 _OUTLINE = re.compile(rb'"segmentation"\s*:\s*\[[\s\[]*[-\d]')
 
 
@@ -63,9 +64,18 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     if isinstance(document, Document):
         header = _with_catalogue(source.path, header, document)
 
+    if not annotations and b'"image_id"' in data and (has_outlines or _BOX.search(data)):
+        cause = "its `annotations` are empty, but it holds annotations under another key"
+        raise InputError(source.path, cause, "move them to `annotations`")
+
     scored = not annotations or b'"score"' in data
     names = ["image_id", "category_id", "area", "iscrowd", *["score"] * scored]
-    columns = pick_columns(source, names, ["image_id"], ["category_id"])
+    ends = [decode(source.path, raw, dict[str, Raw]) for raw in annotations[:1] + annotations[-1:]]
+    other_keys = sorted(set().union(*ends) - {*names, "bbox", "segmentation"})
+    if scored and source.score_column is None:  # COCO defines `score`, so no other key competes with it
+        other_keys = [key for key in other_keys if key.lower() not in USUAL_SCORES]
+    columns = pick_columns(source, names + other_keys, ["image_id"], ["category_id"])
+    other_keys = [name for name in columns.names if name in other_keys]
     files: set[tuple[str | None, _Id]] = set()
     names_files = not header.scene_aliases and b'"file_name"' in data
 
@@ -82,6 +92,7 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
                 stated = np.array([one.area for one in batch], np.float64)
                 area = np.where(np.isnan(stated), area, stated)
             known = {"area": area, "iscrowd": crowd}
+            known |= _other_columns(source.path, annotations[first : first + len(batch)], other_keys)
             values = {name: known[name] if name in known else _column(batch, name) for name in columns.names}
             yield Rows(shapes, ids, values, {"crowd": crowd, "stated_area": area})
 
@@ -154,6 +165,12 @@ def _column(batch: list[_Annotation], name: str) -> np.ndarray:
     return objects(values)
 
 
+def _other_columns(path: str, annotations: list[Raw], keys: list[str]) -> dict[str, np.ndarray]:
+    """The values under keys that COCO doesn't define, such as `confidence`."""
+    decoded = [decode(path, raw, dict[str, Any]) for raw in annotations] if keys else []
+    return {key: objects(annotation.get(key) for annotation in decoded) for key in keys}
+
+
 def _refuse_masks(path: str, batch: list[_Annotation], first: int) -> None:
     for position, one in enumerate(batch, first):
         if type(one.segmentation) is dict and one.segmentation and not one.iscrowd:
@@ -163,7 +180,11 @@ def _refuse_masks(path: str, batch: list[_Annotation], first: int) -> None:
 
 def _boxes(path: str, batch: list[_Annotation], ids: np.ndarray) -> tuple[Shapes, np.ndarray]:
     """The rectangles and their areas."""
-    boxes = [one.bbox or _envelope(_rings(one)) for one in batch]
+    # Beside a segmentation, a box of zeros stands for a box that nobody worked out.
+    boxes = [
+        one.bbox if one.bbox and (any(one.bbox) or not one.segmentation) else _envelope(_rings(one))
+        for one in batch
+    ]
     if set(map(len, boxes)) != {4}:
         position = ids[[len(box) == 4 for box in boxes].index(False)]
         cause = f"feature {position} has no `bbox` of four numbers"

@@ -1,9 +1,7 @@
 """Which of a table's columns hold scores, classes and scenes, and their values as numbers and text."""
 
 import re
-import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +10,18 @@ import numpy as np
 from scenescore.config.schema import Regions, Source
 from scenescore.errors import InputError, listing
 from scenescore.inputs.crs import is_none
+from scenescore.inputs.vectors.where import mentions, passing
 
-_SCORES, _LABELS = ("score", "confidence", "conf"), ("class",)
+USUAL_SCORES, _LABELS = ("score", "confidence", "conf"), ("class",)
 _WHOLE_NUMBER = re.compile(r"(?<=\d)\.0+$")
-_BEFORE_TEXT = r"[`)\s]*(?:[=<>!]+|(?:NOT\s+)?(?:LIKE|GLOB|IN|BETWEEN))[(\s]*'"
-_QUOTED = re.compile(r"""('[^']*')|"([^"]*)\"""")
+_PIXEL_VALUES = "dn", "gridcode", "raster_val", "pixel_value", "pxlval"  # as polygonizing tools name it
+_LIKE_A_SCORE = re.compile(
+    r"(?<![a-z])(scores?|prob[as]?|probabil[a-z]*|confs?|confid[a-z]*|certainty|likelihood|objectness|logits?)"
+    r"(?![a-z])"
+)
+_LIKE_A_SCENE = re.compile("image|img|(?<!pro)file|path|tile|chip|scene|frame|patch|photo", re.IGNORECASE)
+_LIKE_A_SIZE = re.compile("width|height|size", re.IGNORECASE)
+IMAGE_FILE = re.compile(r"\.(tiff?|png|jpe?g|jp2|bmp|webp|vrt)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,17 @@ class Columns:
     label: str | None = None
     scene: str | None = None
     tested: tuple[str, ...] = ()  # those that `where` mentions
+    # These are read only to be checked.
+    possible_scores: tuple[str, ...] = ()
+    possible_scenes: tuple[str, ...] = ()
+    pixel_value: str | None = None
+    seeks_background: bool = True  # whether a polygon that looks like a mask's background is refused
 
     @property
     def names(self) -> list[str]:
-        return [name for name in dict.fromkeys([self.score, self.label, self.scene, *self.tested]) if name]
+        used = self.score, self.label, self.scene, *self.tested
+        checked = *self.possible_scores, *self.possible_scenes, self.pixel_value
+        return [name for name in dict.fromkeys(used + checked) if name]
 
 
 def find_column(source: Source, names: Sequence[str], key: str, usual: Iterable[str] = ()) -> str | None:
@@ -52,15 +64,28 @@ def find_column(source: Source, names: Sequence[str], key: str, usual: Iterable[
     return found[0] if found else None
 
 
-def may_be_picked(source: Source, name: str) -> bool:
+def may_be_picked(source: Source, name: str, sample: Mapping[str, Any] | None = None) -> bool:
     """For a format whose columns are all known only once its rows are read: whether to keep this one."""
     asked = source.score_column, source.class_column, source.scene_column, getattr(source, "by", None)
-    wanted = {*_SCORES, *_LABELS, *(key.lower() for key in asked if key)}
-    return name.lower() in wanted or name.strip().lower() in wanted or _is_tested(source, name)
+    wanted = {*USUAL_SCORES, *_LABELS, *_PIXEL_VALUES, *(key.lower() for key in asked if key)}
+    return (
+        not wanted.isdisjoint([name.lower(), name.strip().lower()])
+        or mentions(source, name)
+        or _may_hold_scores(source, name)
+        or _may_name_scenes(source, name, sample)
+    )
 
 
-def _is_tested(source: Source, name: str) -> bool:
-    return bool(source.where and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", source.where, re.IGNORECASE))
+def _may_hold_scores(source: Source, name: str) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return source.score_column is None and _LIKE_A_SCORE.search(words) is not None
+
+
+def _may_name_scenes(source: Source, name: str, sample: Mapping[str, Any] | None) -> bool:
+    if sample is None or source.scene_column is not None or _LIKE_A_SIZE.search(name):
+        return False
+    value = sample.get(name)
+    return bool(_LIKE_A_SCENE.search(name) or (isinstance(value, str) and IMAGE_FILE.search(value)))
 
 
 def pick_columns(
@@ -68,53 +93,31 @@ def pick_columns(
     names: Sequence[str],
     usual_scenes: Iterable[str] = (),
     usual_labels: Iterable[str] = _LABELS,
+    sample: Mapping[str, Any] | None = None,
 ) -> Columns:
-    tested = tuple(name for name in names if name and _is_tested(source, name))
+    """`sample` is the first row of a table that has no CRS, and so may hold the pixels of several images."""
+    tested = tuple(name for name in names if name and mentions(source, name))
     if source.where:
         passing(source, dict.fromkeys(tested, np.empty(0)), 0)  # a wrong condition shows before any row does
     if isinstance(source, Regions):
-        return Columns(label=find_column(source, names, "by"), tested=tested)
+        return Columns(label=find_column(source, names, "by"), tested=tested, seeks_background=False)
+    score = find_column(source, names, "score_column", USUAL_SCORES)
+    scene = find_column(source, names, "scene_column", usual_scenes)
+    pixel_value = next((name for name in names if name.lower() in _PIXEL_VALUES), None)
+    # A condition on the pixel value, or on no column at all, says which polygons are meant.
+    seeks_background = not (source.where and (not tested or pixel_value in tested))
     return Columns(
-        find_column(source, names, "score_column", _SCORES),
+        score,
         find_column(source, names, "class_column", usual_labels),
-        find_column(source, names, "scene_column", usual_scenes),
+        scene,
         tested,
+        possible_scores=() if score else tuple(name for name in names if _may_hold_scores(source, name)),
+        possible_scenes=()
+        if scene
+        else tuple(name for name in names if _may_name_scenes(source, name, sample)),
+        pixel_value=pixel_value if seeks_background else None,
+        seeks_background=seeks_background,
     )
-
-
-def passing(source: Source, tested: Mapping[str, np.ndarray], count: int) -> np.ndarray:
-    """Which rows meet `where`. SQLite judges for every format, once for each distinct row."""
-    rows = zip(*(values.tolist() for values in tested.values()), strict=True) if tested else [()] * count
-    distinct: dict[tuple, int] = {}
-    # SQLite would take a misspelt "name" for text, and quietly match nothing.
-    condition = _QUOTED.sub(lambda match: match[1] or f"`{match[2]}`", source.where or "")
-    declared = "".join(f", {quoted(name)} {_affinity(condition, name, tested[name])}" for name in tested)
-    try:
-        codes = np.fromiter((distinct.setdefault(row, len(distinct)) for row in rows), np.int64, count)
-        with closing(sqlite3.connect(":memory:")) as database:
-            database.execute(f"CREATE TABLE features (_position{declared})")
-            insert = f"INSERT INTO features VALUES (?{', ?' * len(tested)})"
-            database.executemany(insert, ((code, *map(_sql_value, row)) for row, code in distinct.items()))
-            chosen = database.execute(f"SELECT _position FROM features WHERE (\n{condition}\n)").fetchall()
-    except (sqlite3.Error, TypeError, OverflowError) as error:
-        fix = "write an SQL condition on the file's columns, with text in single quotes: status = 'built'"
-        raise InputError(source.path, f"`where: {source.where}` fails: {error}", fix) from None
-    return np.isin(codes, [row[0] for row in chosen])
-
-
-def _affinity(condition: str, name: str, values: np.ndarray) -> str:
-    """A CSV file's 007 is a number, unless the condition compares it with text."""
-    beside_text = re.search(rf"(?<!\w){re.escape(name)}{_BEFORE_TEXT}", condition, re.IGNORECASE)
-    return "TEXT" if beside_text and values.dtype == object and str in map(type, values) else "NUMERIC"
-
-
-def _sql_value(value: Any) -> Any:
-    return value if isinstance(value, int | float | str | None) else str(value)
-
-
-def quoted(name: str) -> str:
-    """An SQL identifier."""
-    return '"' + name.replace('"', '""') + '"'
 
 
 def as_numbers(path: str, column: str, values: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -122,7 +125,7 @@ def as_numbers(path: str, column: str, values: np.ndarray, ids: np.ndarray) -> n
     try:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
-        numbers = np.array([_number(value) for value in values])
+        numbers = np.array([as_number(value) for value in values])
     if values.dtype == np.float32:  # a stored 0.7 has to meet a threshold of 0.7
         rounded = numbers.round(6)
         numbers = np.where(rounded.astype(np.float32) == values, rounded, numbers)
@@ -135,7 +138,8 @@ def as_numbers(path: str, column: str, values: np.ndarray, ids: np.ndarray) -> n
     return numbers
 
 
-def _number(value: Any) -> float:
+def as_number(value: Any) -> float:
+    """NaN for anything that is no number."""
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):

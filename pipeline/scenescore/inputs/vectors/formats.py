@@ -14,6 +14,7 @@ from scenescore.inputs.vectors.header import Layer
 _READERS = {
     ".geojson": "geojson",
     ".geojsonl": "geojson",
+    ".geojsons": "geojson",
     ".json": "geojson",
     ".gpkg": "ogr",
     ".shp": "shapefile",
@@ -35,6 +36,7 @@ _KEYS = (
     "scene_column",
     "geometry_column",
     "explode",
+    "scale",
     "by",
 )
 _LAYERS: Cache[Layer] = Cache(budget=64 << 20, keep=6)

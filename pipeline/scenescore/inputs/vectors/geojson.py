@@ -20,6 +20,8 @@ from scenescore.inputs.vectors.json_files import decode, decode_batches, read_js
 from scenescore.inputs.vectors.loaded import load, load_nothing
 from scenescore.inputs.vectors.rows import Rows, shapes_from_lengths
 
+_RECORD_SEPARATOR = b"\x1e"
+
 
 class _Position(Struct, array_like=True, gc=False):
     """Decoding passes over a third number."""
@@ -34,6 +36,9 @@ _Rings = list[list[_Position]]
 class _Tagged(Struct, tag=lambda name: name.lstrip("_"), gc=False):
     def parts(self) -> list[_Rings]:
         return []
+
+    def has_closed_line(self) -> bool:
+        return False
 
 
 class _Polygon(_Tagged):
@@ -56,6 +61,9 @@ class _GeometryCollection(_Tagged):
     def parts(self) -> list[_Rings]:
         return [part for member in self.geometries for part in member.parts()]
 
+    def has_closed_line(self) -> bool:
+        return any(member.has_closed_line() for member in self.geometries)
+
 
 class _Point(_Tagged): ...
 
@@ -63,10 +71,22 @@ class _Point(_Tagged): ...
 class _MultiPoint(_Tagged): ...
 
 
-class _LineString(_Tagged): ...
+class _LineString(_Tagged):
+    coordinates: list[_Position]
+
+    def has_closed_line(self) -> bool:
+        return _is_closed(self.coordinates)
 
 
-class _MultiLineString(_Tagged): ...
+class _MultiLineString(_Tagged):
+    coordinates: _Rings
+
+    def has_closed_line(self) -> bool:
+        return any(map(_is_closed, self.coordinates))
+
+
+def _is_closed(line: list[_Position]) -> bool:
+    return len(line) >= 4 and line[0] == line[-1]
 
 
 _Geometry = (
@@ -90,10 +110,12 @@ class _Document(coco.Document):
 def open_layer(source: Source) -> Layer:
     """GeoJSON, or COCO, which goes by the same endings."""
     data = read_json(source.path)
-    if locations.suffix(source.path) == ".geojsonl":
+    if data.startswith(_RECORD_SEPARATOR):  # RFC 8142, in which a feature may span lines
+        return _load(source, [text for text in data.split(_RECORD_SEPARATOR) if text.strip()], None)
+    if locations.suffix(source.path) in (".geojsonl", ".geojsons"):
         return _load(source, [line for line in data.splitlines() if line.strip()], None)
     document = decode(source.path, data, _Document | list[Raw])
-    if isinstance(document, list) or document.annotations is not None:
+    if isinstance(document, list) or (document.annotations is not None and not document.features):
         return coco.load_coco(source, data, document)
     if document.features is not None:
         return _load(source, document.features, document.crs)
@@ -110,15 +132,19 @@ def _load(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
     header = VectorHeader(chosen_crs(source, None if source.crs else _stated_crs(path, crs)))
     if not features:
         return load_nothing(header)
-    batches = []
+    batches: list[Rows] = []
+    sample = None
     kept: dict[str, bool] = {}  # for each column met so far, whether its values may be needed
     for first, batch in decode_batches(path, features, _Feature):
         properties = [feature.properties or {} for feature in batch]
+        if not first and header.crs is None:
+            sample = properties[0]
         names = set().union(*properties)
-        kept |= {name: may_be_picked(source, name) for name in names - kept.keys()}
+        kept |= {name: may_be_picked(source, name, sample) for name in names - kept.keys()}
         values = {name: objects([row.get(name) for row in properties]) for name in names if kept[name]}
-        batches.append(Rows(_shapes(batch), np.arange(first, first + len(batch)), values))
-    columns = pick_columns(source, sorted(kept))
+        shapes, ids = _shapes(batch), np.arange(first, first + len(batch))
+        batches.append(Rows(shapes, ids, values, closed_lines=_closed_lines(batch, shapes)))
+    columns = pick_columns(source, sorted(kept), sample=sample)
     for rows in batches:
         rows.values.update(
             {name: np.full(len(rows.ids), None) for name in columns.names - rows.values.keys()}
@@ -136,6 +162,14 @@ def _shapes(features: list[_Feature]) -> Shapes:
     xy[:, 1] = np.fromiter([point.y for point in points], np.float64, len(points))
     lengths = (np.fromiter(map(len, level), np.int64, len(level)) for level in (rings, parts, shapes))
     return shapes_from_lengths(xy, *lengths)
+
+
+def _closed_lines(features: list[_Feature], shapes: Shapes) -> np.ndarray:
+    closed = np.zeros(len(features), bool)
+    for place in np.flatnonzero(np.diff(shapes.shape_starts) == 0).tolist():
+        geometry = features[place].geometry
+        closed[place] = geometry is not None and geometry.has_closed_line()
+    return closed
 
 
 def _stated_crs(path: str, member: Any) -> str:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from scenescore.grid.shapes import Bounds, starts_of
 from scenescore.inputs import locations
 from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors import indexed
-from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, nested_shapes
+from scenescore.inputs.vectors.arrow import batch_values, binary_rows, nested_shapes
 from scenescore.inputs.vectors.cache import Cache
 from scenescore.inputs.vectors.columns import find_column, pick_columns
 from scenescore.inputs.vectors.faults import reading
@@ -41,17 +42,22 @@ _GROUPS: Cache[Loaded] = Cache(budget=384 << 20, keep=1)
 
 def open_layer(source: Source) -> Layer:
     file = _File(source)
-    header = VectorHeader(chosen_crs(source, _stated_crs(file.geometry)), count=file.metadata.num_rows)
+    header = VectorHeader(file.crs, count=file.metadata.num_rows)
     groups = range(file.metadata.num_row_groups)
-    if header.count <= indexed.MOST_LOADED or file.columns.scene:
+    if header.count <= indexed.MOST_LOADED or file.columns.scene or file.columns.possible_scenes:
         return load(source, header, file.columns, (rows for group in groups for rows in file.rows(group)))
 
     def batches() -> Iterator[Rows]:
         return (rows for group in groups for rows in file.rows(group, indexed.PROBED_ROWS * 16))
 
-    require_polygon(source.path, batches())
+    later_rows = batches()
+    first_rows = next(later_rows)
+    require_polygon(source.path, chain([first_rows], later_rows))
+    to_features(source, header, file.columns, first_rows)  # a fault of a whole column shows at once
     unmet = none_meets_where(source, file.columns, batches())
-    return _RowGroups(file, replace(header, score_column=file.columns.score, where_unmet=unmet))
+    return _RowGroups(
+        file, replace(header, score_column=file.columns.score, where_unmet=unmet), first_rows.shapes.extent
+    )
 
 
 class _File:
@@ -63,17 +69,20 @@ class _File:
         with self._open() as file:
             self.metadata, names = file.metadata, file.schema_arrow.names
             geo = json.loads((file.metadata.metadata or {}).get(b"geo", "{}"))
-        described = geo.get("columns", {})
-        usual = str(geo.get("primary_column", "geometry")).lower()
+            described = _typed_columns(self.metadata) | (geo.get("columns") or {})
+        only = next(iter(described)) if len(described) == 1 else "geometry"
+        usual = str(geo.get("primary_column") or only).lower()
         column = find_column(source, names, "geometry_column", [usual])
         if column is None:
             fix = f"write it as GeoParquet, or set `geometry_column` to one of {listing(names, 30)}"
             raise InputError(source.path, "it has no geometry column", fix)
         self.column, self.geometry = column, described.get(column, {"crs": None})
-        self.encoding = self.geometry.get("encoding", "WKB").lower()
+        self.encoding = (self.geometry.get("encoding") or "WKB").lower()
         if self.encoding not in ("wkb", "polygon", "multipolygon"):
             raise no_polygon(source.path)
-        self.columns = pick_columns(source, [name for name in names if name != column])
+        self.crs = chosen_crs(source, _stated_crs(self.geometry))
+        fields = [name for name in names if name != column]
+        self.columns = pick_columns(source, fields, sample=None if self.crs else self._first_row())
         self.groups = [self.metadata.row_group(group) for group in range(self.metadata.num_row_groups)]
         self.first_rows = starts_of(np.array([group.num_rows for group in self.groups], np.int64))
 
@@ -85,33 +94,37 @@ class _File:
                 opened, metadata=self.metadata, buffer_size=4 << 20, pre_buffer=locations.is_url(path)
             )
 
+    def _first_row(self) -> dict[str, Any]:
+        with self._open() as file:
+            texts = [field.name for field in file.schema_arrow if "string" in str(field.type)]
+            batches = file.iter_batches(1, columns=texts, use_threads=False)
+            return next((row for batch in batches for row in batch.to_pylist()), {})
+
     def rows(self, group: int, batch_rows: int = BATCH_ROWS) -> Iterator[Rows]:
         first, names = self.first_rows[group], self.columns.names
         with self._open() as file:
             for batch in file.iter_batches(batch_rows, [group], [self.column, *names], use_threads=False):
                 ids = np.arange(first, first + len(batch))
                 first += len(batch)
-                array = batch[self.column]
-                shapes = (
-                    binary_shapes(self.source.path, array, ids)
-                    if self.encoding == "wkb"
-                    else nested_shapes(array)
-                )
-                yield Rows(shapes, ids, batch_values(batch, names))
+                array, values = batch[self.column], batch_values(batch, names)
+                if self.encoding == "wkb":
+                    yield binary_rows(self.source.path, array, ids, values)
+                else:
+                    yield Rows(nested_shapes(array), ids, values)
 
     def stated_bounds(self) -> np.ndarray:
         """Each row group's bounds by the footer's statistics, and NaN where it has none."""
         bounds = np.full((len(self.groups), 4), np.nan)
         leaves = [self.metadata.schema.column(leaf).path for leaf in range(self.metadata.num_columns)]
         own = [leaf for leaf in leaves if leaf.startswith(f"{self.column}.")]
-        if covering := self.geometry.get("covering", {}).get("bbox"):
-            sides = [".".join(covering.get(side, ())) for side in BOX_SIDES]
+        if covering := (self.geometry.get("covering") or {}).get("bbox"):
+            sides = [".".join(covering.get(side) or ()) for side in BOX_SIDES]
         else:  # GeoArrow's x and y are columns themselves
             sides = 2 * [leaf for axis in (".x", ".y") for leaf in own if leaf.endswith(axis)]
         if len(sides) == 4 and set(sides) <= set(leaves):
             for row, group in zip(bounds, self.groups, strict=True):
                 found = [group.column(leaves.index(side)).statistics for side in sides]
-                if all(one is not None and one.has_min_max for one in found):
+                if all(side is not None and side.has_min_max and not side.null_count for side in found):
                     row[:] = found[0].min, found[1].min, found[2].max, found[3].max
         return bounds
 
@@ -125,14 +138,19 @@ class _RowGroups:
     So however its rows are ordered, the file is decoded at most twice, in bounded memory.
     """
 
-    def __init__(self, file: _File, header: VectorHeader) -> None:
+    def __init__(self, file: _File, header: VectorHeader, first_extent: Bounds | None) -> None:
         self._file, self._bounds = file, file.stated_bounds()
         self._locks = [threading.Lock() for _ in file.groups]
         self._token, self._decoded = object(), np.zeros(len(file.groups), bool)
         self._shelf = Shelf()
         self._slots: dict[int, Slot] = {}
         self.nbytes = 10 * file.metadata.serialized_size
-        extent = tuple(file.geometry.get("bbox", ()))
+        extent = tuple(file.geometry.get("bbox") or ())
+        # A tool that moves shapes may leave their stated bounds as they were, which the first rows show.
+        if first_extent and _sticks_out(first_extent, self._bounds[np.argmax(np.diff(file.first_rows) > 0)]):
+            self._bounds[:], extent = np.nan, ()
+        if first_extent and len(extent) == 4 and _sticks_out(first_extent, np.array(extent, np.float64)):
+            extent = ()
         if len(extent) != 4 or not extent[0] <= extent[2] or not np.isnan(self._bounds).any():
             for group in range(len(file.groups)):
                 self._learn_bounds(group)
@@ -169,13 +187,36 @@ class _RowGroups:
     def _decode(self, group: int) -> Features:
         file = self._file
         return concat_features(
-            [to_features(file.source, self.header, file.columns, rows) for rows in file.rows(group)]
+            [indexed.part_features(file.source, self.header, file.columns, rows) for rows in file.rows(group)]
         )
 
 
 def _around(bounds: np.ndarray) -> Bounds:
     left, low, right, high = bounds.T
     return float(left.min()), float(low.min()), float(right.max()), float(high.max())
+
+
+def _sticks_out(inner: Bounds, outer: np.ndarray) -> bool:
+    slack = 1e-6 * np.abs(inner).max()  # bounds are often stored as float32
+    return bool((outer[:2] - slack > inner[:2]).any() or (outer[2:] + slack < inner[2:]).any())
+
+
+def _typed_columns(metadata: pq.FileMetaData) -> dict[str, dict[str, Any]]:
+    """The columns of Parquet's own GEOMETRY and GEOGRAPHY types, described as the `geo` key would."""
+    described = {}
+    for column in map(metadata.schema.column, range(metadata.num_columns)):
+        if column.logical_type.type in ("GEOMETRY", "GEOGRAPHY"):
+            crs = json.loads(column.logical_type.to_json()).get("crs") or LON_LAT
+            if crs.startswith("projjson:"):  # it names a key of the file's metadata
+                crs = (
+                    (metadata.metadata or {})
+                    .get(crs.removeprefix("projjson:").encode(), crs.encode())
+                    .decode()
+                )
+            if (code := crs.removeprefix("srid:")).isdecimal():
+                crs = f"EPSG:{code}" if int(code) else None
+            described[column.path] = {"crs": json.loads(crs) if crs and crs.startswith("{") else crs}
+    return described
 
 
 def _stated_crs(geometry: dict[str, Any]) -> str | None:

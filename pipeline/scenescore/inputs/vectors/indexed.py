@@ -10,6 +10,7 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.grid.features import Features, concat_features
 from scenescore.grid.shapes import Bounds
+from scenescore.inputs.vectors.checks import check_background_of_large_file
 from scenescore.inputs.vectors.columns import Columns
 from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.loaded import load
@@ -33,7 +34,17 @@ class Indexed:
     def select(self, boxes: Sequence[Bounds] | None) -> Features:
         queries = [self.query(box, None) for box in boxes] if boxes else [self.query(None, None)]
         batches = chain.from_iterable(queries)
-        return in_file_order([to_features(self.source, self.header, self.columns, rows) for rows in batches])
+        return in_file_order(
+            [part_features(self.source, self.header, self.columns, rows) for rows in batches]
+        )
+
+
+def part_features(source: Source, header: VectorHeader, columns: Columns, rows: Rows) -> Features:
+    """The features of some of a large file's rows."""
+    features = to_features(source, header, columns, rows)
+    if header.extent:
+        check_background_of_large_file(source, columns, features, header.extent)
+    return features
 
 
 def in_file_order(parts: Sequence[Features]) -> Features:
@@ -46,13 +57,15 @@ def in_file_order(parts: Sequence[Features]) -> Features:
 
 def open_table(source: Source, header: VectorHeader, columns: Columns, query: Query) -> Layer:
     """Query a large table by box, and load any other. Only a table with an index comes with an extent."""
-    if header.extent is None or header.count <= MOST_LOADED or columns.scene:
+    if header.extent is None or header.count <= MOST_LOADED or columns.scene or columns.possible_scenes:
         return load(source, header, columns, query(None, None))
 
     def batches() -> Iterable[Rows]:
         return (rows for limit in (PROBED_ROWS, None) for rows in query(None, limit))
 
     require_polygon(source.path, batches())
+    for rows in query(None, PROBED_ROWS):  # a fault of a whole column shows before any tile is read
+        to_features(source, header, columns, rows)
     unmet = none_meets_where(source, columns, batches())
     return Indexed(source, replace(header, score_column=columns.score, where_unmet=unmet), columns, query)
 

@@ -9,9 +9,17 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.grid.features import Features, concat_features, no_features
 from scenescore.grid.shapes import Bounds, _members, boxes_meet, starts_of
+from scenescore.inputs.vectors.checks import check_background, check_one_image
 from scenescore.inputs.vectors.columns import Columns, as_text
 from scenescore.inputs.vectors.header import VectorHeader
-from scenescore.inputs.vectors.rows import Rows, feature_ids, no_polygon, require_names, to_features
+from scenescore.inputs.vectors.rows import (
+    Rows,
+    feature_ids,
+    no_polygon,
+    require_names,
+    to_features,
+    with_placeholders_blank,
+)
 
 _BLOCK = 256  # neighbours that share an entry of the index
 _FEWEST_INDEXED = 8192
@@ -91,10 +99,14 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     places = {name: place for place, name in enumerate(header.scene_names or ())}
     parts, scenes, skipped_scenes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     total = blank = 0
-    for rows in batches:
+    possible_scenes: dict[str, set[str]] = {name: set() for name in columns.possible_scenes}
+    for rows in map(with_placeholders_blank, batches):
         total += len(rows.ids)
         blank += 0 if rows.blank is None else int(rows.blank.sum())
         parts.append(part := to_features(source, header, columns, rows))
+        for name, seen in possible_scenes.items():
+            kept = np.searchsorted(rows.ids, feature_ids(source, part.ids))
+            seen.update(as_text(rows.values[name][kept]))
         if columns.scene:
             row_scenes = _number_scenes(source.path, columns.scene, rows, places)
             scenes.append(row_scenes[np.searchsorted(rows.ids, feature_ids(source, part.ids))])
@@ -103,6 +115,10 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     if len(features.skipped) and not len(features):
         raise no_polygon(source.path)
     owners = np.concatenate(scenes)
+    check_one_image(source.path, possible_scenes)
+    check_background(
+        source, columns, features, owners if columns.scene else np.zeros(len(features), np.int64)
+    )
     if columns.scene and not header.in_pixels:
         header = replace(header, scene_extents=_extents(list(places), owners, features.shapes.bounds))
     if len(features) and header.in_pixels and not header.relative:

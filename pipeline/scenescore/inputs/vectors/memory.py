@@ -4,12 +4,11 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.grid.geos import from_geos
 from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors.columns import find_column, pick_columns
 from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.loaded import load
-from scenescore.inputs.vectors.rows import Rows
+from scenescore.inputs.vectors.rows import geos_rows
 
 
 def open_layer(source: Source) -> Layer:
@@ -22,10 +21,13 @@ def open_layer(source: Source) -> Layer:
     if chosen not in shape_names:
         raise InputError(source.path, "it has no active geometry column", "call `set_geometry` on it")
     geometry = table[names[chosen]]
-    columns = pick_columns(source, [name for name in names if name not in shape_names])
+    crs = chosen_crs(source, geometry.crs and geometry.crs.srs)
+    fields = [name for name in names if name not in shape_names]
+    sample = None if crs or not len(table) else {name: table[names[name]].iloc[0] for name in fields}
+    columns = pick_columns(source, fields, sample=sample)
     values = {}
     for name in columns.names:
         column = table[names[name]]
         values[name] = column.to_numpy(object, na_value=None) if column.hasnans else column.to_numpy()
-    rows = Rows(from_geos(geometry.to_numpy()), np.arange(len(table)), values)
-    return load(source, VectorHeader(chosen_crs(source, geometry.crs and geometry.crs.srs)), columns, [rows])
+    rows = geos_rows(geometry.to_numpy(), np.arange(len(table)), values)
+    return load(source, VectorHeader(crs), columns, [rows])

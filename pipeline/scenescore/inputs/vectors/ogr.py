@@ -15,12 +15,12 @@ from scenescore.grid.wkb import join_blobs
 from scenescore.inputs import locations
 from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.vectors import indexed, rtree
-from scenescore.inputs.vectors.arrow import batch_values, binary_shapes, column_values
+from scenescore.inputs.vectors.arrow import batch_values, binary_rows, column_values
 from scenescore.inputs.vectors.columns import pick_columns
 from scenescore.inputs.vectors.faults import reading
 from scenescore.inputs.vectors.flatgeobuf import indexed_in
 from scenescore.inputs.vectors.header import Layer, VectorHeader
-from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, wkb_shapes
+from scenescore.inputs.vectors.rows import BATCH_ROWS, Rows, wkb_rows
 
 GDAL_FAULTS = DataSourceError, DataLayerError, pa.ArrowException
 
@@ -32,8 +32,10 @@ def open_layer(source: Source) -> Layer:
         layer = indexed.pick_layer(source, [name for name, geometry in layers if geometry])
         info = locations.retrying(path, lambda: pyogrio.read_info(dataset, layer, force_feature_count=True))
         extent = locations.retrying(path, lambda: _extent_for_queries(dataset, info))
+        crs = chosen_crs(source, info["crs"])
+        sample = None if crs else locations.retrying(path, lambda: first_row(dataset, layer=layer))
     is_geopackage = info["driver"] == "GPKG"
-    columns = pick_columns(source, list(info["fields"]))
+    columns = pick_columns(source, list(info["fields"]), sample=sample)
 
     options = {"layer": layer, "columns": columns.names}
 
@@ -67,9 +69,7 @@ def open_layer(source: Source) -> Layer:
             else:
                 yield from counted(box, limit)
 
-    return indexed.open_table(
-        source, VectorHeader(chosen_crs(source, info["crs"]), extent, info["features"]), columns, query
-    )
+    return indexed.open_table(source, VectorHeader(crs, extent, info["features"]), columns, query)
 
 
 def _extent_for_queries(dataset: str, info: dict[str, Any]) -> Bounds | None:
@@ -83,10 +83,15 @@ def _extent_for_queries(dataset: str, info: dict[str, Any]) -> Bounds | None:
     return info["total_bounds"]
 
 
+def first_row(dataset: str, **options: Any) -> dict[str, Any]:
+    meta, _, _, fields = pyogrio.raw.read(dataset, max_features=1, **options)
+    return {name: values[0] for name, values in zip(meta["fields"], fields, strict=True) if len(values)}
+
+
 def read_rows(path: str, dataset: str, **options: Any) -> Rows:
     """Feature by feature, which reports every failed read."""
     meta, ids, blobs, fields = pyogrio.raw.read(dataset, return_fids=True, **options)
-    return Rows(wkb_shapes(path, join_blobs(blobs), ids), ids, dict(zip(meta["fields"], fields, strict=True)))
+    return wkb_rows(path, join_blobs(blobs), ids, dict(zip(meta["fields"], fields, strict=True)))
 
 
 def _stream_rows(path: str, dataset: str, **options: Any) -> Iterator[Rows]:
@@ -94,5 +99,5 @@ def _stream_rows(path: str, dataset: str, **options: Any) -> Iterator[Rows]:
     with pyogrio.open_arrow(dataset, return_fids=True, use_pyarrow=True, **options) as (meta, batches):
         for batch in batches:
             ids = column_values(batch.column(0)).astype(np.int64)
-            shapes = binary_shapes(path, batch[meta["geometry_name"] or "wkb_geometry"], ids)
-            yield Rows(shapes, ids, batch_values(batch, options["columns"]))
+            geometries = batch[meta["geometry_name"] or "wkb_geometry"]
+            yield binary_rows(path, geometries, ids, batch_values(batch, options["columns"]))

@@ -1,6 +1,7 @@
 """A file's rows as they are written, and the one way from them to valid features."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,17 +9,21 @@ import numpy as np
 from scenescore.config.schema import Regions, Source
 from scenescore.errors import InputError
 from scenescore.grid.features import Features
+from scenescore.grid.geos import from_geos
 from scenescore.grid.shapes import Shapes, box_shapes, starts_of
 from scenescore.grid.wkb import WkbError, parse_wkb
-from scenescore.inputs.vectors.columns import Columns, as_numbers, as_text, passing
+from scenescore.inputs.vectors import checks
+from scenescore.inputs.vectors.columns import Columns, as_numbers, as_text
 from scenescore.inputs.vectors.globe import join_across_seam
 from scenescore.inputs.vectors.header import VectorHeader
 from scenescore.inputs.vectors.limits import MAX_RING_VERTICES, MAX_VERTICES
 from scenescore.inputs.vectors.repair import repair
+from scenescore.inputs.vectors.where import passing
 
 BOX_SIDES = "xmin", "ymin", "xmax", "ymax"
 STRAIGHTEN = "straighten the curves with `ogr2ogr -nlt CONVERT_TO_LINEAR`"
 BATCH_ROWS = 65_536  # readers hand over this many at a time, which bounds their scratch memory
+_SMALLEST_CLOSED_LINE = 9 + 4 * 16  # bytes of WKB
 PART_IDS = 10_000_000  # an exploded part's id is its feature's times this, plus its place in the feature
 
 
@@ -31,6 +36,7 @@ class Rows:
     values: dict[str, np.ndarray] = field(default_factory=dict)  # by the file's column names
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # columns of Features, ready as they are
     blank: np.ndarray | None = None  # rows that only name a scene, and are no feature
+    closed_lines: np.ndarray | None = None  # rows that have no polygon, but a line that ends where it starts
 
     def keep(self, which: np.ndarray) -> "Rows":
         return self if which.all() else self.take(np.flatnonzero(which))
@@ -47,7 +53,8 @@ class Rows:
     def _rearranged(self, shapes: Shapes, ids: np.ndarray, which: np.ndarray) -> "Rows":
         values = {name: column[which] for name, column in self.values.items()}
         extras = {name: column[which] for name, column in self.extras.items()}
-        return Rows(shapes, ids, values, extras, None if self.blank is None else self.blank[which])
+        masks = (None if mask is None else mask[which] for mask in (self.blank, self.closed_lines))
+        return Rows(shapes, ids, values, extras, *masks)
 
 
 def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Rows) -> Features:
@@ -58,6 +65,7 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
         rows = rows.keep(meets_where(source, columns, rows))
     ids = rows.ids
     _check_vertices(source.path, rows)
+    checks.check_closed_lines(source.path, rows.closed_lines, ids)
     if source.explode:
         if len(ids) and np.abs(ids).max() >= 2**63 // PART_IDS:
             raise InputError(
@@ -75,15 +83,28 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
     whole = not source.explode and len(rows.ids) == len(ids)
     skipped = ids[:0].copy() if whole else ids[~np.isin(ids, feature_ids(source, rows.ids))]
 
+    checks.check_unused_scores(source.path, columns, rows.values)
+    if name := columns.pixel_value:
+        checks.check_pixel_values(source.path, name, rows.values[name], feature_ids(source, rows.ids))
     found = dict(rows.extras)
     if columns.score:
         values = rows.values[columns.score]
         found["scores"] = as_numbers(source.path, columns.score, values, feature_ids(source, rows.ids))
+        checks.check_scores(source, columns.score, found["scores"], feature_ids(source, rows.ids))
     if columns.label:
         found["labels"] = as_text(rows.values[columns.label])
         if isinstance(source, Regions):
             require_names(source.path, columns.label, found["labels"], feature_ids(source, rows.ids))
     return Features(rows.shapes, rows.ids, repaired[filled], **found, skipped=skipped)
+
+
+def with_placeholders_blank(rows: Rows) -> Rows:
+    """Some tools list an image without objects by a shape whose coordinates are all 0, or all -1."""
+    left, low, right, high = rows.shapes.bounds.T
+    if not (flat := left == right).any():
+        return rows
+    blank = flat & (low == left) & (high == left) & ((left == 0) | (left == -1))
+    return replace(rows, blank=blank if rows.blank is None else blank | rows.blank)
 
 
 def meets_where(source: Source, columns: Columns, rows: Rows) -> np.ndarray:
@@ -118,6 +139,40 @@ def wkb_shapes(path: str, runs: Sequence[np.ndarray], ids: np.ndarray) -> Shapes
     except WkbError as error:
         fix = STRAIGHTEN if error.curved else "export the file again"
         raise InputError(path, f"the geometry of feature {ids[error.position]} {error}", fix) from None
+
+
+def wkb_rows(path: str, runs: Sequence[np.ndarray], ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
+    shapes = wkb_shapes(path, runs, ids)
+    data, starts, ends = runs
+    others = np.flatnonzero((np.diff(shapes.shape_starts) == 0) & (ends - starts >= _SMALLEST_CLOSED_LINE))
+    if not len(others):
+        return Rows(shapes, ids, values)
+
+    import shapely
+
+    geometries = np.full(len(ids), None)
+    blobs = [data[starts[place] : ends[place]].tobytes() for place in others]
+    with suppress(NotImplementedError):  # an empty collection of curves
+        geometries[others] = shapely.from_wkb(blobs, on_invalid="ignore")
+    return Rows(shapes, ids, values, closed_lines=_closed_lines(geometries, shapes))
+
+
+def geos_rows(geometries: np.ndarray, ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
+    shapes = from_geos(geometries)
+    return Rows(shapes, ids, values, closed_lines=_closed_lines(geometries, shapes))
+
+
+def _closed_lines(geometries: np.ndarray, shapes: Shapes) -> np.ndarray:
+    import shapely
+
+    owners = np.flatnonzero(np.diff(shapes.shape_starts) == 0)
+    members = geometries[owners]
+    while (shapely.get_type_id(members) >= shapely.GeometryType.MULTIPOINT).any():
+        members, parents = shapely.get_parts(members, return_index=True)
+        owners = owners[parents]
+    closed = np.zeros(len(geometries), bool)
+    closed[owners[shapely.is_closed(members) & (shapely.get_num_points(members) >= 4)]] = True
+    return closed
 
 
 def checked_boxes(path: str, bounds: np.ndarray, ids: np.ndarray) -> Shapes:

@@ -6,7 +6,7 @@ import numpy as np
 import pyogrio
 
 from scenescore.grid.shapes import Bounds
-from scenescore.inputs.vectors.columns import quoted
+from scenescore.inputs.vectors.where import quoted
 
 _SAMPLED_ROWS = 32
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import pyogrio
 
 from scenescore.config.schema import Source
@@ -19,7 +20,7 @@ from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.indexed import pick_layer
 from scenescore.inputs.vectors.limits import MAX_UNPACKED_BYTES, check_size, open_buffered
 from scenescore.inputs.vectors.loaded import load
-from scenescore.inputs.vectors.ogr import GDAL_FAULTS, read_rows
+from scenescore.inputs.vectors.ogr import GDAL_FAULTS, first_row, read_rows
 
 _PIECES = ".shp", ".shx", ".dbf", ".prj", ".cpg"
 
@@ -66,13 +67,15 @@ def _unpack(source: Source, copy: Path) -> None:
 def _load(source: Source, file: Path) -> Layer:
     _check_whole(source.path, file)
     info = pyogrio.read_info(str(file))
-    columns = pick_columns(source, list(info["fields"]))
+    crs = chosen_crs(source, info["crs"])
+    columns = pick_columns(source, list(info["fields"]), sample=None if crs else first_row(str(file)))
     rows = read_rows(source.path, str(file), columns=columns.names)
-    return load(source, VectorHeader(chosen_crs(source, info["crs"])), columns, [rows])
+    return load(source, VectorHeader(crs), columns, [rows])
 
 
 def _check_whole(path: str, shapes: Path) -> None:
     """GDAL would read shapes that are cut off as null, and do without the columns."""
+    found = {}
     for ending in _PIECES[:3]:
         pieces = [shapes.with_suffix(spelling) for spelling in (ending, ending.upper())]
         piece = shapes if ending == ".shp" else next(filter(Path.exists, pieces), None)
@@ -91,3 +94,21 @@ def _check_whole(path: str, shapes: Path) -> None:
             stated = 2 * int.from_bytes(head[24:], "big")
         if (size := piece.stat().st_size) < max(stated, 32):
             raise OSError(f"its {ending} file is cut short, at {size:,} bytes")
+        found[ending] = piece
+    _check_in_step(path, shapes, found[".shx"], rows)
+
+
+def _check_in_step(path: str, shapes: Path, index: Path, rows: int) -> None:
+    """GDAL reads only as many shapes as both the .shx and the .dbf file list."""
+    fix = "export the Shapefile again, or bring together its files from one export"
+    records = np.fromfile(index, ">u4", offset=100)  # each shape's offset and length, in words of two bytes
+    count = len(records) // 2
+    if count != rows:
+        raise InputError(
+            path, f"its .shx file lists {count:,} shapes, but its .dbf file has {rows:,} rows", fix
+        )
+    ends = records[: 2 * count].reshape(-1, 2).sum(axis=1, dtype=np.int64) + 4
+    with shapes.open("rb") as file:
+        file.seek(2 * int(ends.max(initial=50)))
+        if file.read(4) == (count + 1).to_bytes(4, "big"):  # each shape starts with its number
+            raise InputError(path, f"it holds more shapes than the {count:,} that its .shx file lists", fix)

@@ -1,5 +1,6 @@
 """Pascal VOC XML: one image's boxes."""
 
+import re
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
@@ -15,6 +16,7 @@ from scenescore.inputs.vectors.limits import MAX_ANNOTATION_BYTES, read_limited
 from scenescore.inputs.vectors.loaded import load, load_nothing
 from scenescore.inputs.vectors.rows import BOX_SIDES, box_rows
 
+_SHAPE_TAG = re.compile(r"\w*objects?|\w*box(es)?|polygons?|points?|rect(angle)?s?|shapes?|xmin")
 _DIFFICULT = {"1": True, "true": True, "0": False, "false": False, "": False, "unspecified": False}
 
 
@@ -25,9 +27,8 @@ def open_layer(source: Source) -> Layer:
     known = all(side.isdecimal() and int(side) for side in sides)
     header = VectorHeader(in_pixels=True, box_format=True, class_names=())
     header = replace(header, image_sizes={None: (int(sides[0]), int(sides[1]))} if known else {})
+    _check_plain(path, root)
     found = [_fields(element) for element in root.iterfind("object")]
-    if not found and root.find(".//bndbox") is not None:
-        raise InputError(path, "its boxes are not in <object> elements", "export it as Pascal VOC")
     if not found:
         return load_nothing(header)
 
@@ -63,6 +64,26 @@ def _parse(path: str) -> Element:
         cause = f"it starts with <{root.tag[:40]}>, not with Pascal VOC's <annotation>"
         raise InputError(path, cause, "export it as Pascal VOC")
     return root
+
+
+def _check_plain(path: str, root: Element) -> None:
+    """Refuse shapes in any place where they would be passed over."""
+    fix = "export it as Pascal VOC, with one <bndbox> in each <object>, directly under <annotation>"
+    position = 0
+    for child in root:
+        if child.tag == "object":
+            boxes = child.findall(".//bndbox")
+            parts = child.findall(".//part/bndbox")
+            if len(boxes) - len(parts) > 1 or len(child.findall("bndbox/xmin")) > 1:
+                raise InputError(path, f"feature {position} has several boxes", fix)
+            position += 1
+            continue
+        for element in child.iter():
+            if _SHAPE_TAG.fullmatch(element.tag) and (
+                len(element) or element.attrib or element.tag == "xmin"
+            ):
+                cause = f"it has shapes in <{element.tag}>, not in <object> elements under <annotation>"
+                raise InputError(path, cause, fix)
 
 
 def _fields(element: Element) -> dict[str, str]:

@@ -4,13 +4,15 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.inputs.vectors.columns import as_numbers, objects, pick_columns
+from scenescore.inputs.vectors.checks import check_track_ids, check_yolo_classes, check_yolo_order
+from scenescore.inputs.vectors.columns import as_number, as_numbers, objects, pick_columns
 from scenescore.inputs.vectors.header import Layer, VectorHeader
 from scenescore.inputs.vectors.limits import MAX_ANNOTATION_BYTES, read_utf8
 from scenescore.inputs.vectors.loaded import load, load_nothing
 from scenescore.inputs.vectors.rows import Rows, checked_boxes
 
 _NAMES = "class", "cx", "cy", "w", "h", "score"
+_SCORE_SECOND = "class", "score", "cx", "cy", "w", "h"
 _FURTHEST = 1.5  # a detector's box may hang over the image's edge
 
 
@@ -29,8 +31,17 @@ def open_layer(source: Source) -> Layer:
             )
 
     ids = np.arange(len(table))
-    values = dict(zip(_NAMES, map(objects, zip(*table, strict=True)), strict=False))
+    place = (source.score_column or "").lower() if len(table[0]) == 6 else ""
+    names = _SCORE_SECOND if place == "second" else _NAMES
+    values = dict(zip(names, map(objects, zip(*table, strict=True)), strict=False))
     numbers = np.column_stack([as_numbers(path, name, values[name], ids) for name in _NAMES[1:5]])
+    check_yolo_classes(path, values["class"])
+    if place in ("second", "last"):
+        source = source.model_copy(update={"score_column": "score"})
+    elif "score" in values and place != "score":
+        last = np.array([as_number(value) for value in values["score"]])
+        check_yolo_order(path, np.column_stack([numbers, last]))
+        check_track_ids(source, last)
     if np.abs(numbers).max() > _FURTHEST:
         cause = f"it holds the coordinate {np.abs(numbers).max():g}, but YOLO's run from 0 to 1"
         raise InputError(path, cause, "divide by the image's width and height, or write a CSV of pixel boxes")
