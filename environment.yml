@@ -12,6 +12,7 @@ dependencies:
   - dask-jobqueue>=0.9
   - defusedxml>=0.7
   - distributed>=2025.1
+  - fsspec>=2024.6
   - geopandas-base>=1.0
   - jinja2>=3.1
   - libgdal-jp2openjpeg

@@ -44,7 +44,7 @@ def test_rasterize_gives_the_published_mask(cli, shared_data, tmp_path):
     atlanta = shared_data / "atlanta"
     command = "rasterize", atlanta / "geotiff_labels.geojson", "--like", atlanta / "sample_geotiff.tif"
     assert "36,882" in cli(*command, "--output", "m.tif", "--all-touched")[1]
-    assert "33,818" in cli(*command, "--output", "m.tif")[1]
+    assert "33,818" in cli(*command, "--output", "m.tif", "--overwrite")[1]
     with (
         rasterio.open("m.tif") as ours,
         rasterio.open(atlanta / "sample_fp_mask_from_geojson.tif") as published,

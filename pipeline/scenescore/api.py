@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numba  # noqa: F401
 
 from scenescore.config.arguments import one_scene_config, one_source
-from scenescore.config.loading import load_config
+from scenescore.config.loading import default_output, load_config, origin_of
 from scenescore.config.schema import Config
 from scenescore.engine.pipeline import score_run
 from scenescore.engine.scheduling import open_engine
@@ -29,6 +29,7 @@ def run(
     output: str | os.PathLike | None = None,
     settings: Sequence[str] = (),
     fresh: bool = False,
+    overwrite: bool = False,
     progress: bool = False,
 ) -> Result:
     """Score the scenes of a config, and write its run folder.
@@ -37,8 +38,10 @@ def run(
     """
     started = time.perf_counter()
     loaded = load_config(config, settings)
+    file = config if isinstance(config, str | os.PathLike) else None
+    is_default = not output and loaded.output == default_output(loaded, file)
     loaded = loaded.model_copy(update={"output": os.path.abspath(output)}) if output else loaded
-    return run_into_folder(loaded, started, fresh, progress)
+    return run_into_folder(loaded, started, fresh, progress, overwrite, origin_of(loaded, file), is_default)
 
 
 def evaluate(
@@ -53,6 +56,7 @@ def evaluate(
     mosaic: bool | None = None,
     tags: Mapping[str, str] | None = None,
     output: str | os.PathLike | None = None,
+    overwrite: bool = False,
     progress: bool = False,
     **config: Any,
 ) -> Result:
@@ -67,7 +71,7 @@ def evaluate(
     scene = {"id": id, **inputs, "background": background or None, "mosaic": mosaic, "tags": tags}
     loaded = one_scene_config(scene, {**config, "output": output})
     if output:
-        return run_into_folder(loaded, started, False, progress)
+        return run_into_folder(loaded, started, False, progress, overwrite, origin_of(loaded, None))
     with open_engine(loaded.cluster, progress=progress) as engine:
         return assemble(loaded, score_run(loaded, engine), started)
 
@@ -77,11 +81,16 @@ def load(run_folder: str | os.PathLike) -> Result:
     return read_result(run_folder)
 
 
-def compare(runs: Sequence[str | os.PathLike | Result], output: str | os.PathLike | None = None) -> dict:
+def compare(
+    runs: Sequence[str | os.PathLike | Result],
+    output: str | os.PathLike | None = None,
+    *,
+    overwrite: bool = False,
+) -> dict:
     """Compare runs on the same truth, pair by pair. Nothing is written unless `output` names a folder."""
     from scenescore.outputs.comparison import compare_runs
 
-    return compare_runs(runs, output)
+    return compare_runs(runs, output, overwrite)
 
 
 def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarray.DataArray":
@@ -95,12 +104,17 @@ def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarr
 
 
 def negatives(
-    run_folder: str | os.PathLike, output: str | os.PathLike, *, top: int = 100, size: int = 256
+    run_folder: str | os.PathLike,
+    output: str | os.PathLike,
+    *,
+    top: int = 100,
+    size: int = 256,
+    overwrite: bool = False,
 ) -> "geopandas.GeoDataFrame":
     """Cut chips with false alarms and no building from a stored run's imagery, and return their index."""
     import geopandas
 
     from scenescore.outputs.negatives import INDEX, write_negatives
 
-    write_negatives(run_folder, top, output, size)
+    write_negatives(run_folder, top, output, size, overwrite)
     return geopandas.read_file(os.path.join(output, INDEX))

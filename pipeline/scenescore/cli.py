@@ -14,6 +14,7 @@ import typer
 
 from scenescore import __version__
 from scenescore.errors import InputError, ScenescoreError, printable
+from scenescore.redaction import redact
 
 WRONG_INPUT, REQUIRE_FAILED = 2, 3
 EXIT_SECONDS = 3
@@ -29,6 +30,9 @@ app = typer.Typer(
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a config key, as in pixel.thresholds=[0.3]."),
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace files that you or another command wrote.")
 ]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN_DIR", help="A run's output folder.")]
 
@@ -59,6 +63,7 @@ def run(
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder.")] = None,
     settings: Settings = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Don't resume from checkpoints.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score scenes and write a run folder."""
     if (prediction is None, truth is None) != (config is not None,) * 2:
@@ -68,12 +73,10 @@ def run(
         from scenescore import api
         from scenescore.outputs.terminal import gate_text, summary_text
 
-    stem = "" if not prediction or "{" in prediction else Path(prediction.partition("?")[0]).stem
-    given = config or {
-        "scenes": [{"prediction": prediction, "truth": truth}],
-        "output": f"runs/{stem or 'run'}",
-    }
-    result = api.run(given, output=output, settings=settings or (), fresh=fresh, progress=True)
+    given = config or {"scenes": [{"prediction": prediction, "truth": truth}]}
+    result = api.run(
+        given, output=output, settings=settings or (), fresh=fresh, overwrite=overwrite, progress=True
+    )
     _show_notes(result.summary["notes"])
     print(summary_text(result.summary), flush=True)
     _say(f"\nResults are in {result.folder}")
@@ -115,22 +118,25 @@ def rasterize(
     layer: Annotated[str | None, typer.Option(help="The footprints' layer.")] = None,
     where: Annotated[str | None, typer.Option(help="An SQL condition that picks footprints.")] = None,
     crs: Annotated[str | None, typer.Option(help="Overrides the footprints' CRS.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Burn footprints onto a raster's grid, as a mask of 0 and 1."""
     from scenescore.config.schema import Source
     from scenescore.outputs.mask import write_mask
 
     source = Source(path=footprints or ".", layer=layer or None, where=where or None, crs=crs or None)
-    burned = write_mask(source, Source(path=like or "."), output, all_touched)
+    burned = write_mask(source, Source(path=like or "."), output, all_touched, overwrite)
     print(f"{output}: {burned:,} building pixels")
 
 
 @app.command()
-def report(run_folder: RunFolder) -> None:
+def report(run_folder: RunFolder, overwrite: Overwrite = False) -> None:
     """Draw the report again from a stored run."""
     from scenescore.outputs.report import redraw
 
-    print(printable(str(redraw(run_folder))))
+    page, notes = redraw(run_folder, overwrite)
+    _show_notes(notes)
+    print(printable(str(page)))
 
 
 @app.command()
@@ -139,11 +145,12 @@ def negatives(
     output: Annotated[Path, typer.Option(metavar="DIR", help="A folder for the chips.")],
     top: Annotated[int, typer.Option(min=1, help="How many chips.")] = 100,
     size: Annotated[int, typer.Option(min=1, help="A chip's side in the image's pixels.")] = 256,
+    overwrite: Overwrite = False,
 ) -> None:
     """Cut chips with false alarms and no building from the imagery, to train on."""
     from scenescore.outputs.negatives import write_negatives
 
-    count = write_negatives(run_folder, top, output, size)
+    count = write_negatives(run_folder, top, output, size, overwrite)
     print(f"{printable(str(output))}: {count:,} chip{'s' * (count != 1)}")
     if count < top:
         _say("No more false alarms have room for a chip without a building; a smaller --size may find more.")
@@ -153,12 +160,13 @@ def negatives(
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="Two or more run folders.")],
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder for the comparison.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Compare stored runs on the same truth, pair by pair."""
     from scenescore.outputs.comparison import compare_runs
     from scenescore.outputs.terminal_comparison import comparison_text
 
-    comparison = compare_runs(runs, output)
+    comparison = compare_runs(runs, output, overwrite)
     _show_notes(comparison["notes"])
     print(comparison_text(comparison), flush=True)
     if output:
@@ -190,8 +198,6 @@ def _show_notes(notes: Iterable[str]) -> None:
 
 
 def _say(text: str) -> None:
-    from scenescore.inputs.locations import redact
-
     print(printable(redact(text)), file=sys.stderr)
 
 

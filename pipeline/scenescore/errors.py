@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from scenescore.redaction import redact, redact_path
+
 NO_OBJECT_ROC = (
     "the object view has no ROC curve, since the places where no object was rightly found can't be counted "
     "as true negatives. Use its PR curve or false alarms per km², or the pixel view's ROC"
@@ -17,8 +19,8 @@ class InputError(ScenescoreError):
     """A wrong config or input file: which one, the cause and the fix."""
 
     def __init__(self, where: object, cause: str, fix: str) -> None:
-        super().__init__(str(where), cause, fix)
-        self.where, self.cause, self.fix = str(where), cause, fix
+        self.where, self.cause, self.fix = redact(redact_path(str(where))), redact(cause), redact(fix)
+        super().__init__(self.where, self.cause, self.fix)
 
     def __str__(self) -> str:
         fix = self.fix if self.fix.endswith(("?", ".")) else f"{self.fix}."

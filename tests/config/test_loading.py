@@ -55,7 +55,7 @@ def test_settings_reach_into_lists_and_short_forms_but_not_through_aliases(load)
         (SCENE.replace("p.tif", "{path: p.tif, bands: 2}"), "scenes.0.prediction.bands.*did you mean `band`"),
         (SCENE + "tiles: {size: 0}", "`tiles.size` can't be '0'"),
         (SCENE + "tiles: {size: 99999}", "16384"),
-        (SCENE + "views: [pixels]", "'pixel' or 'object'"),
+        (SCENE + "views: [pixels]", "`pixel`, `object`"),
         (SCENE + "object: {roc: true}", "no ROC"),
         (SCENE + "output: !!python/object/apply:os.getcwd []", "tag .* is not read"),
         (SCENE.replace("p.tif", "{id}.tif"), "quotes"),

@@ -1,8 +1,8 @@
 import io
 import os
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
-from uuid import uuid4
 
 import numpy as np
 import pytest
@@ -11,10 +11,13 @@ import rasterio
 from factories import NORTH, WEST, pixel_box, write_raster, write_vector
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.inputs import locations, retries
+from scenescore.inputs import locations
 from scenescore.inputs.rasters import describe_raster, read_window
 from scenescore.inputs.scene import Vector
 from scenescore.inputs.vectors import native_frame, read_features
+from scenescore.io import retries
+from scenescore.io.filesystems import store_options
+from scenescore.io.session import open_session
 from servers import s3_bucket, web_server
 
 VALUES = np.random.default_rng(0).integers(0, 255, (256, 256), "uint8")
@@ -71,7 +74,7 @@ def base(request, folder):
 
 def read(path):
     """All that a run learns from a file, as a run of its own reads it."""
-    with locations.one_run(uuid4().hex):
+    with open_session():
         if locations.suffix(path) in (".tif", ".vrt"):
             raster = describe_raster(Source(path=path))
             values, valid, _ = read_window(raster, raster.grid.window)
@@ -106,13 +109,71 @@ def test_s3_can_be_listed_and_a_web_server_cannot(upload, folder, web):
         list(locations.list_files(web.url, 1))
 
 
-def test_the_endpoint_of_aws_tools_is_enough(upload, folder, monkeypatch):
-    base = upload(folder)
-    for name in ("AWS_S3_ENDPOINT", "AWS_HTTPS", "AWS_VIRTUAL_HOSTING"):
-        monkeypatch.delenv(name)
-    retries._set_up_gdal()
-    assert f"http://{os.environ['AWS_S3_ENDPOINT']}" == os.environ["AWS_ENDPOINT_URL"]
-    assert read(f"{base}/cog.tif") == read(str(folder / "cog.tif"))
+@pytest.mark.parametrize("name", ["cog.tif", "shapes.fgb", "shapes.parquet"])
+def test_each_run_takes_the_endpoint_of_aws_tools_and_leaves_no_setting_behind(folder, tmp_path, name):
+    import pyogrio
+
+    for _ in range(2):  # the first server is gone by the time of the second run
+        with s3_bucket() as upload, pytest.MonkeyPatch.context() as patch:
+            base = upload(folder)
+            for variable in ("AWS_S3_ENDPOINT", "AWS_HTTPS", "AWS_VIRTUAL_HOSTING"):
+                patch.delenv(variable)
+            before = dict(os.environ), list(warnings.filters)
+            assert read(f"{base}/{name}") == read(str(folder / name))
+            assert (dict(os.environ), warnings.filters) == before
+            assert not any(map(pyogrio.get_gdal_config_option, ["AWS_S3_ENDPOINT", "CPL_LOG"]))
+
+
+def test_a_requester_pays_bucket_gets_the_header(upload, folder, monkeypatch):
+    from aiobotocore.httpsession import AIOHTTPSession
+
+    base, payers, send = upload(folder), [], AIOHTTPSession.send
+
+    def recording(self, request):
+        payers.append(request.headers.get("x-amz-request-payer"))
+        return send(self, request)
+
+    monkeypatch.setenv("AWS_REQUEST_PAYER", "requester")
+    monkeypatch.setattr(AIOHTTPSession, "send", recording)
+    assert len(list(locations.list_files(base, 2))) == 4
+    assert read(f"{base}/shapes.parquet") == read(str(folder / "shapes.parquet"))
+    assert len(payers) > 3 and all(payers)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "variables", "expected"),
+    [
+        (
+            "az",
+            {"AZURE_STORAGE_CONNECTION_STRING": "AccountName=geo;AccountKey=a2V5==;EndpointSuffix=core.cn"},
+            {"account_name": "geo", "account_key": "a2V5==", "blob_storage_authority": ".blob.core.cn"},
+        ),
+        (
+            "az",
+            {"AZURE_STORAGE_CONNECTION_STRING": "AccountName=dev;BlobEndpoint=http://127.0.0.1:10000/dev"},
+            {"blob_storage_authority": "127.0.0.1:10000", "blob_storage_scheme": "http"},
+        ),
+        (
+            "az",
+            {"AZURE_STORAGE_ACCOUNT": "geo", "AZURE_STORAGE_SAS_TOKEN": "sv=1&sig=x"},
+            {"account_name": "geo", "sas_token": "?sv=1&sig=x"},
+        ),
+        ("gs", {"GS_NO_SIGN_REQUEST": "YES"}, {"anonymous": True}),
+    ],
+)
+def test_gdals_credentials_reach_arrow(monkeypatch, scheme, variables, expected):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert store_options(scheme)[1].items() >= expected.items()
+
+
+def test_google_keys_list_and_read_a_bucket(upload, folder, monkeypatch):
+    base = upload(folder).replace("s3://", "gs://")
+    monkeypatch.setenv("CPL_GS_ENDPOINT", f"{os.environ['AWS_ENDPOINT_URL']}/")
+    monkeypatch.setenv("GS_ACCESS_KEY_ID", "dummy")
+    monkeypatch.setenv("GS_SECRET_ACCESS_KEY", "dummy")
+    assert len(list(locations.list_files(base, 2))) == 4
+    assert read(f"{base}/shapes.parquet") == read(str(folder / "shapes.parquet"))
 
 
 def test_a_file_replaced_between_runs_is_read_afresh(upload, web, folder):
@@ -170,7 +231,7 @@ def test_gdals_own_retries_show_no_signature(web, name, capfd, recwarn):
 def test_a_server_that_is_down_is_given_up_after_a_few_files(web):
     web.order(503)
     messages = []
-    with locations.one_run(uuid4().hex):
+    with open_session():
         for i in range(50):
             with pytest.raises(InputError) as raised:
                 locations.exists(f"{web.url}/{i}.tif")
@@ -206,3 +267,27 @@ def test_a_server_that_ignores_ranges_is_named(web):
 def test_a_password_in_the_url_is_used(web, folder, name):
     web.order(login="Basic bWU6aHVzaA==")
     assert read(f"{web.url}/{name}".replace("//", "//me:hush@")) == read(str(folder / name))
+
+
+@pytest.mark.parametrize("name", ["cog.tif", "shapes.parquet", "shapes.fgb"])
+def test_a_bearer_token_alone_is_enough(web, folder, name, monkeypatch):
+    web.order(login="Bearer hush")
+    monkeypatch.setenv("GDAL_HTTP_BEARER", "hush")
+    assert read(f"{web.url}/{name}") == read(str(folder / name))
+
+
+@pytest.mark.parametrize("login", ["", "me:hu sh@"])
+@pytest.mark.parametrize("query", ["sig=hush", "name=a b.tif&sig=hush", "sig=a hush"])
+def test_no_secret_of_a_url_with_spaces_is_shown_or_stored(web, cli, tmp_path, login, query):
+    write_raster(web.folder / "my  scene (1): b.tif", VALUES)
+    base = web.url.replace("//", f"//{login}")
+    shown = []
+    for name, status in (("my  scene (1): b.tif", 0), ("no such.tif", 2)):
+        files = "--prediction", f"{base}/{name}?{query}", "--truth", web.folder / "shapes.gpkg"
+        done, *texts = cli("run", *files)
+        assert done == status, texts
+        shown += texts
+    stored = [str(file).encode() + file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
+    assert len(stored) > 5
+    for secret in ("hush", "hu sh", "hu%20sh"):
+        assert secret not in "".join(shown) and secret.encode() not in b"".join(stored)

@@ -62,7 +62,7 @@ def test_a_users_file_is_not_overwritten(tmp_path, score, scene, name):
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, score, scene):
-    with open_folder(tmp_path / "run"), pytest.raises(InputError, match="another run"):
+    with open_folder(tmp_path / "run", "run"), pytest.raises(InputError, match="another run"):
         score(scene)
 
 

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from pathlib import Path
+from hashlib import sha256
+from pathlib import Path, PurePath
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -11,9 +12,18 @@ from pydantic import BaseModel, ValidationError
 from scenescore.config.schema import Config, Source
 from scenescore.config.yaml_text import parse_yaml
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, raise_all
+from scenescore.redaction import redact, redact_path
 
 MAX_CONFIG_BYTES = 32 * 2**20
 ROLES = ("prediction", "truth", "image", "aoi", "ignore")
+# Keys of a union type, for which pydantic lists what each member of the union would have wanted.
+_SEVERAL_FORMS = {
+    "views": "`auto`, `pixel`, `object`, or `[pixel, object]`",
+    "band": "a band's number, counting from 1, or a list of them",
+    "nodata": "`auto`, `none` or a number",
+    "values": "`nonzero`, a number, a colour in quotes such as '#0000ff', a list of those, "
+    "or a map from each class to its own",
+}
 
 
 def load_config(
@@ -21,19 +31,39 @@ def load_config(
 ) -> Config:
     """`settings` are `key.path=value` lines that override the config's own."""
     if isinstance(given, Config):
-        return _anchored(given, Path.cwd(), "run")
+        return _anchored(given, None)
     if isinstance(given, Mapping):
-        where, folder, name, values = "config", Path.cwd(), "run", dict(given)
+        where, path, values = "config", None, dict(given)
     else:
         path = Path(given)
-        where, folder, name, values = str(path), path.absolute().parent, path.stem, _read(path)
+        where, values = str(path), _read(path)
     for setting in settings:
         values = _overridden(values, setting)
     try:
-        return _anchored(Config.model_validate(values), folder, name)
+        return _anchored(Config.model_validate(values), path)
     except ValidationError as error:
         raise_all(_explained(error, where))
         raise
+
+
+def default_output(config: Config, file: str | os.PathLike | None) -> str:
+    """`runs/` and the name of the config's file or, without one, of the first prediction."""
+    if file is not None:
+        return str(Path.cwd() / "runs" / Path(file).stem)
+    path = PurePath(config.scenes[0].prediction.path.partition("?")[0])
+    name = path.stem
+    if "{" in str(path):  # patterns differ in more than one name can show
+        folders = [part for part in path.parent.parts[1:] if "{" not in part and "@" not in part]
+        name = f"{(folders or ['run'])[-1]}-{sha256(origin_of(config, None).encode()).hexdigest()[:6]}"
+    return str(Path.cwd() / "runs" / (name if name.strip(".") and "<" not in name else "run"))
+
+
+def origin_of(config: Config, file: str | os.PathLike | None) -> str:
+    """What a run is of: its config's file or, without one, its predictions and truth."""
+    if file is not None:
+        return os.path.realpath(file)
+    sources = (source for scene in config.scenes for source in (scene.prediction, scene.truth) if source)
+    return listing(dict.fromkeys(redact_path(source.path) for source in sources), 6)
 
 
 def literal_path(path: object) -> str:
@@ -57,8 +87,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _overridden(values: dict[str, Any], setting: str) -> dict[str, Any]:
-    where = f"--set {setting}"
     dotted, equals, text = setting.partition("=")
+    where = f"--set {dotted}"  # the value may hold a secret
     if not equals or not dotted:
         raise InputError(where, "it has no key and value", "write it like pixel.thresholds=[0.3]")
     keys = tuple(dotted.strip().split("."))
@@ -77,7 +107,8 @@ def _overridden(values: dict[str, Any], setting: str) -> dict[str, Any]:
     return placed(values, keys)
 
 
-def _anchored(config: Config, folder: Path, name: str) -> Config:
+def _anchored(config: Config, file: Path | None) -> Config:
+    folder = file.absolute().parent if file else Path.cwd()
     base = literal_path(folder)
 
     def anchor(source: Source) -> Source:
@@ -91,9 +122,10 @@ def _anchored(config: Config, folder: Path, name: str) -> Config:
     )
     if config.output and "://" in config.output:
         raise InputError(config.output, "`output` is a URL", "give a folder, and upload it afterwards")
-    output = _absolute(config.output, str(folder)) if config.output else str(Path.cwd() / "runs" / name)
     regions = {"regions": anchor(config.regions)} if config.regions else {}
-    return config.model_copy(update={"scenes": scenes, "output": output, **regions})
+    config = config.model_copy(update={"scenes": scenes, **regions})
+    output = _absolute(config.output, str(folder)) if config.output else default_output(config, file)
+    return config.model_copy(update={"output": output})
 
 
 def _absolute(path: str, folder: str) -> str:
@@ -109,13 +141,13 @@ def _explained(error: ValidationError, where: str) -> Iterator[InputError]:
     """One message for each wrong key, where pydantic gives one for each form that the key may take."""
     problems: dict[str, list[Any]] = {}
     for problem in error.errors():
+        # A list also counts as empty when all its items are wrong, and those have messages of their own.
+        if problem["type"] == "too_short" and problem["input"]:
+            continue
         key, section = _locate(problem["loc"])
         problems.setdefault(key, []).append(problem | {"section": section})
     for key, found in problems.items():
         first = found[0]
-        # A list whose only item is wrong also counts as empty.
-        if first["type"] == "too_short" and any(other.startswith(f"{key}.") for other in problems):
-            continue
         if first["type"] == "extra_forbidden":
             yield InputError(where, f"`{key}` is not a key", _key_hint(key, first["section"]))
         elif first["type"] == "missing":
@@ -123,14 +155,23 @@ def _explained(error: ValidationError, where: str) -> Iterator[InputError]:
         elif first["type"] == "value_error":
             yield InputError(where, f"`{key or 'config'}` is not valid", str(first["ctx"]["error"]))
         else:
-            wanted = dict.fromkeys(_wanted(one) for one in found)
-            shown = "blank" if first["input"] is None else f"{first['input']!r:.60}"
-            yield InputError(where, f"`{key}` can't be {shown}", "it " + ", or ".join(wanted))
+            shown = "blank" if first["input"] is None else f"{first['input']!r}"
+            shown = "what it is" if key.startswith("cluster.options") else redact(shown)[:60]
+            yield InputError(where, f"`{key}` can't be {shown}", _what_it_takes(key, found))
+
+
+def _what_it_takes(key: str, problems: list[Any]) -> str:
+    name = key.rpartition(".")[2]
+    if name in _SEVERAL_FORMS and name in problems[0]["section"].model_fields:
+        return f"it takes {_SEVERAL_FORMS[name]}"
+    return "it " + ", or ".join(dict.fromkeys(map(_wanted, problems)))
 
 
 def _wanted(problem: dict[str, Any]) -> str:
     if problem["type"] == "model_type":
         return "should be a path, or keys and values" if "Source" in problem["msg"] else "should hold keys"
+    if problem["type"] == "too_short":
+        return "should list at least one value"
     message = problem["msg"].split(", unable to")[0].partition(" ")[2]
     return message.replace("tuple", "list").replace("dictionary", "mapping").replace("a valid ", "a ")
 

@@ -22,7 +22,7 @@ from scenescore.config.cluster import Cluster
 from scenescore.engine.batch_systems import SYSTEMS, BatchSystem, jobqueue_arguments
 from scenescore.engine.graphs import ClusterError
 from scenescore.errors import InputError
-from scenescore.inputs.locations import redact
+from scenescore.redaction import redact, redact_values
 
 DEFAULT_JOBS = 2
 LOSSES_PER_JOB = 3  # in a row, with no work finished in between
@@ -37,11 +37,7 @@ def open_batch_jobs(cluster: Cluster) -> Iterator["BatchJobs"]:
     with ExitStack() as stack:
         private = Path(stack.enter_context(_private_folder(cluster)))
         started = stack.enter_context(_start_scheduler(cluster, system, private))
-        # dask-jobqueue leaves its key files to the collector, which complains if their folder has gone.
-        for name in ("_job_ca_file", "_job_cert", "_job_key"):
-            if key_file := getattr(started, name, None):
-                stack.enter_context(key_file)
-        jobs = BatchJobs(started, system, cluster.jobs or DEFAULT_JOBS)
+        jobs = BatchJobs(started, system, cluster.jobs or DEFAULT_JOBS, cluster.options)
         stack.callback(jobs.cancel_all)
         jobs.fill()
         yield jobs
@@ -74,8 +70,8 @@ def _start_scheduler(cluster: Cluster, system: BatchSystem, private: Path) -> An
     try:
         return cluster_class(**jobqueue_arguments(cluster, private))
     except (ValueError, TypeError, RuntimeError, OSError) as error:
-        cause = redact(str(error).partition(" Very likely")[0])
-        raise InputError("cluster", cause, "check `host`, `interface` and `options`") from error
+        cause = redact_values(str(error).partition(" Very likely")[0], cluster.options)
+        raise InputError("cluster", cause, "check `host`, `interface` and `options`") from None
 
 
 @dataclass
@@ -87,9 +83,9 @@ class _Submitted:
 class BatchJobs:
     """Keeps a number of jobs in the queue. dask-jobqueue alone never learns of one that ends unconnected."""
 
-    def __init__(self, cluster: Any, system: BatchSystem, wanted: int) -> None:
+    def __init__(self, cluster: Any, system: BatchSystem, wanted: int, user_options: dict[str, Any]) -> None:
         self.cluster, self._system, self._wanted = cluster, system, wanted
-        self._options = cluster.new_spec["options"]
+        self._options, self._user_options = cluster.new_spec["options"], user_options
         self.cores: int = wanted * self._options["cores"]
         self._jobs: dict[str, _Submitted] = {}
         self._numbers = count()
@@ -119,12 +115,12 @@ class BatchJobs:
                 del self._jobs[name]
                 if self._jobs:  # a limit on queued jobs: go on with those that were taken
                     return
-                answer = redact(str(error).rpartition("stderr:")[2].strip())
+                answer = redact_values(str(error).rpartition("stderr:")[2].strip(), self._user_options)
                 raise InputError(
                     "cluster",
                     f"the batch system refused the job: {answer}",
                     "check `queue`, `account`, `cores`, `memory` and `walltime`",
-                ) from error
+                ) from None  # the original quotes the whole job script
 
     def replace_lost(self) -> None:
         now = time.monotonic()
@@ -172,10 +168,12 @@ class BatchJobs:
         self.cluster.sync(_cancel, [entry.job for entry in self._jobs.values()])
 
     def _log(self, job_id: str) -> str:
-        files = sorted(Path(self._options["log_directory"]).glob(f"*[!0-9]{job_id}.*"))
-        files += sorted(Path(self._options["log_directory"]).glob(f"{job_id}.*"))
-        text = _last_lines("".join(file.read_text(errors="replace") for file in files))
-        return f"The log of job {job_id} ends: {text}" if text else ""
+        # Each batch system has its own names, such as slurm-12.err, 12.head.ER and scenescore.e12.
+        names_job = re.compile(rf"(?<!\d){re.escape(job_id.partition('.')[0])}(?!\d)")
+        files = sorted(Path(self._options["log_directory"]).glob("*"))
+        logs = (file for file in files if names_job.search(file.name) and file.suffix != ".pem")
+        text = _last_lines("".join(file.read_text(errors="replace") for file in logs))
+        return f"The log of job {job_id} ends: {redact_values(text, self._user_options)}" if text else ""
 
 
 async def _submit(job: Any) -> None:

@@ -2,16 +2,18 @@
 
 import math
 import shlex
+import signal
 import socket
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import dask
 
 from scenescore.config.cluster import Cluster
+from scenescore.errors import InputError
 
 NO_DASHBOARD = "127.0.0.1:0"  # Dask always opens this port; it is closed again at once
 WORKER_SETUP = "scenescore.engine.worker_setup"
@@ -26,9 +28,14 @@ class BatchSystem:
     account_argument: str = "account"
 
     def cluster_class(self) -> Any:
-        # On import it would make Ctrl-C exit with status 0, and fail outside the main thread.
-        with patch("signal.signal"):
-            import dask_jobqueue
+        if "dask_jobqueue" not in sys.modules and threading.current_thread() is not threading.main_thread():
+            cause = "dask-jobqueue can only be imported in the main thread"
+            raise InputError("cluster.kind", cause, "`import dask_jobqueue` there before this thread starts")
+        handler = signal.getsignal(signal.SIGINT)
+        import dask_jobqueue
+
+        if signal.getsignal(signal.SIGINT) is not handler:  # its own would make Ctrl-C exit with status 0
+            signal.signal(signal.SIGINT, handler)
         return getattr(dask_jobqueue, self.class_name)
 
 
@@ -85,11 +92,25 @@ def jobqueue_arguments(cluster: Cluster, private: Path) -> dict[str, Any]:
         worker += ["--host", "127.0.0.1"]
     arguments |= options
     return arguments | {
-        "security": arguments["security"] or None,  # dask-jobqueue takes False to mean TLS without keys
+        # dask-jobqueue takes False to mean TLS without keys.
+        "security": _new_keys(private) if arguments["security"] is True else arguments["security"] or None,
         "shared_temp_directory": str(private),
         "scheduler_options": scheduler,
         "worker_extra_args": worker + list(given("worker_extra_args") or []),
     }
+
+
+def _new_keys(private: Path) -> Any:
+    """TLS keys for this run. The workers' are files in `private`, and the others stay in memory."""
+    from distributed.security import Security
+
+    security = Security.temporary()
+    for name in ("tls_ca_file", "tls_worker_key", "tls_worker_cert"):
+        file = private / f"{name}.pem"
+        file.touch(0o600)
+        file.write_text(getattr(security, name))
+        setattr(security, name, str(file))
+    return security
 
 
 def _seconds(walltime: str) -> int:

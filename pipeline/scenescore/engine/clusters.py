@@ -3,6 +3,7 @@
 import asyncio
 import io
 import logging
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterator
@@ -43,6 +44,7 @@ def open_cluster(cluster: Cluster, threads: Runner) -> Iterator["ClusterRunner"]
         elif cluster.kind == "scheduler":
             client = stack.enter_context(_connect(cluster))
         else:
+            stack.enter_context(_environment_kept())
             stack.enter_context(dask.config.set(OWN_CLUSTER_SETTINGS))
             if cluster.kind == "distributed":
                 started = stack.enter_context(_start_processes(cluster))
@@ -54,6 +56,21 @@ def open_cluster(cluster: Cluster, threads: Runner) -> Iterator["ClusterRunner"]
             client = distributed.Client(started, set_as_default=False)
             stack.callback(client.close)
         yield ClusterRunner(client, jobs, threads, cluster.timeout or (3600 if jobs else 120))
+
+
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Dask hands variables to the worker processes that it starts by setting them in this one."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        dasks = {name for name in os.environ if "DASK_" in name}
+        for name in {*dasks, *dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"}:
+            if name in before:
+                os.environ[name] = before[name]
+            else:
+                os.environ.pop(name, None)
 
 
 @contextmanager

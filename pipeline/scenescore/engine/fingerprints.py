@@ -11,7 +11,7 @@ from typing import Any
 from scenescore.config.cluster import Cluster
 from scenescore.config.schema import InMemory, Source
 from scenescore.config.section import Section
-from scenescore.inputs.locations import stamps
+from scenescore.io.versions import file_versions
 
 LIBRARIES = ("numpy", "pyogrio", "pyproj", "rasterio", "shapely")
 
@@ -40,7 +40,7 @@ def fingerprint(value: object) -> str | None:
         pickler.dump(value)
     except (pickle.PicklingError, AttributeError):
         return None
-    digest.update(repr(stamps(list(pickler.paths))).encode())
+    digest.update(repr(file_versions(list(pickler.paths))).encode())
     return digest.hexdigest()[:32]
 
 

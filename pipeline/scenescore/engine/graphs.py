@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from typing import Any, Protocol
 
 from scenescore.errors import InputError, ScenescoreError
-from scenescore.inputs.locations import one_run
+from scenescore.io.session import join_session
 
 FAN_IN = 4
 
@@ -65,7 +65,7 @@ def batch_graph(
 
 def do_job(run: str, work: Callable, job: object) -> list[Stretch]:
     try:
-        with one_run(run):
+        with join_session(run):
             return [Stretch(1, work(job))]
     except InputError as fault:
         # A copy without the traceback, whose frames hold the job's arrays.

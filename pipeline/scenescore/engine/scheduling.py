@@ -1,6 +1,5 @@
 """Running jobs in order, in parallel and in bounded memory, wherever the config says."""
 
-import os
 import signal
 import sys
 import threading
@@ -22,7 +21,8 @@ from scenescore.engine.graphs import Key, Merge, Runner, Stretch, batch_graph
 from scenescore.engine.progress import progress_bar
 from scenescore.engine.threads import Threads
 from scenescore.errors import InputError, listing, raise_all
-from scenescore.inputs.locations import changed_files, one_run
+from scenescore.io.session import open_session
+from scenescore.io.versions import changed_files
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -217,15 +217,16 @@ def open_engine(
     cluster: Cluster, checkpoints: Path | None = None, fresh: bool = False, progress: bool = False
 ) -> Iterator[Engine]:
     """Start what the config asks for, and leave no thread, process or batch job behind."""
-    run = os.urandom(8).hex()
-    with _exit_on_signals() as hold_signals, one_run(run), ExitStack() as stack:
+    with _exit_on_signals() as hold_signals, open_session() as session, ExitStack() as stack:
         try:
             runner: Runner = stack.enter_context(Threads(cluster.cores))
             if cluster.kind != "local" and (cluster.kind or _has_active_client()):
                 from scenescore.engine.clusters import open_cluster
 
                 runner = stack.enter_context(open_cluster(cluster, runner))
-            engine = Engine(runner, Checkpoints(checkpoints, fresh) if checkpoints else None, progress, run)
+            engine = Engine(
+                runner, Checkpoints(checkpoints, fresh) if checkpoints else None, progress, session.token
+            )
             yield stack.enter_context(closing(engine))
         finally:
             if cluster.kind not in (None, "local"):

@@ -37,7 +37,11 @@ MOST_RUNS, MOST_SCENES = 12, 10
 FLOOR_TOLERANCE = 0.02  # of the scores' range: the lowest scores of two models never quite agree
 
 
-def compare_runs(runs: Sequence[str | os.PathLike | Result], output: str | os.PathLike | None = None) -> dict:
+def compare_runs(
+    runs: Sequence[str | os.PathLike | Result],
+    output: str | os.PathLike | None = None,
+    overwrite: bool = False,
+) -> dict:
     """Every pair of the runs, the earlier as the baseline. With `output`, also write a folder of results."""
     results = _named(runs)
     views = [view for view in VIEWS if all(result.summary["overall"][view] for result in results.values())]
@@ -83,7 +87,7 @@ def compare_runs(runs: Sequence[str | os.PathLike | Result], output: str | os.Pa
         "notes": notes,
     }
     if output is not None:
-        _write(comparison, results, truths, Path(output))
+        _write(comparison, results, truths, Path(output), overwrite)
     return comparison
 
 
@@ -244,15 +248,17 @@ def _notes(results: dict[str, Result], views: list[str]) -> Iterator[str]:
                 )
 
 
-def _write(comparison: dict, results: dict[str, Result], truths: dict[str, pa.Table], output: Path) -> None:
+def _write(
+    comparison: dict, results: dict[str, Result], truths: dict[str, pa.Table], output: Path, overwrite: bool
+) -> None:
     from scenescore.outputs.report import write_comparison
 
     if os.path.lexists(output / SUMMARY):
         raise InputError(output, "it holds a run", "give the comparison a folder of its own")
-    with open_folder(output) as folder, writing(folder):
+    with open_folder(output, "compare", overwrite) as folder, writing(folder):
         if truths:
             with (folder.staging / BUILDINGS).open("wb") as file:
                 pq.write_table(_changed_buildings(truths), file)
         write_comparison(comparison, results, folder.staging)
         (folder.staging / COMPARISON).write_bytes(json_bytes(comparison))
-        folder.publish(last=COMPARISON)
+        folder.publish()

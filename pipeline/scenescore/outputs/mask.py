@@ -31,13 +31,15 @@ def footprints_on(footprints: Source, like: Source) -> tuple[Vector, Grid]:
     return Vector(footprints, image=grid if header.in_pixels else None), grid
 
 
-def write_mask(footprints: Source, like: Source, output: Path, all_touched: bool) -> int:
+def write_mask(footprints: Source, like: Source, output: Path, all_touched: bool, overwrite: bool) -> int:
     """Write a GeoTIFF of 0 and 1, and return the number of building pixels."""
     vector, grid = footprints_on(footprints, like)
     if output.exists() and any(
         os.path.exists(s.path) and output.samefile(s.path) for s in (footprints, like)
     ):
         raise InputError(output, "it is one of the inputs", "choose another `--output`")
+    if os.path.lexists(output) and not overwrite:
+        raise InputError(output, "it exists already", "choose another `--output`, or add `--overwrite`")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".scenescore-", dir=output.parent) as scratch:

@@ -17,7 +17,7 @@ from scenescore.config.schema import Config
 from scenescore.engine.false_alarms import Chip, Search, find_chips
 from scenescore.engine.scheduling import open_engine
 from scenescore.engine.tile import Reading, grid_of
-from scenescore.errors import InputError, listing
+from scenescore.errors import InputError
 from scenescore.grid.frame import Frame, move, outline
 from scenescore.inputs.rasters import Raster, close_rasters, describe_raster, read_window
 from scenescore.inputs.rasters.files import with_reader
@@ -35,7 +35,7 @@ _PATHS = {"image": "images/{}.tif", "voc": "annotations/{}.xml", "yolo": "labels
 
 
 def write_negatives(
-    run_folder: str | os.PathLike, top: int, output: str | os.PathLike, size: int, progress: bool = False
+    run_folder: str | os.PathLike, top: int, output: str | os.PathLike, size: int, overwrite: bool = False
 ) -> int:
     """Write up to `top` chips of `size`² pixels, and return their number."""
     if top < 1:
@@ -45,7 +45,7 @@ def write_negatives(
     result = read_result(run_folder)
     if Path(output, SUMMARY).exists():
         raise InputError(output, "it holds a run", "give the chips a folder of their own")
-    with open_folder(output) as folder, open_engine(Cluster(kind="local"), progress=progress) as engine:
+    with open_folder(output, "negatives", overwrite) as folder, open_engine(Cluster(kind="local")) as engine:
         folder.refuse_to_overwrite([INDEX])
         try:
             config, plan = replan(result, engine)
@@ -55,7 +55,7 @@ def write_negatives(
             chips = find_chips(scenes, Search(reading, _threshold(result, config, scenes), size), top, engine)
             with writing(folder):
                 _write_chips(chips, folder)
-                folder.publish(last=INDEX)
+                folder.publish()
         finally:
             close_rasters()
     return len(chips)
@@ -88,7 +88,6 @@ def _write_chips(chips: Sequence[Chip], folder: Folder) -> None:
     scene_stems = file_stems((chip.scene.id,) for chip in chips)
     stems = [f"{scene_stems[chip.scene.id,]}_{chip.window.row}_{chip.window.col}" for chip in chips]
     files = [{kind: path.format(stem) for kind, path in _PATHS.items()} for stem in stems]
-    _refuse_to_erase_labels(files, folder)
     for path in _PATHS.values():
         (folder.staging / path).parent.mkdir()
     features = []
@@ -99,18 +98,6 @@ def _write_chips(chips: Sequence[Chip], folder: Folder) -> None:
         features.append(_feature(chip, rank, own))
     index = {"type": "FeatureCollection", "features": features}
     (folder.staging / INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
-
-
-def _refuse_to_erase_labels(files: Sequence[dict[str, str]], folder: Folder) -> None:
-    """A chip may have shown a building that the truth lacks, and been labelled since."""
-
-    def content(name: str) -> bytes:
-        return path.read_bytes() if (path := folder.path / name).is_file() else b""
-
-    labelled = [own["yolo"] for own in files if content(own["yolo"]).strip()]
-    if labelled := labelled + [own["voc"] for own in files if b"<object" in content(own["voc"])]:
-        cause = f"it holds labels in {listing(labelled, 3)}, which empty files would replace"
-        raise InputError(folder.path, cause, "choose another output folder, or move those away")
 
 
 def _write_image(chip: Chip, path: Path) -> int:

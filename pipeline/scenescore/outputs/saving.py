@@ -15,8 +15,18 @@ from scenescore.outputs.stored_inputs import scene_stamps
 from scenescore.outputs.summary import assemble
 
 
-def run_into_folder(config: Config, started: float, fresh: bool, progress: bool) -> Result:
-    with open_folder(str(config.output)) as folder:
+def run_into_folder(
+    config: Config,
+    started: float,
+    fresh: bool,
+    progress: bool,
+    overwrite: bool,
+    origin: str,
+    is_default_folder: bool = False,
+) -> Result:
+    with open_folder(str(config.output), "run", overwrite) as folder:
+        if is_default_folder:
+            folder.refuse_other_origin(origin)
         # Before a cluster starts, and again with all the names before a pixel is read.
         folder.refuse_to_overwrite([SUMMARY, CONFIG, *(REPORT_FILES if config.report else ())])
         with open_engine(config.cluster, folder.checkpoints, fresh, progress) as engine:
@@ -35,7 +45,7 @@ def run_into_folder(config: Config, started: float, fresh: bool, progress: bool)
                     from scenescore.outputs.report import write_report
 
                     write_report(result, folder.staging, plan)
-                folder.publish(last=SUMMARY)
+                folder.publish(origin)
             engine.finish()
     return replace(result, folder=folder.path)
 

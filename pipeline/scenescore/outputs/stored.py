@@ -12,8 +12,8 @@ import yaml
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError
-from scenescore.inputs.locations import redact
 from scenescore.outputs.result import Result
+from scenescore.redaction import redact, redact_path
 
 FORMAT = 1
 SUMMARY, CONFIG = "summary.json", "config.yaml"
@@ -22,8 +22,11 @@ TABLES = {"pixel": ("pixel_curves", "tiles"), "object": ("object_curves", "objec
 
 
 def stored_config(config: Config) -> dict[str, Any]:
-    """The keys that were set, without secrets. Defaults stay out, as some depend on what else is written."""
-    return _redacted(config.model_dump(exclude_unset=True))
+    """The keys that were set, without secrets. Defaults stay out, as some depend on what else is written.
+
+    Nothing tells which of `cluster.options` is a secret, so they all stay out.
+    """
+    return _redacted(config.model_dump(exclude_unset=True, exclude={"cluster": {"options"}}))
 
 
 def write_result(result: Result, folder: Path) -> None:
@@ -75,4 +78,4 @@ def _redacted(value: Any) -> Any:
         return {key: _redacted(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+    return redact(redact_path(value)) if isinstance(value, str) else value

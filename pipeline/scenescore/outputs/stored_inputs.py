@@ -8,19 +8,19 @@ from scenescore.config.schema import Config, Source
 from scenescore.engine.pipeline import plan_run
 from scenescore.engine.scheduling import Engine
 from scenescore.errors import InputError, listing
-from scenescore.inputs.locations import stamp
 from scenescore.inputs.plan import Plan
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene
+from scenescore.io.versions import Identify, by_change_time, by_contents, file_version
 from scenescore.outputs.result import Result
 
 
-def scene_stamps(plan: Plan) -> dict[str, str | None]:
+def scene_stamps(plan: Plan, identify: Identify = by_contents) -> dict[str, str | None]:
     """By scene, a digest of its files' sizes and times. Data in memory has none."""
     stamps: dict[str, str | None] = {}
     for scene in plan.scenes:
         sources = list(_sources(scene))
-        files = [stamp(source.path) for source in sources if source.data is None]
+        files = [file_version(source.path, identify) for source in sources if source.data is None]
         stamps[scene.id] = (
             sha256(ascii(files).encode()).hexdigest()[:16] if len(files) == len(sources) else None
         )
@@ -35,6 +35,11 @@ def replan(result: Result, engine: Engine) -> tuple[Config, Plan]:
     config = load_config(result.config)
     plan = plan_run(config, engine)
     now = scene_stamps(plan)
+    if now != then:
+        now = {
+            name: then[name] if then.get(name) == old else now[name]
+            for name, old in scene_stamps(plan, by_change_time).items()
+        }
     if changed := [name for name in then | now if then.get(name) != now.get(name)]:
         cause = f"the files of {listing(changed, 3)} have changed since they were scored"
         raise InputError(where, cause, "run its config.yaml again")

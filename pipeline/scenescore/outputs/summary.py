@@ -14,10 +14,10 @@ from scenescore.config.loading import ROLES
 from scenescore.config.schema import Config
 from scenescore.engine.input_notes import InputFaults
 from scenescore.engine.pipeline import Scored
-from scenescore.inputs.locations import redact
 from scenescore.outputs.result import Result
 from scenescore.outputs.stored import FORMAT, stored_config
 from scenescore.outputs.summary_analysis import analysed
+from scenescore.redaction import redact, redact_path
 from scenescore.results import Metrics, ViewResult
 
 VIEWS = ("pixel", "object")
@@ -84,7 +84,7 @@ def _clean(scene: dict[str, Metrics | None]) -> bool | None:
 
 
 def _run(scored: Scored, seconds: float) -> dict[str, Any]:
-    units, redacted = scored.scan.units, cache(redact)  # thousands of scenes may share a file
+    units, redacted = scored.scan.units, cache(redact_path)  # thousands of scenes may share a file
     loaded = {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules}
     if "rasterio" in loaded:
         loaded["gdal"] = sys.modules["rasterio"].__gdal_version__

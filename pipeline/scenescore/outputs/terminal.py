@@ -9,10 +9,10 @@ from scenescore.engine.jobs import count_tiles
 from scenescore.engine.passes import scenes_to_scan
 from scenescore.errors import printable
 from scenescore.grid.frame import crs_name
-from scenescore.inputs.locations import redact
 from scenescore.inputs.plan import Plan
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Vector
+from scenescore.redaction import redact_path
 from scenescore.results import Metrics
 
 MOST_ROWS, MOST_OFFSETS = 12, 3
@@ -103,7 +103,7 @@ def plan_text(config: Config, plan: Plan) -> str:
 def _file(file: Raster | Vector | None, absent: str) -> str:
     if file is None:
         return absent
-    name = short(redact(file.source.path).rstrip("/").rpartition("/")[2])
+    name = short(redact_path(file.source.path).rstrip("/").rpartition("/")[2])
     return f"{name} ({file.dtype if isinstance(file, Raster) else 'shapes'})"
 
 

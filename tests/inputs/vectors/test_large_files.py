@@ -12,10 +12,11 @@ import shapely
 
 from factories import NORTH, UTM, WEST, write_vector
 from scenescore.config.schema import Source
-from scenescore.inputs import locations, retries
 from scenescore.inputs.vectors import geoparquet, indexed, loaded
 from scenescore.inputs.vectors.cache import Cache
 from scenescore.inputs.vectors.formats import open_layer
+from scenescore.io import retries
+from scenescore.io.session import open_session
 from servers import web_server
 from vector_reads import header, read, refusal
 
@@ -143,7 +144,7 @@ def test_a_remote_geopackage_is_read_past_its_stated_count(tmp_path):
     TABLE.to_file(path := tmp_path / "a.gpkg")
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("UPDATE gpkg_ogr_contents SET feature_count = 5")
-    with web_server(tmp_path) as server, locations.one_run("stale count"):
+    with web_server(tmp_path) as server, open_session():
         assert len(read(f"{server.url}/a.gpkg")) == len(TABLE)
 
 
@@ -159,7 +160,7 @@ def test_a_remote_flatgeobuf_survives_a_break_in_any_transfer(tmp_path, monkeypa
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.001")
     TABLE.to_file(tmp_path / "0.fgb")
     expected = read(tmp_path / "0.fgb", bounds=WINDOWS[0]).ids.tolist()
-    with web_server(tmp_path) as server, locations.one_run("broken transfers"):
+    with web_server(tmp_path) as server, open_session():
         read(f"{server.url}/0.fgb", bounds=WINDOWS[0])
         for request in range(1, len(server.order())):
             (tmp_path / f"{request}.fgb").hardlink_to(tmp_path / "0.fgb")  # a name that nothing has cached

@@ -137,7 +137,7 @@ def test_a_stored_run_is_drawn_again_just_as_it_was(tmp_path):
     folder = run_town(tmp_path, report=True).folder
     before = {file.name: file.read_bytes() for file in folder.glob("*.*") if file.is_file()}
     (folder / "report.html").unlink()
-    assert redraw(folder) == folder / "report.html"
+    assert redraw(folder, False)[0] == folder / "report.html"
     assert {name: (folder / name).read_bytes() for name in before} == before
 
 
@@ -145,7 +145,7 @@ def test_a_stored_run_is_drawn_again_just_as_it_was(tmp_path):
 def test_changed_inputs_cost_the_backdrops_and_no_more(tmp_path, change):
     folder = run_town(tmp_path).folder
     change(tmp_path / "town.tif")
-    page = redraw(folder).read_text(encoding="utf-8")
+    page = redraw(folder, False)[0].read_text(encoding="utf-8")
     assert "Some pictures are missing" in page
     assert "<image" not in page
     assert 'class="detection fp subject whole"' in page
@@ -168,5 +168,5 @@ def test_a_users_own_report_is_not_replaced(tmp_path):
     folder = run_town(tmp_path).folder
     (folder / "report.html").write_text("mine")
     with pytest.raises(InputError, match="didn't write"):
-        redraw(folder)
+        redraw(folder, False)
     assert (folder / "report.html").read_text() == "mine"

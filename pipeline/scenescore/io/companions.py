@@ -1,0 +1,61 @@
+"""The other files that a read of one file depends on: its sidecars, and a VRT's members."""
+
+import os
+from functools import lru_cache
+from xml.etree.ElementTree import Element
+
+from scenescore.io.paths import is_http, is_url, path_in_gdal_name, sibling, suffix
+from scenescore.io.storage import optional_remote_stat, read_bytes
+
+_WITHOUT_SIDECARS = {".zarr", ".fgb", ".geojson", ".geoparquet", ".json", ".parquet", ".txt", ".xml", ".zip"}
+# Each ending takes the place of the file's own, for which `*` stands.
+_SIDECARS = {
+    ".shp": (".shx", ".dbf", ".prj", ".cpg"),
+    ".csv": (".csvt", ".prj"),
+    ".gpkg": ("*-wal",),
+    ".sqlite": ("*-wal",),
+    ".tab": (".dat", ".map", ".id"),
+    ".mif": (".mid",),
+    ".gml": (".xsd", ".gfs"),
+}
+
+
+def sidecars(path: str) -> list[str]:
+    """The files beside this one that hold its mask, nodata, CRS, georeferencing or columns."""
+    ending, remote = suffix(path), is_url(path)
+    if ending in _WITHOUT_SIDECARS or (is_http(path) and "?" in path):
+        return []
+    stem = path[: len(path) - len(ending)]
+    names = (stem + tail for tail in _sidecar_endings(path[len(stem) :], remote))
+    return [name for name in names if (optional_remote_stat(name) if remote else os.access(name, os.F_OK))]
+
+
+@lru_cache(maxsize=256)
+def _sidecar_endings(ending: str, remote: bool) -> list[str]:
+    tails = _SIDECARS.get(ending.lower())
+    if tails is None:
+        tails = ("*.aux.xml", "*.msk", f".{ending[1:2]}{ending[-1:]}w".lower(), ".wld")
+        if not remote:  # these are too rare to be worth a request each
+            tails += ("*w", ".prj", ".hdr", ".aux", "*.ovr")
+    if not (remote and ending.islower()):
+        tails += tuple(map(str.upper, tails))
+    return [tail.replace("*", ending) for tail in tails]
+
+
+def vrt_members(path: str) -> list[str]:
+    """The paths and URLs that a VRT refers to."""
+    from defusedxml.ElementTree import ParseError, fromstring
+
+    try:
+        elements = fromstring(read_bytes(path)).iter()
+    except (ParseError, ValueError, OSError):  # the raster reader names the fault
+        return []
+    tags = "sourcefilename", "sourcedataset", "srcdatasource"
+    return sorted({vrt_member(path, node) for node in elements if node.tag.lower() in tags and node.text})
+
+
+def vrt_member(path: str, element: Element) -> str:
+    """The path or URL that an element of a VRT names."""
+    name = path_in_gdal_name((element.text or "").strip())
+    relative = {key.lower(): value for key, value in element.items()}.get("relativetovrt") == "1"
+    return sibling(path, name) if relative and not is_url(name) else name

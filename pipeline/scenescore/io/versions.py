@@ -1,0 +1,115 @@
+"""Telling whether a file has changed: since a checkpoint, since a stored run, or during this run."""
+
+import os
+import stat
+import zlib
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
+from hashlib import sha256
+from typing import TypeVar
+
+from scenescore.io.companions import sidecars, vrt_members
+from scenescore.io.paths import is_url, suffix
+from scenescore.io.session import once
+from scenescore.io.storage import remote_stat
+
+T = TypeVar("T")
+# What identifies a local file's contents, beside its size.
+Identify = Callable[[str, os.stat_result], Hashable]
+
+_REQUESTS_AT_ONCE = 16
+_SAMPLES, _SAMPLE_BYTES = 4, 4096
+
+
+def by_contents(path: str, found: os.stat_result) -> Hashable:
+    """The sample gives away most rewrites that kept the size and the modification time.
+
+    The change time would give away all of them, but `chmod` and renaming alter it too.
+    """
+    return found.st_mtime_ns, found.st_ino, sampled_checksum(path, found.st_size, _SAMPLES)
+
+
+def by_change_time(path: str, found: os.stat_result) -> Hashable:
+    """As run folders of format 1 recorded their inputs."""
+    return found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+def file_version(path: str, identify: Identify = by_contents) -> str:
+    """A digest that changes when the file does, or its sidecars, a VRT's members or a folder's contents."""
+    return once(_file_version, path, identify)
+
+
+def file_versions(paths: list[str]) -> list[str]:
+    return _each(file_version, paths)
+
+
+def changed_files() -> list[str]:
+    """The local files that were written to since this session took their version."""
+    return [path for path, then in once(_last_writes).copy().items() if _last_write(path) != then]
+
+
+def sampled_checksum(path: str | os.PathLike, size: int, samples: int) -> int:
+    """Of evenly spread pieces of a file, or of all of a small one. It is 0 for a file that can't be read."""
+    step, checksum = max((size - _SAMPLE_BYTES) // (samples - 1), _SAMPLE_BYTES), 0
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        for start in range(0, size, step)[:samples]:
+            file.seek(start)
+            checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
+    return checksum
+
+
+def _file_version(path: str, identify: Identify) -> str:
+    def with_sidecars(file: str) -> Hashable:
+        described = _describe(file, identify)
+        return described and (described, tuple((name, _describe(name, identify)) for name in sidecars(file)))
+
+    seen: dict[str, Hashable] = {}
+    files = [path]
+    while files:
+        for file in files:
+            if not is_url(file):
+                once(_last_writes).setdefault(file, _last_write(file))
+        seen.update(zip(files, _each(with_sidecars, files), strict=True))
+        vrts = [file for file in files if suffix(file) == ".vrt" and seen[file]]
+        files = sorted({member for vrt in vrts for member in once(vrt_members, vrt)} - seen.keys())
+    return _digest(seen)
+
+
+def _describe(path: str, identify: Identify) -> tuple[int, Hashable] | None:
+    if is_url(path):
+        remote = remote_stat(path)
+        return remote and (remote.size, remote.version)
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if stat.S_ISDIR(found.st_mode):
+        inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+        return found.st_size, _digest([(file, _describe(file, identify)) for file in sorted(inside)])
+    return found.st_size, identify(path, found) if stat.S_ISREG(found.st_mode) else None
+
+
+def _last_writes() -> dict[str, Hashable]:
+    return {}
+
+
+def _last_write(path: str) -> Hashable:
+    with suppress(OSError, ValueError):
+        found = os.stat(path)
+        return found.st_size, found.st_mtime_ns
+    return None
+
+
+def _each(look: Callable[[str], T], paths: list[str]) -> list[T]:
+    """In parallel for URLs, since there may be thousands and each waits for a server."""
+    if len(paths) == 1 or not any(map(is_url, paths)):
+        return list(map(look, paths))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        contexts = [copy_context() for _ in paths]
+        return list(pool.map(lambda context, path: context.run(look, path), contexts, paths))
+
+
+def _digest(value: object) -> str:
+    return sha256(ascii(value).encode()).hexdigest()[:32]
