@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scenescore.config.loading import literal_path
+from scenescore.errors import InputError
 from scenescore.inputs.patterns import parse_pattern
 
 
@@ -15,6 +16,8 @@ from scenescore.inputs.patterns import parse_pattern
         ("/p/{id}/{id}_1.tif", "/p/a/a_1.tif", {"id": "a"}),
         ("/p/{id}/{id}_1.tif", "/p/a/b_1.tif", None),
         ("/p/{city}_{id}.tif", "/p/a_b_c.tif", {"city": "a", "id": "b_c"}),
+        ("/p/{city}{id}.tif", "/p/tyrol-w12.tif", {"city": "tyrol-w", "id": "12"}),
+        ("/p/{city}/{city}{id}.tif", "/p/a1/a1b2.tif", {"city": "a1", "id": "b2"}),
         ("/p [1]/{{x}}/{id}", "/p [1]/{x}/a", {"id": "a"}),
         ("/p/{id}.tif", "/p/a.tif.aux.xml", None),
         ("/p/{id}.tif", "/p/._a.tif", None),
@@ -23,6 +26,12 @@ from scenescore.inputs.patterns import parse_pattern
 )
 def test_match(pattern, path, values):
     assert parse_pattern(pattern).match(path) == values
+
+
+@pytest.mark.parametrize("name", ["austin", "2020001", "a1b2"])
+def test_adjacent_placeholders_need_one_way_to_divide_a_name(name):
+    with pytest.raises(InputError, match="write one placeholder"):
+        parse_pattern("/p/{city}{id}.tif").match(f"/p/{name}.tif")
 
 
 @given(st.text("a{}/. é"))

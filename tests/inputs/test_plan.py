@@ -317,7 +317,8 @@ def test_one_annotation_is_not_drawn_on_several_images():
 
 def test_shape_predictions_that_share_truth_need_their_ground():
     for number, name in enumerate("ab"):
-        shapes(f"p/{name}.gpkg"), chip(f"i/{name}.tif", 8 * number), shapes(f"aoi/{name}.gpkg")
+        shapes(f"p/{name}.gpkg"), chip(f"i/{name}.tif", 8 * number)
+        shapes(f"aoi/{name}.gpkg", (4 * number, 0, 4 * number + 4, 8))
     entry = {"prediction": "p/{id}.gpkg", "truth": shapes("t.gpkg")}
     assert "`image` or an `aoi`" in fault(entry)
     assert "`image` or an `aoi`" in fault(*(entry | {"prediction": f"p/{name}.gpkg"} for name in "ab"))
@@ -329,8 +330,8 @@ def test_shape_predictions_that_share_truth_need_their_ground():
 
 
 def test_one_prediction_is_not_counted_for_each_truth_file():
-    for name in "ab":
-        shapes(f"t/{name}.gpkg"), shapes(f"aoi/{name}.gpkg")
+    for name, left in (("a", 0), ("b", 4)):
+        shapes(f"t/{name}.gpkg"), shapes(f"aoi/{name}.gpkg", (left, 0, left + 4, 8))
     entry = PATTERNS | {"prediction": chip("p.tif")}
     assert "would count in each" in fault(entry)
     assert ids(plan(entry | {"aoi": "aoi/{id}.gpkg"})) == ["a", "b"]

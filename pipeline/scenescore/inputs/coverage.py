@@ -11,7 +11,6 @@ from scenescore.grid.shapes import Bounds
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import VectorHeader, describe
 
-OVERLAP_LIMIT = 0.01
 FAR_METRES = 100_000
 
 
@@ -110,23 +109,3 @@ def far_apart(truth: Vector, header: VectorHeader, detections: Area) -> InputErr
     cause = f"the truth is {apart}: it covers {area}, and the prediction covers {detections}"
     fix = "check that x comes first in both, or set `crs` on the one that states the wrong one"
     return InputError(truth.source.path, cause, fix)
-
-
-def first_overlap(grids: Sequence[Grid]) -> tuple[int, int, float] | None:
-    """The positions of two grids that share over 1% of the smaller one's ground, and that share."""
-    import shapely
-
-    frame, near = grids[0].frame, grids[0].window.bounds
-    rings = np.array([move(outline(grid.window.bounds, steps=1), grid.frame, frame, near) for grid in grids])
-    reachable = np.flatnonzero(np.isfinite(rings).all(axis=(1, 2)))
-    outlines = shapely.make_valid(shapely.polygons(rings[reachable]))
-    areas, tree = shapely.area(outlines), shapely.STRtree(outlines)
-    for start in range(0, len(outlines), 16):  # in steps, since every grid may meet every other
-        one, other = tree.query(outlines[start : start + 16])
-        one, other = (one + start)[one + start < other], other[one + start < other]
-        shared = shapely.area(shapely.intersection(outlines[one], outlines[other]))
-        shares = shared / np.minimum(areas[one], areas[other])
-        if (shares > OVERLAP_LIMIT + 1e-9).any():
-            worst = np.nanargmax(shares)
-            return int(reachable[one[worst]]), int(reachable[other[worst]]), float(shares[worst])
-    return None

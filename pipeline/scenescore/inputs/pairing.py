@@ -106,6 +106,8 @@ def pair_files(entry: SceneEntry, headers: Headers, notes: list[str], faults: li
             renamed = [_as_named_by(earlier, side) for earlier in joined]
             drafts = _joined(drafts, side, renamed) + _known_only_to(side, joined, renamed)
         joined.append(side)
+    if entry.mosaic is False and (prediction.holds_many or prediction.source.missing == "empty"):
+        drafts = _in_every_repeat(drafts, prediction, sides.values())
     if not drafts and not any(side.absent for side in sides.values()):
         if first.source.missing == "skip" and not first.names:
             notes.append(f"skipped {first.pattern.fill({})}, which is absent")
@@ -372,6 +374,37 @@ def _known_only_to(side: Side, earlier: Sequence[Side], renamed: Sequence[Side])
 def _settles_the_scenes(side: Side) -> bool:
     """A COCO truth lists every image of its split, unless the config says what an unlisted one means."""
     return side.narrowed or (side.role == "truth" and side.is_coco and side.source.missing != "background")
+
+
+def _in_every_repeat(drafts: list[Draft], prediction: Side, sides: Iterable[Side]) -> list[Draft]:
+    """Where a placeholder such as {model} repeats the scenes, those without detections repeat too."""
+    others = {name for side in sides if side is not prediction for name in side.names}
+    if "id" not in prediction.names or prediction.source.missing == "skip":
+        return drafts
+    free = [name for name in prediction.names if name not in {"id", *others}]
+    by_scene = defaultdict(list)
+    for draft in drafts:
+        by_scene[frozenset(item for item in draft.values.items() if item[0] not in free)].append(draft)
+    # A placeholder that only sorts the scenes, as {city} does, has one value for each of them.
+    repeating = [
+        name
+        for name in free
+        if any(len({draft.values.get(name) for draft in same}) > 1 for same in by_scene.values())
+    ]
+    if not repeating:
+        return drafts
+    repeats = sorted({tuple(file.values[name] for name in repeating) for file in prediction.files or ()})
+    complete = []
+    for same in by_scene.values():
+        found = {tuple(map(draft.values.get, repeating)) for draft in same}
+        files = {role: file for role, file in same[0].files.items() if role != "prediction"}
+        complete += [draft for draft in same if "prediction" in draft.files]
+        complete += [
+            Draft(same[0].values | dict(zip(repeating, repeat, strict=True)), files)
+            for repeat in repeats
+            if repeat not in found
+        ]
+    return complete
 
 
 def _unpaired(side: Side, first: Side, notes: list[str]) -> list[Draft]:

@@ -4,18 +4,28 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, InputErrors, listing, raise_all
 from scenescore.grid.frame import Frame
 from scenescore.inputs.coverage import truth_misses
 from scenescore.inputs.headers import Headers, MapInParallel
-from scenescore.inputs.keys import misplaced_key
+from scenescore.inputs.keys import misplaced_key, unmet_conditions, unused_options
 from scenescore.inputs.locations import redact
+from scenescore.inputs.overlaps import counted_twice
 from scenescore.inputs.pairing import Draft, pair_files, plain_files, single_source
 from scenescore.inputs.placing import frame_faults, place_scene
+from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
-from scenescore.inputs.sharing import entry_faults, join_mosaics, regions_elsewhere, run_faults
+from scenescore.inputs.sharing import (
+    join_mosaics,
+    regions_elsewhere,
+    run_faults,
+    undivided_predictions,
+    without_far_truth,
+)
 from scenescore.inputs.vectors import VectorHeader, is_vector
 
 __all__ = ["Plan", "ShapesRead", "plan_scenes", "truth_misses"]
@@ -63,17 +73,35 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
         for role, file in draft.files.items()
     )
 
-    scenes: list[Scene] = []
+    pieces: list[Scene] = []
     undecided: set[str] = set()  # the files of scenes that failed
     for position, some in drafts.items():
-        entry = config.scenes[position]
         placed = _place_all(some, position, config, "pixel" in views, headers, notes, faults)
         done = {scene.id for scene in placed}
         undecided |= {file.source.path for one in some if one.id not in done for file in one.files.values()}
-        faults += entry_faults(entry, placed, headers)
+        pieces += placed
+    with _collecting(faults):
+        pieces = without_far_truth(config.scenes, pieces, headers, notes, faults)
+
+    scenes: list[Scene] = []
+    comparable: list[Scene] = []  # those of the entries without a fault that would show as an overlap too
+    for position, members in groupby(pieces, attrgetter("entry")):
+        entry, placed = config.scenes[position], list(members)
+        undivided = list(undivided_predictions(placed, headers))
+        faults += undivided
         with _collecting(faults):
-            scenes += join_mosaics(entry, placed, notes) if entry.mosaic else placed
+            placed = join_mosaics(entry, placed, notes) if entry.mosaic else placed
+            scenes += placed
+            comparable += () if undivided else placed
+    with _collecting(faults):
+        faults += counted_twice(config.scenes, comparable, headers)
     shape_files = _shape_files(scenes, headers)
+    faults += unmet_conditions(
+        (role, getattr(config.scenes[position], role), files)
+        for (position, role), files in shape_files.items()
+    )
+    if scenes and not undecided:
+        faults += unused_options(config, views, not all(map(_has_grid_from_inputs, scenes)))
     faults += _repeated_ids(scenes)
     faults += run_faults(scenes, headers, undecided)
     if regions:
@@ -87,6 +115,11 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = map) -> Plan:
         )
     shapes = {key: _shapes_read(files.values()) for key, files in shape_files.items()}
     return Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes)
+
+
+def _has_grid_from_inputs(scene: Scene) -> bool:
+    files = scene.prediction, scene.image, scene.truth, scene.aoi
+    return any(isinstance(file, Raster) or (file and file.image) for file in files)
 
 
 def _shape_files(scenes: Iterable[Scene], headers: Headers) -> dict[tuple[int, str], dict[str, VectorHeader]]:
@@ -164,10 +197,9 @@ def _region_faults(regions: Vector, scenes: Sequence[Scene], headers: Headers) -
     header = headers.of_vector("regions", regions.source)
     if fault := misplaced_key("regions", regions.source):
         yield fault
-    if not header.count:
-        yield InputError(
-            regions.source.path, "holds no regions", "check `layer` and `where`, or remove `regions`"
-        )
+    yield from unmet_conditions([("regions", regions.source, {regions.source.path: header})])
+    if not (header.count or header.where_unmet):
+        yield InputError(regions.source.path, "holds no regions", "check `layer`, or remove `regions`")
     for crs in {scene.grid.frame.crs for scene in scenes if scene.grid}:
         yield from frame_faults(regions, header, Frame(crs))
     yield from regions_elsewhere(regions, header, scenes, headers)

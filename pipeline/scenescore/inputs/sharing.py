@@ -4,23 +4,23 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import chain
-from operator import attrgetter
 from pathlib import PurePath
 
 from scenescore.config.schema import SceneEntry
 from scenescore.errors import InputError, listing
-from scenescore.inputs.coverage import Area, area_of, far_apart, first_overlap, grid_area, misses
+from scenescore.inputs.coverage import Area, area_of, far_apart, grid_area, misses
+from scenescore.inputs.far_scenes import far_fault, far_from_truth
 from scenescore.inputs.headers import Headers
 from scenescore.inputs.patterns import parse_pattern
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.rasters.mosaic import join_pieces
-from scenescore.inputs.scene import Scene, Vector
+from scenescore.inputs.scene import Scene, Vector, file_identity, grid_giver, scenes_sharing
 from scenescore.inputs.vectors import VectorHeader
 
 
-def entry_faults(entry: SceneEntry, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
-    """Ground that the scenes of one entry would count twice."""
-    for group in _sharing(scenes, "prediction"):
+def undivided_predictions(scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
+    """Predictions that several scenes of one entry share, with nothing to say which part is for which."""
+    for group in scenes_sharing(scenes, "prediction"):
         prediction = group[0].prediction
         if prediction is None or len(group) == 1 or _each_has_own_ground(group):
             continue
@@ -31,32 +31,13 @@ def entry_faults(entry: SceneEntry, scenes: Sequence[Scene], headers: Headers) -
                 "or say where each lies with an `aoi` pattern (or, for shapes, an `image` pattern)"
             )
             yield InputError(prediction.source.path, cause, fix)
-    if entry.mosaic is not None:
-        return
-    for group in _sharing(scenes, "truth"):
-        if len(group) == 1:
-            continue
-        # One scene for each file that gives a grid: those that share it are told apart by their `aoi`.
-        placed = list({giver: one for one in group if (giver := _identity(_grid_giver(one)))}.values())
-        if len(placed) > 1 and (overlap := first_overlap([scene.grid for scene in placed if scene.grid])):
-            one, other, share = overlap
-            yield InputError(
-                parse_pattern(entry.prediction.path).fill({}),
-                f"{placed[one].id} and {placed[other].id} share their truth and overlap by {share:.1%}",
-                "set `mosaic: true` if they are pieces of one scene, so that each pixel counts once, "
-                "or `mosaic: false` to score them apart, as for several dates of one place",
-            )
-
-
-def _grid_giver(scene: Scene) -> Raster | None:
-    return scene.prediction if isinstance(scene.prediction, Raster) else scene.image
 
 
 def _each_has_own_ground(scenes: Sequence[Scene]) -> bool:
     def ground(scene: Scene) -> Hashable:
         truth = scene.truth if isinstance(scene.truth, Raster) else None
         image = scene.image if isinstance(scene.prediction, Vector) else None
-        return _identity(scene.aoi), _identity(truth), _identity(image)
+        return file_identity(scene.aoi), file_identity(truth), file_identity(image)
 
     return len(set(map(ground, scenes))) == len(scenes)
 
@@ -67,36 +48,74 @@ def run_faults(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
     The `undecided` paths also belong to scenes that could not be placed, so they may lie on those.
     """
     for role in ("truth", "aoi", "prediction", "ignore"):
-        for users in _sharing(scenes, role, by_scene=False):
+        for users in scenes_sharing(scenes, role, by_scene=False):
             file: Raster | Vector = getattr(users[0], role)
             header = headers.of_vector(role, file.source) if isinstance(file, Vector) else None
             if header and not header.count:
                 continue
             in_pixels = bool(header and header.in_pixels)
-            groups = _sharing(users, role)
+            groups = scenes_sharing(users, role)
             for group in groups if role == "truth" else ():
                 if len(group) > 1 or not in_pixels:
                     yield from _undivided(getattr(group[0], role), header, group, headers)
             if file.source.path not in undecided:
+                if header and role in ("aoi", "ignore"):
+                    yield from _names_none_of_its_scenes(role, header, users)
                 # The reference scorers keep an image whose only box is off it, so such a file is one whole.
                 for group in [users] if in_pixels else groups:
                     yield from _missing_their_scenes(role, group, headers, role in ("prediction", "ignore"))
     if not undecided:  # some files' detections may all be off their scene, but not every file's
         yield from _missing_their_scenes("prediction", scenes, headers, any(scene.aoi for scene in scenes))
-        yield from _filtered_to_nothing(scenes, headers)
 
 
-def _filtered_to_nothing(scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
-    """A condition that no footprint of any file meets is likelier misspelt than meant."""
-    filtered: dict[str, list[tuple[str, VectorHeader]]] = defaultdict(list)
-    for scene in scenes:
-        if isinstance(truth := scene.truth, Vector) and truth.source.where:
-            filtered[truth.source.where].append((truth.source.path, headers.of_vector("truth", truth.source)))
-    for where, files in filtered.items():
-        emptied = [path for path, header in files if header.rows]
-        if emptied and not any(header.count for _, header in files):
-            fix = "check its values and their letter case; a scene without buildings takes `background: true`"
-            yield InputError(emptied[0], f"no feature of the truth meets `where: {where}`", fix)
+def _names_none_of_its_scenes(
+    role: str, header: VectorHeader, scenes: Sequence[Scene]
+) -> Iterator[InputError]:
+    files: list[Vector] = [getattr(scene, role) for scene in scenes]
+    if header.scene_names and {file.scene for file in files}.isdisjoint(header.scene_names):
+        cause = f"the `{role}` names the scenes {listing(header.scene_names, 3)}, and none of {_ids(scenes)}"
+        fix = "spell the scenes' names alike, or set `scene_column: none` if its shapes apply to every scene"
+        yield InputError(files[0].source.path, cause, fix)
+
+
+def without_far_truth(
+    entries: Sequence[SceneEntry],
+    scenes: Sequence[Scene],
+    headers: Headers,
+    notes: list[str],
+    faults: list[InputError],
+) -> list[Scene]:
+    """Treat the truth as absent for each scene that lies far from all of a truth that others lie on."""
+    changed: dict[int, Scene | None] = {}
+    for group in scenes_sharing(scenes, "truth"):
+        if len(group) == 1 or not (extent := _area(group[0], "truth", headers)) or not extent.frame.crs:
+            continue
+        truth = group[0].truth
+        header = headers.of_vector("truth", truth.source) if isinstance(truth, Vector) else None
+        if truth is None or (header and header.in_pixels):
+            continue
+        located = [
+            (scene, area) for scene in group if (area := _ground(scene, "truth", headers)) and area.frame.crs
+        ]
+        far = [located[at] for at in far_from_truth(truth, header, extent, [area for _, area in located])]
+        if len(far) == len(located):  # then it is the truth that lies elsewhere, which `run_faults` reports
+            continue
+        by_missing = defaultdict(list)
+        for scene, area in far:
+            by_missing[(entries[scene.entry].truth or truth.source).missing].append((scene, area))
+        for missing, pairs in by_missing.items():
+            some = [scene for scene, _ in pairs]
+            if missing == "error":
+                faults.append(far_fault(truth.source.path, extent, some, pairs[0][1]))
+            elif missing == "skip":
+                notes.append(f"{_ids(some)}: skipped, since the truth is far away")
+                changed |= dict.fromkeys(map(id, some))
+            else:
+                notes.append(f"{_ids(some)}: scored as having no buildings, since the truth is far away")
+                # The pieces of a mosaic need one truth for all.
+                apart = (scene for scene in some if not entries[scene.entry].mosaic)
+                changed |= {id(scene): replace(scene, truth=None) for scene in apart}
+    return [kept for scene in scenes if (kept := changed.get(id(scene), scene))]
 
 
 def _undivided(
@@ -110,11 +129,15 @@ def _undivided(
             cause = f"{shared} ({_ids(scenes)}), but is in the pixels of one image"
             fix = "give each scene its own annotation, or give them all the `image` that was annotated"
             yield InputError(truth.source.path, cause, fix)
-    elif unplaced := [one for one in scenes if not (_grid_giver(one) or one.aoi)]:
+    elif unplaced := [one for one in scenes if not (grid_giver(one) or one.aoi)]:
         prediction = scenes[0].prediction
         if len(scenes) > 1:
             cause = f"{shared}, and nothing says which part is for {_ids(unplaced)}"
-            yield InputError(truth.source.path, cause, "give each of those scenes an `image` or an `aoi`")
+            fix = (
+                "give each of those scenes an `image` or an `aoi` of its own, set `scene_column` if a column "
+                "of the truth names them, or merge the predictions into one file if they are parts of one"
+            )
+            yield InputError(truth.source.path, cause, fix)
         elif header and isinstance(truth, Vector) and isinstance(prediction, Vector):
             detections = area_of(prediction, headers.of_vector("prediction", prediction.source))
             if detections and (fault := far_apart(truth, header, detections)):
@@ -174,7 +197,7 @@ def join_mosaics(entry: SceneEntry, scenes: Sequence[Scene], notes: list[str]) -
         first, label = group[0], pattern.fill(group[0].tags)
         pieces = [scene.prediction for scene in group if isinstance(scene.prediction, Raster)]
         if len(pieces) < len(group):
-            fix = "merge the shapes into one file first, or set `mosaic: false`"
+            fix = "remove `mosaic`, and merge the files into one or give each an `aoi` that overlaps no other"
             raise InputError(label, "`mosaic: true` joins rasters, and this prediction holds shapes", fix)
         prediction = join_pieces(pieces, label)
         truth, aoi, ignore = (_whole(group, role, prediction) for role in ("truth", "aoi", "ignore"))
@@ -191,7 +214,7 @@ def _whole(pieces: Sequence[Scene], role: str, prediction: Raster) -> Raster | V
     """The file that the pieces share in this role, or a mosaic of their own masks."""
     files: list[Raster | Vector | None] = [getattr(piece, role) for piece in pieces]
     first = files[0]
-    if len({(_identity(file), file.image if isinstance(file, Vector) else None) for file in files}) == 1:
+    if len({(file_identity(file), file.image if isinstance(file, Vector) else None) for file in files}) == 1:
         return first.on(prediction.grid) if isinstance(first, Raster) else first
     masks = [
         replace(file, grid=file.stored_grid or file.grid, stored_grid=None)
@@ -201,9 +224,7 @@ def _whole(pieces: Sequence[Scene], role: str, prediction: Raster) -> Raster | V
     if len(masks) == len(files):
         return join_pieces(masks, masks[0].source.path).on(prediction.grid)
     cause = f"the pieces of a `mosaic` each have their own `{role}`"
-    raise InputError(
-        prediction.source.path, cause, "give one file on the map for all, or set `mosaic: false`"
-    )
+    raise InputError(prediction.source.path, cause, "give one file on the map for all of them")
 
 
 def _whole_image(pieces: Sequence[Scene], scene_id: str, notes: list[str]) -> Raster | None:
@@ -217,20 +238,6 @@ def _whole_image(pieces: Sequence[Scene], scene_id: str, notes: list[str]) -> Ra
             f"{scene_id}: no backdrop, since the images form no mosaic ({error.where} {error.cause})"
         )
         return None
-
-
-def _identity(file: Raster | Vector | None, by_scene: bool = True) -> Hashable:
-    if file is None:
-        return None
-    source = file.source
-    scene = file.scene if by_scene and isinstance(file, Vector) else None
-    return source.path, source.data, source.layer, source.where, scene
-
-
-def _sharing(scenes: Iterable[Scene], role: str, by_scene: bool = True) -> list[list[Scene]]:
-    """The scenes that have a file in this role, grouped by that file and their name in it."""
-    file_of = attrgetter(role)
-    return _grouped(filter(file_of, scenes), lambda scene: _identity(file_of(scene), by_scene))
 
 
 def _grouped(scenes: Iterable[Scene], key: Callable[[Scene], Hashable]) -> list[list[Scene]]:
