@@ -56,6 +56,7 @@ def test_boxes_are_in_pixels_unless_a_crs_is_given(tmp_path):
         ("xmin;ymin;xmax;ymax\n1;2;1,234;4", "'1,234' in the column 'xmax', where ',' may mark"),
         ("xmin;ymin;xmax;ymax\n1,5;2;1.234;4", "'1.234' in the column 'xmax', where '.' may mark"),
         ('xmin,ymin,xmax,ymax\n1.5,2,"1,234",4', "decimals or thousands"),
+        ("image,xmin,ymin,xmax,ymax\na,1,2,3,4\nTotal,1,2,3,4", "row of totals"),
         ("xmin,ymin,xmax,ymax\n1,2,,4", "nothing in the column 'xmax'"),
         ("xmin,ymin,xmax,ymax\n1,2,3", "3 cells under 4"),
         ("xmin,ymin,xmax,ymax\n5,2,3,4", "negative width"),

@@ -30,6 +30,7 @@ _OTHER_WKT = _LON_LAT_WKT, "wkt", "geometry", "geom", "the_geom"
 _SCENES = "imageid", "image_id", "image", "image_name", "image_path", "filename", "file_name"
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 50
+_TOTALS = "total", "totals", "grand total", "sum"
 _DATA = re.compile(r"POLYGON\s*Z?\s*\(|(?:[,;\t|][ \"]*-?\d[\d.]*[ \"]*){4}", re.IGNORECASE)
 
 
@@ -106,6 +107,9 @@ def _load(source: Source, names: list[str], table: Iterator[list[str]]) -> Layer
             first += len(batch)
             if set(map(len, batch)) != {len(names)}:
                 _check_widths(path, batch, ids, len(names))
+            if batch[-1][0].strip(" :").lower() in _TOTALS:
+                cause = f"feature {ids[-1]} starts with {batch[-1][0]!r}, so it seems to be a row of totals"
+                raise InputError(path, cause, "delete that row")
             cells = list(zip(*batch, strict=False))
             values = {name: objects(cells[names.index(name)]) for name in needed}
             values |= marks.with_points({name: values[name] for name in needed if name in numeric}, ids)
