@@ -78,7 +78,7 @@ def check_background(source: Source, columns: Columns, features: Features, scene
         near = (scenes == scenes[place]) & (spans_scene[place] | shapes.meeting(tuple(shapes.bounds[place])))
         near[place] = False
         if near.any() and _surrounds(shapes.take(np.array([place])), shapes.take(near), spans_scene[place]):
-            raise _background(source, columns, features, place)
+            raise _background(source, columns, features, int(place))
 
 
 def check_background_of_large_file(
@@ -89,7 +89,7 @@ def check_background_of_large_file(
     if columns.seeks_background and len(shapes.ring_starts) - len(shapes.part_starts) >= _COUNTLESS_HOLES:
         spans_file = _box_areas(shapes.bounds) >= _box_areas(np.array([extent])) / 2
         for place in np.flatnonzero(spans_file & (_hole_counts(shapes) >= _COUNTLESS_HOLES)):
-            raise _background(source, columns, features, place)
+            raise _background(source, columns, features, int(place))
 
 
 def _hole_counts(shapes: Shapes) -> np.ndarray:
