@@ -25,10 +25,10 @@ def voc_file(path, *objects):
     return str(path)
 
 
-def test_only_boxes_in_pixels_gain_their_last_row_and_column(tmp_path, image):
+def test_only_boxes_in_pixels_count_from_one(tmp_path, image):
     scene = {
         "truth": voc_file(tmp_path / "truth.xml", ("house", 10, 20, 13, 23)),
-        "prediction": write_vector(tmp_path / "found.gpkg", boxes((10, 20, 14, 24)), score=[0.9]),
+        "prediction": write_vector(tmp_path / "found.gpkg", boxes((9, 19, 13, 23)), score=[0.9]),
         "image": image,
     }
     assert ObjectRun(tmp_path, scene, object={"protocol": "voc"}).column("truth", "iou") == [1]
@@ -156,5 +156,5 @@ def test_shapes_of_unlisted_classes_are_noted(tmp_path):
     houses = boxes((0, 0, 9, 9), (20, 0, 29, 9), (40, 0, 49, 9))
     truth = write_vector(tmp_path / "truth.gpkg", houses, **{"class": ["house", "shed", None]})
     run = ObjectRun(tmp_path, {"prediction": truth, "truth": truth}, classes=["house"])
-    assert "leaves out 2 footprints that `classes` doesn't list: (blank)" in run.notes
+    assert "footprints of a class that `classes` doesn't list are left out: (blank)" in run.notes
     assert "shed" in run.notes

@@ -41,12 +41,13 @@ def random_files(folder, seed):
     }
     (folder / "truth.json").write_text(json.dumps(dataset))
     (folder / "found.json").write_text(json.dumps(found))
-    return {"truth": str(folder / "truth.json"), "prediction": str(folder / "found.json")}
+    names = {"truth": "truth.json", "prediction": "found.json"}
+    return {role: {"path": str(folder / name), "duplicates": "keep"} for role, name in names.items()}
 
 
 def reference(scene, **params):
-    truth = COCO(scene["truth"])
-    evaluation = COCOeval(truth, truth.loadRes(scene["prediction"]), "bbox")
+    truth = COCO(scene["truth"]["path"])
+    evaluation = COCOeval(truth, truth.loadRes(scene["prediction"]["path"]), "bbox")
     vars(evaluation.params).update(params)
     evaluation.evaluate()
     evaluation.accumulate()
@@ -87,7 +88,7 @@ def test_the_order_of_two_datasets_changes_nothing(tmp_path):
     for seed in range(2):
         (folder := tmp_path / str(seed)).mkdir()
         entries.append(random_files(folder, seed))
-        for path in map(Path, entries[-1].values()):
+        for path in (Path(file["path"]) for file in entries[-1].values()):
             text = re.sub(
                 r'("image_id": |{"id": )(\d+)(?!\d*, "name")', rf"\g<1>{seed + 1}0\2", path.read_text()
             )

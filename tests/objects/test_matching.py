@@ -142,7 +142,7 @@ def test_min_score_cuts_the_counts_and_not_the_curve(tmp_path):
 
 def test_without_scores_there_are_counts_and_no_ap(tmp_path):
     house = boxes((0, 0, 9, 9))
-    scene = shape_scene(tmp_path, house, house * 2, None)
+    scene = shape_scene(tmp_path, house, house + boxes((0, 0, 9, 8)), None)
     run = ObjectRun(tmp_path, scene)
     assert (run.counts, run.ap, run.overall["best_f1"]) == ((1, 1, 0), None, None)
     assert run.column("detection", "outcome") == ["tp", "fp"]
@@ -206,6 +206,6 @@ def test_difficult_truths_count_only_outside_voc(tmp_path):
 
 def test_too_many_pairs_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(pairs, "MAX_PAIRS", 100)
-    pile = boxes((0, 0, 9, 9)) * 60
+    pile = boxes(*((0, 0, 9, 9 + i) for i in range(60)))
     with pytest.raises(InputError, match="limit"):
         ObjectRun(tmp_path, shape_scene(tmp_path, pile, pile))

@@ -24,7 +24,10 @@ class InputFaults:
     def add(self, scene_id: str, role: str, features: Features) -> None:
         for fault, ids in (("repaired", features.ids[features.repaired]), ("skipped", features.skipped)):
             if len(ids):
-                self.ids.setdefault((fault, role, scene_id), set()).update(ids.tolist())
+                self.add_ids(fault, role, scene_id, ids.tolist())
+
+    def add_ids(self, fault: str, role: str, scene_id: str, ids: Collection[int]) -> None:
+        self.ids.setdefault((fault, role, scene_id), set()).update(ids)
 
     def merge(self, other: "InputFaults") -> "InputFaults":
         """Take in the other's faults."""
@@ -48,6 +51,8 @@ def _wording(fault: str, role: str, count: int) -> str:
     plural = "s" if count > 1 else ""
     if fault == "repaired":
         return f"repaired {count:,} invalid {NOUNS.get(role, f'{role} shape')}{plural}"
+    if fault == "repeated":
+        return f"dropped {count:,} repeated {NOUNS[role]}{plural}; `duplicates: keep` counts every copy"
     return f"skipped {count:,} {role} feature{plural} without a polygon (null, point or line)"
 
 

@@ -1,5 +1,6 @@
 """Spread the reading of a run's scenes over tasks, and join what they bring."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,8 @@ from scenescore.engine.input_notes import (
     check_truth_met,
     unlisted_class_notes,
 )
+from scenescore.engine.object_checks import check_dissolved
+from scenescore.engine.object_geometry import Boxiness, Geometry, choose_geometry
 from scenescore.engine.object_reading import ROLES, Pack, Reading, read_pack
 from scenescore.engine.scheduling import Engine
 from scenescore.errors import InputError, listing
@@ -39,7 +42,8 @@ class Gathered:
     places: list[Place]
     areas_km2: list[float | None]
     classes: tuple[str, ...] | None
-    as_boxes: bool
+    geometry: Geometry
+    uncovered: Objects  # see `Prepared`
     notes: list[str]
     faults: InputFaults
 
@@ -53,30 +57,30 @@ def gather(
     for reading in readings:
         faults.merge(reading.faults)
     notes = _check_placement(plan, readings)
+    feature_counts: Counter[tuple[str, int]] = Counter()
+    for reading in readings:
+        feature_counts.update(reading.feature_counts)
+    check_dissolved([counts for reading in readings for counts in reading.part_counts], feature_counts)
     sides = {role: [reading.sides[role] for reading in readings if role in reading.sides] for role in ROLES}
     names = {role: {name for part in parts for name in part.names} for role, parts in sides.items()}
     classes = _classes(config, plan, sides, names)
-    joined, is_box = {}, {}
-    for role, parts in sides.items():
-        joined[role], is_box[role] = _join(parts, role, classes, plan)
+    joined = {role: _join(parts, role, classes, plan) for role, parts in sides.items()}
+    detections, truths = (joined[role].objects for role in ROLES)
     notes += unlisted_class_notes(classes, names) if classes else []
-    _check_scores(joined["prediction"], config, plan)
+    _check_scores(detections, config, plan)
 
-    as_boxes = config.object.geometry == "box"
-    if config.object.geometry == "auto":
-        boxed_truth = any("truth" in reading.box_formats for reading in readings)
-        as_boxes = boxed_truth or bool(len(is_box["prediction"]) and is_box["prediction"].all())
-        if as_boxes and not all(flags.all() for flags in is_box.values()):
-            reason = "the truth is in a box format" if boxed_truth else "every detection is an upright box"
-            notes.append(f"{reason}, so envelopes are compared; `object.geometry: polygon` compares outlines")
+    places = [place for reading in readings for place in reading.places]
+    box_formats = {role for reading in readings for role in reading.box_formats}
+    geometry = choose_geometry(config.object.geometry, joined, box_formats, plan.scenes, places)
+    notes += [geometry.note] if geometry.note else []
     if flagged := sum(part.flagged for part in sides["truth"]):
         notes.append(
             f"{flagged:,} truths marked as crowd or difficult count like any other under "
             f"`object.protocol: {config.object.protocol}`; `coco` ignores crowds, and `voc` difficult ones"
         )
-    places = [place for reading in readings for place in reading.places]
     areas = [area for reading in readings for area in reading.areas_km2]
-    return Gathered(joined["prediction"], joined["truth"], places, areas, classes, as_boxes, notes, faults)
+    uncovered = _uncovered(sides["truth"], classes, plan)
+    return Gathered(detections, truths, places, areas, classes, geometry, uncovered, notes, faults)
 
 
 def _packs(scenes: Sequence[Scene], finds: dict[int, Finds], workers: int) -> Iterator[Pack]:
@@ -141,22 +145,36 @@ def _classes(
     return classes
 
 
-def _join(
-    parts: list[Prepared], role: str, classes: tuple[str, ...] | None, plan: Plan
+def _join(parts: list[Prepared], role: str, classes: tuple[str, ...] | None, plan: Plan) -> Boxiness:
+    """One side's objects of the listed classes."""
+    objects, listed = _labelled([(part.objects, part.names) for part in parts], role, classes, plan)
+    is_box = np.concatenate([part.is_box for part in parts])[listed]
+    sides = None
+    if not is_box.all() and all(part.sides is not None or part.is_box.all() for part in parts):
+        each = [np.tile(np.eye(2), (len(p.objects), 1, 1)) if p.sides is None else p.sides for p in parts]
+        sides = np.concatenate(each)[listed]
+    return Boxiness(objects, is_box, sides)
+
+
+def _uncovered(parts: list[Prepared], classes: tuple[str, ...] | None, plan: Plan) -> Objects:
+    batches = [(part.uncovered, part.names) for part in parts if part.uncovered is not None]
+    none = parts[0].objects.take(np.empty(0, np.int64))
+    return _labelled(batches, "truth", classes, plan)[0] if batches else none
+
+
+def _labelled(
+    batches: list[tuple[Objects, tuple[str, ...]]], role: str, classes: tuple[str, ...] | None, plan: Plan
 ) -> tuple[Objects, np.ndarray]:
-    """One side's objects of the listed classes, labelled by position, and which were upright boxes."""
-    objects = concat_objects([part.objects for part in parts])
-    is_box = np.concatenate([part.is_box for part in parts])
+    """The objects of the listed classes, labelled by position, and which of all the objects they are."""
+    objects = concat_objects([batch for batch, _ in batches])
     if classes is None:
-        return replace(objects, label=np.zeros(len(objects), np.int32)), is_box
+        return replace(objects, label=np.zeros(len(objects), np.int32)), np.ones(len(objects), bool)
     position = {name: i for i, name in enumerate(classes)}
     unnamed = 0 if len(classes) == 1 else UNNAMED
     label = np.concatenate(
         [
-            np.array([*(position.get(name, _UNLISTED) for name in part.names), unnamed], np.int32)[
-                part.objects.label
-            ]
-            for part in parts
+            np.array([*(position.get(name, _UNLISTED) for name in names), unnamed], np.int32)[batch.label]
+            for batch, names in batches
         ]
     )
     if (label == UNNAMED).any():
@@ -164,7 +182,7 @@ def _join(
         cause = f"`classes` lists {listing(classes)}, and its shapes name no class"
         raise InputError(file.source.path, cause, "name the column that holds them with `class_column`")
     listed = label != _UNLISTED
-    return replace(objects, label=label).take(listed), is_box[listed]
+    return replace(objects, label=label).take(listed), listed
 
 
 def _check_scores(detections: Objects, config: Config, plan: Plan) -> None:

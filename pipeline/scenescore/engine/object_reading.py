@@ -1,5 +1,6 @@
 """The object view's tasks: read some scenes' truths and detections, and cut them to scored ground."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
@@ -9,10 +10,12 @@ import numpy as np
 
 from scenescore.config.schema import ObjectOptions
 from scenescore.engine.input_notes import InputFaults
+from scenescore.engine.object_checks import PartCounts, drops_repeats
 from scenescore.errors import InputError, raise_all
 from scenescore.grid.features import Features, no_features
 from scenescore.grid.frame import Frame, Grid, metres_per_unit, move, same_crs
-from scenescore.grid.shapes import Bounds, Shapes, box_shapes
+from scenescore.grid.shapes import Bounds, starts_of
+from scenescore.inputs import locations
 from scenescore.inputs.coverage import Area, far_apart
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
@@ -20,10 +23,11 @@ from scenescore.inputs.vectors import VectorHeader, describe, prefer_boxes, read
 from scenescore.objects.finds import Finds, stitch
 from scenescore.objects.ground import EVERYWHERE, Ground, grid_ground, into_frame, narrowed
 from scenescore.objects.grouping import run_starts
-from scenescore.objects.measure import determinants, linear_part, measure
+from scenescore.objects.measure import determinants, large_parts, linear_part
 from scenescore.objects.places import Place, ground_km2, meridian_of, near_meridian
 from scenescore.objects.preparing import Prepared, prepare
 from scenescore.objects.protocols import PROTOCOLS
+from scenescore.objects.repeats import find_repeats
 
 ROLES = ("prediction", "truth")
 _NO_FINDS, _ALL_GROUND = Finds(), Ground()
@@ -47,6 +51,8 @@ class Reading:
     box_formats: set[str] = field(default_factory=set)  # the roles that came from one
     astray: dict[str, list[int]] = field(default_factory=dict)  # scenes that their file's shapes all miss
     faults: InputFaults = field(default_factory=InputFaults)
+    part_counts: list[PartCounts] = field(default_factory=list)
+    feature_counts: Counter[tuple[str, int]] = field(default_factory=Counter)  # by role and config entry
 
 
 @dataclass(frozen=True)
@@ -77,28 +83,44 @@ def read_pack(
         reading.places, reading.areas_km2 = places, list(map(ground_km2, places))
 
     errors = []
+    with_labels = classes is not None or protocol.file_classes
     for role in pack.roles:
         described = zip(pack.scenes, files[role], places, finds, strict=True)
         inputs = [_Input(scene, file, header, place, own) for scene, (file, header), place, own in described]
         reads, counts = [], []
         for run in (list(run) for _, run in groupby(inputs, _reading_key)):
             try:
-                features, own_counts = _read(run, role, protocol.inclusive_boxes, classes, reading.faults)
+                features, starts = _read(run, role, classes, reading.faults)
+                if isinstance(run[0].file, Vector):
+                    _count_parts(run, role, features, starts, reading)
+                    repeats = _repeats(features, starts, role, classes, with_labels)
+                    features, starts = _drop(
+                        repeats, run, role, options.protocol, features, starts, reading.faults
+                    )
             except InputError as error:
                 errors.append(error)
                 continue
             is_mask = unscored_rasters and isinstance(run[0].file, Raster)
             reads.append(replace(features, scores=None) if is_mask else features)
-            counts.append(own_counts)
+            counts.append(np.diff(starts))
         if errors:
             continue
         shape_counts = np.concatenate(counts)
         grounds = [_ground_for(one, role, protocol.clips) for one in inputs]
-        with_labels = classes is not None or protocol.file_classes
         rasters = np.array([isinstance(one.file, Raster) for one in inputs])
-        side = prepare(reads, shape_counts, places, grounds, rasters, role == "truth", options, with_labels)
+        is_truth = role == "truth"
+        gaps = {
+            i: stitch(found.gaps).shapes
+            for i, found in enumerate(finds)
+            if is_truth and found.gaps and shape_counts[i]
+        }
+        side = prepare(reads, shape_counts, places, grounds, rasters, is_truth, options, with_labels, gaps)
         reading.sides[role] = replace(
-            side, objects=replace(side.objects, scene=side.objects.scene + pack.first)
+            side,
+            objects=replace(side.objects, scene=side.objects.scene + pack.first),
+            uncovered=replace(side.uncovered, scene=side.uncovered.scene + pack.first)
+            if side.uncovered
+            else None,
         )
         reading.astray[role] = [
             pack.first + i for i in np.flatnonzero(shape_counts == 0).tolist() if _astray(inputs[i])
@@ -163,13 +185,15 @@ def _place(
     scene: Scene, grid: Grid | None, frame: Frame, meridian: float | None, finds: Finds, faults: InputFaults
 ) -> Place:
     ground = grid_ground(grid, stitch(finds.lost).shapes if finds.lost else None, frame) if grid else Ground()
+    with_nodata = grid_ground(grid, None, frame) if grid and finds.gaps else None
     for role in ("aoi", "ignore"):
         if isinstance(vector := getattr(scene, role), Vector):
-            features = read_features(vector, frame, _bounds(ground))
+            features = read_features(vector, frame, _bounds(with_nodata or ground))
             faults.add(scene.id, role, features)
             shapes = near_meridian(features.shapes, frame.crs, meridian)
-            ground = narrowed(ground, shapes, None) if role == "aoi" else narrowed(ground, None, shapes)
-    return Place(frame, ground, _pixels_per_unit(grid, frame), meridian)
+            limits = (shapes, None) if role == "aoi" else (None, shapes)
+            ground, with_nodata = narrowed(ground, *limits), with_nodata and narrowed(with_nodata, *limits)
+    return Place(frame, ground, _pixels_per_unit(grid, frame), meridian, with_nodata)
 
 
 def _pixels_per_unit(grid: Grid | None, frame: Frame) -> float:
@@ -190,7 +214,7 @@ def _bounds(ground: Ground) -> Bounds | None:
 
 def _ground_for(one: _Input, role: str, clips: bool) -> Ground:
     if role == "prediction" and isinstance(one.file, Raster):
-        return _ALL_GROUND  # its objects are made of pixels on the ground
+        return _ALL_GROUND  # its objects are made of pixels in the valid area
     # The reference scorers keep an annotation that reaches past its image.
     uncut = not clips and one.belongs_to_scene and one.place.ground.shape is None
     return _ALL_GROUND if uncut else one.place.ground
@@ -216,32 +240,29 @@ def _reading_key(one: _Input) -> Any:
 
 
 def _read(
-    run: list[_Input], role: str, inclusive: bool, classes: tuple[str, ...] | None, faults: InputFaults
+    run: list[_Input], role: str, classes: tuple[str, ...] | None, faults: InputFaults
 ) -> tuple[Features, np.ndarray]:
-    """The shapes of a run of scenes, and how many each has."""
+    """The shapes of a run of scenes, and the offsets at which each scene's begin."""
     first = run[0]
     file, header, frame = first.file, first.header, first.place.frame
     if isinstance(file, Raster):
         features = stitch(first.finds.truth if role == "truth" else first.finds.detected, classes)
         return replace(features, shapes=into_frame(features.shapes, file.grid, frame)), np.array(
-            [len(features)]
+            [0, len(features)]
         )
     if file is None or header is None:
-        return no_features(), np.zeros(1, np.int64)
+        return no_features(), np.zeros(2, np.int64)
 
     if file.scene is not None:
         vectors = [one.file for one in run if isinstance(one.file, Vector)]
         features, starts = read_scenes(vectors, [frame] * len(run))
     else:
-        features = read_features(file, frame, None if first.belongs_to_scene else _bounds(first.place.ground))
+        area = first.place.with_nodata or first.place.ground
+        features = read_features(file, frame, None if first.belongs_to_scene else _bounds(area))
         starts = np.array([0, len(features)])
     features = replace(features, shapes=near_meridian(features.shapes, frame.crs, first.place.meridian))
     _add_faults(run, role, features, starts, faults)
-    if role == "truth":
-        _check_one_feature(file, header, features)
-    if inclusive and _holds_pixel_boxes(first, header, features.shapes):
-        features = replace(features, shapes=_with_last_pixels(features.shapes, file, frame))
-    return features, np.diff(starts)
+    return features, starts
 
 
 def _add_faults(
@@ -256,27 +277,60 @@ def _add_faults(
         faults.add(run[owners[first]].scene.id, role, own)
 
 
-def _check_one_feature(file: Vector, header: VectorHeader, features: Features) -> None:
-    if header.count != 1 or len(features) != 1 or file.source.explode is not None or header.in_pixels:
+def _count_parts(
+    run: list[_Input], role: str, features: Features, starts: np.ndarray, reading: Reading
+) -> None:
+    """Gather what `check_dissolved` needs."""
+    file, header = run[0].file, run[0].header
+    assert isinstance(file, Vector) and header is not None
+    for one, count in zip(run, np.diff(starts).tolist(), strict=True):
+        reading.feature_counts[role, one.scene.entry] += count
+    if len(features.shapes.part_starts) - 1 == len(features) or file.source.explode is not None:
         return
-    parts = len(features.shapes.part_starts) - 1
-    if parts > (2 if features.repaired[0] else 1):  # a repair makes two parts of a bow tie
-        raise InputError(
-            file.source.path,
-            f"the truth is a single feature of {parts:,} parts, which may be one building or many",
-            "set `explode: true` on it if each part is a building, or `explode: false` if all are one",
+    if header.in_pixels and locations.suffix(file.source.path) == ".json":
+        return  # COCO defines each annotation as one object
+    # A repair makes two parts of a bow tie.
+    parts = np.maximum(large_parts(features.shapes) - features.repaired, 1)
+    extra = np.diff(starts_of(parts - 1)[starts])
+    complete = run[0].belongs_to_scene or len(features) == header.count
+    for i in np.flatnonzero(extra).tolist():
+        of_scene = parts[starts[i] : starts[i + 1]]
+        counts = len(of_scene), int(extra[i]), int(of_scene.max()), header.count
+        reading.part_counts.append(PartCounts(role, run[i].scene.entry, file.source.path, *counts, complete))
+
+
+def _repeats(
+    features: Features, starts: np.ndarray, role: str, classes: tuple[str, ...] | None, with_labels: bool
+) -> np.ndarray:
+    """The positions of the features of a listed class that repeat an earlier one of their scene."""
+    if len(features) < 2:
+        return np.empty(0, np.int64)
+    scene = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    columns = (features.crowd, features.difficult) if role == "truth" else (features.scores,)
+    labels = features.labels if with_labels else None
+    repeats = find_repeats(features.shapes, [scene, *(c for c in columns if c is not None)], labels)
+    return repeats[np.isin(labels[repeats], classes)] if classes and labels is not None else repeats
+
+
+def _drop(
+    repeats: np.ndarray,
+    run: list[_Input],
+    role: str,
+    protocol: str,
+    features: Features,
+    starts: np.ndarray,
+    faults: InputFaults,
+) -> tuple[Features, np.ndarray]:
+    """The features and their scenes' offsets without the repeats, unless those are to be kept."""
+    file = run[0].file
+    assert file is not None
+    if not len(repeats) or not drops_repeats(file.source, role, protocol, features.ids[repeats].tolist()):
+        return features, starts
+    owners = np.searchsorted(starts, repeats, "right") - 1
+    for first, end in pairwise(run_starts(owners)):
+        faults.add_ids(
+            "repeated", role, run[owners[first]].scene.id, features.ids[repeats[first:end]].tolist()
         )
-
-
-def _holds_pixel_boxes(one: _Input, header: VectorHeader, shapes: Shapes) -> bool:
-    if header.in_pixels and header.box_format:
-        return True
-    beside_raster = isinstance(one.scene.prediction, Raster) or isinstance(one.scene.truth, Raster)
-    in_pixels = header.in_pixels or one.place.frame == Frame(None)
-    return in_pixels and not beside_raster and bool(measure(shapes).is_box.all())
-
-
-def _with_last_pixels(shapes: Shapes, file: Vector, frame: Frame) -> Shapes:
-    pixels = file.image.frame if file.image else frame
-    boxes = box_shapes(shapes.with_xy(move(shapes.xy, frame, pixels)).bounds + np.array([0, 0, 1, 1]))
-    return boxes.with_xy(move(boxes.xy, pixels, frame))
+    kept = np.ones(len(features), bool)
+    kept[repeats] = False
+    return features.take(kept), starts_of(kept)[starts]

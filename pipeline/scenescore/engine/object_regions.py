@@ -11,6 +11,7 @@ from scenescore.grid.geos import from_geos
 from scenescore.grid.shapes import Shapes, concat_shapes
 from scenescore.inputs.scene import Vector
 from scenescore.inputs.vectors import read_features
+from scenescore.objects.batch import Objects
 from scenescore.objects.clipping import intersections
 from scenescore.objects.ground import union
 from scenescore.objects.matched import Matched
@@ -19,12 +20,16 @@ from scenescore.objects.regions import anchors, holding
 from scenescore.objects.sets import Members, Sets, overlapping
 
 
-def region_sets(regions: Vector, matched: Matched) -> tuple[list[str], Sets]:
+def region_sets(regions: Vector, matched: Matched, uncovered: Objects) -> tuple[list[str], Sets]:
     """The names of the regions that hold an object or scored ground, and a set for each."""
     places = matched.places
-    sides = (matched.truths.scene, matched.truths.centroid), (matched.detections.scene, anchors(matched))
+    sides = (
+        (matched.truths.scene, matched.truths.centroid),
+        (matched.detections.scene, anchors(matched)),
+        (uncovered.scene, uncovered.centroid),
+    )
     points = [_on_map(places, *side) for side in sides]
-    members: list[dict[str, list[np.ndarray]]] = [defaultdict(list), defaultdict(list)]
+    members: list[dict[str, list[np.ndarray]]] = [defaultdict(list) for _ in sides]
     areas: dict[str, list[float]] = defaultdict(list)
     scenes_of = defaultdict(list)
     for position, place in enumerate(places):
@@ -54,11 +59,11 @@ def region_sets(regions: Vector, matched: Matched) -> tuple[list[str], Sets]:
                 for region, size in zip(near[sizes > 0], sizes[sizes > 0].tolist(), strict=True):
                     areas[names[region]].append(size)
 
-    names = sorted({*areas, *members[0], *members[1]})
+    names = sorted(set(areas).union(*members))
     measurable = all(place.frame.crs and place.ground.outline is not None for place in places)
     sizes_km2 = [math.fsum(areas[name]) if measurable else None for name in names]
-    truths, detections = (_members([found[name] for name in names]) for found in members)
-    return names, overlapping(matched, truths, detections, sizes_km2)
+    truths, detections, lost = (_members([found[name] for name in names]) for found in members)
+    return names, overlapping(matched, truths, detections, lost, sizes_km2)
 
 
 def _on_map(places: Sequence[Place], scene: np.ndarray, xy: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ from scenescore.metrics import ratio
 from scenescore.objects.curves import curves_of
 from scenescore.objects.finds import Finds
 from scenescore.objects.index import TooManyPairs
-from scenescore.objects.matched import Matched
+from scenescore.objects.matched import Kind, Matched
 from scenescore.objects.matching import match
 from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Reach, find_pairs
 from scenescore.objects.places import true_steps
@@ -80,11 +80,12 @@ def _score(config: Config, plan: Plan, engine: Engine, gathered: Gathered, side_
         name: dict(zip(values, own, strict=True))
         for (name, values, _), own in zip(groupings, others, strict=True)
     }
-    is_background = np.bincount(matched.truths.scene, minlength=len(ids)) == 0
+    with_buildings = np.concatenate([matched.truths.scene, gathered.uncovered.scene])
+    is_background = np.bincount(with_buildings, minlength=len(ids)) == 0
     background = _background(is_background, scenes, overall, pool)
     settings = {
         "protocol": config.object.protocol,
-        "geometry": "box" if gathered.as_boxes else "polygon",
+        "geometry": gathered.geometry.name,
         "min_score": config.object.min_score,
         "area_unit": pool.unit,
     }
@@ -110,7 +111,8 @@ def _match(config: Config, plan: Plan, engine: Engine, gathered: Gathered, side_
             options.max_distance, true_steps(gathered.places, detections.scene, detections.centroid)
         )
     try:
-        pairs = find_pairs(detections, truths, gathered.as_boxes, reach, partial(engine.map, "Overlapping"))
+        geometry, spread = gathered.geometry, partial(engine.map, "Overlapping")
+        pairs = find_pairs(detections, truths, geometry.as_boxes, reach, spread, geometry.axes)
     except TooManyPairs as error:
         scene = plan.scenes[detections.scene[error.args[0]]]
         raise InputError(
@@ -148,6 +150,7 @@ class _Pool:
 
     def __init__(self, config: Config, matched: Matched, gathered: Gathered) -> None:
         self.config, self.matched, self.gathered = config, matched, gathered
+        self.uncovered = gathered.uncovered.take(gathered.uncovered.excuse == Kind.NONE)
         # A scene without any shape has no CRS to its name.
         filled = np.flatnonzero(np.bincount(np.concatenate([matched.truths.scene, matched.detections.scene])))
         places = [gathered.places[position] for position in filled] or gathered.places
@@ -160,12 +163,18 @@ class _Pool:
         for own, area in zip(set_of_scene.tolist(), self.gathered.areas_km2, strict=True):
             areas[own].append(area)
         sides = set_of_scene[self.matched.truths.scene], set_of_scene[self.matched.detections.scene]
-        return partition(self.matched, *sides, list(map(_total, areas[:-1])))
+        return partition(
+            self.matched, *sides, set_of_scene[self.uncovered.scene], list(map(_total, areas[:-1]))
+        )
 
     def of_classes(self) -> Sets:
         matched, area = self.matched, _total(self.gathered.areas_km2)
         return partition(
-            matched, matched.truths.label, matched.detections.label, [area] * matched.class_count
+            matched,
+            matched.truths.label,
+            matched.detections.label,
+            self.uncovered.label,
+            [area] * matched.class_count,
         )
 
     def metrics(self, scope: Scope | None, sets: Sets) -> tuple[list[Metrics], list[pa.Table]]:
@@ -197,7 +206,7 @@ def _groupings(config: Config, plan: Plan, pool: _Pool) -> Iterable[tuple[str, l
         set_of_scene = np.array([position.get(scene.tags.get(tag), -1) for scene in plan.scenes])
         yield tag, values, pool.of_scenes(set_of_scene, len(values))
     if config.regions and plan.regions:
-        yield config.regions.by, *region_sets(plan.regions, pool.matched)
+        yield config.regions.by, *region_sets(plan.regions, pool.matched, pool.uncovered)
 
 
 def _background(is_background: np.ndarray, scenes: list[Metrics], overall: Metrics, pool: _Pool) -> Metrics:
@@ -223,7 +232,7 @@ def _total(areas: list[float | None]) -> float | None:
 
 
 def _notes(plan: Plan, matched: Matched, gathered: Gathered) -> list[str]:
-    if not (gathered.truths or gathered.detections) and any(
+    if not (gathered.truths or gathered.detections or gathered.uncovered) and any(
         scene.aoi or scene.ignore for scene in plan.scenes
     ):
         return ["no truth or detection lies on the ground that `aoi` and `ignore` leave"]

@@ -1,17 +1,21 @@
 """A config to each view's results: plan, scan, then the views."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from scenescore.config.gates_names import check_gates
-from scenescore.config.schema import Config
+from scenescore.config.schema import Config, Source
+from scenescore.engine.datum_checks import check_datums
 from scenescore.engine.maps import check_maps
 from scenescore.engine.passes import Scan, scan_run
 from scenescore.engine.pixel_stage import score_pixels
+from scenescore.engine.plan_coordinates import scene_crss, with_voc_boxes
 from scenescore.engine.scheduling import Engine
 from scenescore.errors import InputError
 from scenescore.inputs.plan import Plan, plan_scenes
 from scenescore.inputs.rasters import close_rasters
+from scenescore.inputs.vectors import VectorHeader, describe
 from scenescore.results import ViewResult
 
 
@@ -23,7 +27,23 @@ class Scored:
 
 
 def plan_run(config: Config, engine: Engine) -> Plan:
-    plan = plan_scenes(config, partial(engine.map_light, "Reading headers"))
+    headers: dict[tuple[str, str | None, str | None], VectorHeader] = {}
+
+    def read_headers(work: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
+        """Keep the headers of shapes, so that the datum check doesn't open thousands of files again."""
+        for described, uses in zip(engine.map_light("Reading headers", work, batches), batches, strict=True):
+            for (_, source), header in zip(uses, described, strict=True):
+                if isinstance(header, VectorHeader):
+                    headers[source.path, source.layer, source.crs] = header
+            yield described
+
+    def header_of(source: Source) -> VectorHeader:
+        return headers.get((source.path, source.layer, source.crs)) or describe(source)
+
+    plan = plan_scenes(config, read_headers)
+    plan = replace(plan, notes=(*plan.notes, *check_datums(scene_crss(plan, header_of))))
+    if config.object.protocol == "voc":
+        plan = with_voc_boxes(plan)
     if config.regions and any(config.regions.by in scene.tags for scene in plan.scenes):
         cause = f"`{config.regions.by}` names both the regions' column and a tag, so their groups would mix"
         raise InputError("regions.by", cause, "rename the tag")

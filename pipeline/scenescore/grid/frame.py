@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyproj
 
+from scenescore.errors import InputError
 from scenescore.grid.shapes import Bounds
 from scenescore.jit import kernel
 
@@ -103,7 +104,12 @@ def crs_name(crs: str | None) -> str:
 def same_crs(one: str | None, other: str | None) -> bool:
     if one is None or other is None or one == other:
         return one == other
-    return parse_crs(one).equals(parse_crs(other), ignore_axis_order=True)
+    first, second = parse_crs(one), parse_crs(other)
+    if first.is_engineering and second.is_engineering:  # formats keep little but its name and unit
+        names = {crs.name.replace("_", " ").casefold() for crs in (first, second)}
+        units = {round(crs.axis_info[0].unit_conversion_factor, 9) for crs in (first, second)}
+        return len(names) == len(units) == 1
+    return first.equals(second, ignore_axis_order=True)
 
 
 def move(xy: np.ndarray, source: Frame, target: Frame, near: Bounds | None = None) -> np.ndarray:
@@ -170,7 +176,20 @@ def metres_per_unit(frame: Frame, xy: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=256)
 def _transformer(source: str, target: str) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+    try:
+        return pyproj.Transformer.from_crs(parse_crs(source), parse_crs(target), always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise no_transformation("crs", source, target) from None
+
+
+def no_transformation(where: str, source: str, target: str) -> InputError:
+    """The error for a CRS that is tied to no place on Earth, such as a site's own grid."""
+    return InputError(
+        where,
+        f"coordinates can't be converted between {crs_name(source)} and {crs_name(target)}",
+        "set `crs` on the input in a local CRS to the one that it is really in, "
+        "or `crs: none` on every input if they all share one local grid",
+    )
 
 
 def _apply(transform: Transform, xy: np.ndarray) -> np.ndarray:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from scenescore.grid.frame import Frame, metres_per_unit, parse_crs
-from scenescore.grid.shapes import Shapes
+from scenescore.grid.shapes import Shapes, starts_of
 from scenescore.jit import kernel
 from scenescore.objects.grouping import distinct
 
 # A projection's scale changes so slowly that a plane through each cell this wide is true to 1e-7.
 _CELL_METRES = 1000.0
 _METRES_PER_RADIAN = 6.4e6
+_SPECK = 0.01  # of the area of a shape's largest part
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ def measure(shapes: Shapes) -> Measures:
     _measure(*shapes.arrays, area, centroid, ring_signs)
     # The slack lets through a box whose corners were rounded one by one.
     return Measures(area, centroid, area >= box_areas(shapes.bounds) * (1 - 1e-6), ring_signs)
+
+
+def large_parts(shapes: Shapes) -> np.ndarray:
+    """How many parts each shape has, without the specks beside its largest. No shape may be empty."""
+    areas = measure(Shapes(*shapes.arrays[:3], np.arange(len(shapes.part_starts)))).area
+    largest = np.repeat(np.maximum.reduceat(areas, shapes.shape_starts[:-1]), np.diff(shapes.shape_starts))
+    return np.diff(starts_of(areas >= _SPECK * largest)[shapes.shape_starts])
 
 
 def box_areas(bounds: np.ndarray) -> np.ndarray:

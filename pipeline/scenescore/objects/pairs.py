@@ -6,6 +6,7 @@ import numpy as np
 
 from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
+from scenescore.objects.boxes import envelopes_along
 from scenescore.objects.index import meeting_pairs
 from scenescore.objects.measure import box_areas, determinants
 from scenescore.objects.overlap import OverlapJob, Spread, box_overlaps, overlaps
@@ -36,13 +37,26 @@ class Reach:
     metres: np.ndarray  # (detections, 2, 2): turns a step in the frame into metres
 
 
+@dataclass(frozen=True)
+class BoxAxes:
+    """Envelopes are taken along the sides of each pair's detection, or of its truth."""
+
+    sides: np.ndarray  # (objects, 2, 2)
+    of_truths: bool
+
+
 def settled(ratios: np.ndarray) -> np.ndarray:
     """Rounded for comparison, so that exactly a half is a half and equal overlaps tie."""
     return np.round(ratios, _DECIMALS)
 
 
 def find_pairs(
-    detections: Objects, truths: Objects, as_boxes: bool, reach: Reach | None = None, spread: Spread = map
+    detections: Objects,
+    truths: Objects,
+    as_boxes: bool,
+    reach: Reach | None = None,
+    spread: Spread = map,
+    axes: BoxAxes | None = None,
 ) -> Pairs:
     """Raises TooManyPairs past the limit."""
     boxes, truth_boxes = detections.shapes.bounds, truths.shapes.bounds
@@ -57,14 +71,20 @@ def find_pairs(
     most = MAX_PAIRS + MAX_PAIRS_PER_OBJECT * (len(detections) + len(truths))
     detection, truth = meeting_pairs(queries, truth_boxes, detections.scene, truths.scene, most)
 
+    rows = detection, truth
+    if axes is not None:
+        along = axes.sides[truth if axes.of_truths else detection], detections.centroid[detection]
+        boxes = envelopes_along(detections.shapes, detection, *along)
+        truth_boxes = envelopes_along(truths.shapes, truth, *along)
+        rows = np.arange(len(truth)), np.arange(len(truth))
     if as_boxes:
-        shared = box_overlaps(boxes, truth_boxes, detection, truth)
+        shared = box_overlaps(boxes, truth_boxes, *rows)
         own, other = box_areas(boxes), box_areas(truth_boxes)
     else:
         shared = overlaps(OverlapJob(detections.shapes, truths.shapes, detection, truth), spread)
         own, other = detections.frame_area, truths.frame_area
     ratios = np.empty((3, len(shared)))
-    _fill_ratios(shared, own, other, detection, truth, ratios)
+    _fill_ratios(shared, own, other, *rows, ratios)
 
     near, distance = ratios[0] > 0, np.zeros(len(shared))
     if reach:

@@ -18,6 +18,8 @@ class Place:
     ground: Ground
     pixels_per_unit: float  # of area; NaN where nothing gives a pixel's size
     meridian: float | None = None  # the middle of a scene without a grid, on a map that repeats
+    # Only where the prediction has nodata: the grid inside `aoi` and outside `ignore`, if those are polygons.
+    with_nodata: Ground | None = None
 
 
 def meridian_of(extent: Bounds, crs: str | None) -> float | None:

@@ -1,6 +1,6 @@
 """From shapes as read to objects as scored: on scored ground, measured, and excused where a rule says so."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,15 @@ import numpy as np
 
 from scenescore.config.schema import ObjectOptions
 from scenescore.grid.features import Features
-from scenescore.grid.shapes import concat_shapes, starts_of
+from scenescore.grid.shapes import Shapes, concat_shapes, starts_of
 from scenescore.objects.batch import Objects
+from scenescore.objects.boxes import box_sides
 from scenescore.objects.clipping import clip
 from scenescore.objects.ground import Ground
+from scenescore.objects.index import meeting_pairs
 from scenescore.objects.matched import Kind
-from scenescore.objects.measure import measure
+from scenescore.objects.measure import Measures, measure
+from scenescore.objects.overlap import OverlapJob, overlaps
 from scenescore.objects.pairs import settled
 from scenescore.objects.places import Place, in_pixels, true_areas
 from scenescore.objects.protocols import PROTOCOLS
@@ -26,7 +29,10 @@ class Prepared:
     objects: Objects  # labels are positions in `names`, or UNNAMED
     names: tuple[str, ...]
     is_box: np.ndarray  # bool, before clipping
+    sides: np.ndarray | None  # `box_sides` before clipping; None where all are upright boxes, too
     flagged: int  # crowds and difficult truths that the protocol scores like any other
+    # The truths that meet the prediction's nodata and don't count. Those with no excuse would without it.
+    uncovered: Objects | None = None
 
 
 def prepare(
@@ -38,66 +44,100 @@ def prepare(
     is_truth: bool,
     options: ObjectOptions,
     with_labels: bool,
+    gaps: Mapping[int, Shapes],
 ) -> Prepared:
     """`reads` hold the scenes' shapes one after another, and `counts` says how many each scene has.
 
-    `rasters` marks the scenes whose shapes were traced from one.
+    `rasters` marks the scenes whose shapes were traced from one. `gaps` has the prediction's nodata by scene.
     """
     protocol = PROTOCOLS[options.protocol]
     reads = [read for read in reads if len(read)]
-    whole = concat_shapes([read.shapes for read in reads])
-    clipped = clip(whole, starts_of(counts), grounds)
-    kept, measures = clipped.kept, measure(whole)
+    whole, starts = concat_shapes([read.shapes for read in reads]), starts_of(counts)
+    scenes = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    names, labels = _coded(reads if with_labels else [], len(whole))
+
+    def column(name: str, absent: Any, rows: np.ndarray) -> np.ndarray:
+        parts = [
+            np.full(len(read), absent) if (values := getattr(read, name)) is None else values
+            for read in reads
+        ]
+        return np.concatenate([np.full(0, absent), *parts])[rows]
+
+    marks = ("difficult", Kind.DIFFICULT, protocol.difficult), ("crowd", Kind.CROWD, protocol.crowds)
+
+    def build(rows: np.ndarray, shapes: Shapes, measures: Measures, share: np.ndarray) -> Objects:
+        scene = scenes[rows]
+        area = true_areas(places, scene, measures.area, measures.centroid)
+        pixel_area = in_pixels(places, scene, measures.area)
+        excuse = np.zeros(len(rows), np.int8)
+        excuse[area < options.min_area] = Kind.TOO_SMALL
+        excuse[settled(share) < 0.5] = Kind.CUT_BY_EDGE
+        if is_truth:
+            stated = column("stated_area", np.nan, rows)
+            pixel_area = np.where(np.isnan(stated), pixel_area, stated)
+            for name, kind, honoured in marks:
+                if honoured:
+                    excuse[column(name, False, rows)] = kind
+        return Objects(
+            shapes,
+            scene,
+            labels[rows],
+            column("ids", 0, rows),
+            np.full(len(rows), np.nan) if is_truth else column("scores", np.nan, rows),
+            measures.area,
+            area,
+            pixel_area,
+            measures.centroid,
+            rasters[scene],
+            excuse,
+        )
+
+    def is_large(objects: Objects) -> np.ndarray:
+        least = protocol.min_pixels or -1
+        return ~(objects.pixel_area < least if is_truth else objects.pixel_area <= least)
+
+    clipped = clip(whole, starts, grounds)
+    kept, measures, shapes = clipped.kept, measure(whole), clipped.shapes
     is_box = measures.is_box[kept]
-    shapes = clipped.shapes
+    sides = None if is_box.all() else box_sides(whole, kept, is_box)
     if shapes is not whole:
         shapes = shapes if protocol.clips else whole.take(kept)
         measures = measure(shapes)
+    objects = build(kept, shapes, measures, clipped.share)
+    unhonoured = [name for name, _, honoured in marks if is_truth and not honoured]
+    flagged = sum(int(column(name, False, kept).sum()) for name in unhonoured)
 
-    def column(name: str, absent: Any) -> np.ndarray:
-        parts = [
-            np.full(len(read), absent) if (own := getattr(read, name)) is None else own for read in reads
-        ]
-        return np.concatenate([np.full(0, absent), *parts])[kept]
-
-    scene = np.repeat(np.arange(len(counts), dtype=np.int32), counts)[kept]
-    area = true_areas(places, scene, measures.area, measures.centroid)
-    pixel_area = in_pixels(places, scene, measures.area)
-    excuse = np.zeros(len(kept), np.int8)
-    excuse[area < options.min_area] = Kind.TOO_SMALL
-    if is_truth or not protocol.clips:
-        excuse[settled(clipped.share) < 0.5] = Kind.CUT_BY_EDGE
-    flagged = 0
-    if is_truth:
-        stated = column("stated_area", np.nan)
-        pixel_area = np.where(np.isnan(stated), pixel_area, stated)
-        for name, kind, honoured in (
-            ("difficult", Kind.DIFFICULT, protocol.difficult),
-            ("crowd", Kind.CROWD, protocol.crowds),
-        ):
-            flags = column(name, False)
-            excuse[flags & honoured] = kind
-            flagged += 0 if honoured else int(flags.sum())
-
-    names, label = _coded(reads if with_labels else [], len(whole))
-    scores = np.full(len(kept), np.nan) if is_truth else column("scores", np.nan)
-    objects = Objects(
-        shapes,
-        scene,
-        label[kept],
-        column("ids", 0),
-        scores,
-        measures.area,
-        area,
-        pixel_area,
-        measures.centroid,
-        rasters[scene],
-        excuse,
-    )
+    uncovered = None
+    if gaps:
+        share, counted = np.zeros(len(whole)), np.zeros(len(whole), bool)
+        share[kept], counted[kept] = clipped.share, (objects.excuse == Kind.NONE) & is_large(objects)
+        on_gaps = _share_on_gaps(whole, starts, ~counted, places, gaps)
+        rows = np.flatnonzero(settled(on_gaps))
+        outlines = whole.take(rows)
+        uncovered = build(rows, outlines, measure(outlines), (share + on_gaps)[rows])
+        uncovered = uncovered.take(is_large(uncovered))
     if protocol.min_pixels:
-        large = ~(pixel_area < protocol.min_pixels if is_truth else pixel_area <= protocol.min_pixels)
+        large = is_large(objects)
         objects, is_box = objects.take(large), is_box[large]
-    return Prepared(objects, names, is_box, flagged)
+        sides = None if sides is None else sides[large]
+    return Prepared(objects, names, is_box, sides, flagged, uncovered)
+
+
+def _share_on_gaps(
+    shapes: Shapes, starts: np.ndarray, among: np.ndarray, places: Sequence[Place], gaps: Mapping[int, Shapes]
+) -> np.ndarray:
+    """For the shapes marked in `among`, the share of each that only the prediction's nodata takes away."""
+    shares = np.zeros(len(shapes))
+    for scene, nodata in gaps.items():
+        rows = starts[scene] + np.flatnonzero(among[starts[scene] : starts[scene + 1]])
+        area, chosen = places[scene].with_nodata, shapes.take(rows)
+        assert area is not None
+        parts = clip(chosen, np.array([0, len(rows)]), [area])
+        part, gap = meeting_pairs(parts.shapes.bounds, nodata.bounds)
+        shared = np.bincount(part, overlaps(OverlapJob(parts.shapes, nodata, part, gap)), len(parts.kept))
+        areas = measure(chosen).area[parts.kept]
+        shares[rows[parts.kept]] = shared / np.where(areas > 0, areas, np.inf)
+    return shares
 
 
 def _coded(reads: Sequence[Features], count: int) -> tuple[tuple[str, ...], np.ndarray]:

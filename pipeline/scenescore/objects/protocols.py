@@ -16,7 +16,6 @@ class Protocol:
     best_of_all: bool = False  # a detection whose best truth is taken is false
     crowds: bool = False
     difficult: bool = False
-    inclusive_boxes: bool = False  # a box in pixels includes its last row and column
     file_classes: bool = False  # without `classes`, the files' classes are scored apart
     min_pixels: float = 0  # drops truths under this area, and detections at or under it
     size_ranges: tuple[tuple[float, float], ...] = ()  # in px², ends included
@@ -34,8 +33,6 @@ PROTOCOLS = {
         size_ranges=((0, 32**2), (32**2, 96**2), (96**2, 1e10)),
         detection_caps=(1, 10),
     ),
-    "voc": Protocol(
-        interpolation="envelope", best_of_all=True, difficult=True, inclusive_boxes=True, file_classes=True
-    ),
+    "voc": Protocol(interpolation="envelope", best_of_all=True, difficult=True, file_classes=True),
     "spacenet": Protocol(strict=True, min_pixels=20),
 }

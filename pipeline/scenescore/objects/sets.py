@@ -25,13 +25,18 @@ class Sets:
     areas_km2: list[float | None]  # of each set's scored ground
     truths: Members
     detections: Members  # set by set, best first
+    uncovered: list[int]  # how many more truths each set would have without the prediction's nodata
 
     def __len__(self) -> int:
         return len(self.areas_km2)
 
 
 def partition(
-    matched: Matched, truth_sets: np.ndarray, detection_sets: np.ndarray, areas_km2: list[float | None]
+    matched: Matched,
+    truth_sets: np.ndarray,
+    detection_sets: np.ndarray,
+    uncovered_sets: np.ndarray,
+    areas_km2: list[float | None],
 ) -> Sets:
     """Sets from a number for each object, with -1 for none."""
     truths = np.flatnonzero(truth_sets >= 0)
@@ -40,16 +45,18 @@ def partition(
         areas_km2,
         Members(truths, truth_sets[truths].astype(np.int64)),
         Members(detections, detection_sets[detections].astype(np.int64)),
+        np.bincount(uncovered_sets[uncovered_sets >= 0], minlength=len(areas_km2)).tolist(),
     )
 
 
 def overlapping(
-    matched: Matched, truths: Members, detections: Members, areas_km2: list[float | None]
+    matched: Matched, truths: Members, detections: Members, uncovered: Members, areas_km2: list[float | None]
 ) -> Sets:
     """Sets whose members are listed."""
     rank = np.empty_like(matched.order)
     rank[matched.order] = np.arange(len(rank))
-    return Sets(areas_km2, truths, detections.take(np.lexsort([rank[detections.rows], detections.sets])))
+    ranked = detections.take(np.lexsort([rank[detections.rows], detections.sets]))
+    return Sets(areas_km2, truths, ranked, np.bincount(uncovered.sets, minlength=len(areas_km2)).tolist())
 
 
 def tally(values: np.ndarray, members: Members, sets: int, kinds: int) -> np.ndarray:

@@ -27,6 +27,7 @@ def summarise(matched: Matched, sets: Sets, curves: Curves) -> list[Metrics]:
         "detections": (detected[:, 0, TP] + detected[:, 0, FP]).tolist(),
         "ignored_truths": true[:, 0, IGNORED].tolist(),
         "ignored_detections": detected[:, 0, IGNORED].tolist(),
+        "coverage": list(map(ratio, positives.tolist(), (positives + sets.uncovered).tolist())),
         "area_km2": sets.areas_km2,
         "mean_average_precision": list(map(mean_of_defined, precisions["average_precision"])),
         "best_f1": [None] * len(sets) if matched.scores is None else _best_points(curves, positives),

@@ -19,6 +19,7 @@ from scenescore.inputs.vectors.formats import is_vector, open_layer
 from scenescore.inputs.vectors.globe import place, place_within, search_boxes
 from scenescore.inputs.vectors.header import VectorHeader
 from scenescore.inputs.vectors.loaded import Loaded
+from scenescore.inputs.vectors.voc_boxes import states_corners, with_first_pixels
 
 if TYPE_CHECKING:  # it would import the raster readers
     from scenescore.inputs.scene import Vector
@@ -64,7 +65,12 @@ def read_features(vector: Vector, frame: Frame, bounds: Bounds | None = None) ->
     if header.extent is None:
         return layer.select(None)
     native = _frame_beside(vector, header, frame)
-    boxes = None if bounds is None or header.relative else search_boxes(bounds, frame, native, header.extent)
+    from_one = _counts_from_one(vector, header)
+    boxes = (
+        None
+        if bounds is None or header.relative or from_one
+        else search_boxes(bounds, frame, native, header.extent)
+    )
     if isinstance(layer, Loaded) and header.scene_names is not None and vector.scene is not None:
         features = layer.select_scenes([vector.scene])[0]
     else:
@@ -72,6 +78,8 @@ def read_features(vector: Vector, frame: Frame, bounds: Bounds | None = None) ->
     features = _with_class_names(features, header.class_ids or vector.class_ids)
     if header.relative and vector.image is not None:
         features = features.with_xy(features.shapes.xy * (vector.image.width, vector.image.height))
+    if from_one:
+        features = with_first_pixels(features, np.array([0, len(features)]))
     if bounds is None:
         return place(vector.source.path, features, native, frame)
     return place_within(features, native, frame, bounds, boxes)
@@ -85,6 +93,7 @@ def read_scenes(vectors: Sequence[Vector], frames: Sequence[Frame]) -> tuple[Fea
         return (
             vector.source,
             vector.class_ids,
+            vector.voc_boxes,
             vector.scene is None,
             vector.image and vector.image.frame,
             frame,
@@ -99,12 +108,22 @@ def read_scenes(vectors: Sequence[Vector], frames: Sequence[Frame]) -> tuple[Fea
             features, starts = layer.select_scenes([str(vector.scene) for vector, _ in run])
             native = _frame_beside(first, layer.header, frame)
             features = _with_class_names(features, layer.header.class_ids or first.class_ids)
+            if _counts_from_one(first, layer.header):
+                features = with_first_pixels(features, starts)
             parts.append(place(first.source.path, features, native, frame))
             counts.append(np.diff(starts))
         else:
             parts += [read_features(vector, frame) for vector, _ in run]
             counts.append(np.array([len(part) for part in parts[-len(run) :]]))
     return concat_features(parts), starts_of(np.concatenate(counts))
+
+
+def _counts_from_one(vector: Vector, header: VectorHeader) -> bool:
+    if vector.voc_boxes == "none":
+        return False
+    if vector.voc_boxes == "all":
+        return header.in_pixels or header.crs is None
+    return header.in_pixels and states_corners(vector.source.path, header)
 
 
 def _native_frame(vector: Vector, header: VectorHeader) -> Frame:

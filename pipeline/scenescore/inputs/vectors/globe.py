@@ -1,18 +1,22 @@
 """Taking shapes to a scene's frame, across the antimeridian and past what a projection can reach."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from scenescore.errors import InputError
+from scenescore.grid.edges import split_long_edges
 from scenescore.grid.features import Features
-from scenescore.grid.frame import IDENTITY, Frame, crs_name, move, outline, parse_crs, world_width
+from scenescore.grid.frame import IDENTITY, Frame, crs_name, move, outline, parse_crs, same_crs, world_width
 from scenescore.grid.geos import from_geos, to_geos
 from scenescore.grid.shapes import Bounds, Shapes, concat_shapes
 
 _LARGEST_BUILDING = 1000.0  # metres across, or units without a CRS
 _EQUATOR = 4e7  # metres
 _NEAR_SEAM = 1 / 36  # of the way around the globe
+_LONGEST_EDGE = 200.0  # metres; reprojection bends such an edge by about a millimetre
+_LARGE = 128  # of those edges across
 
 
 def join_across_seam(shapes: Shapes, crs: str | None) -> Shapes:
@@ -67,11 +71,13 @@ def place(path: str, features: Features, native: Frame, frame: Frame) -> Feature
     """All the features, in `frame`."""
     if native == frame:
         return features
-    moved = features.with_xy(move(features.shapes.xy, native, frame))
+    shapes = features.shapes
+    if not same_crs(native.crs, frame.crs):
+        _check_reach(path, features, native, frame)
+        shapes = split_long_edges(shapes, _longest_edge(native))
+    moved = replace(features, shapes=shapes.with_xy(move(shapes.xy, native, frame)))
     if not np.isfinite(moved.shapes.xy).all():
-        feature = moved.ids[_unreachable(moved.shapes)][0]
-        cause = f"feature {feature} in {crs_name(native.crs)} has no place in {crs_name(frame.crs)}"
-        raise InputError(path, cause, "check `crs`, or give `image` or `aoi` to say where the scene lies")
+        raise _no_place(path, moved.ids[_unreachable(moved.shapes)][0], native, frame)
     if frame.transform == IDENTITY:
         return replace(moved, shapes=join_across_seam(moved.shapes, frame.crs))
     return moved
@@ -81,27 +87,76 @@ def place_within(
     features: Features, native: Frame, frame: Frame, bounds: Bounds, boxes: list[Bounds] | None
 ) -> Features:
     """The features whose bounds in `frame` meet `bounds`. `boxes` are its `search_boxes`."""
-    shapes = features.shapes
-    moved = shapes.with_xy(move(shapes.xy, native, frame, near=bounds if world_width(frame.crs) else None))
-    if boxes and (period := world_width(native.crs)):
-        # An area of interest the size of a continent loses its form when only its corners move.
-        vast = _unreachable(moved) | (shapes.bounds[:, 2] - shapes.bounds[:, 0] > period / 12)
-        if vast.any():
-            cut = _cut(shapes.take(vast), boxes)
-            order = np.where(vast, len(shapes) + np.cumsum(vast) - 1, np.arange(len(shapes)))
-            moved = concat_shapes([moved, cut.with_xy(move(cut.xy, native, frame, near=bounds))]).take(order)
+    shapes, near = features.shapes, bounds if world_width(frame.crs) else None
+    bends, period = not same_crs(native.crs, frame.crs), world_width(native.crs)
+    if not len(shapes) or not (bends or period):
+        moved = shapes.with_xy(move(shapes.xy, native, frame, near))
+    else:
+        step, sizes = _longest_edge(native), (shapes.bounds[:, 2:] - shapes.bounds[:, :2]).max(axis=1)
+        # Splitting all of a large shape with few vertices would add thousands that the window doesn't need.
+        sparse = bends & (sizes > _LARGE * step) & (sizes > step * np.diff(shapes.vertex_starts) / 8)
+        # The parts of a continent may go to different copies of the map, or beyond the projection's reach.
+        to_cut = (sparse | (sizes > (period or np.inf) / 12)) & bool(boxes)
+        rows = np.flatnonzero(~to_cut)
+        whole = shapes.take(rows) if to_cut.any() else shapes
+        whole = split_long_edges(whole, step) if bends else whole
+        moved = whole.with_xy(move(whole.xy, native, frame, near))
+        to_cut[rows] = _unreachable(moved)
+        if boxes and to_cut.any():
+            cut = _cut(shapes.take(to_cut), boxes, step)
+            order = np.empty(len(shapes), np.int64)
+            order[rows], order[to_cut] = np.arange(len(rows)), len(rows) + np.arange(len(cut))
+            moved = concat_shapes([moved, cut.with_xy(move(cut.xy, native, frame, near))]).take(order)
     wanted = moved.meeting(bounds) & ~_unreachable(moved)
     features = replace(features, shapes=moved)
     return features if wanted.all() else features.take(wanted)
 
 
-def _cut(shapes: Shapes, boxes: list[Bounds]) -> Shapes:
-    """What lies in or near the boxes, with edges short enough to bend."""
+@lru_cache(maxsize=256)
+def _longest_edge(native: Frame) -> float:
+    """In the frame's units."""
+    assert native.crs is not None
+    crs, (a, b, _, d, e, _) = parse_crs(native.crs), native.transform
+    metres = crs.axis_info[0].unit_conversion_factor * (_EQUATOR / (2 * np.pi) if crs.is_geographic else 1)
+    return _LONGEST_EDGE / (metres * abs(a * e - b * d) ** 0.5)
+
+
+def _cut(shapes: Shapes, boxes: list[Bounds], step: float) -> Shapes:
+    """What lies in or near the boxes. Inside them it has the vertices that splitting every edge gives."""
     import shapely
 
     reach = max(boxes[0][2] - boxes[0][0], boxes[0][3] - boxes[0][1])
-    around = shapely.union_all(shapely.box(*(np.array(boxes) + np.array([-1, -1, 1, 1]) * reach / 8).T))
-    return from_geos(shapely.segmentize(shapely.intersection(to_geos(shapes), around), reach / 256))
+    around = np.array(boxes) + np.array([-1, -1, 1, 1]) * (reach / 8 + 2 * step)
+    hull = (*around[:, :2].min(axis=0).tolist(), *around[:, 2:].max(axis=0).tolist())
+    geometries = to_geos(split_long_edges(shapes, step, hull))
+    broken = ~shapely.is_valid(geometries)  # a new vertex may round across a ring that touches its edge
+    geometries[broken] = shapely.make_valid(geometries[broken], method="structure", keep_collapsed=False)
+    cut = shapely.intersection(geometries, shapely.union_all(shapely.box(*around.T)))
+    return split_long_edges(from_geos(cut), max(reach / 256, 2 * step))
+
+
+def _check_reach(path: str, features: Features, native: Frame, frame: Frame) -> None:
+    """A shape around half the globe may get a finite outline in a local projection, but inside out."""
+    period, bounds = world_width(native.crs), features.shapes.bounds
+    if not period or native.transform != IDENTITY or world_width(frame.crs):
+        return
+    for row in np.flatnonzero(bounds[:, 2] - bounds[:, 0] > period / 2):
+        import shapely
+
+        shape = split_long_edges(features.shapes.take(np.array([row])), period / 3600)
+        inner = shapely.get_coordinates(shapely.point_on_surface(to_geos(shape)))
+        points = move(np.concatenate([inner, shape.xy]), native, frame)
+        if not np.isfinite(points).all() or not shapely.contains_xy(
+            to_geos(shape.with_xy(points[1:])), points[0]
+        ):
+            raise _no_place(path, features.ids[row], native, frame)
+
+
+def _no_place(path: str, feature: int, native: Frame, frame: Frame) -> InputError:
+    cause = f"feature {feature} in {crs_name(native.crs)} has no place in {crs_name(frame.crs)}"
+    return InputError(
+        path, cause, "check `crs`, or give an `image` or a smaller `aoi` to say where the scene lies"
+    )
 
 
 def _unreachable(shapes: Shapes) -> np.ndarray:
