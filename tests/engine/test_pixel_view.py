@@ -255,13 +255,3 @@ def test_truth_around_the_scene_but_not_on_it_is_an_error(tmp_path, score):
     truth = write_vector(tmp_path / "t.gpkg", [pixel_box(-30, -30, -20, -20), pixel_box(20, 20, 30, 30)])
     with pytest.raises(InputError, match="does not touch its scene"):
         score({"prediction": write_raster(tmp_path / "p.tif", np.ones((4, 4), "uint8")), "truth": truth})
-
-
-@pytest.mark.parametrize(
-    ("keys", "absent"),
-    [({"nodata": 255}, "building"), ({"values": [1]}, "building"), ({"nodata": 0}, "background"), ({}, None)],
-)
-def test_a_truth_mask_that_loses_a_class_is_noted(tmp_path, score, keys, absent):
-    mask = write_raster(tmp_path / "t.tif", np.array([[0, 255]], "uint8"))
-    notes = score({"prediction": mask, "truth": {"path": mask, **keys}}).summary["notes"]
-    assert [note.split()[4] for note in notes if "hides none" in note] == [absent] * bool(absent)

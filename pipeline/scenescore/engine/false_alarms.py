@@ -10,7 +10,6 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from scenescore.engine.evidence import Evidence
 from scenescore.engine.jobs import TILE_SIDE
 from scenescore.engine.scheduling import Engine
 from scenescore.engine.tile import Reading, grid_of, load_shapes, read_tile
@@ -20,7 +19,7 @@ from scenescore.grid.frame import Window
 from scenescore.grid.masks import both, inside
 from scenescore.grid.tiling import cut
 from scenescore.inputs.coverage import grid_area
-from scenescore.inputs.labels import label_masks
+from scenescore.inputs.labels import read_labels
 from scenescore.inputs.rasters import Raster, read_window
 from scenescore.inputs.scene import Scene
 from scenescore.pixels.scores import Scores
@@ -163,7 +162,7 @@ def _read_ground(scene: Scene, window: Window, search: Search) -> tuple[np.ndarr
     padded[wider.within(window.grown(fringe))] = buildings
     apart = ~_any_in_square(padded, 2 * fringe + 1)
 
-    tile = read_tile(scene, shapes, window, search.reading, Evidence())
+    tile = read_tile(scene, shapes, window, search.reading)
     image = cast(Raster, scene.image)
     pixels = read_window(image, window)
     fit = inside(~buildings[window.within(wider)], both(tile.ground, pixels.valid))
@@ -177,8 +176,7 @@ def _read_ground(scene: Scene, window: Window, search: Search) -> tuple[np.ndarr
 def _buildings(scene: Scene, shapes: Mapping[str, Features], window: Window) -> np.ndarray:
     """However small, and also those of the classes that the run left out."""
     if isinstance(truth := scene.truth, Raster):
-        pixels = read_window(truth, window)
-        return inside(reduce(np.logical_or, label_masks(pixels.values, truth.source, None)), pixels.valid)
+        return reduce(np.logical_or, read_labels(truth, window, None).masks)
     return burn_mask(shapes.get("truth", no_features()).shapes, window, all_touched=True)
 
 

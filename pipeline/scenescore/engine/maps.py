@@ -7,7 +7,6 @@ from itertools import chain
 import numpy as np
 
 from scenescore.config.schema import Config
-from scenescore.engine.evidence import Evidence
 from scenescore.engine.jobs import Job, Patch, cut_jobs
 from scenescore.engine.map_blocks import Block, Pyramid
 from scenescore.engine.scheduling import Engine
@@ -57,7 +56,7 @@ def _patch_blocks(patch: Patch, reading: Reading, threshold: float) -> list[list
     pyramids = [Pyramid(grid_of(patch.scene).window) for _ in reading.classes or [""]]
     blocks: list[list[Block]] = [[] for _ in pyramids]
     for window in cut(patch.area, patch.tile):
-        tile = read_tile(patch.scene, shapes, window, reading, Evidence())
+        tile = read_tile(patch.scene, shapes, window, reading)
         ignored = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(IGNORED)
         for scores, building, pyramid, own in zip(tile.scores, tile.buildings, pyramids, blocks, strict=True):
             outcomes = building.view(np.uint8) * np.uint8(OUTCOMES["fn"])

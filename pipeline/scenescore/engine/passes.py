@@ -8,6 +8,7 @@ from scenescore.config.schema import Config
 from scenescore.engine.evidence import Evidence
 from scenescore.engine.jobs import Patch, count_tiles, cut_jobs, job_pixels
 from scenescore.engine.memory import return_free_memory
+from scenescore.engine.raster_review import RasterReading, check_labels, check_values, raster_readings
 from scenescore.engine.scan import Rules, Scanned, has_raster, merge_scanned, scan_job
 from scenescore.engine.scheduling import Engine
 from scenescore.engine.tile import Reading, grid_of, has_wide_scores, score_family
@@ -25,7 +26,6 @@ from scenescore.pixels.units import (
     DEFAULT_THRESHOLD,
     Units,
     check_thresholds,
-    decide_units,
     divisor_for,
     no_threshold_error,
 )
@@ -42,6 +42,7 @@ class Scan:
     rules: Rules
     units: Units
     passes: int
+    rasters: dict[tuple[int, str], RasterReading]  # by config entry and role
 
 
 def scenes_to_scan(plan: Plan) -> dict[int, Scene]:
@@ -64,8 +65,7 @@ def scan_run(config: Config, plan: Plan, engine: Engine) -> Scan:
         known, passes = scanned.evidence, passes + 1
         if whole and divisor_for(known.spans) == rules.reading.divisor:
             break
-    known.check_lone_255()
-    units = decide_units(known.spans)
+    units = check_values(config, known)
     _check_thresholds(config, plan, units)
 
     for _ in range(MOST_CLOSER_LOOKS):
@@ -80,7 +80,7 @@ def scan_run(config: Config, plan: Plan, engine: Engine) -> Scan:
         rules = replace(rules, keeping=replace(rules.keeping, counting=counting), object_threshold=None)
         scanned = replace(scanned, books=_one_pass(config, scenes, rules, known, engine)[0].books)
         passes += 1
-    return Scan(scanned, rules, units, passes)
+    return Scan(scanned, rules, units, passes, raster_readings(config, known))
 
 
 def _rules(config: Config, plan: Plan, divisor: int) -> Rules:
@@ -131,7 +131,7 @@ def _one_pass(
             scanned.finish_scenes(scenes, rules)
             if len(batch.books.finished) > 1:  # each scene's small results pin the gaps that its tiles left
                 return_free_memory()
-            scanned.evidence.check_labels(config)
+            check_labels(config, batch.evidence)
             so_far = Evidence(dict(known.spans))
             so_far.add(Evidence(scanned.evidence.spans))
             if divisor_for(so_far.spans) != rules.reading.divisor:

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from scenescore.config.schema import Config
-from scenescore.engine.input_notes import check_class_names, check_truth_met
+from scenescore.engine.input_notes import check_class_names, check_truth_met, unlisted_class_notes
 from scenescore.engine.passes import Scan
+from scenescore.engine.raster_review import unlisted_label_notes
 from scenescore.engine.tile import grid_of
 from scenescore.errors import listing
 from scenescore.grid.frame import Frame, move
 from scenescore.grid.geoparquet import shared_crs, with_geometry
 from scenescore.grid.shapes import box_shapes
 from scenescore.inputs.plan import Plan
-from scenescore.inputs.rasters import Raster
 from scenescore.metrics import ratio
 from scenescore.pixels.books import BACKGROUND, WITH_BUILDINGS, Bookkeeping, Books
 from scenescore.pixels.ledger import Ledger
@@ -83,7 +83,8 @@ def score_pixels(config: Config, plan: Plan, scan: Scan) -> ViewResult:
         _background(books, keeping, overall.metrics),
         {"pixel_curves": _curve_table(curves), "tiles": _tile_table(books, plan, thresholds)},
         _notes(config, scan, overall.metrics, {name: scene.summary for name, scene in scenes.items()})
-        + _one_sided_truth(plan, overall.metrics),
+        + (unlisted_class_notes(config.classes, evidence.class_names) if config.classes else [])
+        + unlisted_label_notes(config, evidence),
         evidence.faults,
         PixelDetail(ledger, pools, bags, thresholds, scan.units.from_0_to_1),
     )
@@ -124,19 +125,6 @@ def _notes(config: Config, scan: Scan, overall: Metrics, scenes: Mapping[str, Su
     if bound > config.pixel.max_error:
         notes.append(f"After {scan.passes} passes the error bound is {bound:.1e}, above `pixel.max_error`")
     return notes
-
-
-def _one_sided_truth(plan: Plan, overall: Metrics) -> list[str]:
-    """A truth raster may rightly hold one class, but more often its `nodata` or `values` hides the other."""
-    rasters = [scene.truth for scene in plan.scenes if isinstance(scene.truth, Raster)]
-    building, background = overall["truth_pixels"], overall["background_pixels"]
-    hidden = overall["ignored_pixels"] or any(raster.source.values for raster in rasters)
-    if not rasters or not hidden or bool(building) == bool(background):
-        return []
-    absent = "background" if building else "building"
-    return [
-        f"The truth has no {absent} pixel on scored ground: check that its `nodata` or `values` hides none"
-    ]
 
 
 def _curve_table(curves: Mapping[CurveName, Summary]) -> pa.Table:

@@ -10,6 +10,7 @@ from scenescore.analysis.digest import tile_digest
 from scenescore.engine.evidence import Evidence
 from scenescore.engine.jobs import Job, Patch
 from scenescore.engine.memory import reuse_large_blocks
+from scenescore.engine.raster_survey import survey_tile
 from scenescore.engine.tile import Reading, grid_of, has_wide_scores, load_shapes, read_tile, score_family
 from scenescore.errors import InputError, raise_all
 from scenescore.grid.burn import burn_mask
@@ -20,7 +21,7 @@ from scenescore.grid.tiling import cut
 from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import read_features
-from scenescore.objects.finds import Finds, find_in_tile, merge_finds
+from scenescore.objects.finds import Finds, Instances, find_in_tile, merge_finds
 from scenescore.pixels.books import Bookkeeping, Books
 from scenescore.pixels.counting import Counting, Tile, count_tile
 from scenescore.pixels.ledger import Ledger
@@ -35,6 +36,14 @@ class Rules:
     object_threshold: float | None = None  # None without the object view
     regions: Vector | None = None
     regions_by: str = ""
+
+    @property
+    def graded(self) -> bool:
+        """Whether a 1 among integer scores may be a low score, and so be compared with the truth.
+
+        The pixel view has the truth's pixels at hand. Without it, the units or the threshold have to say so.
+        """
+        return self.reading.divisor > 1 or self.keeping is not None or (self.object_threshold or 0) > 1
 
 
 @dataclass
@@ -91,7 +100,7 @@ def _scan_patch(patch: Patch, rules: Rules, scanned: Scanned) -> None:
 
     finds = []
     for window in cut(patch.area, patch.tile):
-        tile = read_tile(scene, shapes, window.grown(halo).overlap(grid.window), rules.reading, evidence)
+        tile = read_tile(scene, shapes, window.grown(halo).overlap(grid.window), rules.reading)
         if rules.keeping:
             ledgers = _count_pixels(patch, tile, window, regions, rules, rules.keeping, scanned.books)
             evidence.add_digest(patch.position, tile_digest(tile, window, rules.reading.classes))
@@ -101,6 +110,10 @@ def _scan_patch(patch: Patch, rules: Rules, scanned: Scanned) -> None:
             family = score_family(scene, rules.reading.classes)
             for counts in (counts for ledger in ledgers for counts in ledger.classes):
                 evidence.add_scores(counts.tally, family, rules.reading.divisor, scene.prediction.source.path)
+        for role, stats, layout in survey_tile(scene, tile, window, ledgers, rules.reading, rules.graded):
+            key = scene.entry, role, getattr(scene, role).source.path
+            evidence.add_raster(key, stats)
+            evidence.add_layout(patch.position, key, layout)
         if rules.object_threshold is not None and has_raster(scene):
             finds.append(_find_objects(scene, tile, window, rules.object_threshold))
     if finds:
@@ -123,9 +136,8 @@ def _count_pixels(
     pieces = list(cut(window, (patch.blocks.side, patch.blocks.side))) if patch.blocks else [window]
     ledgers = count_tile(tile, [(piece, None) for piece in pieces], keeping.counting)
     wide, part = has_wide_scores(patch.scene, keeping.classes), window.within(tile.window)
-    has_truth = any(inside(mask, tile.ground)[part].any() for mask in tile.buildings)
     by_piece = dict(zip(pieces, ledgers, strict=True))
-    books.add_tile(patch.position, grid_of(patch.scene), patch.blocks, by_piece, wide, has_truth, keeping)
+    books.add_tile(patch.position, grid_of(patch.scene), patch.blocks, by_piece, wide, keeping)
 
     if regions is not None and regions.labels is not None:
         near = regions.shapes.meeting(window.bounds)
@@ -147,17 +159,33 @@ def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) ->
         core = np.zeros(tile.window.shape, bool)
         core[part] = True
         tile = replace(tile, ground=inside(core, tile.ground))
-    detected = truth = None
+    detected: Sequence[tuple[np.ndarray, np.ndarray] | Instances] | None = None
+    truth: Sequence[np.ndarray | Instances] | None = None
     if isinstance(scene.prediction, Raster):
         masks = [
             inside(scores.detected(scores.scaling.cut(threshold)), tile.ground) for scores in tile.scores
         ]
-        detected = [
-            (np.ascontiguousarray(mask[part]), scores.of(np.flatnonzero(mask)))
-            for mask, scores in zip(masks, tile.scores, strict=True)
-        ]
-    if isinstance(scene.truth, Raster):
+        if scene.prediction.source.kind == "instances":
+            detected = _instances(scene.prediction, tile.layers["prediction"].values, masks, part)
+        else:
+            detected = [
+                (np.ascontiguousarray(mask[part]), scores.of(np.flatnonzero(mask)))
+                for mask, scores in zip(masks, tile.scores, strict=True)
+            ]
+    if isinstance(scene.truth, Raster) and scene.truth.source.kind == "instances":
+        truth = _instances(scene.truth, tile.layers["truth"].values, tile.buildings, part)
+    elif isinstance(scene.truth, Raster):
         truth = [np.ascontiguousarray(mask[part]) for mask in tile.buildings]
     ground = None if tile.raster_ground is None else np.ascontiguousarray(tile.raster_ground[part])
     gaps = None if tile.prediction_gaps is None else np.ascontiguousarray(tile.prediction_gaps[part])
     return find_in_tile(window, ground, detected, truth, gaps)
+
+
+def _instances(
+    raster: Raster, bands: np.ndarray, masks: Sequence[np.ndarray], part: tuple[slice, slice]
+) -> list[Instances]:
+    # Each piece of a mosaic may number its objects from 1, so there an id says nothing of distant pixels.
+    return [
+        Instances(np.where(mask[part], band[part], 0), joins_parts=raster.mosaic is None)
+        for band, mask in zip(bands, masks, strict=True)
+    ]

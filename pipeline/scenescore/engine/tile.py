@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
-from scenescore.engine.evidence import Evidence
 from scenescore.errors import InputError
 from scenescore.grid.burn import burn_highest, burn_mask
 from scenescore.grid.features import Features, no_features
 from scenescore.grid.frame import Grid, Window
 from scenescore.grid.masks import both, inside
-from scenescore.inputs.labels import label_masks, labels_met
-from scenescore.inputs.rasters import Raster, read_window
+from scenescore.inputs.labels import holds_labels, read_labels, read_layer
+from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import read_features
 from scenescore.pixels.counting import Tile
+from scenescore.pixels.layer import Layer
 from scenescore.pixels.margins import boundary
 from scenescore.pixels.scores import Scaling, Scores, WideScores, is_wide, mask_scores, scores_from, softmax
 from scenescore.pixels.units import Family
@@ -55,12 +55,22 @@ def load_shapes(scene: Scene, area: Window, reading: Reading) -> dict[str, Featu
 
 
 def read_tile(
-    scene: Scene, shapes: Mapping[str, Features], window: Window, reading: Reading, evidence: Evidence
+    scene: Scene, shapes: Mapping[str, Features], window: Window, reading: Reading, _unused: object = None
 ) -> Tile:
     """`shapes` come from `load_shapes` for an area that holds the window."""
-    raster_ground, drawn_ground = _area_masks(scene, shapes, window)
+    layers = {
+        role: read_labels(raster, window, None)
+        for role in ("aoi", "ignore")
+        if isinstance(raster := getattr(scene, role), Raster)
+    }
+    raster_area, drawn_area = _area_masks(scene, shapes, layers, window)
     wider = window.grown(math.ceil(reading.ignore_boundary)).overlap(grid_of(scene).window)
-    buildings, known = _truth(scene, shapes, wider, reading, evidence)
+    if isinstance(scene.truth, Raster):
+        truth = read_labels(scene.truth, wider, reading.classes)
+        buildings, known = list(truth.masks), truth.valid
+        layers["truth"] = _cropped(truth, window.within(wider))
+    else:
+        buildings, known = _burned_truth(scene, shapes, wider, reading)
     clear = None
     if reading.ignore_boundary:
         part = window.within(wider)
@@ -68,20 +78,26 @@ def read_tile(
         buildings = [np.ascontiguousarray(mask[part]) for mask in buildings]
         clear, known = clear[part], None if known is None else known[part]
     if isinstance(scene.prediction, Raster):
-        scores, valid = _raster_scores(scene.prediction, scene.entry, window, reading, evidence)
+        scores, layers["prediction"] = _raster_scores(scene.prediction, window, reading)
+        valid = layers["prediction"].valid
     else:
         scores, valid = _shape_scores(scene, shapes, window, reading), None
-    gaps = None if valid is None else inside(~valid, both(raster_ground, known))
-    raster_ground = both(both(raster_ground, known), valid)
-    ground = both(raster_ground, drawn_ground)
-    return Tile(window, scores, buildings, ground, both(ground, clear), raster_ground, gaps)
+    gaps = None if valid is None else inside(~valid, both(raster_area, known))
+    raster_ground = both(both(raster_area, known), valid)
+    ground, area = both(raster_ground, drawn_area), both(raster_area, drawn_area)
+    return Tile(window, scores, buildings, ground, both(ground, clear), raster_ground, gaps, area, layers)
+
+
+def _cropped(layer: Layer, part: tuple[slice, slice]) -> Layer:
+    valid, marked = (None if mask is None else mask[part] for mask in (layer.valid, layer.marked))
+    return Layer(layer.values[:, *part], valid, marked, [mask[part] for mask in layer.masks])
 
 
 def score_family(scene: Scene, classes: tuple[str, ...] | None) -> Family:
     raster = scene.prediction
     if not isinstance(raster, Raster):
         return "stated" if raster and raster.source.scale == 1 else "float"
-    if _holds_labels(raster, classes) or raster.source.activation:
+    if holds_labels(raster, classes) or raster.source.activation:
         return "scaled"
     if raster.scales is None and raster.offsets is None:
         return "float" if np.dtype(raster.dtype).kind == "f" else "integer"
@@ -92,50 +108,38 @@ def has_wide_scores(scene: Scene, classes: tuple[str, ...] | None) -> bool:
     raster = scene.prediction
     if not isinstance(raster, Raster):
         return True
-    return not _holds_labels(raster, classes) and (
-        is_wide(raster.dtype) or raster.source.activation == "softmax"
+    return not holds_labels(raster, classes) and (
+        is_wide(raster.dtype) or raster.source.activation == "softmax" or _has_no_stored_zero(raster)
     )
 
 
-def _holds_labels(raster: Raster, classes: tuple[str, ...] | None) -> bool:
-    return raster.source.values is not None or len(raster.picked) < len(classes or ())
+def _has_no_stored_zero(raster: Raster) -> bool:
+    """Whether markers have to become scores of 0, which a stored 0 doesn't give."""
+    source = raster.source
+    return source.nodata_means == "background" and bool(source.activation or any(raster.offsets or ()))
 
 
-def _area_masks(scene: Scene, shapes: Mapping[str, Features], window: Window) -> tuple[Mask, Mask]:
+def _area_masks(
+    scene: Scene, shapes: Mapping[str, Features], layers: Mapping[str, Layer], window: Window
+) -> tuple[Mask, Mask]:
     """What `aoi` and `ignore` leave: as rasters, and as polygons."""
     from_rasters = from_shapes = None
     for role in ("aoi", "ignore"):
-        if isinstance(raster := getattr(scene, role), Raster):
-            pixels = read_window(raster, window)
-            marked = inside(label_masks(pixels.values, raster.source, None)[0], pixels.valid)
-            from_rasters = both(from_rasters, marked if role == "aoi" else ~marked)
+        if layer := layers.get(role):
+            inner, means = layer.masks[0], getattr(scene, role).source.nodata_means
+            if role == means == "ignore" and layer.marked is not None:
+                inner = inner | layer.marked
+            from_rasters = both(from_rasters, inner if role == "aoi" else ~inner)
         elif role in shapes:
-            marked = burn_mask(shapes[role].shapes, window)
-            from_shapes = both(from_shapes, marked if role == "aoi" else ~marked)
+            inner = burn_mask(shapes[role].shapes, window)
+            from_shapes = both(from_shapes, inner if role == "aoi" else ~inner)
     return from_rasters, None if from_shapes is None or from_shapes.all() else from_shapes
 
 
-def _truth(
-    scene: Scene, shapes: Mapping[str, Features], window: Window, reading: Reading, evidence: Evidence
+def _burned_truth(
+    scene: Scene, shapes: Mapping[str, Features], window: Window, reading: Reading
 ) -> tuple[list[np.ndarray], Mask]:
     """Each class's pixels, and where the truth is known."""
-    if isinstance(raster := scene.truth, Raster):
-        pixels = read_window(raster, window)
-        masks = [
-            inside(mask, pixels.valid) for mask in label_masks(pixels.values, raster.source, reading.classes)
-        ]
-        listed = raster.source.values is not None or len(masks) > 1
-        if raster.zero_is_nodata or not listed:
-            met = labels_met(
-                pixels.values,
-                pixels.valid,
-                masks if listed else (),
-                raster.source.path,
-                raster.zero_is_nodata,
-            )
-            evidence.add_labels((scene.entry, "truth"), met)
-        return masks, pixels.valid
-
     features, crowds = shapes.get("truth", no_features()), None
     if features.crowd is not None and features.crowd.any():
         crowds, features = features.take(features.crowd), features.take(~features.crowd)
@@ -176,37 +180,39 @@ def _by_class(
     return [features] * len(classes or [None])
 
 
-def _raster_scores(
-    raster: Raster, entry: int, window: Window, reading: Reading, evidence: Evidence
-) -> tuple[list[Scores], Mask]:
-    pixels, source = read_window(raster, window), raster.source
-    if _holds_labels(raster, reading.classes):
-        if pixels.values.dtype.kind == "f" and inside(pixels.values[0] % 1 > 0, pixels.valid).any():
-            cause = "it is read as class labels, but holds fractions"
-            raise InputError(source.path, cause, "give one `band` of scores for each class, and no `values`")
-        return [
-            mask_scores(mask) for mask in label_masks(pixels.values, source, reading.classes)
-        ], pixels.valid
-    if raster.zero_is_nodata:
-        evidence.add_labels(
-            (entry, "prediction"), labels_met(pixels.values, pixels.valid, (), source.path, True)
-        )
+def _raster_scores(raster: Raster, window: Window, reading: Reading) -> tuple[list[Scores], Layer]:
+    source = raster.source
+    if holds_labels(raster, reading.classes):
+        layer = read_labels(raster, window, reading.classes)
+        if layer.values.dtype.kind == "f":
+            with np.errstate(invalid="ignore"):
+                fractions = inside(layer.values[0] % 1 > 0, layer.valid)
+            if (fractions if layer.marked is None else fractions & ~layer.marked).any():
+                cause = "it is read as class labels or ids, but holds fractions"
+                fix = "give one `band` of scores for each class, and no `values` or `kind`"
+                raise InputError(source.path, cause, fix)
+        return [mask_scores(mask) for mask in layer.masks], layer
 
+    layer = read_layer(raster, window)
+    background = layer.marked if source.nodata_means == "background" else None
+    stored = layer.values if background is None else np.where(background, 0, layer.values)
     plain = raster.scales is None and raster.offsets is None and not source.activation
     scalings = [
         Scaling(
             raster.dtype,
             raster.scales[band] if raster.scales else 1.0,
             raster.offsets[band] if raster.offsets else 0.0,
-            reading.divisor if plain and pixels.values.dtype.kind != "f" else 1,
+            reading.divisor if plain and stored.dtype.kind != "f" else 1,
             source.activation == "sigmoid",
         )
-        for band in range(len(pixels.values))
+        for band in range(len(stored))
     ]
-    if source.activation != "softmax":
-        return [scores_from(pixels.values[band], scalings[band]) for band in raster.picked], pixels.valid
-    shares = softmax(
-        np.stack([scaling.apply(band) for scaling, band in zip(scalings, pixels.values, strict=True)])
-    )
-    scores: list[Scores] = [WideScores(shares[band], Scaling("float64")) for band in raster.picked]
-    return scores, both(pixels.valid, ~np.isnan(shares[0]))
+    if source.activation != "softmax" and not _has_no_stored_zero(raster):
+        return [scores_from(stored[band], scalings[band]) for band in raster.picked], layer
+    scaled = np.stack([scaling.apply(band) for scaling, band in zip(scalings, stored, strict=True)])
+    if source.activation == "softmax":
+        scaled, scalings = softmax(scaled), [Scaling("float64")] * len(scaled)
+        layer = replace(layer, valid=both(layer.valid, ~np.isnan(scaled[0])))
+    if background is not None:
+        scaled[:, background] = 0
+    return [WideScores(scaled[band], scalings[band]) for band in raster.picked], layer

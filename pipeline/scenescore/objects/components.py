@@ -46,6 +46,27 @@ def find_runs(window: Window, mask: np.ndarray, scores: np.ndarray | None) -> Ru
     return Runs(spans, sums)
 
 
+def find_id_runs(window: Window, ids: np.ndarray) -> tuple[Runs, np.ndarray]:
+    """The runs of equal nonzero ids, and the id of each."""
+    changes = np.ones((window.height, window.width + 1), bool)
+    np.not_equal(ids[:, 1:], ids[:, :-1], out=changes[:, 1:-1])
+    rows, cols = np.divmod(np.flatnonzero(changes), window.width + 1)
+    starts = np.flatnonzero(cols < window.width)
+    starts = starts[ids[rows[starts], cols[starts]] != 0]
+    spans = np.column_stack([rows[starts], cols[starts], cols[starts + 1]])
+    placed = (spans + np.array([window.row, window.col, window.col])).astype(np.int32)
+    return Runs(placed, np.zeros((len(spans), 2))), ids[rows[starts], cols[starts]]
+
+
+def label_id_runs(spans: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """As `label_runs`, for runs in order of id and then of first pixel. Different ids never connect."""
+    # The rows are renumbered so that each id has its own, with an empty row before the next id's.
+    steps = np.where(ids[1:] == ids[:-1], np.minimum(np.diff(spans[:, ROW]), 2), 2)
+    apart = spans.copy()
+    apart[:, ROW] = starts_of(steps)[: len(spans)]
+    return label_runs(apart)
+
+
 def first_pixels(spans: np.ndarray) -> np.ndarray:
     return spans[:, ROW].astype(np.int64) << 32 | spans[:, START]
 
@@ -79,6 +100,7 @@ def _without_seams(spans: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, n
     """Join the runs that a tile's edge cut in two."""
     begins = np.ones(len(spans) + 1, bool)
     begins[1:-1] = (spans[1:, ROW] != spans[:-1, ROW]) | (spans[1:, START] != spans[:-1, STOP])
+    begins[starts] = True  # the runs of two ids may abut
     if begins.all():
         return spans, starts
     joined = spans[begins[:-1]]

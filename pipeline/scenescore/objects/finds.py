@@ -1,13 +1,13 @@
 """Objects from rasters, tile by tile. What lies within a tile is finished there; the rest is stitched."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from scenescore.grid.features import Features
 from scenescore.grid.frame import Window
-from scenescore.grid.shapes import Shapes, starts_of
+from scenescore.grid.shapes import Shapes, concat_shapes, starts_of
 from scenescore.jit import kernel
 from scenescore.objects.components import (
     ROW,
@@ -15,8 +15,10 @@ from scenescore.objects.components import (
     STOP,
     Components,
     Runs,
+    find_id_runs,
     find_runs,
     first_pixels,
+    label_id_runs,
     label_runs,
     trace,
 )
@@ -33,11 +35,29 @@ class Patch:
 
 
 @dataclass(frozen=True)
+class Instances:
+    """A tile's object ids, with 0 where there is no object."""
+
+    ids: np.ndarray
+    joins_parts: bool = True  # whether pixels of one id are one object even where they don't touch
+
+
+@dataclass(frozen=True)
+class IdPatch:
+    """The runs of one band of ids in one tile. Any id may go on in any other tile, so none is finished."""
+
+    label: int
+    runs: Runs
+    ids: np.ndarray
+    joins_parts: bool
+
+
+@dataclass(frozen=True)
 class Finds:
     """What some tiles of a scene hold."""
 
-    detected: tuple[Patch, ...] = ()
-    truth: tuple[Patch, ...] = ()
+    detected: tuple[Patch | IdPatch, ...] = ()
+    truth: tuple[Patch | IdPatch, ...] = ()
     lost: tuple[Patch, ...] = ()  # what is not scored ground
     gaps: tuple[Patch, ...] = ()  # the part of `lost` that only the prediction's nodata takes away
 
@@ -45,19 +65,20 @@ class Finds:
 def find_in_tile(
     window: Window,
     ground: np.ndarray | None,
-    detected: Sequence[tuple[np.ndarray, np.ndarray | None]] | None,
-    truth: Sequence[np.ndarray] | None,
+    detected: Sequence[tuple[np.ndarray, np.ndarray | None] | Instances] | None,
+    truth: Sequence[np.ndarray | Instances] | None,
     gaps: np.ndarray | None = None,
 ) -> Finds:
     """`detected` has a mask for each class, inside `ground`, with its true pixels' scores.
 
     `truth` has a mask for each class. It may reach past `ground`, as a footprint does.
+    Either may have ids in place of masks.
     """
     return Finds(
-        _patches(window, detected or ()),
-        _patches(window, [(mask, None) for mask in (() if truth is None else truth)]),
-        () if ground is None else _patches(window, [(~ground, None)]),
-        () if gaps is None else _patches(window, [(gaps, None)]),
+        _objects(window, detected or ()),
+        _objects(window, [item if isinstance(item, Instances) else (item, None) for item in truth or ()]),
+        () if ground is None else _area(window, ~ground),
+        () if gaps is None else _area(window, gaps),
     )
 
 
@@ -70,8 +91,11 @@ def merge_finds(parts: Sequence[Finds]) -> Finds:
     )
 
 
-def stitch(patches: Sequence[Patch], classes: Sequence[str] | None = None) -> Features:
+def stitch(found: Sequence[Patch | IdPatch], classes: Sequence[str] | None = None) -> Features:
     """Whole objects in the grid's frame, by class and then by first pixel."""
+    if id_patches := [patch for patch in found if isinstance(patch, IdPatch)]:
+        return _stitch_ids(id_patches, classes)
+    patches = [patch for patch in found if isinstance(patch, Patch)]
     pieces = [(patch.label, patch.whole) for patch in patches]
     for label in {patch.label for patch in patches} or {0}:
         edges = [patch.at_edge for patch in patches if patch.label == label]
@@ -91,8 +115,40 @@ def stitch(patches: Sequence[Patch], classes: Sequence[str] | None = None) -> Fe
     )
 
 
-def _patches(window: Window, masks: Sequence[tuple[np.ndarray, np.ndarray | None]]) -> tuple[Patch, ...]:
-    return tuple(_patch(window, label, *masked) for label, masked in enumerate(masks) if masked[0].any())
+def _stitch_ids(patches: Sequence[IdPatch], classes: Sequence[str] | None) -> Features:
+    batches, labels = [], []
+    for label in sorted({patch.label for patch in patches}):
+        spans = np.concatenate([patch.runs.spans for patch in patches if patch.label == label])
+        ids = np.concatenate([patch.ids for patch in patches if patch.label == label])
+        order = np.lexsort([first_pixels(spans), ids])
+        runs, ids = Runs(spans[order], np.zeros((len(spans), 2))), ids[order]
+        part_of_run = label_id_runs(runs.spans, ids)
+        parts = trace(runs, part_of_run, np.arange(len(ids)))
+        shapes = parts.outlines.with_xy(parts.outlines.xy.astype(np.float64))
+        if patches[0].joins_parts:
+            first_parts = part_of_run[np.append(True, ids[1:] != ids[:-1])]
+            shapes = replace(shapes, shape_starts=np.append(first_parts, len(shapes)))
+        batches.append(shapes.take(np.argsort(parts.first_pixels[shapes.shape_starts[:-1]])))
+        labels += [label] * len(shapes)
+    names = np.array(classes, object)[labels] if classes else None
+    return Features(concat_shapes(batches), np.arange(len(labels)), np.zeros(len(labels), bool), None, names)
+
+
+def _objects(
+    window: Window, by_class: Sequence[tuple[np.ndarray, np.ndarray | None] | Instances]
+) -> tuple[Patch | IdPatch, ...]:
+    patches: list[Patch | IdPatch] = []
+    for label, item in enumerate(by_class):
+        if isinstance(item, Instances):
+            if item.ids.any():
+                patches.append(IdPatch(label, *find_id_runs(window, item.ids), item.joins_parts))
+        elif item[0].any():
+            patches.append(_patch(window, label, *item))
+    return tuple(patches)
+
+
+def _area(window: Window, mask: np.ndarray) -> tuple[Patch, ...]:
+    return (_patch(window, 0, mask, None),) if mask.any() else ()
 
 
 def _patch(window: Window, label: int, mask: np.ndarray, scores: np.ndarray | None) -> Patch:

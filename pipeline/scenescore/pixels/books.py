@@ -40,7 +40,6 @@ class Bookkeeping:
 class OpenScene:
     ledger: Ledger
     wide: bool
-    has_truth: bool
     pixels: int
     scored: Counter[Window]  # by block, since a pixel's area on the ground varies across a scene
 
@@ -68,7 +67,6 @@ class Books:
         blocks: Blocks | None,
         pieces: Mapping[Window, Ledger],
         wide: bool,
-        has_truth: bool,
         keeping: Bookkeeping,
     ) -> None:
         """Enter a tile, given as its share of each block."""
@@ -81,7 +79,7 @@ class Books:
         ledger = sum_ledgers(list(pieces.values()))
         first, last = min(pieces), max(pieces)
         window = Window(*first[:2], last.row + last.height - first.row, last.col + last.width - first.col)
-        self._add_open(position, OpenScene(ledger, wide, has_truth, window.pixels, scored))
+        self._add_open(position, OpenScene(ledger, wide, window.pixels, scored))
         totals = np.sum([(one.ignored, *one.tally.totals, *one.at[:, :2].flat) for one in ledger.classes], 0)
         self.tiles.append([position, *window, *totals.tolist()])
 
@@ -104,7 +102,8 @@ class Books:
         if self.open[position].pixels < grid.window.pixels:
             return
         scene = self.open.pop(position)
-        background = not scene.has_truth and scene.scored.total() > 0
+        has_truth = any(counts.covered or counts.uncovered for counts in scene.ledger.classes)
+        background = not has_truth and scene.scored.total() > 0
         area = _area_km2(grid, scene.scored) if background else None
         summary = keeping.summarize(scene.ledger, keeping.scene_points)
         self.finished[position] = FinishedScene(summary, background, area)
@@ -118,10 +117,8 @@ class Books:
 
     def _add_open(self, position: int, more: OpenScene) -> None:
         if before := self.open.get(position):
-            ledger, has_truth = sum_ledgers([before.ledger, more.ledger]), before.has_truth or more.has_truth
-            more = OpenScene(
-                ledger, more.wide, has_truth, before.pixels + more.pixels, before.scored + more.scored
-            )
+            ledger = sum_ledgers([before.ledger, more.ledger])
+            more = OpenScene(ledger, more.wide, before.pixels + more.pixels, before.scored + more.scored)
         self.open[position] = more
 
     def _add_bag(self, key: int, ledger: Ledger) -> None:

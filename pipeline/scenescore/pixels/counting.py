@@ -1,12 +1,13 @@
 """A tile's scores and truth to ledgers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from scenescore.grid.frame import Window
 from scenescore.grid.masks import inside
+from scenescore.pixels.layer import Layer
 from scenescore.pixels.ledger import Counts, Ledger
 from scenescore.pixels.margins import forgiven
 from scenescore.pixels.scores import Part, Scores
@@ -24,6 +25,8 @@ class Tile:
     raster_ground: np.ndarray | None  # scored ground as far as the rasters alone decide it
     # Where the rasters would be scored but that the prediction has no value. None means nowhere.
     prediction_gaps: np.ndarray | None = None
+    area: np.ndarray | None = None  # inside `aoi` and outside `ignore`
+    layers: Mapping[str, Layer] = field(default_factory=dict)  # the raster inputs, by role
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ def count_tile(
     """A ledger for each piece: a window of the tile, and optionally a mask of the tile that narrows it."""
     parts = [window.within(tile.window) for window, _ in pieces]
     uncounted = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(2)
+    gaps = None if tile.prediction_gaps is None else inside(tile.prediction_gaps, tile.area)
     by_piece: list[list[Counts]] = [[] for _ in pieces]
     for scores, building in zip(tile.scores, tile.buildings, strict=True):
         labels = building.view(np.uint8) if uncounted is None else building.view(np.uint8) | uncounted
@@ -50,7 +54,12 @@ def count_tile(
             at = np.zeros((len(cuts), 4), np.int64)
             at[:, :2] = scores.counts_at(cuts, own, part, tally)
             pixels = window.pixels if mask is None else int(np.count_nonzero(mask[part]))
-            found.append(Counts(tally, at, pixels - int(tally.pixels.sum())))
+            covered, uncovered = tally.totals[1], 0
+            if tile.counted is not tile.ground:  # the tally lacks the boundary pixels
+                covered = int(np.count_nonzero(_within(building, part, tile.ground, mask)))
+            if gaps is not None:
+                uncovered = int(np.count_nonzero(_within(building, part, gaps, mask)))
+            found.append(Counts(tally, at, pixels - int(tally.pixels.sum()), covered, uncovered))
         for row, cut in enumerate(cuts if counting.tolerance else ()):
             detected, true = inside(scores.detected(cut), tile.ground), inside(building, tile.ground)
             for column, near in enumerate(forgiven(detected, true, counting.tolerance), start=2):

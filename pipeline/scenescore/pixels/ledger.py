@@ -15,6 +15,8 @@ class Counts:
     tally: Tally
     at: np.ndarray  # a row for each threshold: fp, tp, and the detected and building pixels within tolerance
     ignored: int
+    covered: int  # the truth's pixels on which the prediction has a value
+    uncovered: int  # and those on which it has none
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ def sum_counts(parts: Sequence[Counts]) -> Counts:
         merge_tallies(part.tally for part in parts),
         sum((part.at for part in parts[1:]), parts[0].at),
         sum(part.ignored for part in parts),
+        sum(part.covered for part in parts),
+        sum(part.uncovered for part in parts),
     )
 
 

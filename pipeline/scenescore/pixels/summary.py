@@ -30,8 +30,11 @@ def summarize_counts(counts: Counts, thresholds: Sequence[float], relaxed: bool,
             at[-1]["relaxed"] = {"precision": precision, "recall": recall, "f1": f1}
     areas, curve = curve_metrics(counts.tally, points)
     sizes = {"truth_pixels": building, "background_pixels": background, "ignored_pixels": counts.ignored}
-    prevalence = ratio(building, building + background)
-    return Summary({**sizes, "prevalence": prevalence, **areas, "interval": None, "at": at}, curve)
+    shares = {
+        "prevalence": ratio(building, building + background),
+        "coverage": ratio(counts.covered, counts.covered + counts.uncovered),
+    }
+    return Summary({**sizes, **shares, **areas, "interval": None, "at": at}, curve)
 
 
 def summarize(
