@@ -61,7 +61,7 @@ def houses(name="t.gpkg", corners=CORNERS, **columns):
 def summary(entry, view="pixel", size=64, **config):
     scenes = [entry] if isinstance(entry, dict) else entry
     config = {"scenes": scenes, "views": [view], "tiles": {"size": size}, "report": False, **config}
-    return scenescore.run(config).summary
+    return scenescore.run(config, overwrite=True).summary
 
 
 def counts(entry, view="pixel", size=64, **config):

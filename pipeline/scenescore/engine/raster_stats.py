@@ -136,8 +136,8 @@ def add_labels(stats: RasterStats, layer: Layer, part: Part, is_listed: bool) ->
     stats.is_listed = is_listed
     values, shown = layer.values[:, *part], _shown(layer, part)
     buildings = reduce(np.logical_or, (mask[part] for mask in layer.masks))
-    building_pixels = np.count_nonzero(buildings)
-    has_background = building_pixels < (buildings.size if shown is None else np.count_nonzero(shown))
+    building_pixels = int(np.count_nonzero(buildings))
+    has_background = building_pixels < (buildings.size if shown is None else int(np.count_nonzero(shown)))
     if is_listed and not has_background and len(layer.masks) > 1:  # the classes may include the background
         has_background = bool(inside(values == 0, shown).any())
     if has_background or building_pixels:

@@ -67,7 +67,7 @@ def read_layer(raster: Raster, window: Window) -> Layer:
     values, valid, extent = read_window(raster, window)
     means = raster.source.nodata_means
     if raster.zero_is_nodata and means == "ignore":
-        valid = both(valid, values.any(axis=0))
+        valid = both(valid, np.asarray(values.any(axis=0)))
     marked = None if valid is None else inside(~valid, extent)
     if marked is not None and not marked.any():
         marked = None
