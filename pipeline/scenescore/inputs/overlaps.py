@@ -102,7 +102,9 @@ def _is_deliberate(overlap: Overlap, mosaic: bool) -> bool:
     tagged = overlap.first.tags != overlap.second.tags
     if overlap.of_larger < SAME_PLACE:
         return tagged and mosaic  # a mosaic has no `mosaic: false` to say it with
-    return tagged or overlap.of_rasters or overlap.has_one("prediction")
+    # A raster predicts all of its area, so it is no shard of another prediction of that area.
+    whole = any(isinstance(scene.prediction, Raster) for scene in (overlap.first, overlap.second))
+    return tagged or whole or overlap.has_one("prediction")
 
 
 def _how_to_count_once(overlap: Overlap) -> str:
