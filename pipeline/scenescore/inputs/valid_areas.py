@@ -9,8 +9,8 @@ import numpy as np
 from scenescore.grid.frame import Frame, Grid, move, outline
 from scenescore.grid.shapes import Bounds
 from scenescore.inputs.coverage import Area, area_of, grid_area
-from scenescore.inputs.labels import label_masks
-from scenescore.inputs.rasters import Raster, read_window
+from scenescore.inputs.labels import read_labels
+from scenescore.inputs.rasters import Raster
 from scenescore.inputs.scene import Scene, Vector
 from scenescore.inputs.vectors import describe, read_features
 
@@ -106,9 +106,7 @@ def _marked(file: Raster | Vector, frame: Frame, near: Bounds, bounds: Bounds) -
     if (file.stored_grid or file.grid).window.pixels > MAX_MASK_PIXELS:
         return None
     grid = _coarse(file.grid)
-    pixels = read_window(file.on(grid), grid.window)
-    marked = label_masks(pixels.values, file.source, None)[0]
-    marked = marked if pixels.valid is None else marked & pixels.valid
+    marked = read_labels(file.on(grid), grid.window, None).masks[0]
     parts = [shapely.geometry.shape(part) for part, _ in shapes(marked.astype(np.uint8), marked)]
     moved = shapely.transform(shapely.MultiPolygon(parts), lambda xy: move(xy, grid.frame, frame, near))
     return shapely.make_valid(moved)
