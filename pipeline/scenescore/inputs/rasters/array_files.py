@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -66,8 +66,10 @@ def _open_netcdf(source: Source) -> Iterator[ArrayReader]:
     with _NETCDF_LOCK, netCDF4.Dataset("memory" if content else source.path, memory=content) as file:
         dataset = xarray.open_dataset(xarray.backends.NetCDF4DataStore(file), decode_cf=False, cache=False)
         reader = labelled(source, dataset)
-        if reader.array.dtype.kind == "f":  # what a cell that was never written holds
-            reader.attributes.setdefault("_FillValue", netCDF4.default_fillvals["f4"])
+        dtype = reader.array.dtype
+        # NetCDF's conventions give bytes no default fill value, as all 256 of their values may be needed.
+        if dtype.kind in "iuf" and dtype.itemsize > 1 and "_Unsigned" not in reader.attributes:
+            reader.attributes.setdefault("_FillValue", netCDF4.default_fillvals[dtype.str[1:]])
         yield reader
 
 
@@ -84,10 +86,10 @@ def _open_zarr(source: Source) -> ArrayReader:
     import xarray
     import zarr
 
-    store = zarr.open(source.path, mode="r")
-    if isinstance(store, zarr.Array):
-        return plain(source, store)
-    dataset = xarray.open_dataset(
-        source.path, engine="zarr", decode_cf=False, cache=False, consolidated=False
-    )
+    from scenescore.inputs.rasters.zarr_store import LenientStore
+
+    store: Any = LenientStore(source.path, read_only=True)
+    if isinstance(node := zarr.open(store, mode="r"), zarr.Array):
+        return plain(source, node)
+    dataset = xarray.open_dataset(store, engine="zarr", decode_cf=False, cache=False, consolidated=False)
     return labelled(source, dataset)

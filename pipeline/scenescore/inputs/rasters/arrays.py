@@ -9,7 +9,8 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.grid.frame import Frame, Grid, Window
-from scenescore.inputs.rasters.cf import fill_values, find_frame, map_dimensions, pick_variable, stated_number
+from scenescore.inputs.rasters.cf import find_frame, map_dimensions, pick_variable, stated_number
+from scenescore.inputs.rasters.markers import fill_values, valid_range
 from scenescore.inputs.rasters.raster import Header, Pixels
 
 
@@ -20,6 +21,7 @@ class ArrayReader:
     attributes: dict[str, Any]
     frame: Callable[[], Frame] = lambda: Frame(None)  # only a header needs it
     chunks: tuple[int, ...] | None = None
+    unwritten: Any = None  # what the format gives for a cell that was never written
 
     def header(self) -> Header:
         band, row, col = self.axes
@@ -27,6 +29,11 @@ class ArrayReader:
         count = 1 if band is None else shape[band]
         stored = np.dtype(self.array.dtype)
         fills = fill_values(self.attributes)
+        # Zarr's default of 0 says nothing, as a chunk of zeros is left unwritten too.
+        if self.unwritten and stored.kind in "iuf":
+            fills = tuple(dict.fromkeys((*fills, np.asarray(self.unwritten).item())))
+        scale = stated_number(self.attributes.get("scale_factor", 1.0))
+        offset = stated_number(self.attributes.get("add_offset", 0.0))
         if self._dtype.kind != stored.kind == "i":
             fills = tuple(fill % 2 ** (8 * stored.itemsize) for fill in fills)
         whole_lines = (1, shape[col]) if row < col else (shape[row], 1)
@@ -35,8 +42,9 @@ class ArrayReader:
             (self._dtype.name,) * count,
             (self.chunks[row], self.chunks[col]) if self.chunks else whole_lines,
             (fills,) * count,
-            (stated_number(self.attributes.get("scale_factor", 1.0)),) * count,
-            (stated_number(self.attributes.get("add_offset", 0.0)),) * count,
+            (scale,) * count,
+            (offset,) * count,
+            valid_ranges=(valid_range(self.attributes, self._dtype.name, scale, offset),) * count,
             masked=np.ma.isMaskedArray(self.array),
         )
 
@@ -79,7 +87,9 @@ def in_memory(source: Source, value: Any) -> ArrayReader:
 
 def plain(source: Source, array: Any) -> ArrayReader:
     attributes = dict(getattr(array, "attrs", {}))
-    return ArrayReader(array, _axes_by_length(source, array.shape), attributes, chunks=_chunks(array))
+    axes = _axes_by_length(source, array.shape)
+    zarr_fill = None if np.ma.isMaskedArray(array) else getattr(array, "fill_value", None)
+    return ArrayReader(array, axes, attributes, chunks=_chunks(array), unwritten=zarr_fill)
 
 
 def labelled(source: Source, value: Any) -> ArrayReader:
@@ -101,10 +111,35 @@ def labelled(source: Source, value: Any) -> ArrayReader:
     return ArrayReader(
         array.variable,
         axes,
-        array.attrs,
+        _attributes(array),
         lambda: find_frame(source, array, variables, array.dims[axes[1]], array.dims[axes[2]]),
         _chunks(array) or (chunks if stored_chunks else None),
+        None if _is_unpacked(array) else array.encoding.get("fill_value"),
     )
+
+
+def _is_unpacked(array: Any) -> bool:
+    return "scale_factor" in array.encoding or "add_offset" in array.encoding
+
+
+def _attributes(array: Any) -> dict[str, Any]:
+    """When xarray scales the values, it leaves their valid range in the stored units."""
+    attributes, encoding = dict(array.attrs), array.encoding
+    if not _is_unpacked(array):
+        return attributes
+    scale, offset = (
+        stated_number(encoding.get("scale_factor", 1)),
+        stated_number(encoding.get("add_offset", 0)),
+    )
+    stored = np.dtype(encoding.get("dtype", array.dtype))
+    if str(encoding.get("_Unsigned")).lower() == "true":
+        stored = np.dtype(f"u{stored.itemsize}")
+    if limits := valid_range({**encoding, **attributes}, stored.name, scale, offset):
+        slack = 0.5 * (stored.kind in "iu")  # for the rounding of the scaled values
+        attributes["valid_range"] = sorted(
+            (bound * scale + offset) for bound in np.add(limits, (-slack, slack))
+        )
+    return attributes
 
 
 def _chunks(array: Any) -> tuple[int, ...] | None:

@@ -7,10 +7,13 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
+from scenescore.grid.frame import Grid, Window
 from scenescore.inputs.rasters.colours import is_colour_coded
 from scenescore.inputs.rasters.raster import Header
 
 Sampler = Callable[[tuple[int, ...]], np.ndarray]
+
+SAMPLE_SIDE = 256
 
 
 class Choice(NamedTuple):
@@ -57,6 +60,14 @@ def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, s
     return Choice(data[:1], (0,), alpha, data[1:])
 
 
+def sample_window(grid: Grid) -> Window:
+    return Window(grid.height // 2, grid.width // 2, 0, 0).grown(SAMPLE_SIDE // 2).overlap(grid.window)
+
+
+def looks_graded(values: np.ndarray) -> bool:
+    return bool(np.count_nonzero((values > 0) & (values < values.max())) > values.size / 4)
+
+
 def all_alike(values: np.ndarray) -> bool:
     return all(np.array_equal(values[0], band, equal_nan=values.dtype.kind == "f") for band in values[1:])
 
@@ -98,8 +109,7 @@ def _alpha(source: Source, header: Header, classes: int, sample: Sampler | None)
         return None
     if sample is None or is_colour_coded(source) or header.dtypes != ("uint8",) * 4:
         return alpha
-    values = sample((alpha,))
-    graded = np.count_nonzero((values > 0) & (values < values.max())) > values.size / 4
+    graded = looks_graded(sample((alpha,)))
     if graded and classes == 4:
         return None
     if graded or (classes in (3, 4) and not source.band and header.driver == "GTiff"):

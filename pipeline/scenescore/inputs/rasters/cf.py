@@ -1,5 +1,6 @@
 """Where a labelled array lies and what its values mean, by the CF conventions and rioxarray's."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyproj
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.grid.frame import IDENTITY, Frame, Transform, parse_crs
+from scenescore.inputs.crs import chosen_crs
 from scenescore.inputs.rasters.gdal import crs_text
 
 _LONGITUDES = {"lon", "long", "longitude", "degrees_east"}
@@ -20,7 +22,7 @@ def pick_variable(source: Source, dataset: Any) -> Any:
     helpers = {
         name
         for variable in dataset.variables.values()
-        for key in ("bounds", "coordinates")
+        for key in ("bounds", "coordinates", "grid_mapping")
         for name in str(variable.attrs.get(key, "")).split()
     }
     names = [name for name, array in dataset.data_vars.items() if array.ndim >= 2 and name not in helpers]
@@ -51,14 +53,9 @@ def stated_number(value: Any) -> float:
     return float(str(np.ravel(value)[0]))
 
 
-def fill_values(attributes: Mapping[str, Any]) -> tuple[float, ...]:
-    stated = (attributes.get(key) for key in ("_FillValue", "missing_value", "nodata"))
-    fills = (one for fill in stated if fill is not None for one in np.ravel(fill).tolist())
-    return tuple(dict.fromkeys(float(fill) if isinstance(fill, str) else fill for fill in fills))
-
-
 def find_frame(source: Source, array: Any, variables: Mapping[str, Any], y: str, x: str) -> Frame:
-    names = (array.attrs.get("grid_mapping"), array.encoding.get("grid_mapping"), "spatial_ref", "crs")
+    stated_mapping = array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping") or ""
+    names = (_mapping_name(str(stated_mapping), x), "spatial_ref", "crs")
     mapping: Mapping[str, Any] = next((variables[name].attrs for name in names if name in variables), {})
     crs = None if source.crs else _crs(source, array, mapping, x)
     stated = None
@@ -73,7 +70,35 @@ def find_frame(source: Source, array: Any, variables: Mapping[str, Any], y: str,
     xs, ys = array.coords[x].values, array.coords[y].values
     if not (crs or source.crs) and all(np.array_equal(along, np.arange(len(along))) for along in (xs, ys)):
         return Frame(None)  # mere pixel numbers
-    return Frame(crs, _transform(source, xs, ys, stated))
+    a, b, c, d, e, f = _transform(source, xs, ys, stated)
+    across, down = (_unit(array, name, crs or chosen_crs(source, None)) for name in (x, y))
+    return Frame(crs, (a * across, b, c * across, d, e * down, f * down))
+
+
+def _mapping_name(stated: str, x: str) -> str:
+    """The long form, such as "utm: x y wgs84: lat lon", lists the coordinates that each mapping is for."""
+    _, *parts = re.split(r"(\S+):", stated)
+    listed = dict(zip(parts[::2], parts[1::2], strict=True))
+    return next((name for name, axes in listed.items() if x in axes.split()), stated.strip())
+
+
+def _in_kilometres(array: Any, name: str) -> bool:
+    units = array.coords[name].attrs.get("units") if name in array.coords else None
+    return re.fullmatch(r"km|kilomet(er|re)s?", str(units).strip().lower()) is not None
+
+
+def _unit(array: Any, name: str, crs: str | None) -> float:
+    """The CRS's units in one of the coordinate's."""
+    if crs is None or not _in_kilometres(array, name):
+        return 1.0
+    return 1000 / parse_crs(crs).axis_info[0].unit_conversion_factor
+
+
+def _in_metres(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """CF gives the false origin in kilometres too, but one far larger than the Earth is in metres."""
+    origin = {key: stated_number(mapping.get(key, 0)) for key in ("false_easting", "false_northing")}
+    unit = 1000 if max(map(abs, origin.values())) < 100_000 else 1
+    return {**mapping, **{key: value * unit for key, value in origin.items()}}
 
 
 def _crs(source: Source, array: Any, mapping: Mapping[str, Any], x: str) -> str | None:
@@ -83,7 +108,9 @@ def _crs(source: Source, array: Any, mapping: Mapping[str, Any], x: str) -> str 
         if text:
             return crs_text(parse_crs(str(text)).to_wkt())
         if "grid_mapping_name" in mapping:
-            return pyproj.CRS.from_cf(dict(mapping)).to_wkt()
+            return pyproj.CRS.from_cf(
+                _in_metres(mapping) if _in_kilometres(array, x) else dict(mapping)
+            ).to_wkt()
     except (pyproj.exceptions.CRSError, KeyError) as error:
         raise InputError(source.path, f"its CRS can't be understood: {error}", "set `crs`") from error
     return "EPSG:4326" if x in array.coords and _labels(array, x) & _LONGITUDES else None

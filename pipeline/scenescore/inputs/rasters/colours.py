@@ -21,6 +21,13 @@ def is_colour_coded(source: Source) -> bool:
     return any(isinstance(label, str) for label in listed_labels(source))
 
 
+def grey_palette(bits: int) -> Palette | None:
+    """The greys of a picture with fewer than 8 bits, such as a bilevel PNG, whose 1 is white."""
+    if not 0 < bits < 8:
+        return None
+    return tuple((grey, grey, grey) for grey in range(0, 256, 255 // (2**bits - 1)))
+
+
 def pack_colours(values: np.ndarray, palette: Palette | None) -> np.ndarray:
     """Turn three bands of red, green and blue, or one of greys or palette indexes, into one of colours."""
     if palette:

@@ -10,17 +10,24 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.grid.frame import Grid, Window
+from scenescore.grid.frame import Grid
 from scenescore.inputs.crs import chosen_crs, is_none
 from scenescore.inputs.locations import exists, is_url, redact, settled, stamp, suffix
-from scenescore.inputs.rasters.bands import choose_bands
-from scenescore.inputs.rasters.colours import is_colour_coded, label_number, listed_labels, pack_colours
+from scenescore.inputs.rasters.bands import choose_bands, sample_window
+from scenescore.inputs.rasters.colours import (
+    grey_palette,
+    is_colour_coded,
+    label_number,
+    listed_labels,
+    pack_colours,
+)
 from scenescore.inputs.rasters.files import with_reader
-from scenescore.inputs.rasters.raster import Header, Palette, Raster, Reader
+from scenescore.inputs.rasters.markers import Range, can_hold
+from scenescore.inputs.rasters.photometric import choose_brightness
+from scenescore.inputs.rasters.raster import Brightness, Header, Palette, Raster, Reader
 
 MAX_SCENE_PIXELS = 10**13
 MAX_BLOCK_BYTES = 2 << 30
-SAMPLE_SIDE = 256
 
 
 def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False) -> Raster:
@@ -57,13 +64,12 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
 
     def sample(bands: tuple[int, ...]) -> np.ndarray:
         _shared_dtype(source, header, bands)
-        whole = header.grid.window
-        middle = Window(whole.height // 2, whole.width // 2, 0, 0).grown(SAMPLE_SIDE // 2)
-        return reader.read(bands, middle.overlap(whole), False).values
+        return reader.read(bands, sample_window(header.grid), False).values
 
     choice = choose_bands(source, header, classes, backdrop, sample)
     dtype = _shared_dtype(source, header, choice.bands)
-    nodata, zero_is_nodata = _nodata(source, header, choice.bands, dtype)
+    brightness = None if backdrop else choose_brightness(source, header, lambda: sample(choice.bands))
+    nodata, zero_is_nodata = _nodata(source, header, choice.bands, dtype, brightness)
     _check_values(source, nodata, header.palette)
     scales = tuple(source.scale or header.scales[band - 1] for band in choice.bands)
     offsets = tuple(
@@ -85,18 +91,20 @@ def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> R
         zero_is_nodata,
         nodata,
         alpha=choice.alpha,
-        masked=header.masked,
+        masked=header.masked or (header.colour_key and source.nodata == "auto"),
         twins=choice.twins,
         driver=header.driver,
         version=stamp(source.path) if header.driver else None,
         lossy=header.lossy,
-        palette=header.palette,
+        palette=None if brightness else header.palette,
+        valid_range=None if source.nodata == "none" else _valid_range(header, choice.bands),
+        brightness=brightness,
     )
     if backdrop or not is_colour_coded(source):
         return raster
     colour_bands = choice.bands
     raster = replace(raster, dtype="uint32", bands=colour_bands[:1], picked=(0,), scales=None, offsets=None)
-    return replace(raster, colour_bands=colour_bands)
+    return replace(raster, colour_bands=colour_bands, palette=header.palette or grey_palette(header.bits))
 
 
 def _check_header(source: Source, header: Header) -> None:
@@ -129,17 +137,32 @@ def _shared_dtype(source: Source, header: Header, bands: tuple[int, ...]) -> str
 
 
 def _nodata(
-    source: Source, header: Header, bands: tuple[int, ...], dtype: str
+    source: Source, header: Header, bands: tuple[int, ...], dtype: str, brightness: Brightness | None
 ) -> tuple[tuple[tuple[float, ...], ...], bool]:
     """The values that reads ignore in each band, and whether the file also names 0."""
     if source.nodata == "auto":
-        stated = [header.nodata[band - 1] for band in bands]
-        zero = any(0 in values for values in stated)
-        stated = [tuple(value for value in values if value != 0) for values in stated]
+        stated = [
+            tuple(value for value in header.nodata[band - 1] if can_hold(dtype, value)) for band in bands
+        ]
+        named = list(chain(*stated))
+        delivered = brightness.of(np.array(named, dtype)).tolist() if brightness else named
+        zeros = {value for value, result in zip(named, delivered, strict=True) if result == 0}
+        stated, zero = (
+            [tuple(value for value in values if value not in zeros) for values in stated],
+            bool(zeros),
+        )
     else:
         stated, zero = [() if source.nodata == "none" else (source.nodata,)] * len(bands), False
-    kept = tuple(tuple(value for value in values if _can_hold(dtype, value)) for values in stated)
+    kept = tuple(tuple(value for value in values if can_hold(dtype, value)) for values in stated)
     return kept if any(kept) else (), zero
+
+
+def _valid_range(header: Header, bands: tuple[int, ...]) -> Range | None:
+    """The narrowest range that holds those of all the bands."""
+    ranges = [limits for band in bands if (limits := header.valid_ranges[band - 1])]
+    if len(ranges) < len(bands):
+        return None
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
 def _check_values(source: Source, nodata: tuple[tuple[float, ...], ...], palette: Palette | None) -> None:
@@ -151,9 +174,3 @@ def _check_values(source: Source, nodata: tuple[tuple[float, ...], ...], palette
         label = f"#{int(min(both)):06x}" if coded else f"{min(both):g}"
         cause = f"{label} is both one of its `values` and its nodata, so those pixels would be ignored"
         raise InputError(source.path, cause, "set `nodata: none`, or take it out of `values`")
-
-
-def _can_hold(dtype: str, value: float) -> bool:
-    if dtype.startswith("float"):
-        return not math.isnan(value)  # NaN is ignored anyway
-    return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)

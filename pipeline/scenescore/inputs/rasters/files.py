@@ -11,8 +11,11 @@ from scenescore.config.schema import Source
 from scenescore.inputs.locations import suffix
 from scenescore.inputs.rasters.array_files import ARRAY_SUFFIXES, with_array_file
 from scenescore.inputs.rasters.arrays import in_memory
-from scenescore.inputs.rasters.gdal import GdalReader, with_gdal
+from scenescore.inputs.rasters.colours import is_colour_coded
+from scenescore.inputs.rasters.gdal import with_gdal
+from scenescore.inputs.rasters.photometric import means_stored_values
 from scenescore.inputs.rasters.raster import Reader
+from scenescore.inputs.rasters.virtual import open_raster
 
 T = TypeVar("T")
 
@@ -31,11 +34,12 @@ def with_reader(
     if suffix(source.path) in ARRAY_SUFFIXES:
         return with_array_file(source, work)
     kept: dict[Hashable, Reader] = vars(_threads[0]).setdefault("readers", {})
-    key = source.path, keep_as
+    # A VRT is read by these keys too.
+    key = source.path, keep_as, source.nodata, is_colour_coded(source), means_stored_values(source)
 
     def attempt() -> T:
         # It goes back only after success, so that a retry starts from a fresh handle.
-        reader = kept.pop(key, None) or GdalReader(source.path, driver)
+        reader = kept.pop(key, None) or open_raster(source, source.path, driver)
         result = work(reader)
         if keep_as is not None:
             kept[key] = reader

@@ -4,22 +4,22 @@ import os
 import re
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
 from rasterio.io import DatasetReader
 
 from scenescore.errors import InputError
 from scenescore.grid.frame import IDENTITY, Frame, Grid, Window, same_crs
-from scenescore.grid.masks import both
-from scenescore.inputs.locations import gdal_path, gdal_settings, is_url, once_a_run, redact, retrying
+from scenescore.inputs.locations import gdal_path, gdal_settings, is_url, redact, retrying
 from scenescore.inputs.rasters.compression import is_lossy
-from scenescore.inputs.rasters.raster import Header, Palette, Pixels
-from scenescore.inputs.rasters.vrt import Layout, check_members, layout
+from scenescore.inputs.rasters.markers import fill_values, valid_range
+from scenescore.inputs.rasters.raster import Header, Pixels
 
 T = TypeVar("T")
 
@@ -30,6 +30,9 @@ _SETTINGS = {
     "VRT_SHARED_SOURCE": "0",  # or threads share a VRT's members
     "VRT_NUM_THREADS": "1",  # tiles already keep every core busy
 }
+
+_MASK_BANDS: list[list[MaskFlags]] = [[], [MaskFlags.per_dataset]]  # one for each band, or one for all
+_COLOUR_KEY = [MaskFlags.per_dataset, MaskFlags.nodata]
 
 # Planning deals with such files, and says what it did.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=re.escape(__name__))
@@ -58,13 +61,17 @@ def unreadable(path: str, reason: object) -> InputError:
 class GdalReader:
     """Belongs to one thread. Use it inside `with_gdal`."""
 
-    def __init__(self, path: str, driver: str | None = None) -> None:
+    def __init__(self, path: str, driver: str | None = None, **options: str) -> None:
         # Once the header is known, skipping the CRS saves four fifths of the time to open a GeoTIFF.
-        options = {"GEOREF_SOURCES": "NONE"} if driver == "GTiff" else {}
+        options |= {"GEOREF_SOURCES": "NONE"} if driver == "GTiff" else {}
         self.path = path
         self.file = DatasetReader(gdal_path(path), driver=driver, sharing=False, **options)
 
     def header(self) -> Header:
+        self.check()
+        return self.describe()
+
+    def check(self) -> None:
         file = self.file
         if not file.count:
             raise InputError(self.path, "holds no band of its own", "export the raster as a GeoTIFF")
@@ -75,47 +82,71 @@ class GdalReader:
             )
         if file.driver == "GTiff" and not is_url(self.path):
             self._check_length()
-        if file.driver == "VRT":
-            check_members(self.path)
+
+    def describe(self) -> Header:
+        return self._header
+
+    @cached_property
+    def _header(self) -> Header:
+        file, tags = self.file, self.file.tags()
         transform = tuple(file.transform)[:6]
-        return Header(
+        colours = tuple(colour.name for colour in file.colorinterp)
+        table = file.colormap(1) if colours[:1] == ("palette",) else {}
+        attributes = [tags | file.tags(band) for band in file.indexes]
+        # A transparent colour is no nodata of each band: (255, 0, 255) must not hide white.
+        colour_key = "NODATA_VALUES" in tags and any(map(float, tags["NODATA_VALUES"].split()))
+        clear = [index for index, colour in table.items() if file.driver == "PNG" and not colour[3]]
+        nodata = tuple(
+            tuple(
+                dict.fromkeys(
+                    [*([] if value is None or colour_key else [value]), *fill_values(stated), *clear]
+                )
+            )
+            for value, stated in zip(file.nodatavals, attributes, strict=True)
+        )
+        packing = zip(attributes, file.dtypes, file.scales, file.offsets, strict=True)
+        header = Header(
             Grid(file.height, file.width, Frame(crs_text(file.crs.wkt) if file.crs else None, transform)),
             file.dtypes,
-            (self._layout and self._layout.block) or file.block_shapes[0],
-            tuple(() if value is None else (value,) for value in file.nodatavals),
+            file.block_shapes[0] if file.count else (1, 1),
+            nodata,
             file.scales,
             file.offsets,
-            colours=tuple(colour.name for colour in file.colorinterp),
-            masked=self._has_mask(),
+            colours=colours,
+            masked=any(flags in _MASK_BANDS for flags in file.mask_flag_enums),
             driver=file.driver,
             control_points=transform == IDENTITY and bool(file.gcps[0] or file.tags(ns="RPC")),
             lossy=is_lossy(file),
-            palette=self._palette(),
+            palette=tuple(colour[:3] for colour in table.values()) or None,
+            valid_ranges=tuple(valid_range(*band) for band in packing),
+            colour_key=colour_key,
+            bits=int(file.get_tag_item("NBITS", "IMAGE_STRUCTURE", bidx=1) or 0) if file.count else 0,
         )
+        if file.driver != "GTiff" or file.get_tag_item("MINISWHITE", "IMAGE_STRUCTURE") != "YES":
+            return header
+        bits = header.bits or 8 * np.dtype(file.dtypes[0]).itemsize
+        palette = (
+            tuple(colour[:3] for colour in file.colormap(1).values()) if file.dtypes[0] == "uint8" else None
+        )
+        software = tags.get("TIFFTAG_SOFTWARE", "")
+        return replace(header, white_is_zero=True, bits=bits, software=software, palette=palette)
 
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
+        left, top, right, bottom = window.bounds
+        values = np.empty((len(bands), *window.shape), self.file.dtypes[bands[0] - 1])
+        self.file.read(bands, window=((top, bottom), (left, right)), out=values)
+        return Pixels(values, self.read_mask(bands, window) if masked else None)
+
+    def read_mask(self, bands: tuple[int, ...], window: Window) -> np.ndarray | None:
+        """Leaves out the masks that GDAL derives from a band's nodata or from alpha."""
+        has_mask = [flags in (*_MASK_BANDS, _COLOUR_KEY) for flags in self.file.mask_flag_enums]
         # GDAL takes a failed request for a .msk to mean that there is none.
-        if masked and not self._has_mask():
+        if not any(has_mask):
             raise RasterioIOError("its mask could not be read")
         left, top, right, bottom = window.bounds
+        masked = [band for band in bands if has_mask[band - 1]]
         ranges = (top, bottom), (left, right)
-        values = np.empty((len(bands), *window.shape), self.file.dtypes[bands[0] - 1])
-        self.file.read(bands, window=ranges, out=values)
-        valid = self.file.read_masks(bands, window=ranges).all(axis=0) if masked else None
-        extent = self._layout.covered(bands, window) if self._layout else None
-        return Pixels(values, both(valid, extent), extent)
-
-    def _palette(self) -> Palette | None:
-        if self.file.colorinterp[0] != ColorInterp.palette:
-            return None
-        return tuple(colour[:3] for colour in self.file.colormap(1).values())
-
-    @cached_property
-    def _layout(self) -> Layout | None:
-        return once_a_run(layout, self.path) if self.file.driver == "VRT" else None
-
-    def _has_mask(self) -> bool:
-        return any(flags in ([], [MaskFlags.per_dataset]) for flags in self.file.mask_flag_enums)
+        return self.file.read_masks(masked, window=ranges).all(axis=0) if masked else None
 
     def _check_length(self) -> None:
         """A copy that was cut short usually keeps its header and loses its last block."""

@@ -73,10 +73,18 @@ def read_mosaic(
         if len(places) == 1 and part == window:
             return pixels
         wins = np.ones(part.shape, bool) if pixels.valid is None else pixels.valid.copy()
+        zeros = np.logical_and.reduce(pixels.values == 0) if piece.zero_is_nodata else None
         for rival, rival_place in enumerate(places[:index]):
             if (shared := rival_place.overlap(part)).pixels:
                 held = owner[shared.within(window)] == rival
-                wins[shared.within(part)] &= ~held | _nearer(place, rival_place, shared)
+                better = _nearer(place, rival_place, shared)
+                if zeros is not None:  # a nodata of 0 may be a collar, so any other value outranks it
+                    zero, rival_zero = (
+                        zeros[shared.within(part)],
+                        ~values[:, *shared.within(window)].any(axis=0),
+                    )
+                    better = np.where(zero == rival_zero, better, rival_zero)
+                wins[shared.within(part)] &= ~held | better
         # Where no piece has a value, the first one's stored value shows what its marker hides.
         np.copyto(values[:, *part.within(window)], pixels.values, where=wins | ~extent[part.within(window)])
         extent[part.within(window)] |= True if pixels.extent is None else pixels.extent

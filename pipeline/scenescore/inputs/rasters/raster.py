@@ -25,6 +25,18 @@ def unless_all(mask: np.ndarray | None) -> np.ndarray | None:
     return None if mask is None or mask.all() else mask
 
 
+class Brightness(NamedTuple):
+    """How stored values are displayed: by a table of greys, or counting down from black."""
+
+    table: bytes = b""
+    black: int = 0
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        if self.table:
+            return np.frombuffer(self.table, np.uint8).take(values, mode="clip").astype(values.dtype)
+        return values.dtype.type(self.black) - values
+
+
 @dataclass(frozen=True)
 class Header:
     """What a file says of itself, whatever the config says. Tuples have an entry for each band."""
@@ -41,7 +53,11 @@ class Header:
     control_points: bool = False  # is placed by GCPs or RPCs alone
     lossy: bool = False
     palette: Palette | None = None
-    valid_range: tuple[float, float] | None = None
+    valid_ranges: tuple[tuple[float, float] | None, ...] = ()
+    colour_key: bool = False  # one colour is transparent, and GDAL's mask shows where
+    white_is_zero: bool = False
+    bits: int = 0  # of each value, if fewer than its type has or if white is zero
+    software: str = ""  # the writer; stated where white is zero
 
 
 class Reader(Protocol):
@@ -77,6 +93,7 @@ class Raster:
     palette: Palette | None = None
     valid_range: tuple[float, float] | None = None  # the lowest and highest stored values that count
     colour_bands: tuple[int, ...] = ()  # for colour-coded labels, the bands delivered as one of 0xRRGGBB
+    brightness: Brightness | None = None  # what is delivered in place of the stored values
 
     def on(self, grid: Grid) -> "Raster":
         """The same ground, delivered on another grid by nearest neighbour."""

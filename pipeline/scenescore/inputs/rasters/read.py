@@ -9,12 +9,10 @@ from scenescore.grid.masks import both
 from scenescore.inputs.rasters.bands import all_alike, needs_band
 from scenescore.inputs.rasters.colours import pack_colours
 from scenescore.inputs.rasters.files import with_reader
+from scenescore.inputs.rasters.markers import unmarked, without_nan
 from scenescore.inputs.rasters.mosaic import read_mosaic
 from scenescore.inputs.rasters.raster import Pixels, Raster, Reader, unless_all
 from scenescore.inputs.rasters.regrid import read_regridded
-
-# Programs round float32's extreme, their favourite nodata, to anything from 3.4e38 on.
-_EXTREME = 3.39e38
 
 
 def read_window(raster: Raster, window: Window) -> Pixels:
@@ -25,9 +23,8 @@ def read_window(raster: Raster, window: Window) -> Pixels:
         return read_mosaic(raster, raster.mosaic, window, read_window)
 
     def read(reader: Reader) -> Pixels:
-        values, valid, extent = reader.read(
-            raster.colour_bands or raster.bands + raster.twins, window, raster.masked
-        )
+        bands = raster.colour_bands or raster.bands + raster.twins
+        values, valid, extent = reader.read(bands, window, raster.masked)
         if raster.alpha:
             valid = both(valid, reader.read((raster.alpha,), window, False).values[0] != 0)
         return Pixels(values, valid, extent)
@@ -38,34 +35,15 @@ def read_window(raster: Raster, window: Window) -> Pixels:
         if not all_alike(values):
             raise needs_band(raster.source, len(values))
         values = values[:1]
-    unmarked = [
-        reduce(both, (_differs(band, value) for value in nodata), None)
-        for band, nodata in zip(values, raster.nodata, strict=False)
-    ]
+    nodata = raster.nodata or ((),) * len(values)
+    kept = [unmarked(band, fills, raster.valid_range) for band, fills in zip(values, nodata, strict=True)]
     if raster.colour_bands:
         # Pure blue has no red, so a colour is nodata only when all of its bands are.
-        if unmarked and all(raster.nodata):
-            valid = both(valid, np.any(np.array(unmarked), axis=0))
+        if all(mask is not None for mask in kept):
+            valid = both(valid, np.logical_or.reduce(np.array(kept)))
         values = pack_colours(values, raster.palette)
     else:
-        valid = reduce(both, unmarked, valid)
-    if values.dtype.kind == "f" and _has_nan(values):
-        valid = both(valid, ~np.isnan(values).any(axis=0))
+        valid = reduce(both, kept, both(valid, without_nan(values)))
+    if raster.brightness:
+        values = raster.brightness.of(values)
     return Pixels(values, unless_all(valid), unless_all(extent))
-
-
-def _differs(band: np.ndarray, nodata: float) -> np.ndarray:
-    if band.dtype.kind != "f":
-        return band != int(nodata)
-    with np.errstate(over="ignore"):
-        if _EXTREME <= abs(nodata) < np.inf:
-            edge = band.dtype.type(_EXTREME)
-            return band > -edge if nodata < 0 else band < edge
-        return band != band.dtype.type(nodata)
-
-
-def _has_nan(values: np.ndarray) -> bool:
-    """In one vectorised pass that allocates nothing."""
-    if values.dtype == np.float16:  # NumPy's float16 loops are slow, and NaN's bits lie beyond infinity's
-        return bool(values.view(np.int16).max() > 0x7C00 or values.view(np.uint16).max() > 0xFC00)
-    return bool(np.isnan(values.max()))

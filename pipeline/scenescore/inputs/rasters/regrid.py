@@ -7,6 +7,7 @@ import numpy as np
 
 from scenescore.grid.frame import Grid, Window, move, same_crs
 from scenescore.grid.masks import both
+from scenescore.inputs.rasters.layout import Edges
 from scenescore.inputs.rasters.raster import Pixels, Raster, unless_all
 from scenescore.jit import kernel
 
@@ -42,6 +43,25 @@ def read_regridded(raster: Raster, window: Window, read: Read) -> Pixels:
     else:
         rows, cols = _locate_by_lattice(grid, stored.grid, window)
     return _gather(stored, rows, cols, read)
+
+
+def read_stretched(stored: Raster, source: Edges, target: Edges, window: Window, read: Read) -> Pixels:
+    """A window of another grid, on whose `target` rectangle the raster's `source` rectangle is laid."""
+    left, top, right, bottom = np.subtract(source, target).tolist()
+    if (left, top) == (right, bottom) and left % 1 == top % 1 == 0:
+        return _read_padded(
+            stored, Window(window.row + int(top), window.col + int(left), *window.shape), read
+        )
+
+    def locate(axis: int, length: int) -> np.ndarray:
+        (start, end), (low, high) = source[axis::2], target[axis::2]
+        centres = np.arange(*window.bounds[axis::2]) + 0.5
+        along = start + (centres - low) * (end - start) / (high - low) + _NUDGE
+        return _index(np.clip(along, start, end - _NUDGE), length)
+
+    return _gather(
+        stored, locate(1, stored.grid.height)[:, None], locate(0, stored.grid.width)[None, :], read
+    )
 
 
 def _blank(raster: Raster, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -100,7 +120,10 @@ def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> P
 
     masks = pixels.valid, pixels.extent
     valid, extent = (both(covered, None if mask is None else take(mask[None])[0]) for mask in masks)
-    return Pixels(take(pixels.values), valid, extent)
+    values = take(pixels.values)
+    if covered is not None:  # or what lies outside would depend on the window
+        np.copyto(values, 0, where=~covered)
+    return Pixels(values, valid, extent)
 
 
 def _centres(grid: Grid, stored: Grid, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

@@ -1,16 +1,15 @@
-"""The files that a VRT refers to, and where it puts them. GDAL opens them only when a read reaches them."""
+"""The layout of a VRT, from its XML."""
 
-from functools import reduce
-from typing import NamedTuple
-from xml.etree.ElementTree import Element
-
-import numpy as np
+import os
+import re
+from copy import deepcopy
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from scenescore.errors import InputError, listing
-from scenescore.grid.frame import Window
-from scenescore.grid.masks import both
+from scenescore.grid.frame import Frame, parse_crs
 from scenescore.inputs.locations import (
     exists,
+    gdal_path,
     is_url,
     once_a_run,
     read_bytes,
@@ -18,26 +17,20 @@ from scenescore.inputs.locations import (
     vrt_member,
     vrt_members,
 )
+from scenescore.inputs.rasters.layout import EVERYWHERE, Band, Edges, Layout, Member
 
 MAX_NESTING = 8
-_EVERYWHERE = np.array([[0, 0, 2.0**31, 2.0**31]])
-_ROUNDING = 1e-3  # pixels: members that meet on a pixel's centre leave no gap
 
-
-class Layout(NamedTuple):
-    """A VRT's own block says nothing of what gets decoded: square tiles would decode strips many times."""
-
-    block: tuple[int, int] | None  # the first member's, if it is stated
-    places: tuple[np.ndarray, ...]  # for each band, its members' left, top, right and bottom edges
-
-    def covered(self, bands: tuple[int, ...], window: Window) -> np.ndarray | None:
-        """The pixels whose centre lies in a member, in each of the bands. GDAL reads the others as 0."""
-        return reduce(both, (_covered(self.places[band - 1], window) for band in bands))
+# The parts of a source that leave the member's values as they are.
+_PLAIN_PARTS = {
+    *("SourceFilename", "OpenOptions", "SourceBand", "SourceProperties"),
+    *("SrcRect", "DstRect", "NODATA", "UseMaskBand"),
+}
 
 
 def check_members(path: str, depth: int = 0) -> None:
     """Raise for absent members. Remote ones are left to the read, which fails for them too."""
-    _check_depth(path, depth)
+    check_depth(path, depth)
     members = once_a_run(vrt_members, path)
     local = [name for name in members if not is_url(name) and not name.startswith("/vsi")]
     if absent := [name for name in local if not exists(name)]:
@@ -48,60 +41,153 @@ def check_members(path: str, depth: int = 0) -> None:
             check_members(name, depth + 1)
 
 
-def layout(path: str, depth: int = 0) -> Layout:
-    from defusedxml.ElementTree import ParseError, fromstring
-
-    _check_depth(path, depth)
-    try:
-        root = fromstring(read_bytes(path))
-        places = tuple(_places(path, band, depth) for band in root.iterfind("VRTRasterBand"))
-    except (ParseError, ValueError) as error:
-        raise InputError(path, f"is not a plain VRT: {error}", "build the VRT again") from error
-    member = root.find("VRTRasterBand[1]/*/SourceProperties")
-    sides = ["" if member is None else member.get(key, "") for key in ("BlockYSize", "BlockXSize")]
-    rows, cols = (int(side) if side.isdecimal() else 0 for side in sides)
-    return Layout((rows, cols) if rows and cols else None, places)
-
-
-def _check_depth(path: str, depth: int) -> None:
+def check_depth(path: str, depth: int) -> None:
     if depth > MAX_NESTING:
         raise InputError(path, f"nests VRTs over {MAX_NESTING} deep", "check that it doesn't refer to itself")
 
 
-def _places(path: str, band: Element, depth: int) -> np.ndarray:
-    """A warped VRT's band lists no members, and has no gaps that it could show."""
-    members = [one for one in band.iterfind("*[SourceFilename]") if one.tag != "Overview"]
-    return np.concatenate([_place(path, member, depth) for member in members] or [_EVERYWHERE])
+def vrt_layout(path: str) -> Layout:
+    from defusedxml.ElementTree import ParseError, fromstring
+
+    try:
+        root = fromstring(read_bytes(path))
+        for element in (*root.iter("SourceFilename"), *root.iter("SourceDataset")):
+            element.text, element.attrib = _gdal_name(path, element), {}
+        warp = root.find("GDALWarpOptions")
+        return _mosaic_layout(root) if warp is None else _warp_layout(root, warp)
+    except (ParseError, ValueError) as error:
+        raise InputError(path, f"is not a plain VRT: {error}", "build the VRT again") from error
 
 
-def _place(path: str, member: Element, depth: int) -> np.ndarray:
-    """The member's rectangle, or for another VRT those of its own members."""
-    target, name = _edges(member.find("DstRect")), vrt_member(path, member.findall("SourceFilename")[0])
-    band = member.findtext("SourceBand", "1").strip()
-    if suffix(name) != ".vrt" or not band.isdecimal():
-        return target
-    inner, source = layout(name, depth + 1), _edges(member.find("SrcRect"))
-    if int(band) > len(inner.places):
-        return target
-    corners = np.clip(inner.places[int(band) - 1].reshape(-1, 2), source[0, :2], source[0, 2:])
-    zoom = (target[0, 2:] - target[0, :2]) / (source[0, 2:] - source[0, :2])
-    return (target[0, :2] + (corners - source[0, :2]) * zoom).reshape(-1, 4)
+def _gdal_name(path: str, element: Element) -> str:
+    """A name that GDAL can open from any folder."""
+    name = (element.text or "").strip()
+    if is_url(location := vrt_member(path, element)) and suffix(location) == ".vrt":
+        return location  # its XML is fetched too
+    if {key.lower(): value for key, value in element.items()}.get("relativetovrt") != "1" or is_url(name):
+        return name
+    if subdataset := re.fullmatch(r'(\w\w+:"?)([^":]+)("?:.*)', name):  # such as NETCDF:"a.nc":score
+        return subdataset[1] + os.path.join(os.path.dirname(path), subdataset[2]) + subdataset[3]
+    return name if name.startswith("/vsi") else location
 
 
-def _edges(rectangle: Element | None) -> np.ndarray:
+def _mosaic_layout(root: Element) -> Layout:
+    first = root.find("VRTRasterBand[1]/*/SourceProperties")
+    sides = ["" if first is None else first.get(key, "") for key in ("BlockYSize", "BlockXSize")]
+    rows, cols = (int(side) if side.isdecimal() else 0 for side in sides)
+    bands = tuple(_band(band, "subClass" in root.attrib) for band in root.iterfind("VRTRasterBand"))
+    names = {member.name for band in bands for member in band.members}
+    masks = [member for band in root.iterfind(".//MaskBand/VRTRasterBand") for member in _band(band).members]
+    repeated = bool(masks) and all(member.band is None and member.name in names for member in masks)
+    return Layout(bands, (rows, cols) if rows and cols else None, masks_repeated=repeated)
+
+
+def _band(band: Element, computed: bool = False) -> Band:
+    sources = [child for child in band if child.tag.endswith("Source")]
+    if computed or not sources or any(source.find("SourceFilename") is None for source in sources):
+        return Band.of([], computed=True)
+    return Band.of([_member(source) for source in sources], band.get("subClass") == "VRTDerivedRasterBand")
+
+
+def _member(source: Element) -> Member:
+    band, nodata = source.findtext("SourceBand", "1").strip(), source.findtext("NODATA")
+    part, target = _edges(source.find("SrcRect")), _edges(source.find("DstRect"))
+    interpolated = source.tag == "AveragedSource" or not source.get("resampling", "near").lower().startswith(
+        "near"
+    )
+    shifts = {edge - start for start, edge in zip(part[::2], target[::2], strict=True)}
+    drops = {edge - start for start, edge in zip(part[1::2], target[1::2], strict=True)}
+    aligned = len(shifts) == len(drops) == 1 and not any(shift % 1 for shift in shifts | drops)
+    altered = (interpolated and not aligned) or any(child.tag not in _PLAIN_PARTS for child in source)
+    return Member(
+        source.findtext("SourceFilename", ""),
+        int(band) if band.isdecimal() else None,
+        target,
+        part,
+        nodata=None if nodata is None else float(nodata),
+        options=_open_options(source),
+        xml=_xml(source) if altered or not band.isdecimal() else "",
+    )
+
+
+def _open_options(element: Element) -> tuple[tuple[str, str], ...]:
+    return tuple((item.get("key", ""), item.text or "") for item in element.iterfind("OpenOptions/OOI"))
+
+
+def _edges(rectangle: Element | None) -> Edges:
     if rectangle is None:
-        return _EVERYWHERE
+        return EVERYWHERE
     x, y, width, height = (float(rectangle.get(key, "")) for key in ("xOff", "yOff", "xSize", "ySize"))
-    return np.array([[x, y, x + width, y + height]])
+    return x, y, x + width, y + height
 
 
-def _covered(places: np.ndarray, window: Window) -> np.ndarray | None:
-    edges = np.floor(places + 0.5 + np.array([-1, -1, 1, 1]) * _ROUNDING) - (window.col, window.row) * 2
-    edges = np.clip(edges, 0, (window.width, window.height) * 2).astype(np.int64)
-    boxes = edges[(edges[:, :2] < edges[:, 2:]).all(axis=1)].tolist()
-    if [0, 0, window.width, window.height] in boxes:
+def _warp_layout(root: Element, warp: Element) -> Layout:
+    """A plain warp by nearest neighbour is a member on another grid. Any other is left to GDAL."""
+    count = len(root.findall("VRTRasterBand"))
+    source, target = (_warp_frame(warp, *tags) for tags in (("Src", "Source"), ("Dst", "Target")))
+    keys = {option.get("key") for option in warp.iterfind(".//ReprojectionTransformer/Options/Option")}
+    name, options = warp.findtext("SourceDataset", ""), _open_options(warp)
+    members: dict[int, list[Member]] = {}
+    if source and target and "COORDINATE_OPERATION" not in keys:
+        for mapping in warp.iterfind("BandList/BandMapping"):
+            stated = mapping.findtext("SrcNoDataReal")
+            nodata = None if stated is None else float(stated)
+            member = Member(name, int(mapping.get("src", "")), EVERYWHERE, None, source, nodata, options)
+            members[int(mapping.get("dst", ""))] = [member]
+    plain = (
+        len(members) == count
+        and warp.findtext("ResampleAlg", "NearestNeighbour") == "NearestNeighbour"
+        and warp.find("Cutline") is None
+        and _datum(source) == _datum(target)  # GDAL may choose another shift between datums than we would
+    )
+    bands = tuple(Band.of(members.get(band + 1, []), computed=not plain) for band in range(count))
+    return Layout(
+        bands, frame=target, warp=None if plain else Member(name, 1, options=options, xml=_xml(root))
+    )
+
+
+def _warp_frame(warp: Element, side: str, srs: str) -> Frame | None:
+    if (terms := warp.findtext(f".//{side}GeoTransform")) is None:
         return None
-    covered = np.zeros(window.shape, bool)
-    for left, top, right, bottom in boxes:
-        covered[top:bottom, left:right] = True
-    return covered
+    c, a, b, f, d, e = map(float, terms.split(","))
+    return Frame(warp.findtext(f".//{srs}SRS") or None, (a, b, c, d, e, f))
+
+
+def _datum(frame: Frame | None) -> str | None:
+    datum = parse_crs(frame.crs).datum if frame and frame.crs else None
+    return datum.name.removesuffix(" ensemble") if datum else None
+
+
+def lone_source_xml(source: str, height: int, width: int, data_type: str) -> str:
+    """A VRT of one band that holds just this source, or only zeros."""
+    band = f'<VRTRasterBand dataType="{data_type}" band="1">{source}</VRTRasterBand>'
+    return f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">{band}</VRTDataset>'
+
+
+def warp_gaps_xml(warped: str, source_height: int, source_width: int) -> str:
+    """The same warp of a source of zeros onto a band of ones, so that ones remain where it doesn't reach."""
+    from defusedxml.ElementTree import fromstring
+
+    original = fromstring(warped)
+    root = Element("VRTDataset", original.attrib)
+    SubElement(root, "VRTRasterBand", dataType="Byte", band="1", subClass="VRTWarpedRasterBand")
+    root.extend(child for child in original if child.tag in ("BlockXSize", "BlockYSize"))
+    warp = SubElement(root, "GDALWarpOptions")
+    warp.extend(
+        child for child in original.find("GDALWarpOptions") if child.tag in ("Transformer", "Cutline")
+    )
+    warp.extend(original.findall("GDALWarpOptions/Option[@name='CUTLINE_ALL_TOUCHED']"))
+    SubElement(warp, "WorkingDataType").text = "Byte"
+    SubElement(warp, "Option", name="INIT_DEST").text = "1"
+    SubElement(warp, "Option", name="ERROR_OUT_IF_EMPTY_SOURCE_WINDOW").text = "FALSE"
+    SubElement(warp, "SourceDataset").text = lone_source_xml("", source_height, source_width, "Byte")
+    SubElement(SubElement(warp, "BandList"), "BandMapping", src="1", dst="1")
+    return _xml(root)
+
+
+def _xml(element: Element) -> str:
+    """XML for GDAL to open, which needs its own names for URLs."""
+    element = deepcopy(element)
+    for name in element.iter("SourceFilename"):
+        name.text = gdal_path(name.text or "")
+    return tostring(element, encoding="unicode")
