@@ -241,3 +241,13 @@ def test_each_band_has_its_own_mask(tmp_path):
     mask = source("b.tif").replace("<SourceBand>1", "<SourceBand>mask,1")
     band = f'{source("a.tif")}<MaskBand><VRTRasterBand dataType="Byte">{mask}</VRTRasterBand></MaskBand>'
     np.testing.assert_array_equal(read(write_vrt(tmp_path / "all.vrt", band))[1][:, :12], ~COLLAR)
+
+
+def test_what_a_cutline_leaves_out_is_not_scored(tmp_path):
+    original = write_raster(tmp_path / "a.tif", SCENE)
+    path = write_warp(tmp_path / "cut.vrt", original, UTM)
+    cutline = "<Cutline>POLYGON ((0 0,5 0,5 10,0 10,0 0))</Cutline></GDALWarpOptions>"
+    path.write_text(path.read_text().replace("</GDALWarpOptions>", cutline))
+    values, valid, _ = read(path)
+    np.testing.assert_array_equal(valid, COLUMNS < 5)
+    np.testing.assert_array_equal(values[valid], SCENE[valid])

@@ -53,7 +53,7 @@ def _numbers(value: Any) -> list[float]:
     if value is None:
         return []
     if isinstance(value, str):
-        return [float(number) for number in _NUMBER.findall(re.sub(r"np\.\w+", "", value))]
+        return [float(word) for word in re.split(r"[\s,{}()\[\]]+", value) if _NUMBER.fullmatch(word)]
     return [float(item) if isinstance(item, str) else item for item in np.ravel(value).tolist()]
 
 

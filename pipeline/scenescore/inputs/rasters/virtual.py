@@ -102,7 +102,7 @@ class VirtualReader:
         header, layout = self._stated, self._layout
         nodata, headers, masked = [], [], header.masked and not layout.masks_repeated
         for band, stated in zip(layout.bands, header.nodata, strict=True):
-            zero, fills = False, set()
+            zero, fills = False, set[float]()
             for member in band.members[:: len(band.members) // SAMPLED_MEMBERS + 1]:
                 opened = self._open(member)
                 named = member_nodata(member, opened.header, stated)
@@ -243,7 +243,7 @@ class VirtualReader:
             raise self._fault(member, "has a nodata of 0, unlike other members", fix)
         for fill in () if stated else self._header.nodata[number - 1]:
             if fill and fill not in nodata and (ranks[values == fill] == REAL).any():
-                fix = f"set `nodata: none` if {fill:g} is a value in all, or `nodata: {fill:g}` if it is in none"
+                fix = f"set `nodata: none` if {fill:g} is a value, or `nodata: {fill:g}` if it marks gaps"
                 raise self._fault(member, f"holds {fill:g} as a value, and it is another's nodata", fix)
 
     def _place(self, member: Member, opened: OpenMember, band: int, part: Window, computed: bool) -> Pixels:
