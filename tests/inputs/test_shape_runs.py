@@ -34,7 +34,8 @@ def counts(result):
 def test_two_squares_and_a_courtyard_against_themselves(score):
     shape = shapely.MultiPolygon([HOUSE - pixel_box(4, 4, 6, 6), pixel_box(10, 2, 13, 5)])
     path = write_vector(Path("t.gpkg"), [shape])
-    entry = {"prediction": path, "truth": {"path": path, "explode": False}, "image": "p.tif"}
+    whole = {"path": path, "explode": False}
+    entry = {"prediction": whole, "truth": whole, "image": "p.tif"}
     assert counts(score(entry, views=BOTH_VIEWS)) == ((41, 0, 0, 359), (1, 0, 0))
 
 
