@@ -7,11 +7,14 @@ import pytest
 import shapely
 from PIL import Image
 from rasterio.features import shapes as gdal_shapes
+from rasterio.transform import Affine
 from scipy.ndimage import gaussian_filter
 
 import scenescore
-from factories import pixel_box, write_raster, write_vector
+from factories import METRE_GRID, pixel_box, write_raster, write_vector
+from scenescore.engine import pipeline
 from scenescore.engine.raster_layout import Layout
+from scenescore.engine.raster_review import RasterReading
 from scenescore.errors import InputError
 from scenescore.grid.frame import Window
 from scenescore.grid.geos import to_geos
@@ -308,3 +311,28 @@ def test_layouts_do_not_depend_on_tiles():
     assert np.array_equal(layouts[0].boxes, layouts[1].boxes)
     assert all(map(np.array_equal, layouts[0].lines, layouts[1].lines))
     assert layouts[0].footprints() == layouts[1].footprints()
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore_boundary": 2, "tolerance": 3}])
+def test_the_scan_says_how_each_input_was_read(monkeypatch, options):
+    scans, scan_run = [], pipeline.scan_run
+    monkeypatch.setattr(pipeline, "scan_run", lambda *given: scans.append(scan_run(*given)) or scans[-1])
+    entry = {
+        "prediction": raster("p.tif", np.where(BOTTOM, np.uint8(255), GRADED), nodata=255),
+        "truth": {"path": raster("t.tif", squares(CORNERS, range(1, 17))[:60]), "kind": "instances"},
+        "aoi": raster("a.tif", np.ones_like(MASK)),
+    }
+    summary(entry, size=23, pixel=options)
+    assert scans[0].rasters == {
+        (0, "prediction"): RasterReading("scores", 4096, 1024),
+        (0, "truth"): RasterReading("instances", 4096, 256),
+        (0, "aoi"): RasterReading("mask", 4096, 0),
+    }
+
+
+def test_pieces_of_a_mosaic_may_reuse_ids():
+    ids = squares(CORNERS, [1, 2, 1, 2, 3, 4, 3, 4, 5, 6, 5, 6, 7, 8, 7, 8])
+    for col in (0, 32):
+        raster(f"p/{col}.tif", ids[:, col : col + 32], transform=METRE_GRID @ Affine.translation(col, 0))
+    entry = {"prediction": {"path": "p/{id}.tif", "kind": "instances"}, "truth": houses(), "mosaic": True}
+    assert counts(entry, "object", 23) == (16, 0, 0)

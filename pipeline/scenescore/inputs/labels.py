@@ -85,18 +85,12 @@ def read_labels(raster: Raster, window: Window, classes: Sequence[str] | None) -
         _check_class_numbers(raster, labels)
     if raster.lossy:
         masks = _lossy_masks(layer.values, source, labels)
+    elif labels is None:
+        masks = [band != 0 for band in layer.values]
     else:
-        masks = label_masks(layer.values, source, classes)
+        masks = [_has_label(band, group) for band in layer.values for group in labels]
     shown = layer.valid if layer.marked is None else inside(~layer.marked, layer.valid)
     return replace(layer, masks=[inside(mask, shown) for mask in masks])
-
-
-def label_masks(bands: np.ndarray, source: Source, classes: Sequence[str] | None) -> list[np.ndarray]:
-    """A mask for each class, from labels that are stored exactly. It takes no account of markers."""
-    labels = class_labels(source, classes if len(bands) == 1 else None)
-    if labels is None:
-        return [band != 0 for band in bands]
-    return [_has_label(band, group) for band in bands for group in labels]
 
 
 def _check_class_numbers(raster: Raster, labels: list[tuple[float, ...]]) -> None:
