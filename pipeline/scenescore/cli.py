@@ -99,6 +99,7 @@ def check(config: Annotated[Path, typer.Argument(help="A YAML config.")], settin
     from scenescore.config.cluster import Cluster
     from scenescore.config.loading import load_config
     from scenescore.engine.pipeline import plan_run
+    from scenescore.engine.read_as import read_as
     from scenescore.engine.scheduling import open_engine
     from scenescore.outputs.terminal import plan_text
 
@@ -106,7 +107,7 @@ def check(config: Annotated[Path, typer.Argument(help="A YAML config.")], settin
     with open_engine(Cluster(kind="local"), progress=True) as engine:
         plan = plan_run(loaded, engine)
     _show_notes(plan.notes)
-    print(plan_text(loaded, plan))
+    print(plan_text(loaded, plan, read_as(loaded, plan, None)))
 
 
 @app.command()

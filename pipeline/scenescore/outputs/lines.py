@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from scenescore.inputs.vectors.arrow import column_values
 from scenescore.metrics import thin
-from scenescore.outputs.terminal import METRIC_NAMES, criterion
+from scenescore.outputs.terminal import METRIC_NAMES, compared_shapes, criterion
 from scenescore.results import Metrics
 
 if TYPE_CHECKING:
@@ -183,7 +183,9 @@ def target_name(target: Metrics) -> str:
 
 
 def view_title(view: str, overall: Metrics) -> str:
-    return "Pixel view" if view == "pixel" else f"Object view, matched at {criterion(overall['at'][0])}"
+    if view == "pixel":
+        return "Pixel view"
+    return f"Object view, {compared_shapes(overall)} matched at {criterion(overall['at'][0])}"
 
 
 def why_no_curve(curve: Curve) -> str:

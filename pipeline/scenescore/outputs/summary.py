@@ -14,6 +14,7 @@ from scenescore.config.loading import ROLES
 from scenescore.config.schema import Config
 from scenescore.engine.input_notes import InputFaults
 from scenescore.engine.pipeline import Scored
+from scenescore.engine.read_as import read_as
 from scenescore.outputs.result import Result
 from scenescore.outputs.stored import FORMAT, stored_config
 from scenescore.outputs.summary_analysis import analysed
@@ -30,6 +31,7 @@ def assemble(config: Config, scored: Scored, started: float) -> Result:
     tables = {name: table for view in scored.views.values() for name, table in view.tables.items()}
     summary = build_summary(scored, time.perf_counter() - started)
     summary["run"]["tables"] = list(tables)
+    summary["read_as"] = read_as(config, scored.plan, scored.scan)
     summary["require"] = judge(config.require, summary)
     return Result(summary, tables, stored_config(config.model_copy(update={"views": scored.plan.views})))
 

@@ -7,7 +7,7 @@ from typing import Any
 from scenescore.config.schema import Config
 from scenescore.engine.jobs import count_tiles
 from scenescore.engine.passes import scenes_to_scan
-from scenescore.errors import printable
+from scenescore.errors import listing, printable
 from scenescore.grid.frame import crs_name
 from scenescore.inputs.plan import Plan
 from scenescore.inputs.rasters import Raster
@@ -61,12 +61,13 @@ def text_table(rows: Sequence[Row], text_columns: int = 1) -> str:
 
 
 def summary_text(summary: dict[str, Any]) -> str:
-    overall, blocks = summary["overall"], []
+    overall = summary["overall"]
+    blocks = [read_as_text(summary["read_as"])] if summary.get("read_as") else []
     if overall["pixel"]:
         blocks.append(_pixel_text(summary))
     if overall["object"]:
         blocks.append(_object_text(summary))
-    if len(blocks) > 1:
+    if overall["pixel"] and overall["object"]:
         blocks.append(APART)
     if verdict := summary.get("require"):
         passed = sum(line["passed"] for line in verdict["lines"])
@@ -75,13 +76,64 @@ def summary_text(summary: dict[str, Any]) -> str:
     return "\n\n".join(blocks)
 
 
+def read_as_text(read_as: Metrics) -> str:
+    lines = read_as_lines(read_as)
+    width = max(len(label) for label, _ in lines)
+    return printable("\n".join(["Read as", *(f"  {label:{width}}  {text}" for label, text in lines)]))
+
+
+def read_as_lines(read_as: Metrics) -> list[tuple[str, str]]:
+    """A label and a phrase for each input, and for the pairing."""
+    lines = [(reading["role"], _reading_text(reading)) for reading in read_as["inputs"][:MOST_ROWS]]
+    if (more := len(read_as["inputs"]) - MOST_ROWS) > 0:
+        lines.append(("", f"and {more:,} more in summary.json"))
+    return [*lines, ("paired by", listing(read_as["paired_by"], 3))]
+
+
+def _reading_text(reading: Metrics) -> str:
+    name = "/".join(reading["path"].replace("\\", "/").split("/")[-2:])
+    parts = [reading["kind"] if reading["shapes"] is None else f"{reading['shapes']:,} {reading['kind']}"]
+    if reading["units"]:
+        parts.append(reading["units"])
+    if reading["shapes"] is not None and reading["role"] == "prediction":
+        parts.append(f"scores from `{reading['score_column']}`" if reading["score_column"] else "no scores")
+    markers, ignored = listing(reading["ignores"], 4), reading["ignored_pixels"]
+    if ignored:
+        share = percent(ignored / reading["pixels"])
+        parts.append(f"{ignored:,} pixels ({share}) ignored as {markers or 'outside the file'}")
+    elif ignored == 0:
+        parts.append("no pixel ignored")
+    elif markers:
+        parts.append(f"ignoring {markers}")
+    return f"{short(name, 2 * NAME_WIDTH)}: {', '.join(parts)}"
+
+
+def percent(share: float) -> str:
+    """Never rounded to all or to nothing."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    return "over 99.9%" if share > 0.999 else "under 0.1%" if share < 0.001 else f"{share:.1%}"
+
+
+def coverage_text(metrics: Metrics) -> str:
+    """Nothing, unless the prediction has no value on part of the truth."""
+    coverage = metrics.get("coverage")
+    if coverage is None or coverage == 1:
+        return ""
+    return f"Coverage {percent(coverage)}: the rest of the truth lies under the prediction's nodata, unscored"
+
+
+def compared_shapes(metrics: Metrics) -> str:
+    return "boxes" if metrics["geometry"] == "box" else "outlines"
+
+
 def gate_text(line: Metrics) -> str:
     value = line["value"]
     shown = f"{value:.6g}" if isinstance(value, float) else json.dumps(value)
     return printable(f"  {'ok    ' if line['passed'] else 'FAILED'}  {line['line']}  (it is {shown})")
 
 
-def plan_text(config: Config, plan: Plan) -> str:
+def plan_text(config: Config, plan: Plan, read_as: Metrics) -> str:
     rows: list[Row] = [["scene", "prediction", "truth", "grid"]]
     for scene in plan.scenes[: 2 * MOST_ROWS]:
         grid = scene.grid
@@ -97,7 +149,8 @@ def plan_text(config: Config, plan: Plan) -> str:
         tiles = count_tiles(scenes, config.tiles.size, len(config.classes or [None]))
         totals.append(f"{pixels / 1e6:,.1f} megapixels in {tiles:,} tile{'s' * (tiles > 1)}")
     output = printable(str(config.output))
-    return f"{text_table(rows, 4)}\n\nPlan: {'; '.join(totals)}. Results will go to {output}"
+    outlook = f"Plan: {'; '.join(totals)}. Results will go to {output}"
+    return "\n\n".join([text_table(rows, 4), read_as_text(read_as), outlook])
 
 
 def _file(file: Raster | Vector | None, absent: str) -> str:
@@ -123,7 +176,8 @@ def _pixel_text(summary: dict[str, Any]) -> str:
     title = "Pixel view" + (f", at threshold {overall['at'][0]['threshold']:g}" if rates else "")
     heading = ["ROC AUC", "AP", "precision", "recall", "F1", "IoU"][: 2 + len(rates)]
     limits = _limit_rows(overall, ["roc_auc", "average_precision", *rates])
-    lines = [title, text_table([["", *heading], *_rows(summary, "pixel", cells, limits)])]
+    table = text_table([["", *heading], *_rows(summary, "pixel", cells, limits)])
+    lines = [title, *filter(None, [coverage_text(overall)]), table]
     for point in overall["at"]:
         lines.append(f"At {point['threshold']:g}: {_counts(point)}")
         if relaxed := point.get("relaxed"):
@@ -149,7 +203,9 @@ def _object_text(summary: dict[str, Any]) -> str:
     heading = ["", "TP", "FP", "FN", "precision", "recall", "F1", "AP"]
     limits = _limit_rows(overall, ["", "", "", "precision", "recall", "f1", "average_precision"])
     lines = [
-        f"Object view, at {criterion(overall['at'][0])} ({overall['protocol']} protocol)",
+        f"Object view, {compared_shapes(overall)} at {criterion(overall['at'][0])} "
+        f"({overall['protocol']} protocol)",
+        *filter(None, [coverage_text(overall)]),
         text_table([heading, *_rows(summary, "object", cells, limits)]),
     ]
     if len(overall["at"]) > 1:

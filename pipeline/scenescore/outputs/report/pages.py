@@ -23,8 +23,12 @@ from scenescore.outputs.terminal import (
     APART,
     METRIC_NAMES,
     ONE_THRESHOLD,
+    compared_shapes,
+    coverage_text,
     criterion,
     number,
+    percent,
+    read_as_lines,
     short,
     significant,
 )
@@ -88,7 +92,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "number": number,
         "significant": significant,
-        "percent": _percent,
+        "percent": percent,
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
         "short": lambda name, most=NAME_LENGTH: short(name, most),
         "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
@@ -104,6 +108,9 @@ def _environment() -> jinja2.Environment:
         "ONE_THRESHOLD": ONE_THRESHOLD,
         "lines": lines,
         "criterion": criterion,
+        "compared_shapes": compared_shapes,
+        "coverage_text": coverage_text,
+        "read_as_lines": read_as_lines,
         "difference_texts": difference_texts,
         "dominance_text": dominance_text,
         "worth_showing": worth_showing,
@@ -115,13 +122,6 @@ def _environment() -> jinja2.Environment:
 
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-def _percent(share: float) -> str:
-    """Never rounded to all or to nothing."""
-    if share in (0, 1):
-        return f"{share:.0%}"
-    return "over 99.9%" if share > 0.999 else "under 0.1%" if share < 0.001 else f"{share:.1%}"
 
 
 def _commonest_confusions(confusion: Metrics) -> list[tuple[str, str, int]]:
