@@ -28,6 +28,25 @@ def test_a_detection_that_is_mostly_outside_is_no_false_alarm(tmp_path, role):
     )
 
 
+@pytest.mark.parametrize("size", [16, 64])
+@pytest.mark.parametrize("kind", ["scores", "instances"])
+@pytest.mark.parametrize("form", ["shapes", "mask"])
+def test_so_is_a_rasters_detection(tmp_path, form, kind, size):
+    ids, left = np.zeros((40, 60), np.uint8), np.zeros((40, 60), np.uint8)
+    ids[1:9, 1:9], ids[1:9, 38:48], ids[20:29, 33:43], left[:, :40] = 1, 2, 3, 1
+    values = ids if kind == "instances" else (ids > 0) * np.float32(0.9)
+    scene = {
+        "prediction": {"path": write_raster(tmp_path / "p.tif", values), "kind": kind},
+        "truth": write_vector(tmp_path / "t.gpkg", boxes((1, 1, 9, 9), (40, 1, 50, 9))),
+        "aoi": write_raster(tmp_path / "a.tif", left)
+        if form == "mask"
+        else write_vector(tmp_path / "a.gpkg", boxes((0, 0, 40, 40))),
+    }
+    run = ObjectRun(tmp_path, scene, tiles={"size": size})
+    assert run.counts == (1, 1, 0)
+    assert run.column("detection", "kind") == [None, "cut_by_edge", "on_background"]
+
+
 def test_sample_cells_give_the_precision_of_the_whole_town(shared_data, tmp_path):
     town, rng = geopandas.read_file(shared_data / "osm/porto_buildings.gpkg"), np.random.default_rng(0)
     shifts = np.repeat(rng.normal(0, 1, (len(town), 2)), shapely.get_num_coordinates(town.geometry.values), 0)

@@ -24,6 +24,7 @@ from scenescore.objects.finds import Finds, stitch
 from scenescore.objects.ground import EVERYWHERE, Ground, grid_ground, into_frame, narrowed
 from scenescore.objects.grouping import run_starts
 from scenescore.objects.measure import determinants, large_parts, linear_part
+from scenescore.objects.outside import shares_inside
 from scenescore.objects.places import Place, ground_km2, meridian_of, near_meridian
 from scenescore.objects.preparing import Prepared, prepare
 from scenescore.objects.protocols import PROTOCOLS
@@ -247,6 +248,9 @@ def _read(
     file, header, frame = first.file, first.header, first.place.frame
     if isinstance(file, Raster):
         features = stitch(first.finds.truth if role == "truth" else first.finds.detected, classes)
+        if role == "prediction" and first.finds.outside:
+            shares = shares_inside(features, stitch(first.finds.outside, classes))
+            features = replace(features, share_inside=shares)
         return replace(features, shapes=into_frame(features.shapes, file.grid, frame)), np.array(
             [0, len(features)]
         )

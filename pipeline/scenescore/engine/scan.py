@@ -155,6 +155,7 @@ def _count_pixels(
 
 def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) -> Finds:
     part = window.within(tile.window)
+    outside = _detected_outside(scene, tile, part, threshold)
     if window != tile.window:
         core = np.zeros(tile.window.shape, bool)
         core[part] = True
@@ -178,7 +179,23 @@ def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) ->
         truth = [np.ascontiguousarray(mask[part]) for mask in tile.buildings]
     ground = None if tile.raster_ground is None else np.ascontiguousarray(tile.raster_ground[part])
     gaps = None if tile.prediction_gaps is None else np.ascontiguousarray(tile.prediction_gaps[part])
-    return find_in_tile(window, ground, detected, truth, gaps)
+    return find_in_tile(window, ground, detected, truth, gaps, outside)
+
+
+def _detected_outside(
+    scene: Scene, tile: Tile, part: tuple[slice, slice], threshold: float
+) -> Sequence[tuple[np.ndarray, None] | Instances]:
+    """The detected pixels that `aoi`, `ignore` or the truth's nodata take away, by class."""
+    if not isinstance(scene.prediction, Raster) or tile.ground is None:
+        return ()
+    layer = tile.layers["prediction"]
+    excluded = inside(~tile.ground, layer.valid)
+    if not excluded.any():
+        return ()
+    masks = [scores.detected(scores.scaling.cut(threshold)) & excluded for scores in tile.scores]
+    if scene.prediction.source.kind == "instances":
+        return _instances(scene.prediction, layer.values, masks, part)
+    return [(np.ascontiguousarray(mask[part]), None) for mask in masks]
 
 
 def _instances(

@@ -20,6 +20,7 @@ class Features:
     crowd: np.ndarray | None = None  # bool: COCO's iscrowd
     difficult: np.ndarray | None = None  # bool: Pascal VOC's difficult
     stated_area: np.ndarray | None = None  # float64: COCO's area, which decides its size ranges
+    share_inside: np.ndarray | None = None  # float64: of a raster's detection that the valid area has cut
     # Not a column: the ids of the null, point and line features that the read passed over.
     skipped: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 

@@ -60,6 +60,7 @@ class Finds:
     truth: tuple[Patch | IdPatch, ...] = ()
     lost: tuple[Patch, ...] = ()  # what is not scored ground
     gaps: tuple[Patch, ...] = ()  # the part of `lost` that only the prediction's nodata takes away
+    outside: tuple[Patch | IdPatch, ...] = ()  # what the prediction detects outside the valid area
 
 
 def find_in_tile(
@@ -68,6 +69,7 @@ def find_in_tile(
     detected: Sequence[tuple[np.ndarray, np.ndarray | None] | Instances] | None,
     truth: Sequence[np.ndarray | Instances] | None,
     gaps: np.ndarray | None = None,
+    outside: Sequence[tuple[np.ndarray, None] | Instances] = (),
 ) -> Finds:
     """`detected` has a mask for each class, inside `ground`, with its true pixels' scores.
 
@@ -79,6 +81,7 @@ def find_in_tile(
         _objects(window, [item if isinstance(item, Instances) else (item, None) for item in truth or ()]),
         () if ground is None else _area(window, ~ground),
         () if gaps is None else _area(window, gaps),
+        _objects(window, outside),
     )
 
 
@@ -88,6 +91,7 @@ def merge_finds(parts: Sequence[Finds]) -> Finds:
         tuple(patch for part in parts for patch in part.truth),
         tuple(patch for part in parts for patch in part.lost),
         tuple(patch for part in parts for patch in part.gaps),
+        tuple(patch for part in parts for patch in part.outside),
     )
 
 

@@ -103,7 +103,7 @@ def prepare(
     if shapes is not whole:
         shapes = shapes if protocol.clips else whole.take(kept)
         measures = measure(shapes)
-    objects = build(kept, shapes, measures, clipped.share)
+    objects = build(kept, shapes, measures, clipped.share * column("share_inside", 1.0, kept))
     unhonoured = [name for name, _, honoured in marks if is_truth and not honoured]
     flagged = sum(int(column(name, False, kept).sum()) for name in unhonoured)
 
