@@ -33,7 +33,7 @@ dependencies:
   - rich>=13
   - rioxarray>=0.18
   - shapely>=2.1
-  - typer>=0.15
+  - typer>=0.16
   - xarray>=2025.1
   - zarr>=3
   - pip:

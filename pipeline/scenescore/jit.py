@@ -13,8 +13,6 @@ from llvmlite import binding
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
-from scenescore import __version__
-
 F = TypeVar("F", bound=Callable[..., Any])
 _IMPORT = re.compile(rb"^from (scenescore\.[\w.]+) import", re.MULTILINE)
 
@@ -49,13 +47,13 @@ def _build_digest(module: str) -> str:
     A kernel holds a copy of each kernel and constant that it uses. Cluster nodes with different processors
     share one cache folder, where two that compile at once could otherwise take each other's file.
     """
-    sources, waiting = {}, [module]
+    sources, waiting = {"release": _source("scenescore")}, [module]
     while waiting:
         if (name := waiting.pop()) not in sources:
             sources[name] = _source(name)
             waiting += [imported.decode() for imported in _IMPORT.findall(sources[name])]
     machine = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    return sha256(repr((__version__, machine)).encode() + b"".join(sources.values())).hexdigest()[:12]
+    return sha256(repr(machine).encode() + b"".join(sources.values())).hexdigest()[:12]
 
 
 @cache

@@ -60,11 +60,13 @@ class Source(Section):
     crs: Text | None = None
     """Overrides the file's CRS, such as `EPSG:3857`. `none` says that it has none."""
     score_column: Text | None = None
-    """The column of scores. `score`, `confidence` and `conf` are found unasked; `none` reads no scores."""
+    """The column of scores. `score`, `confidence` and `conf` are found unasked; `none` reads no scores.
+    In YOLO files, `second` or `last`."""
     class_column: Text | None = None
     """The column of class names. `class` is found unasked; `none` reads no classes."""
     scene_column: Text | None = None
-    """The column that names each row's scene. Found unasked in SpaceNet CSV and COCO files."""
+    """The column that names each row's scene. Found unasked in SpaceNet CSV and COCO files. On a COCO file,
+    `image_id` pairs by id and not by file name."""
     geometry_column: Text | None = None
     """The column of WKT or WKB shapes, where a table has several. In COCO, `bbox` or `segmentation`."""
     explode: bool | None = None
@@ -72,7 +74,9 @@ class Source(Section):
     duplicates: Annotated[Literal["drop", "keep"], AnyCase] | None = None
     """Whether a feature that repeats an earlier one exactly is dropped, or is an object of its own."""
     missing: Annotated[Literal["error", "empty", "background", "skip"], AnyCase] = "error"
-    """What a pattern's absent file means: `empty` (no detections), `background` (no buildings) or `skip`."""
+    """What an absent file means, or a scene that the file has nothing for: `empty` (no detections),
+    `background` (no buildings) or `skip`.
+    """
     data: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
 
     @model_validator(mode="before")
@@ -118,7 +122,7 @@ class SceneEntry(Section):
     ignore: Input | None = None
     """Score nothing inside these polygons or this mask."""
     mosaic: bool | None = None
-    """Whether a pattern's files are pieces of one scene. Needed when they overlap and share their truth."""
+    """Whether a pattern's files are pieces of one scene. Needed when scenes overlap and share their truth."""
     tags: dict[str, str] = {}
     """Results are also grouped by each tag."""
 

@@ -69,7 +69,8 @@ def _may_have_markers(raster: Raster) -> bool:
     if raster.source.nodata_means or isinstance(raster.source.nodata, float):
         return False
     declared = raster.nodata or raster.alpha or raster.masked or raster.valid_range or raster.mosaic
-    return bool(declared) or np.dtype(raster.dtype).kind == "f"
+    has_members = raster.driver in ("VRT", "GTI")
+    return bool(declared) or has_members or np.dtype(raster.dtype).kind == "f"
 
 
 def _tallies(

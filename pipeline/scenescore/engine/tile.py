@@ -54,9 +54,7 @@ def load_shapes(scene: Scene, area: Window, reading: Reading) -> dict[str, Featu
     return shapes
 
 
-def read_tile(
-    scene: Scene, shapes: Mapping[str, Features], window: Window, reading: Reading, _unused: object = None
-) -> Tile:
+def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, reading: Reading) -> Tile:
     """`shapes` come from `load_shapes` for an area that holds the window."""
     layers = {
         role: read_labels(raster, window, None)

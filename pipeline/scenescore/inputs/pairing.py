@@ -56,6 +56,7 @@ class Side:
     files: list[File] | None  # None where they can't be listed, and are looked for by name
     names: tuple[str, ...]
     holds_many: bool = False
+    scene_column: str | None = None
     is_coco: bool = False
     narrowed: bool = False  # holds many scenes, of which the other side's single file picked one
     absent: list[Values] = field(default_factory=list)
@@ -132,8 +133,7 @@ def _paired_by(compared: Sequence[Side], scenes: int) -> str:
             return "COCO file names" if by_name else "COCO image ids"
     for side in reversed(compared):
         if side.holds_many:
-            column = side.source.scene_column
-            return f"the column `{column}`" if column else "the column of scene names"
+            return f"the column `{side.scene_column}`"
     if shared := [name for name in compared[0].names if name in compared[-1].names]:
         return f"the {' and '.join(f'`{{{name}}}`' for name in shared)} in the file names"
     return "as listed"
@@ -227,6 +227,7 @@ def _split_by_scene(sides: list[Side], headers: Headers) -> None:
         described = [(file, headers.of_vector(side.role, file.source)) for file in side.files or ()]
         if any(header.scene_names for _, header in described):
             side.files, side.names, side.holds_many = [], (*side.names, "id"), True
+            side.scene_column = described[0][1].scene_column
             side.is_coco = all(is_coco(file.source, header) for file, header in described)
             for file, header in described:
                 aliases = {name: alias for alias, name in header.scene_aliases.items()}

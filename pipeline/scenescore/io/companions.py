@@ -4,8 +4,10 @@ import os
 from functools import lru_cache
 from xml.etree.ElementTree import Element
 
-from scenescore.io.paths import is_http, is_url, path_in_gdal_name, sibling, suffix
+from scenescore.io.paths import is_http, is_tile_index, is_url, path_in_gdal_name, sibling, suffix
+from scenescore.io.session import once
 from scenescore.io.storage import optional_remote_stat, read_bytes
+from scenescore.io.tile_indexes import read_tile_index
 
 _WITHOUT_SIDECARS = {".zarr", ".fgb", ".geojson", ".geoparquet", ".json", ".parquet", ".txt", ".xml", ".zip"}
 # Each ending takes the place of the file's own, for which `*` stands.
@@ -40,6 +42,20 @@ def _sidecar_endings(ending: str, remote: bool) -> list[str]:
     if not (remote and ending.islower()):
         tails += tuple(map(str.upper, tails))
     return [tail.replace("*", ending) for tail in tails]
+
+
+def members(path: str) -> list[str]:
+    """The files that a VRT or a tile index is made of. Any other file has none."""
+    if suffix(path) == ".vrt":
+        return once(vrt_members, path)
+    return once(_indexed_tiles, path) if is_tile_index(path) else []
+
+
+def _indexed_tiles(path: str) -> list[str]:
+    try:
+        return read_tile_index(path)[0]
+    except (RuntimeError, KeyError, ValueError, OSError, SyntaxError):  # the raster reader names the fault
+        return []
 
 
 def vrt_members(path: str) -> list[str]:

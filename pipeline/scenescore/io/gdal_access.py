@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from scenescore.errors import InputError
 from scenescore.io import retries
-from scenescore.io.companions import sidecars, vrt_members
+from scenescore.io.companions import members, sidecars
 from scenescore.io.gdal_config import clear_remote_cache, gdal_settings, remote_settings
 from scenescore.io.paths import gdal_path, is_url, suffix
 from scenescore.io.session import once
@@ -18,8 +18,7 @@ T = TypeVar("T")
 
 def gdal_read(path: str, read: Callable[[], T]) -> T:
     """Call `read`. If it reaches for a URL, set GDAL up for that and try again when it fails."""
-    members = once(vrt_members, path) if suffix(path) == ".vrt" and not is_url(path) else []
-    url = next(filter(is_url, [path, *members]), None)
+    url = path if is_url(path) else next(filter(is_url, members(path)), None)
     if url is None:
         return read()
     once(clear_remote_cache)  # a notebook or a worker outlives a run, and the files may have changed since

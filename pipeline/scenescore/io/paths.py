@@ -33,6 +33,14 @@ def suffix(path: str) -> str:
     return os.path.splitext(name.rstrip("/"))[1].lower()
 
 
+def is_tile_index(path: str) -> bool:
+    """Whether GDAL reads it as one raster of the tiles that it lists, although its format is one of
+    shapes.
+    """
+    name = path.partition("?")[0] if is_http(path) else path
+    return name.lower().endswith((".gti", ".gti.gpkg", ".gti.fgb"))
+
+
 def sibling(path: str, name: str) -> str:
     """The path of `name`, which is relative to the folder of `path`. URLs use `/` on every system."""
     if is_url(path):

@@ -10,8 +10,8 @@ from contextvars import copy_context
 from hashlib import sha256
 from typing import TypeVar
 
-from scenescore.io.companions import sidecars, vrt_members
-from scenescore.io.paths import is_url, suffix
+from scenescore.io.companions import members, sidecars
+from scenescore.io.paths import is_url
 from scenescore.io.session import once
 from scenescore.io.storage import remote_stat
 
@@ -72,8 +72,7 @@ def _file_version(path: str, identify: Identify) -> str:
             if not is_url(file):
                 once(_last_writes).setdefault(file, _last_write(file))
         seen.update(zip(files, _each(with_sidecars, files), strict=True))
-        vrts = [file for file in files if suffix(file) == ".vrt" and seen[file]]
-        files = sorted({member for vrt in vrts for member in once(vrt_members, vrt)} - seen.keys())
+        files = sorted({member for file in files if seen[file] for member in members(file)} - seen.keys())
     return _digest(seen)
 
 

@@ -89,7 +89,9 @@ def _rules(result: Result, views: list[str]) -> dict[str, Any]:
         rules["object.protocol"] = overall["protocol"]
         rules["object.max_distance"] = overall["at"][0].get("max_distance")
         rules["object.iou_thresholds"] = [point["iou_threshold"] for point in overall["at"]]
-        rules["object.geometry"] = overall["geometry"]
+        # Two files of boxes are compared as boxes whatever the config asks for.
+        asked = (result.config.get("object") or {}).get("geometry")
+        rules["object.geometry"] = "polygon" if asked == "polygon" else overall["geometry"]
     for view in views:
         given = result.config.get(view) or {}
         rules |= {f"{view}.{key}": given.get(key, default) for key, default in _RULES[view].items()}

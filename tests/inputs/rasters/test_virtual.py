@@ -15,6 +15,8 @@ from scenescore.errors import InputError
 from scenescore.grid.tiling import cut
 from scenescore.inputs.rasters import describe_raster, read_window
 from scenescore.inputs.rasters.mosaic import join_pieces
+from scenescore.inputs.vectors import is_vector
+from scenescore.io.versions import file_version
 
 # Two members of 12 columns overlap by 4. The second has a collar on its first 3 and its last 2 columns,
 # and no member covers the last 4 of the 24.
@@ -251,3 +253,13 @@ def test_what_a_cutline_leaves_out_is_not_scored(tmp_path):
     values, valid, _ = read(path)
     np.testing.assert_array_equal(valid, COLUMNS < 5)
     np.testing.assert_array_equal(values[valid], SCENE[valid])
+
+
+def test_a_tile_index_in_a_geopackage_is_a_raster_whose_version_follows_its_tiles(tmp_path):
+    write_members(tmp_path, "nodata")
+    write_index(tmp_path)
+    index = str(tmp_path / "i.gti.gpkg")
+    assert not is_vector(Source(path=index))
+    before = file_version(index)
+    write_members(tmp_path, "nan")
+    assert file_version(index) != before

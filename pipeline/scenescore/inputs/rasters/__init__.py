@@ -5,10 +5,8 @@ from scenescore.inputs.rasters.describe import describe_raster
 from scenescore.inputs.rasters.files import close_rasters
 from scenescore.inputs.rasters.raster import Pixels, Raster
 from scenescore.inputs.rasters.read import read_window
-from scenescore.inputs.rasters.tile_index import INDEX_ENDINGS
 
 __all__ = [
-    "INDEX_ENDINGS",
     "Pixels",
     "Raster",
     "close_rasters",

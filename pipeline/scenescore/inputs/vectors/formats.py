@@ -9,6 +9,7 @@ from scenescore.inputs.vectors.cache import Cache
 from scenescore.inputs.vectors.faults import reading
 from scenescore.inputs.vectors.globe import check_degrees
 from scenescore.inputs.vectors.header import Layer
+from scenescore.io.paths import is_tile_index
 
 # Readers are imported on use: GDAL's brings pandas with it, which takes longer than most files do.
 _READERS = {
@@ -46,7 +47,7 @@ def is_vector(source: Source) -> bool:
     """Whether it is shapes, by its type or its name. The file is not opened."""
     if source.data is not None:
         return any(kind.__module__.startswith("geopandas.") for kind in type(source.data.value).__mro__)
-    return _ending(source.path) in _READERS
+    return _ending(source.path) in _READERS and not is_tile_index(source.path)
 
 
 def open_layer(source: Source) -> Layer:

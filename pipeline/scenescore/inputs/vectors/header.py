@@ -31,6 +31,7 @@ class VectorHeader:
     box_format: bool = False
     has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
     score_column: str | None = None  # the column used for scores, as the file spells it
+    scene_column: str | None = None
     where_unmet: bool = False  # the file has features, and none meets `where`
     class_names: tuple[str, ...] | None = None  # where the file declares them
     class_ids: tuple[tuple[str, str], ...] = ()  # the ids by which results name those classes

@@ -130,6 +130,7 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         count=len(features),
         rows=total,
         score_column=columns.score,
+        scene_column=columns.scene,
         where_unmet=bool(source.where) and total > blank and not len(features),
         scene_names=tuple(places) if columns.scene else None,
     )

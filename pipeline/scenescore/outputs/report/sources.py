@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from scenescore.config.cluster import Cluster
 from scenescore.config.schema import Config, PixelOptions
-from scenescore.engine.evidence import Evidence
 from scenescore.engine.passes import pixel_reading
 from scenescore.engine.scheduling import open_engine
 from scenescore.engine.tile import Reading, load_shapes, read_tile
@@ -58,7 +57,7 @@ class Sources:
     def tile(self, scene: Scene, window: Window) -> Tile | None:
         def read() -> Tile:
             shapes = load_shapes(scene, window, self.reading)
-            return read_tile(scene, shapes, window, self.reading, Evidence())
+            return read_tile(scene, shapes, window, self.reading)
 
         return self.attempt(read)
 
