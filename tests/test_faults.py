@@ -35,7 +35,7 @@ CLUSTERS = [
 
 def results(folder):
     summary = json.loads((folder / "summary.json").read_bytes())
-    del summary["run"]
+    del summary["run"], summary["read_as"]  # these name the files
     return summary, {file.name: pq.read_table(file).to_pandas().to_csv() for file in folder.glob("*.parquet")}
 
 

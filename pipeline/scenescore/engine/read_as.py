@@ -27,7 +27,7 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> dict[str, Any]:
                 rasters.setdefault((scene.entry, role), []).extend(pieces)
     alike: dict[str, list[Any]] = {}
     for entry, role in sorted({*rasters, *plan.shapes}, key=lambda key: (_ROLES.index(key[1]), key[0])):
-        reading = {
+        reading: dict[str, Any] = {
             "role": role,
             "path": redact_path(getattr(config.scenes[entry], role).path),
             "units": None,
@@ -83,7 +83,7 @@ def _markers(raster: Raster) -> Iterator[str]:
         return
     yield from (f"nodata {value:g}" for values in raster.nodata for value in values)
     if raster.dtype.startswith("float"):
-        yield "NaN"
+        yield "nodata (NaN)"
     if raster.alpha:
         yield "alpha"
     if raster.masked:
@@ -100,4 +100,4 @@ def _joined(readings: list[Any]) -> Any:
     if len(paths) == 1:  # entries that share a file hold its shapes once
         totals.pop("shapes", None)
     more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
-    return {**first, **totals, "path": first["path"] + more}
+    return {**first, **totals, "path": min(paths) + more}
