@@ -18,11 +18,14 @@ dependencies:
   - libgdal-jp2openjpeg
   - llvmlite>=0.44
   - locket>=1.0
+  - markupsafe>=2.1
   - matplotlib-base>=3.9
   - msgspec>=0.19
   - netcdf4>=1.7
-  - numba>=0.61
+  - numba>=0.61,<0.69
   - numpy>=2.0
+  - pandas>=2.2.2
+  - pillow>=10.3
   - pip
   - pyarrow>=17
   - pydantic>=2.9

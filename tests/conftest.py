@@ -1,7 +1,8 @@
-from pathlib import Path
-
 import pytest
 from hypothesis import settings
+
+from support import ROOT, missing
+from support.slurm import is_private_slurm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -10,10 +11,15 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def shared_data():
     """Real files with known answers, kept beside the checkout."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = ROOT.parent / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("needs ../shared/data")
+        missing("../shared/data")
     return folder
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slurm") and not is_private_slurm():
+        missing("a private Slurm on loopback")
 
 
 @pytest.fixture

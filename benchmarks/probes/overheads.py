@@ -21,7 +21,8 @@ import psutil
 
 import scenescore
 from scenescore.config.cluster import Cluster
-from scenescore.engine import checkpoints, clusters, scheduling
+from scenescore.execution import checkpoints, clusters
+from scenescore.execution import engine as scheduling
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 EMPTY_JOBS = 3200

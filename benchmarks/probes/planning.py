@@ -6,20 +6,19 @@ import tempfile
 from pathlib import Path
 
 from scenescore.config.loading import load_config
-from scenescore.engine.jobs import Job, cut_jobs, job_pixels
-from scenescore.engine.passes import scenes_to_scan
-from scenescore.engine.pipeline import plan_run
-from scenescore.engine.scheduling import open_engine
-from scenescore.grid.tiling import cut
+from scenescore.execution.engine import open_engine
+from scenescore.geometry.grid import cut
+from scenescore.stages.plan import plan_run
+from scenescore.stages.tasks import Task, cut_tasks, scenes_to_scan, task_pixels
 
 TILE = 319
 
 
-def count_tiles(job: Job) -> int:
-    return sum(1 for patch in job for _ in cut(patch.area, patch.tile))
+def count_tiles(job: Task) -> int:
+    return sum(1 for chunk in job for _ in cut(chunk.area, chunk.tile))
 
 
 config = load_config({"scenes": [{"prediction": sys.argv[1], "truth": sys.argv[2]}]}, ())
 with tempfile.TemporaryDirectory() as folder, open_engine(config.cluster, Path(folder)) as engine:
-    jobs = cut_jobs(scenes_to_scan(plan_run(config, engine)), TILE, 1)
-    print(json.dumps({"tiles": sum(engine.reduce("", count_tiles, jobs, sum, None, job_pixels))}))
+    jobs = cut_tasks(scenes_to_scan(plan_run(config, engine)), TILE, 1)
+    print(json.dumps({"tiles": sum(engine.reduce("", count_tiles, jobs, sum, None, task_pixels))}))

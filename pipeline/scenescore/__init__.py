@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from scenescore.errors import InputError, ScenescoreError
+from scenescore.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from scenescore.api import compare, evaluate, load, negatives, rasterize, run
     from scenescore.config.schema import Config
-    from scenescore.outputs.result import Result
+    from scenescore.result import Result
 
-__version__ = "0.1.0"
 __all__ = [
     "Config",
     "InputError",

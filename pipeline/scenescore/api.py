@@ -1,22 +1,21 @@
-"""The Python door."""
+"""The public functions. Each imports the modules that only it needs when it is called."""
 
 import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-# First, since deep inside other imports it makes CPython grow and shrink its frame stack for 0.1 s.
+# Importing numba from deep inside other imports makes CPython resize its frame stack for 0.1 s.
 import numba  # noqa: F401
 
 from scenescore.config.arguments import one_scene_config, one_source
 from scenescore.config.loading import default_output, load_config, origin_of
 from scenescore.config.schema import Config
-from scenescore.engine.pipeline import score_run
-from scenescore.engine.scheduling import open_engine
-from scenescore.outputs.result import Result
-from scenescore.outputs.saving import run_into_folder
-from scenescore.outputs.stored import read_result
-from scenescore.outputs.summary import assemble
+from scenescore.result import Result
+from scenescore.results.run_data import RunData
+from scenescore.results.stored import read_run
+from scenescore.stages.run import run_stages
+from scenescore.stages.write import Destination
 
 if TYPE_CHECKING:
     import geopandas
@@ -34,14 +33,45 @@ def run(
 ) -> Result:
     """Score the scenes of a config, and write its run folder.
 
-    `settings` are `key.path=value` overrides. `fresh` drops the checkpoints of a run that was cut short.
+    Parameters
+    ----------
+    config : path, mapping or Config
+        A YAML file, or the same keys in memory.
+    output : path, optional
+        The run folder, in place of the config's `output`.
+    settings : sequence of str
+        Overrides of the form ``key.path=value``.
+    fresh : bool
+        Drop the checkpoints of a run that was cut short, instead of resuming from them.
+    overwrite : bool
+        Replace files in the folder that an earlier run of this config didn't write.
+    progress : bool
+        Show progress bars on standard error.
+
+    Returns
+    -------
+    Result
+        A failed `require` line raises nothing: see `Result.passed`.
+
+    Raises
+    ------
+    InputError
+        If the config or an input is wrong, or can be read in two ways.
+
+    Examples
+    --------
+    >>> config = {"scenes": [{"prediction": "scores.tif", "truth": "buildings.gpkg"}]}
+    >>> result = scenescore.run(config, output="runs/strict", settings=["pixel.thresholds=[0.7]"])
+    >>> result.summary["overall"]["pixel"]["at"][0]["recall"]
+    0.5
     """
     started = time.perf_counter()
     loaded = load_config(config, settings)
     file = config if isinstance(config, str | os.PathLike) else None
     is_default = not output and loaded.output == default_output(loaded, file)
     loaded = loaded.model_copy(update={"output": os.path.abspath(output)}) if output else loaded
-    return run_into_folder(loaded, started, fresh, progress, overwrite, origin_of(loaded, file), is_default)
+    destination = Destination(origin_of(loaded, file), overwrite, is_default)
+    return _as_result(run_stages(loaded, destination, started, fresh, progress))
 
 
 def evaluate(
@@ -60,25 +90,73 @@ def evaluate(
     progress: bool = False,
     **config: Any,
 ) -> Result:
-    """Score a prediction against its truth. Nothing is written unless `output` names a run folder.
+    """Score a prediction against its truth.
 
-    Each input is a path, a NumPy array, a DataArray or a GeoDataFrame, or a dict that has one of them as
-    `path` or `data` beside keys such as `scale`. Other keywords are a config's, such as
-    `pixel={"thresholds": [0.3]}`. A Dask-backed array is read a tile at a time.
+    Parameters
+    ----------
+    prediction, truth : path, ndarray, DataArray, GeoDataFrame or dict
+        A dict has the input as `path` or `data`, beside keys such as `scale`. A Dask-backed array is read a
+        tile at a time.
+    image, aoi, ignore : optional
+        The imagery, the area to score and the area to leave out, in the same forms.
+    background : bool
+        The scene has no building, and so needs no `truth`.
+    id, mosaic, tags : optional
+        As in an entry of a config's `scenes`.
+    output : path, optional
+        A run folder to write. Without it nothing is written.
+    overwrite, progress : bool
+        As in `run`.
+    **config
+        Any other key of a config, such as ``pixel={"thresholds": [0.3]}``.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        If an input or a key is wrong, or an input can be read in two ways.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scores = np.array([[0.9, 0.6], [0.7, 0.1]])
+    >>> truth = np.array([[1, 1], [0, 0]])
+    >>> scenescore.evaluate(scores, truth).summary["overall"]["pixel"]["roc_auc"]
+    0.75
     """
     started = time.perf_counter()
     inputs = {"prediction": prediction, "truth": truth, "image": image, "aoi": aoi, "ignore": ignore}
     scene = {"id": id, **inputs, "background": background or None, "mosaic": mosaic, "tags": tags}
     loaded = one_scene_config(scene, {**config, "output": output})
-    if output:
-        return run_into_folder(loaded, started, False, progress, overwrite, origin_of(loaded, None))
-    with open_engine(loaded.cluster, progress=progress) as engine:
-        return assemble(loaded, score_run(loaded, engine), started)
+    destination = Destination(origin_of(loaded, None), overwrite) if output else None
+    return _as_result(run_stages(loaded, destination, started, progress=progress))
 
 
 def load(run_folder: str | os.PathLike) -> Result:
-    """Open a stored run."""
-    return read_result(run_folder)
+    """Open a stored run, of this version or any earlier one. Its files are not changed.
+
+    Parameters
+    ----------
+    run_folder : path
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        If the folder holds no finished run, or one of a later version.
+
+    Examples
+    --------
+    >>> list(scenescore.load("runs/first").summary["scenes"])
+    ['scores']
+    """
+    return _as_result(read_run(run_folder))
 
 
 def compare(
@@ -86,19 +164,61 @@ def compare(
     output: str | os.PathLike | None = None,
     *,
     overwrite: bool = False,
-) -> dict:
-    """Compare runs on the same truth, pair by pair. Nothing is written unless `output` names a folder."""
-    from scenescore.outputs.comparison import compare_runs
+) -> dict[str, Any]:
+    """Compare runs on the same truth, pair by pair.
 
-    return compare_runs(runs, output, overwrite)
+    Parameters
+    ----------
+    runs : sequence of paths or Results
+        Two or more runs.
+    output : path, optional
+        A folder for the comparison. Without it nothing is written.
+    overwrite : bool
+        Replace files in `output` that an earlier comparison didn't write.
+
+    Returns
+    -------
+    dict
+        What comparison.json holds.
+
+    Raises
+    ------
+    InputError
+        If the runs' truths or rules differ, so that their metrics can't be compared.
+
+    Examples
+    --------
+    >>> second = scenescore.evaluate("scores.tif", "buildings.gpkg", output="runs/second")
+    >>> len(scenescore.compare(["runs/first", second])["pairs"])
+    1
+    """
+    from scenescore.stages.compare import run_comparison
+
+    return run_comparison(runs, output, overwrite)
 
 
 def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarray.DataArray":
-    """Footprints as a lazy mask of 0 and 1 on the grid of `like`, burned as the pixel view burns them.
+    """Burn footprints onto a raster's grid, exactly as the pixel view does.
 
-    Both take the forms that `evaluate` does.
+    Parameters
+    ----------
+    footprints, like
+        The shapes, and the raster whose grid to use, in any form that `evaluate` takes.
+    all_touched : bool
+        Burn every pixel that a footprint touches, not only those whose centre it holds.
+
+    Returns
+    -------
+    xarray.DataArray
+        A lazy mask of 0 and 1.
+
+    Examples
+    --------
+    >>> mask = scenescore.rasterize("buildings.gpkg", like="scores.tif")
+    >>> mask.shape, int(mask.sum())
+    ((40, 40), 200)
     """
-    from scenescore.outputs.lazy_mask import lazy_mask
+    from scenescore.export.lazy_mask import lazy_mask
 
     return lazy_mask(one_source("footprints", footprints), one_source("like", like), all_touched)
 
@@ -111,10 +231,39 @@ def negatives(
     size: int = 256,
     overwrite: bool = False,
 ) -> "geopandas.GeoDataFrame":
-    """Cut chips with false alarms and no building from a stored run's imagery, and return their index."""
+    """Cut chips that have false alarms and no building from a stored run's imagery, to train on.
+
+    Parameters
+    ----------
+    run_folder : path
+        A run whose scenes have an `image`.
+    output : path
+        A folder for the chips.
+    top : int
+        The most chips to write. The worst false alarms come first.
+    size : int
+        A chip's side, in the image's pixels.
+    overwrite : bool
+        Replace files in `output` that an earlier call didn't write.
+
+    Returns
+    -------
+    geopandas.GeoDataFrame
+        The index, with a row for each chip.
+
+    Examples
+    --------
+    >>> len(scenescore.negatives("runs/first", "chips", top=1, size=8))
+    1
+    """
     import geopandas
 
-    from scenescore.outputs.negatives import INDEX, write_negatives
+    from scenescore.export.chips import INDEX
+    from scenescore.stages.negatives import write_negatives
 
     write_negatives(run_folder, top, output, size, overwrite)
     return geopandas.read_file(os.path.join(output, INDEX))
+
+
+def _as_result(run: RunData) -> Result:
+    return Result(run.summary, run.tables, run.config, run.folder)

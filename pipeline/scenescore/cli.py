@@ -12,9 +12,9 @@ from typing import Annotated
 
 import typer
 
-from scenescore import __version__
 from scenescore.errors import InputError, ScenescoreError, printable
 from scenescore.redaction import redact
+from scenescore.version import __version__
 
 WRONG_INPUT, REQUIRE_FAILED = 2, 3
 EXIT_SECONDS = 3
@@ -71,14 +71,14 @@ def run(
         raise InputError("scenescore run", cause, "give one or the other")
     with _importing():
         from scenescore import api
-        from scenescore.outputs.terminal import gate_text, summary_text
+        from scenescore.report.terminal import gate_text, summary_text
 
     given = config or {"scenes": [{"prediction": prediction, "truth": truth}]}
     result = api.run(
         given, output=output, settings=settings or (), fresh=fresh, overwrite=overwrite, progress=True
     )
     _show_notes(result.summary["notes"])
-    print(summary_text(result.summary), flush=True)
+    print(summary_text(result), flush=True)
     _say(f"\nResults are in {result.folder}")
     verdict = result.summary["require"]
     if verdict and not verdict["passed"]:
@@ -86,7 +86,7 @@ def run(
             "\n".join(
                 [
                     "Error: `require` is not met",
-                    *(gate_text(one) for one in verdict["lines"] if not one["passed"]),
+                    *(gate_text(line) for line in verdict["lines"] if not line["passed"]),
                 ]
             )
         )
@@ -96,18 +96,19 @@ def run(
 @app.command()
 def check(config: Annotated[Path, typer.Argument(help="A YAML config.")], settings: Settings = None) -> None:
     """Pair the scenes, read their headers and print the plan."""
-    from scenescore.config.cluster import Cluster
     from scenescore.config.loading import load_config
-    from scenescore.engine.pipeline import plan_run
-    from scenescore.engine.read_as import read_as
-    from scenescore.engine.scheduling import open_engine
-    from scenescore.outputs.terminal import plan_text
+    from scenescore.execution.engine import open_engine
+    from scenescore.report.terminal import plan_text
+    from scenescore.stages.plan import plan_run
+    from scenescore.stages.scan import scan_size
+    from scenescore.stages.summarize.read_as import read_as
 
     loaded = load_config(config, settings or ())
-    with open_engine(Cluster(kind="local"), progress=True) as engine:
+    with open_engine(progress=True) as engine:
         plan = plan_run(loaded, engine)
+        text = plan_text(loaded, plan, read_as(loaded, plan, None), *scan_size(loaded, plan))
     _show_notes(plan.notes)
-    print(plan_text(loaded, plan, read_as(loaded, plan, None)))
+    print(text)
 
 
 @app.command()
@@ -123,17 +124,19 @@ def rasterize(
 ) -> None:
     """Burn footprints onto a raster's grid, as a mask of 0 and 1."""
     from scenescore.config.schema import Source
-    from scenescore.outputs.mask import write_mask
+    from scenescore.export.masks import write_mask
+    from scenescore.io.session import open_session
 
     source = Source(path=footprints or ".", layer=layer or None, where=where or None, crs=crs or None)
-    burned = write_mask(source, Source(path=like or "."), output, all_touched, overwrite)
+    with open_session():
+        burned = write_mask(source, Source(path=like or "."), output, all_touched, overwrite)
     print(f"{output}: {burned:,} building pixels")
 
 
 @app.command()
 def report(run_folder: RunFolder, overwrite: Overwrite = False) -> None:
     """Draw the report again from a stored run."""
-    from scenescore.outputs.report import redraw
+    from scenescore.stages.redraw import redraw
 
     page, notes = redraw(run_folder, overwrite)
     _show_notes(notes)
@@ -149,7 +152,7 @@ def negatives(
     overwrite: Overwrite = False,
 ) -> None:
     """Cut chips with false alarms and no building from the imagery, to train on."""
-    from scenescore.outputs.negatives import write_negatives
+    from scenescore.stages.negatives import write_negatives
 
     count = write_negatives(run_folder, top, output, size, overwrite)
     print(f"{printable(str(output))}: {count:,} chip{'s' * (count != 1)}")
@@ -164,10 +167,10 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare stored runs on the same truth, pair by pair."""
-    from scenescore.outputs.comparison import compare_runs
-    from scenescore.outputs.terminal_comparison import comparison_text
+    from scenescore.report.terminal_comparison import comparison_text
+    from scenescore.stages.compare import run_comparison
 
-    comparison = compare_runs(runs, output, overwrite)
+    comparison = run_comparison(runs, output, overwrite)
     _show_notes(comparison["notes"])
     print(comparison_text(comparison), flush=True)
     if output:

@@ -12,11 +12,33 @@ NO_OBJECT_ROC = (
 
 
 class ScenescoreError(Exception):
-    """The root of all of them. The command line prints one without a traceback."""
+    """The base of every error that scenescore raises on purpose. The command line prints it without a traceback.
+
+    Examples
+    --------
+    >>> issubclass(scenescore.InputError, scenescore.ScenescoreError)
+    True
+    """
 
 
 class InputError(ScenescoreError):
-    """A wrong config or input file: which one, the cause and the fix."""
+    """A wrong config or input file.
+
+    Attributes
+    ----------
+    where : str
+        The file or key.
+    cause, fix : str
+        What is wrong, and what to do about it. None of the three holds a credential.
+
+    Examples
+    --------
+    >>> try:
+    ...     scenescore.evaluate("scores.tif", "absent.gpkg")
+    ... except scenescore.InputError as error:
+    ...     print(error.where.endswith("absent.gpkg"))
+    True
+    """
 
     def __init__(self, where: object, cause: str, fix: str) -> None:
         self.where, self.cause, self.fix = redact(redact_path(str(where))), redact(cause), redact(fix)
@@ -58,3 +80,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def printable(text: str) -> str:
     """Text from a file can't move the cursor or recolour the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
+
+
+class ClusterError(ScenescoreError):
+    """The cluster failed the run. Its arguments are the cause and the fix."""
+
+    def __str__(self) -> str:
+        cause, fix = self.args
+        return f"cluster: {cause.rstrip('. ')}.\n  Fix: {fix}."

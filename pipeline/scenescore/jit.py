@@ -47,7 +47,7 @@ def _build_digest(module: str) -> str:
     A kernel holds a copy of each kernel and constant that it uses. Cluster nodes with different processors
     share one cache folder, where two that compile at once could otherwise take each other's file.
     """
-    sources, waiting = {"release": _source("scenescore")}, [module]
+    sources, waiting = {"release": _source("scenescore.version")}, [module]
     while waiting:
         if (name := waiting.pop()) not in sources:
             sources[name] = _source(name)

@@ -1,93 +1,254 @@
-"""Formulas on counts, shared by both views. An undefined value is None."""
+"""The metrics that each view reports, as summary.json holds them. An undefined value is None.
 
-import math
-from typing import Any
+These types are the one list of the metrics. The names that `require` accepts and the columns of
+scenes.parquet are derived from them, with the help of the `Only` and `Length` annotations.
+"""
 
-import numpy as np
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 
-from scenescore.jit import kernel
+from scenescore.config.schema import Config
 
-
-def ratio(part: float, whole: float | None) -> float | None:
-    return part / whole if whole else None
-
-
-@kernel
-def f1_score(tp: Any, fp: Any, fn: Any) -> Any:
-    """2 TP / (2 TP + FP + FN), on numbers or arrays that are not all zero."""
-    return 2 * tp / (2 * tp + fp + fn)
+# "pooled" is a class or a group, and "subset" is the run with or without its background scenes.
+Scope = Literal["overall", "pooled", "scene", "subset"]
 
 
-def detection_rates(tp: int, fp: int, fn: int) -> dict[str, Any]:
-    """The counts that need no true negative, and their rates."""
-    return {
-        "tp": tp,
-        "fp": fp,
-        "fn": fn,
-        "precision": ratio(tp, tp + fp),
-        "recall": ratio(tp, tp + fn),
-        "f1": f1_score.py_func(tp, fp, fn) if tp + fp + fn else None,  # type: ignore[attr-defined]
-    }
+class Where(NamedTuple):
+    """The place in a run's summary at which a metric is looked for."""
+
+    config: Config
+    scope: Scope
+    view: str
 
 
-def pixel_point(threshold: float | None, tp: int, fp: int, fn: int, tn: int) -> dict[str, Any]:
-    """A confusion matrix and its rates. Python integers, since MCC's products pass 2^64."""
-    tp, fp, fn, tn = int(tp), int(fp), int(fn), int(tn)
-    return {
-        "threshold": threshold,
-        "tp": tp,
-        "fp": fp,
-        "fn": fn,
-        "tn": tn,
-        **detection_rates(tp, fp, fn),
-        "false_positive_rate": ratio(fp, fp + tn),
-        "iou": ratio(tp, tp + fp + fn),
-        "mcc": ratio(tp * tn - fp * fn, math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))),
-    }
+@dataclass(frozen=True)
+class Only:
+    """Marks a key that is present only where `holds` is true. `otherwise` tells the user how to get it."""
+
+    holds: Callable[[Where], object]
+    otherwise: str
 
 
-@kernel
-def step_average_precision(tp: np.ndarray, fp: np.ndarray, positives: float) -> float:
-    """The sum of precision times the gain in recall, over cumulative counts at each distinct score."""
-    total, before = 0.0, 0.0
-    for i in range(len(tp)):
-        if tp[i] > before:
-            total += (tp[i] - before) * (tp[i] / (tp[i] + fp[i]))
-            before = tp[i]
-    return total / positives
+@dataclass(frozen=True)
+class Length:
+    """Marks a list whose length is known before the run."""
+
+    of: int | Callable[[Where], int]
 
 
-def mean_of_defined(values: list[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return ratio(math.fsum(defined), len(defined))
+def _under(protocol: str) -> Only:
+    return Only(lambda where: where.config.object.protocol == protocol, f"set `object.protocol: {protocol}`")
 
 
-def thin(tp: np.ndarray, fp: np.ndarray, most: int) -> np.ndarray:
-    """Positions of up to `most` points, both ends among them, that draw like the whole curve."""
-    if len(tp) <= most:
-        return np.arange(len(tp))
-    kept = np.empty(max(most, 2), np.int64)
-    return kept[: _spread(np.ascontiguousarray(tp, np.int64), np.ascontiguousarray(fp, np.int64), kept)]
+def _target_count(where: Where) -> int:
+    return len(where.config.targets.wanted(where.view))
 
 
-@kernel
-def _spread(tp: np.ndarray, fp: np.ndarray, kept: np.ndarray) -> int:
-    """Space points evenly along the sum of the axes on which curves are drawn."""
-    last = len(tp) - 1
+def _iou_threshold_count(where: Where) -> int:
+    options = where.config.object
+    return len(options.iou_thresholds or ()) or (
+        10 if options.protocol == "coco" and not options.max_distance else 1
+    )
 
-    def along(i: int) -> float:
-        recall, false_rate = tp[i] / max(tp[last], 1), fp[i] / max(fp[last], 1)
-        # Precision rises and falls. What it would lose at full recall only rises, and so can be searched.
-        lost = fp[i] / max(fp[i] + tp[last], 1)
-        return 2 * recall + false_rate + lost + math.log1p(fp[i]) / math.log(fp[last] + 2)
 
-    kept[0], count = 0, 1
-    while kept[count - 1] < last:
-        low, high, left = kept[count - 1] + 1, last, len(kept) - count
-        wanted = along(low - 1) + (along(last) - along(low - 1)) / left
-        while low < high and left > 1:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if along(middle) < wanted else (low, middle)
-        kept[count] = high
-        count += 1
-    return count
+_OVERALL = Only(lambda where: where.scope == "overall", "it is given for the whole run: start with `overall`")
+_SCENE = Only(lambda where: where.scope == "scene", "it is found for each scene: start with `scenes`")
+_NOT_SCENE = Only(lambda where: where.scope != "scene", "a single scene has none")
+_POOLED = Only(
+    lambda where: where.scope in ("overall", "pooled"), "they are found overall and for each class and group"
+)
+_WANTED = Only(_target_count, "ask for one under `targets`")
+_TOLERANCE = Only(lambda where: where.config.pixel.tolerance, "set `pixel.tolerance`")
+
+Interval = Annotated[list[float], Length(2)]
+
+
+class Rates(TypedDict):
+    tp: int
+    fp: int
+    fn: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+class ScorePoint(Rates):
+    threshold: float
+
+
+class RelaxedRates(TypedDict):
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+class PixelPoint(ScorePoint):
+    tn: int
+    false_positive_rate: float | None
+    iou: float | None
+    mcc: float | None
+    relaxed: NotRequired[Annotated[RelaxedRates, _TOLERANCE]]
+
+
+class ObjectPoint(Rates):
+    iou_threshold: float | None
+    max_distance: NotRequired[float]
+    false_alarms_per_km2: float | None
+    average_precision: float | None
+    average_precision_11: NotRequired[Annotated[float | None, _under("voc")]]
+
+
+class _Target(TypedDict):
+    metric: str
+    value: float
+    tuned_on_this_data: Literal[True]
+
+
+class PixelTarget(_Target):
+    point: PixelPoint | None
+
+
+class ObjectTarget(_Target):
+    point: ScorePoint | None
+
+
+class _RateIntervals(TypedDict):
+    average_precision: Interval | None
+    precision: Interval | None
+    recall: Interval | None
+    f1: Interval | None
+
+
+class PixelIntervals(_RateIntervals):
+    roc_auc: Interval | None
+    iou: Interval | None
+
+
+class ObjectIntervals(_RateIntervals):
+    mean_average_precision: Interval | None
+
+
+class IntervalBasis(TypedDict):
+    blocks: int
+    reason: str | None
+
+
+class CalibrationBin(TypedDict):
+    low: float
+    high: float
+    count: int
+    mean_score: float | None
+    observed: float | None
+
+
+class Calibration(TypedDict):
+    brier: float
+    expected_calibration_error: float
+    bins: Annotated[list[CalibrationBin], Length(10)]
+
+
+class Achievable(TypedDict):
+    roc_auc: float
+    pr_auc: float | None
+    tuned_on_this_data: Literal[True]
+
+
+class Confusion(TypedDict):
+    labels: list[str]
+    counts: list[list[int]]
+
+
+class ErrorBound(TypedDict):
+    roc_auc: float | None
+    average_precision: float | None
+
+
+class CurveMetrics(TypedDict):
+    """What a pixel curve gives without a chosen threshold."""
+
+    roc_auc: float | None
+    average_precision: float | None
+    pr_auc: float | None
+    error_bound: ErrorBound
+    best_f1: PixelPoint | None
+
+
+class PixelMetrics(CurveMetrics):
+    truth_pixels: int
+    background_pixels: int
+    ignored_pixels: int
+    prevalence: float | None
+    coverage: float | None
+    at: Annotated[list[PixelPoint], Length(lambda where: len(where.config.pixel.thresholds or [None]))]
+    interval: Annotated[PixelIntervals | None, _OVERALL]
+    confusion: NotRequired[Confusion]
+    targets: NotRequired[Annotated[list[PixelTarget], _POOLED, _WANTED, Length(_target_count)]]
+    interval_basis: NotRequired[Annotated[IntervalBasis, _OVERALL]]
+    calibration: NotRequired[Annotated[Calibration | None, _OVERALL]]
+    achievable: NotRequired[Annotated[Achievable | None, _OVERALL]]
+
+
+class _ErrorKinds(TypedDict):
+    wrong_class: int
+    merged: int
+    split: int
+    poorly_placed: int
+
+
+class FalsePositiveKinds(_ErrorKinds):
+    duplicate: int
+    on_background: int
+
+
+class MissKinds(_ErrorKinds):
+    missed: int
+
+
+class ErrorCounts(TypedDict):
+    false_positives: FalsePositiveKinds
+    misses: MissKinds
+
+
+class SizeRates(Rates):
+    min_area: int
+    max_area: int | None
+
+
+class LabelOffset(TypedDict):
+    east: float
+    north: float
+    distance: float
+    unit: str
+    pairs: int
+    systematic: bool
+
+
+class ObjectMetrics(TypedDict):
+    truths: int
+    detections: int
+    ignored_truths: int
+    ignored_detections: int
+    area_km2: float | None
+    coverage: float | None
+    mean_average_precision: float | None
+    best_f1: ScorePoint | None
+    at: Annotated[list[ObjectPoint], Length(_iou_threshold_count)]
+    errors: ErrorCounts
+    coco: NotRequired[Annotated[list[float | None] | None, _under("coco"), Length(12)]]
+    by_size: NotRequired[Annotated[list[SizeRates] | None, _NOT_SCENE, Length(6)]]
+    label_offset: NotRequired[Annotated[LabelOffset | None, _SCENE]]
+    targets: NotRequired[Annotated[list[ObjectTarget], _POOLED, _WANTED, Length(_target_count)]]
+    protocol: NotRequired[str]
+    geometry: NotRequired[str]
+    min_score: NotRequired[Annotated[float | None, _OVERALL]]
+    area_unit: NotRequired[str | None]
+    confusion: NotRequired[Confusion]
+    interval: NotRequired[Annotated[ObjectIntervals | None, _OVERALL]]
+    interval_basis: NotRequired[Annotated[IntervalBasis, _OVERALL]]
+    calibration: NotRequired[Annotated[Calibration | None, _OVERALL]]
+    offset_scenes: NotRequired[list[str]]
+
+
+# The metrics of either view or a part of them, for code that shows both views alike.
+AnyMetrics = Mapping[str, Any]

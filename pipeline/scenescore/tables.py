@@ -1,18 +1,79 @@
-"""Arrow tables from NumPy columns. pyarrow's own ways import pandas or its compute module, which are slow."""
+"""Arrow tables from NumPy columns and back.
+
+pyarrow's own conversions import pandas, which would add a fifth to the time of a small run.
+"""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
+from types import NoneType, UnionType
+from typing import (
+    Any,
+    TypeAlias,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from scenescore.jit import kernel
 
+Column: TypeAlias = np.ndarray | pa.Array
+_ROWS_AT_ONCE = 1000
+_SCALAR_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+
 
 def number_column(values: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
     """Null where `present` is false."""
-    flags = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
-    data = pa.py_buffer(np.ascontiguousarray(values))
+    data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    flags = None if present is None else _bits(present)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [flags, data])
+
+
+def optional_column(values: np.ndarray | Sequence[float | None]) -> pa.Array:
+    """Floats, null where they are NaN or None."""
+    floats = np.asarray(values, np.float64).ravel()
+    return number_column(floats, ~np.isnan(floats))
+
+
+def struct_column(fields: Mapping[str, Any], present: np.ndarray | None = None) -> pa.Array:
+    """A record in each row. A field of floats is null where it is NaN."""
+    arrays = [
+        field
+        if isinstance(field, pa.Array)
+        else optional_column(field)
+        if field.dtype.kind == "f"
+        else number_column(field.ravel())
+        for field in fields.values()
+    ]
+    mask = None if present is None else number_column(~present)
+    return pa.StructArray.from_arrays(arrays, list(fields), mask=mask)
+
+
+def list_column(items: pa.Array, length: int) -> pa.Array:
+    """Lists of one length, from all their items row by row."""
+    return pa.ListArray.from_arrays(
+        number_column(np.arange(0, len(items) + 1, length, dtype=np.int32)), items
+    )
+
+
+def records_column(rows: Sequence[Mapping[str, Any] | None], kind: Any) -> pa.Array:
+    """Dicts of a TypedDict `kind`. They have the optional keys that the first of them has."""
+    from pyarrow import json
+
+    schema = pa.schema([("row", _arrow_type(kind, next(filter(None, rows), None)))])
+    parsing, batches = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"), []
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        lines = msgspec.json.Encoder().encode_lines(
+            [{"row": row} for row in rows[first : first + _ROWS_AT_ONCE]]
+        )
+        reading = json.ReadOptions(use_threads=False, block_size=min(len(lines) + 1, 2**31 - 1))
+        batches += json.read_json(pa.BufferReader(lines), reading, parsing)["row"].chunks
+    return pa.concat_arrays(batches)
 
 
 def text_column(words: Sequence[str], which: np.ndarray) -> pa.Array:
@@ -29,6 +90,79 @@ def text_column(words: Sequence[str], which: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(kind, len(which), list(map(pa.py_buffer, buffers)))
 
 
+def optional_text_column(texts: Sequence[str | None]) -> pa.Array:
+    """Null where a text is None."""
+    numbers: dict[str, int] = {}
+    which = [-1 if text is None else numbers.setdefault(text, len(numbers)) for text in texts]
+    return text_column(list(numbers), np.array(which, np.int64))
+
+
+def table_of(columns: Mapping[str, Column]) -> pa.Table:
+    arrays = [
+        number_column(column) if isinstance(column, np.ndarray) else column for column in columns.values()
+    ]
+    return pa.Table.from_arrays(arrays, names=list(columns))
+
+
+def column_values(array: pa.Array) -> np.ndarray:
+    """Numbers as they are; text, and any column with nulls, as Python objects."""
+    kind = array.type
+    if len(array) and not array.null_count and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        dtype = np.dtype(f"{'f' if pa.types.is_floating(kind) else str(kind)[0]}{kind.byte_width}")
+        return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * kind.byte_width)
+    return np.fromiter(array.to_pylist(), object)
+
+
+def float_values(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Numbers or booleans as floats, with NaN for null."""
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    array = array.cast(pa.uint8()) if pa.types.is_boolean(array.type) else array
+    if not array.null_count:
+        return column_values(array).astype(np.float64)
+    values = np.full(len(array), np.nan)
+    values[column_values(array.is_valid().cast(pa.uint8())).astype(bool)] = column_values(array.drop_null())
+    return values
+
+
+def nested_values(array: pa.Array, *path: str) -> np.ndarray:
+    """The floats under a path of fields, with a value for each row. Of a list they are its first item's."""
+    rows = len(array)
+    for name in path:
+        array = array.flatten()[array.type.get_field_index(name)]
+        if pa.types.is_list(array.type):
+            array = array.flatten()
+    return float_values(array)[:: len(array) // rows] if len(array) else np.full(rows, np.nan)
+
+
+def codes(table: pa.Table, name: str) -> tuple[np.ndarray, list]:
+    """Each row's position among a column's distinct values, and those values."""
+    encoded = table[name].combine_chunks().dictionary_encode(null_encoding="encode")
+    return column_values(encoded.indices).astype(np.int32), encoded.dictionary.to_pylist()
+
+
+def _bits(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _arrow_type(hint: Any, sample: Any) -> pa.DataType:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if is_typeddict(hint):
+        keys = {
+            key: inner
+            for key, inner in _keys_of(hint).items()
+            if key in hint.__required_keys__ or key in (sample or ())
+        }
+        return pa.struct([(key, _arrow_type(inner, (sample or {}).get(key))) for key, inner in keys.items()])
+    if origin is list:
+        return pa.list_(_arrow_type(arguments[0], sample[0] if sample else None))
+    if origin in (Union, UnionType):
+        return _arrow_type(next(inner for inner in arguments if inner is not NoneType), sample)
+    return _SCALAR_TYPES[hint]
+
+
+_keys_of = cache(get_type_hints)
+
+
 @kernel
 def _spell(
     letters: np.ndarray, starts: np.ndarray, which: np.ndarray, offsets: np.ndarray, text: np.ndarray
@@ -36,8 +170,3 @@ def _spell(
     for row in range(len(which)):
         for i in range(offsets[row + 1] - offsets[row]):
             text[offsets[row] + i] = letters[starts[which[row]] + i]
-
-
-def table_of(columns: Mapping[str, np.ndarray | pa.Array]) -> pa.Table:
-    arrays = [number_column(one) if isinstance(one, np.ndarray) else one for one in columns.values()]
-    return pa.Table.from_arrays(arrays, names=list(columns))

@@ -2,13 +2,11 @@
 
 import operator
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from scenescore.errors import InputError
 
-_COMPARISONS = {
+COMPARISONS = {
     ">=": operator.ge,
     "<=": operator.le,
     "==": operator.eq,
@@ -21,7 +19,7 @@ _BARE = r"""[^\s.\[\]"'<>=!()]+"""
 _STEP = rf"\.({_BARE}|{_QUOTED})|\[([0-9]+|{_QUOTED})\]"
 _NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _LINE = re.compile(
-    rf"(?P<path>{_BARE}(?:{_STEP})*)\s*(?P<comparison>{'|'.join(_COMPARISONS)})\s*"
+    rf"(?P<path>{_BARE}(?:{_STEP})*)\s*(?P<comparison>{'|'.join(COMPARISONS)})\s*"
     rf"(?P<limit>{_NUMBER}|(?i:true|false))"
 )
 
@@ -49,27 +47,3 @@ def parse_gate(line: str) -> Gate:
         parts["comparison"],
         limit == "true" if limit.isalpha() else float(limit),
     )
-
-
-def judge(lines: Sequence[str], summary: dict[str, Any]) -> dict[str, Any] | None:
-    """The summary's `require` block. A value that is null or absent fails, whatever the comparison."""
-    judged = []
-    for line in lines:
-        gate = parse_gate(line)
-        value = _look_up(summary, gate.path)
-        passed = value is not None and _COMPARISONS[gate.comparison](value, gate.limit)
-        judged.append({"line": line.strip(), "value": value, "passed": passed})
-    return {"passed": all(one["passed"] for one in judged), "lines": judged} if judged else None
-
-
-def child(node: Any, step: str) -> Any:
-    """A key of a dict or an item of a list, or None."""
-    if isinstance(node, list):
-        return next((item for index, item in enumerate(node) if str(index) == step), None)
-    return node.get(step) if isinstance(node, dict) else None
-
-
-def _look_up(node: Any, path: Sequence[str]) -> float | None:
-    for step in path:
-        node = child(node, step)
-    return node if isinstance(node, int | float) else None

@@ -215,7 +215,14 @@ class Tiles(Section):
 
 
 class Config(Section):
-    """A run of scenescore."""
+    """A run of scenescore, with the keys of a YAML config.
+
+    Examples
+    --------
+    >>> config = scenescore.Config(scenes=[{"prediction": "scores.tif", "truth": "buildings.gpkg"}])
+    >>> scenescore.run(config, output="runs/checked").summary["run"]["views"]
+    ['pixel']
+    """
 
     scenes: Annotated[tuple[SceneEntry, ...], Field(min_length=1)]
     """What to score."""

@@ -1,1 +1,1 @@
-"""The object view on arrays: overlaps, matching, curves, and objects from masks. Opens no file."""
+"""The object view on arrays: detections and truths to matches, curves and metrics. It opens no file."""

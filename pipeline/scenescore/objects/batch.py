@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from scenescore.grid.shapes import Shapes, concat_shapes
+from scenescore.geometry.polygons import Shapes, concat_shapes
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,12 @@ class Objects:
     label: np.ndarray  # int32
     ids: np.ndarray  # int64
     scores: np.ndarray  # NaN where there is none
-    frame_area: np.ndarray  # in the frame's units
+    native_area: np.ndarray  # in the frame's units
     area: np.ndarray  # m², or px² without a CRS
     pixel_area: np.ndarray  # NaN where nothing gives a pixel's size
     centroid: np.ndarray  # (objects, 2)
     traced: np.ndarray  # bool: it comes from a raster
-    excuse: np.ndarray  # int8: the Kind for which it is ignored, or 0
+    ignore_reason: np.ndarray  # int8: the Kind for which it is ignored, or 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -41,13 +41,3 @@ def concat_objects(batches: Sequence[Objects]) -> Objects:
         return batches[0]
     columns = (np.concatenate([getattr(batch, name) for batch in batches]) for name in _COLUMNS)
     return Objects(concat_shapes([batch.shapes for batch in batches]), *columns)
-
-
-def span(shapes: Shapes, first: int, end: int) -> Shapes:
-    """Consecutive shapes, sharing their vertices with the whole."""
-    parts = shapes.shape_starts[first : end + 1]
-    rings = shapes.part_starts[parts[0] : parts[-1] + 1]
-    vertices = shapes.ring_starts[rings[0] : rings[-1] + 1]
-    return Shapes(
-        shapes.xy[vertices[0] : vertices[-1]], vertices - vertices[0], rings - rings[0], parts - parts[0]
-    )

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scenescore.grid.frame import Frame, metres_per_unit, move
-from scenescore.grid.shapes import Shapes
+from scenescore.geometry.grid import Georef
+from scenescore.geometry.polygons import Shapes
+from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
-from scenescore.objects.places import Place, true_steps
+from scenescore.objects.places import SceneGeometry, true_steps
 
 _UNEQUAL_SIDES = 0.1  # opposite sides may differ by this share of the mean side, for rounded coordinates
 _ROUNDING = 0.15  # metres, which six decimals of a degree may move a corner
@@ -38,12 +39,12 @@ def box_sides(shapes: Shapes, rows: np.ndarray, is_box: np.ndarray) -> np.ndarra
 
 
 def true_sides(
-    objects: Objects, sides: np.ndarray, is_box: np.ndarray, places: Sequence[Place]
+    objects: Objects, sides: np.ndarray, is_box: np.ndarray, scene_geometries: Sequence[SceneGeometry]
 ) -> np.ndarray:
     """(objects, 2): the two sides of each parallelogram as complex numbers, in metres east and north."""
     sizes = objects.shapes.bounds[:, 2:] - objects.shapes.bounds[:, :2]
     sides = np.where(is_box[:, None, None], sizes[:, :, None] * np.eye(2), sides)
-    metres = np.einsum("nij,nkj->nki", true_steps(places, objects.scene, objects.centroid), sides)
+    metres = np.einsum("nij,nkj->nki", true_steps(scene_geometries, objects.scene, objects.centroid), sides)
     return metres[..., 0] + 1j * metres[..., 1]
 
 
@@ -58,14 +59,16 @@ def shared_tilts(sides: np.ndarray, scene: np.ndarray) -> dict[int, float] | Non
     return {position: float(tilts[position]) for position in np.unique(scene).tolist()}
 
 
-def is_upright(tilt: float, place: Place, point: np.ndarray, others: Sequence[Frame]) -> bool:
+def is_upright(
+    tilt: float, scene_geometry: SceneGeometry, point: np.ndarray, others: Sequence[Georef]
+) -> bool:
     """Whether the angle is that of north, or of the axes of one of the scene's frames at the point."""
-    if place.frame.crs is None:
+    if scene_geometry.georef.crs is None:
         return False
     if abs(tilt) <= _CONVERGENCE:
         return True
-    for frame in (place.frame, *others):
-        east, north = metres_per_unit(frame, move(point[None], place.frame, frame))[0, :, 0]
+    for georef in (scene_geometry.georef, *others):
+        east, north = metres_per_unit(georef, reproject(point[None], scene_geometry.georef, georef))[0, :, 0]
         if _turn(tilt - np.arctan2(north, east)) <= _SPREAD:
             return True
     return False

@@ -1,17 +1,16 @@
 """Precision-recall curves and average precision, for many sets of objects at once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from scenescore.grid.shapes import starts_of
+from scenescore.curves import Curve, Curves, rate, step_average_precision
+from scenescore.geometry.grouping import distinct, grouped
+from scenescore.geometry.polygons import starts_of
 from scenescore.jit import kernel
-from scenescore.metrics import f1_score, step_average_precision, thin
-from scenescore.objects.grouping import distinct, grouped
-from scenescore.objects.matched import FP, TP, Matched
+from scenescore.objects.matched import FP, TP, Matches
 from scenescore.objects.protocols import Interpolation
-from scenescore.objects.sets import Members, Sets, tally
+from scenescore.objects.sets import Members, Sets, count_values
 
 # As the reference scorers make them: several differ from k/100 and k/10 in the last bit.
 _RECALL_GRIDS = {
@@ -21,67 +20,47 @@ _RECALL_GRIDS = {
 }
 
 
-@dataclass(frozen=True)
-class Curves:
-    """Cumulative counts at each distinct score of each set, best first."""
-
-    starts: np.ndarray
-    scores: np.ndarray
-    tp: np.ndarray
-    fp: np.ndarray
-
-    @property
-    def sets(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
-
-    def thinned(self, most: int) -> "Curves":
-        lengths = np.diff(self.starts)
-        kept = np.repeat(lengths <= most, lengths)
-        for first, length in zip(self.starts[:-1][lengths > most], lengths[lengths > most], strict=True):
-            kept[first + thin(self.tp[first : first + length], self.fp[first : first + length], most)] = True
-        return Curves(starts_of(kept)[self.starts], self.scores[kept], self.tp[kept], self.fp[kept])
-
-    def best_f1(self, positives: np.ndarray) -> np.ndarray:
-        """Each set's first point with the highest F1, or -1 where it has no point or no truth."""
-        sets, best = self.sets, np.zeros(len(positives))
-        f1 = f1_score.py_func(self.tp, self.fp, positives[sets] - self.tp)  # type: ignore[attr-defined]
-        np.maximum.at(best, sets, f1)
-        tied = np.flatnonzero((f1 == best[sets]) & (positives[sets] > 0))
-        points = np.full(len(positives), len(f1))
-        np.minimum.at(points, sets[tied], tied)
-        return np.where(points < len(f1), points, -1)
+def best_f1_points(curves: Curves, positives: np.ndarray) -> np.ndarray:
+    """Each curve's first point with the highest F1, or -1 where it has no point or no truth."""
+    (_, tp, fp), owners, best = curves.points, curves.owners, np.zeros(len(positives))
+    f1 = rate("f1", tp, fp, positives[owners] - tp)
+    np.maximum.at(best, owners, f1)
+    tied = np.flatnonzero((f1 == best[owners]) & (positives[owners] > 0))
+    points = np.full(len(positives), len(f1))
+    np.minimum.at(points, owners[tied], tied)
+    return np.where(points < len(f1), points, -1)
 
 
-def curves_of(matched: Matched, sets: Sets) -> Iterator[Curves]:
+def curves_of(matches: Matches, sets: Sets) -> Iterator[Curves]:
     """The sets' curves at each threshold in turn. Without scores each has one point."""
     rows = sets.detections.rows
-    scores = np.zeros(len(rows)) if matched.scores is None else matched.scores[rows]
+    scores = np.zeros(len(rows)) if matches.scores is None else matches.scores[rows]
     starts = starts_of(np.bincount(sets.detections.sets, minlength=len(sets)))
-    return (_curves(outcome[rows], scores, starts) for outcome in matched.ranked)
+    return (_curves(outcome[rows], scores, starts) for outcome in matches.ranked)
 
 
 def _curves(outcomes: np.ndarray, scores: np.ndarray, starts: np.ndarray) -> Curves:
     point_starts, points = np.zeros_like(starts), np.empty(len(scores))
     tp, fp = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
     _accumulate(outcomes, scores, starts, point_starts, points, tp, fp)
-    return Curves(point_starts, *(column[: point_starts[-1]] for column in (points, tp, fp)))
+    return Curves(Curve(points, tp, fp).take(slice(point_starts[-1])), point_starts)
 
 
 class Cells:
     """Each class of each set that has truth. AP is found for each, and averaged over a set's classes."""
 
-    def __init__(self, matched: Matched, sets: Sets) -> None:
-        assert matched.scores is not None
-        truths, detections, classes = sets.truths, sets.detections, matched.class_count
-        keys, truth_cells = distinct(truths.sets * classes + matched.truths.label[truths.rows])
-        labels = matched.detections.label[detections.rows]
+    def __init__(self, matches: Matches, sets: Sets) -> None:
+        assert matches.scores is not None
+        truths, detections, classes = sets.truths, sets.detections, matches.class_count
+        keys, truth_cells = distinct(truths.sets * classes + matches.truths.label[truths.rows])
+        labels = matches.detections.label[detections.rows]
         order = grouped(grouped(np.arange(len(labels)), labels), detections.sets)
         wanted = (detections.sets * classes + labels)[order]
         first, end = np.searchsorted(wanted, keys), np.searchsorted(wanted, keys, "right")
         self._starts = starts_of(end - first)
         order = order[np.repeat(first - self._starts[:-1], end - first) + np.arange(self._starts[-1])]
         self._rows, self._truths = detections.rows[order], Members(truths.rows, truth_cells)
-        self._scores = matched.scores[self._rows]
+        self._scores = matches.scores[self._rows]
         self._sets, self._count = keys // classes, len(sets)
 
     def average_precision(self, ranked: np.ndarray, counted: np.ndarray, style: Interpolation) -> np.ndarray:
@@ -91,7 +70,7 @@ class Cells:
         for outcome in ranked:
             if style == "steps":
                 curves = _curves(outcome[self._rows], self._scores, self._starts)
-                _step_areas(curves.starts, curves.tp, curves.fp, positives, values)
+                _step_areas(curves.starts, curves.points.tp, curves.points.fp, positives, values)
             else:
                 grid = _RECALL_GRIDS[style]
                 _envelope_areas(outcome, self._rows, self._starts, positives, grid, scratch, values)
@@ -105,7 +84,7 @@ class Cells:
         return self._mean(found / np.maximum(positives, 1), positives)
 
     def _positives(self, counted: np.ndarray) -> np.ndarray:
-        return tally(counted.view(np.int8)[None], self._truths, len(self._sets), 2)[:, 0, 1].astype(
+        return count_values(counted.view(np.int8)[None], self._truths, len(self._sets), 2)[:, 0, 1].astype(
             np.float64
         )
 

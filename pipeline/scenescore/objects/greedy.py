@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.geometry.grouping import grouped, run_starts
 from scenescore.jit import kernel
-from scenescore.objects.grouping import grouped, run_starts
 from scenescore.objects.matched import FP, IGNORED, TP
 from scenescore.objects.protocols import Protocol
 
@@ -21,7 +21,7 @@ class Candidates:
     starts: np.ndarray  # of each detection's run
 
 
-def line_up(
+def order_candidates(
     allowed: np.ndarray, detection: np.ndarray, truth: np.ndarray, quality: np.ndarray, turn: np.ndarray
 ) -> Candidates:
     """`turn` gives each detection's place in the queue, and differs for each."""
@@ -60,8 +60,8 @@ def assign(
     return outcome, chosen
 
 
-def false_unless(excused: np.ndarray) -> np.ndarray:
-    return np.where(excused, np.int8(IGNORED), np.int8(FP))
+def false_unless(ignored: np.ndarray) -> np.ndarray:
+    return np.where(ignored, np.int8(IGNORED), np.int8(FP))
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scenescore.objects.matched import FN, FP, IGNORED, Kind
-from scenescore.objects.pairs import Pairs, settled
+from scenescore.objects.pairs import Pairs, rounded_ratios
 
 _SHARED = (Kind.WRONG_CLASS, Kind.MERGED, Kind.SPLIT, Kind.POORLY_PLACED)
 FALSE_POSITIVE_KINDS = (Kind.DUPLICATE, *_SHARED, Kind.ON_BACKGROUND)
@@ -21,12 +21,12 @@ def error_kinds(
     """
     detection, truth = pairs.detection, pairs.truth
     live = detected[detection] != IGNORED
-    holds = live & (settled(pairs.truth_covered) >= 0.5)
-    lies_in = live & (settled(pairs.detection_covered) >= 0.5)
+    holds = live & (rounded_ratios(pairs.truth_covered) >= 0.5)
+    lies_in = live & (rounded_ratios(pairs.detection_covered) >= 0.5)
     merged = holds & (np.bincount(detection[holds], minlength=len(detected))[detection] > 1)
     piece = lies_in & ~passes
     split = piece & (np.bincount(truth[lies_in], minlength=len(true))[truth] > 1)
-    near = (holds | lies_in | (settled(pairs.iou) >= _NEAR_IOU)) & (detected[detection] == FP)
+    near = (holds | lies_in | (rounded_ratios(pairs.iou) >= _NEAR_IOU)) & (detected[detection] == FP)
 
     detection_kinds = np.full(len(detected), Kind.ON_BACKGROUND, np.int8)
     truth_kinds = np.full(len(true), Kind.MISSED, np.int8)

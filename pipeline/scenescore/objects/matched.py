@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
-from scenescore.objects.places import Place
+from scenescore.objects.places import SceneGeometry
 from scenescore.objects.protocols import PROTOCOLS, Protocol
 
 IGNORED, TP, FP, FN = range(4)
@@ -35,7 +35,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True)
-class Side:
+class Outcomes:
     """The truths, or the detections, by scene and then in file order."""
 
     scene: np.ndarray  # int32: a position in the plan's scenes
@@ -61,17 +61,17 @@ class SizeRange:
 
 
 @dataclass(frozen=True)
-class Matched:
+class Matches:
     options: ObjectOptions
     thresholds: tuple[float | None, ...]  # of IoU; a lone None when centroids are matched
     classes: tuple[str, ...] | None
-    places: Sequence[Place]  # of each scene
-    truths: Side
-    detections: Side
+    scene_geometries: Sequence[SceneGeometry]  # of each scene
+    truths: Outcomes
+    detections: Outcomes
     scores: np.ndarray | None
     order: np.ndarray  # the detections' positions, best first
     ranked: np.ndarray  # (thresholds, detections) int8: outcomes before `min_score`, for curves
-    place: np.ndarray  # how many detections of its scene and class come before each one
+    rank_in_class: np.ndarray  # how many detections of its scene and class come before each one
     found: np.ndarray  # for each detection, the counted truth that it matches at any threshold, or -1
     size_ranges: tuple[SizeRange, ...]
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
+from scenescore.geometry.grouping import best_first, grouped, run_starts
 from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
-from scenescore.objects.greedy import Candidates, assign, false_unless, line_up
-from scenescore.objects.grouping import best_first, grouped, run_starts
+from scenescore.objects.greedy import Candidates, assign, false_unless, order_candidates
 from scenescore.objects.kinds import error_kinds
-from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind, Matched, Side, SizeRange
-from scenescore.objects.pairs import Pairs, settled
-from scenescore.objects.places import Place
+from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind, Matches, Outcomes, SizeRange
+from scenescore.objects.pairs import Pairs, rounded_ratios
+from scenescore.objects.places import SceneGeometry
 from scenescore.objects.protocols import PROTOCOLS, Protocol
 
 
@@ -23,41 +23,41 @@ def match(
     pairs: Pairs,
     options: ObjectOptions,
     classes: tuple[str, ...] | None,
-    places: Sequence[Place],
+    scene_geometries: Sequence[SceneGeometry],
     scene_ranks: np.ndarray,
-    side_by_side: Callable[..., Iterable[Any]] = map,
-) -> Matched:
+    in_parallel: Callable[..., Iterable[Any]] = map,
+) -> Matches:
     """Match one to one, within a scene and class. `scene_ranks` orders equal scores of different scenes."""
     protocol = PROTOCOLS[options.protocol]
     scores = None if np.isnan(detections.scores).any() else detections.scores
     order = grouped(np.arange(len(detections)), scene_ranks[detections.scene])
     if scores is not None:
         order = best_first(order, scores)
-    turn, place = _queue(detections, order, len(classes or [0]))
-    over = place >= (options.max_detections or len(place))
+    turn, rank_in_class = _queue(detections, order, len(classes or [0]))
+    over = rank_in_class >= (options.max_detections or len(rank_in_class))
     low = _below(detections.scores, options.min_score)
 
-    crowd = truths.excuse == Kind.CROWD
-    counted = truths.excuse == Kind.NONE
+    crowd = truths.ignore_reason == Kind.CROWD
+    counted = truths.ignore_reason == Kind.NONE
     absorbs = ~counted if protocol.best_of_all else crowd
     thresholds, needed, quality = _criterion(pairs, crowd, options, protocol)
     same_class = detections.label[pairs.detection] == truths.label[pairs.truth]
     allowed = same_class & (quality >= needed.min()) & ~over[pairs.detection]
-    candidates = line_up(allowed, pairs.detection, pairs.truth, quality, turn)
+    candidates = order_candidates(allowed, pairs.detection, pairs.truth, quality, turn)
     fragments = _on_cut_truths(detections, truths, pairs, same_class, protocol)
-    excused = over | fragments | (detections.excuse != Kind.NONE)
+    ignored = over | fragments | (detections.ignore_reason != Kind.NONE)
 
     def within(sizes: tuple[float, float]) -> SizeRange:
         truth_fits, fits = (
             (o.pixel_area >= sizes[0]) & (o.pixel_area <= sizes[1]) for o in (truths, detections)
         )
-        unmatched = false_unless(excused | ~fits)
+        unmatched = false_unless(ignored | ~fits)
         in_range = counted & truth_fits
         levels = [assign(candidates, least, in_range, absorbs, unmatched, protocol)[0] for least in needed]
         return SizeRange(in_range, np.array(levels))
 
-    size_ranges = side_by_side(within, protocol.size_ranges)
-    ranked, found = np.tile(false_unless(excused), (len(needed), 1)), np.full(len(detections), -1)
+    size_ranges = in_parallel(within, protocol.size_ranges)
+    ranked, found = np.tile(false_unless(ignored), (len(needed), 1)), np.full(len(detections), -1)
     true = np.tile(np.where(counted, np.int8(FN), np.int8(IGNORED)), (len(needed), 1))
     for level in reversed(range(len(needed))):  # which leaves the first threshold's choices
         ranked[level], chosen = assign(candidates, needed[level], counted, absorbs, ranked[level], protocol)
@@ -66,29 +66,29 @@ def match(
     detected = ranked * ~low if low.any() else ranked
     passes = quality >= needed[0]
     left_over = ~same_class & passes & (detected[0][pairs.detection] == FP) & (true[0][pairs.truth] == FN)
-    across = line_up(left_over, pairs.detection, pairs.truth, quality, turn)
+    across = order_candidates(left_over, pairs.detection, pairs.truth, quality, turn)
     confused = _taken(across, assign(across, needed[0], counted, absorbs, detected[0], protocol)[1])
     kinds, truth_kinds = error_kinds(pairs, same_class & passes, confused, detected[0], true[0])
 
-    excuses = np.select(
+    ignore_reasons = np.select(
         [over, low, (chosen >= 0) | fragments],
         [Kind.OVER_MAX_DETECTIONS, Kind.BELOW_MIN_SCORE, Kind.ON_IGNORED_TRUTH],
-        detections.excuse,
+        detections.ignore_reason,
     )
-    kinds = np.where(detected[0] == IGNORED, excuses, kinds)
-    merit = settled(pairs.iou)
+    kinds = np.where(detected[0] == IGNORED, ignore_reasons, kinds)
+    merit = rounded_ratios(pairs.iou)
     merit[np.concatenate([_taken(candidates, chosen[~low]), confused])] += 2  # a match beats any overlap
-    return Matched(
+    return Matches(
         options,
         thresholds,
         classes,
-        places,
-        _side(truths, true, truth_kinds + truths.excuse, pairs, merit, of_truths=True),
+        scene_geometries,
+        _side(truths, true, truth_kinds + truths.ignore_reason, pairs, merit, of_truths=True),
         _side(detections, detected, kinds, pairs, merit, of_truths=False),
         scores,
         order,
         ranked,
-        place,
+        rank_in_class,
         found,
         tuple(size_ranges),
     )
@@ -99,10 +99,10 @@ def _queue(detections: Objects, order: np.ndarray, class_count: int) -> tuple[np
     scene, label = detections.scene, detections.label
     by_cell = grouped(grouped(order, label), scene)
     starts = run_starts(scene[by_cell].astype(np.int64) * class_count + label[by_cell])
-    turn, place = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
+    turn, rank_in_class = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
     turn[grouped(order, scene)] = np.arange(len(order))
-    place[by_cell] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
-    return turn, place
+    rank_in_class[by_cell] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
+    return turn, rank_in_class
 
 
 def _on_cut_truths(
@@ -112,8 +112,8 @@ def _on_cut_truths(
 
     Pixels can't draw a sliver, and where outlines are kept whole no sliver is like its building.
     """
-    near = np.flatnonzero(same_class & (truths.excuse[pairs.truth] == Kind.CUT_BY_EDGE))
-    detection, covered = pairs.detection[near], settled(pairs.detection_covered[near])
+    near = np.flatnonzero(same_class & (truths.ignore_reason[pairs.truth] == Kind.CUT_BY_EDGE))
+    detection, covered = pairs.detection[near], rounded_ratios(pairs.detection_covered[near])
     lies_on = (covered >= 0.5) & (not protocol.clips)
     traced = np.flatnonzero(detections.traced[detection] & (covered > 0))
     lies_on[traced] = covered[traced] >= 0.5 - 1 / detections.pixel_area[detection[traced]]
@@ -135,8 +135,8 @@ def _criterion(
     if options.max_distance:
         return (None,), np.array([-1.0]), -np.round(pairs.distance / options.max_distance, 6)
     thresholds = options.iou_thresholds or protocol.iou_thresholds
-    needed = np.maximum(settled(np.array(thresholds)), np.nextafter(0, 1))
-    quality = settled(np.where(crowd[pairs.truth], pairs.detection_covered, pairs.iou))
+    needed = np.maximum(rounded_ratios(np.array(thresholds)), np.nextafter(0, 1))
+    quality = rounded_ratios(np.where(crowd[pairs.truth], pairs.detection_covered, pairs.iou))
     return thresholds, np.nextafter(needed, 2) if protocol.strict else needed, quality
 
 
@@ -151,14 +151,14 @@ def _side(
     pairs: Pairs,
     merit: np.ndarray,
     of_truths: bool,
-) -> Side:
+) -> Outcomes:
     step = -1 if of_truths else 1
     own, other = (pairs.detection, pairs.truth)[::step]
     covered, partner_covered = (pairs.detection_covered, pairs.truth_covered)[::step]
     partner, overlap = np.full(len(objects), -1), np.zeros((3, len(objects)))
     _pick_partners(own, other, merit, pairs.iou, covered, partner_covered, partner, overlap)
     identity = objects.scene, objects.label, objects.ids, objects.area, objects.centroid
-    return Side(*identity, outcome, kind.astype(np.int8), partner, *overlap)
+    return Outcomes(*identity, outcome, kind.astype(np.int8), partner, *overlap)
 
 
 @kernel

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from scenescore.grid.features import Features
-from scenescore.objects.index import meeting_pairs
-from scenescore.objects.measure import measure
-from scenescore.objects.overlap import OverlapJob, overlaps
+from scenescore.geometry.features import Features
+from scenescore.geometry.measure import measure
+from scenescore.geometry.overlap import OverlapTask, overlaps
+from scenescore.geometry.rtree import intersecting_pairs
 
 _HALF_STEPS = np.array([[0.5, 0], [-0.5, 0], [0, 0.5], [0, -0.5]])
 
@@ -15,11 +15,11 @@ def shares_inside(detections: Features, outside: Features) -> np.ndarray:
 
     The two are traced apart, so that what `ignore` hides can't join two detections or change a score.
     """
-    detection, group = meeting_pairs(detections.shapes.bounds, outside.shapes.bounds)
+    detection, group = intersecting_pairs(detections.shapes.bounds, outside.shapes.bounds)
     adjoins = np.zeros(len(group), bool)
     for step in _HALF_STEPS:
         shifted = detections.shapes.with_xy(detections.shapes.xy + step)
-        adjoins |= overlaps(OverlapJob(shifted, outside.shapes, detection, group)) > 0.25
+        adjoins |= overlaps(OverlapTask(shifted, outside.shapes, detection, group)) > 0.25
     if detections.labels is not None and outside.labels is not None:
         adjoins &= detections.labels[detection] == outside.labels[group]
     areas, beyond = measure(detections.shapes).area, measure(outside.shapes).area[group[adjoins]]

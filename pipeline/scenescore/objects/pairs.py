@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.geometry.measure import box_areas, determinants
+from scenescore.geometry.overlap import OverlapTask, Spread, box_overlaps, overlaps
+from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import envelopes_along
-from scenescore.objects.index import meeting_pairs
-from scenescore.objects.measure import box_areas, determinants
-from scenescore.objects.overlap import OverlapJob, Spread, box_overlaps, overlaps
 
 MAX_PAIRS, MAX_PAIRS_PER_OBJECT = 20_000_000, 20
 
@@ -45,7 +45,7 @@ class BoxAxes:
     of_truths: bool
 
 
-def settled(ratios: np.ndarray) -> np.ndarray:
+def rounded_ratios(ratios: np.ndarray) -> np.ndarray:
     """Rounded for comparison, so that exactly a half is a half and equal overlaps tie."""
     return np.round(ratios, _DECIMALS)
 
@@ -69,7 +69,7 @@ def find_pairs(
             [np.minimum(boxes[:, :2], centres - radius), np.maximum(boxes[:, 2:], centres + radius)]
         )
     most = MAX_PAIRS + MAX_PAIRS_PER_OBJECT * (len(detections) + len(truths))
-    detection, truth = meeting_pairs(queries, truth_boxes, detections.scene, truths.scene, most)
+    detection, truth = intersecting_pairs(queries, truth_boxes, detections.scene, truths.scene, most)
 
     rows = detection, truth
     if axes is not None:
@@ -81,8 +81,8 @@ def find_pairs(
         shared = box_overlaps(boxes, truth_boxes, *rows)
         own, other = box_areas(boxes), box_areas(truth_boxes)
     else:
-        shared = overlaps(OverlapJob(detections.shapes, truths.shapes, detection, truth), spread)
-        own, other = detections.frame_area, truths.frame_area
+        shared = overlaps(OverlapTask(detections.shapes, truths.shapes, detection, truth), spread)
+        own, other = detections.native_area, truths.native_area
     ratios = np.empty((3, len(shared)))
     _fill_ratios(shared, own, other, *rows, ratios)
 

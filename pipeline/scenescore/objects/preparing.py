@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
-from scenescore.grid.features import Features
-from scenescore.grid.shapes import Shapes, concat_shapes, starts_of
+from scenescore.geometry.clip import clip
+from scenescore.geometry.features import Features
+from scenescore.geometry.measure import Measures, measure
+from scenescore.geometry.overlap import OverlapTask, overlaps
+from scenescore.geometry.polygons import Shapes, concat_shapes, starts_of
+from scenescore.geometry.rtree import intersecting_pairs
+from scenescore.geometry.valid_area import ValidArea
 from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import box_sides
-from scenescore.objects.clipping import clip
-from scenescore.objects.ground import Ground
-from scenescore.objects.index import meeting_pairs
 from scenescore.objects.matched import Kind
-from scenescore.objects.measure import Measures, measure
-from scenescore.objects.overlap import OverlapJob, overlaps
-from scenescore.objects.pairs import settled
-from scenescore.objects.places import Place, in_pixels, true_areas
+from scenescore.objects.pairs import rounded_ratios
+from scenescore.objects.places import SceneGeometry, in_pixels, true_areas
 from scenescore.objects.protocols import PROTOCOLS
 
 UNNAMED = -1
@@ -38,8 +38,8 @@ class Prepared:
 def prepare(
     reads: Sequence[Features],
     counts: np.ndarray,
-    places: Sequence[Place],
-    grounds: list[Ground],
+    scene_geometries: Sequence[SceneGeometry],
+    valid_areas: list[ValidArea],
     rasters: np.ndarray,
     is_truth: bool,
     options: ObjectOptions,
@@ -67,17 +67,17 @@ def prepare(
 
     def build(rows: np.ndarray, shapes: Shapes, measures: Measures, share: np.ndarray) -> Objects:
         scene = scenes[rows]
-        area = true_areas(places, scene, measures.area, measures.centroid)
-        pixel_area = in_pixels(places, scene, measures.area)
-        excuse = np.zeros(len(rows), np.int8)
-        excuse[area < options.min_area] = Kind.TOO_SMALL
-        excuse[settled(share) < 0.5] = Kind.CUT_BY_EDGE
+        area = true_areas(scene_geometries, scene, measures.area, measures.centroid)
+        pixel_area = in_pixels(scene_geometries, scene, measures.area)
+        ignore_reason = np.zeros(len(rows), np.int8)
+        ignore_reason[area < options.min_area] = Kind.TOO_SMALL
+        ignore_reason[rounded_ratios(share) < 0.5] = Kind.CUT_BY_EDGE
         if is_truth:
             stated = column("stated_area", np.nan, rows)
             pixel_area = np.where(np.isnan(stated), pixel_area, stated)
             for name, kind, honoured in marks:
                 if honoured:
-                    excuse[column(name, False, rows)] = kind
+                    ignore_reason[column(name, False, rows)] = kind
         return Objects(
             shapes,
             scene,
@@ -89,14 +89,14 @@ def prepare(
             pixel_area,
             measures.centroid,
             rasters[scene],
-            excuse,
+            ignore_reason,
         )
 
     def is_large(objects: Objects) -> np.ndarray:
         least = protocol.min_pixels or -1
         return ~(objects.pixel_area < least if is_truth else objects.pixel_area <= least)
 
-    clipped = clip(whole, starts, grounds)
+    clipped = clip(whole, starts, valid_areas)
     kept, measures, shapes = clipped.kept, measure(whole), clipped.shapes
     is_box = measures.is_box[kept]
     sides = None if is_box.all() else box_sides(whole, kept, is_box)
@@ -110,9 +110,9 @@ def prepare(
     uncovered = None
     if gaps:
         share, counted = np.zeros(len(whole)), np.zeros(len(whole), bool)
-        share[kept], counted[kept] = clipped.share, (objects.excuse == Kind.NONE) & is_large(objects)
-        on_gaps = _share_on_gaps(whole, starts, ~counted, places, gaps)
-        rows = np.flatnonzero(settled(on_gaps))
+        share[kept], counted[kept] = clipped.share, (objects.ignore_reason == Kind.NONE) & is_large(objects)
+        on_gaps = _share_on_gaps(whole, starts, ~counted, scene_geometries, gaps)
+        rows = np.flatnonzero(rounded_ratios(on_gaps))
         outlines = whole.take(rows)
         uncovered = build(rows, outlines, measure(outlines), (share + on_gaps)[rows])
         uncovered = uncovered.take(is_large(uncovered))
@@ -124,17 +124,21 @@ def prepare(
 
 
 def _share_on_gaps(
-    shapes: Shapes, starts: np.ndarray, among: np.ndarray, places: Sequence[Place], gaps: Mapping[int, Shapes]
+    shapes: Shapes,
+    starts: np.ndarray,
+    among: np.ndarray,
+    scene_geometries: Sequence[SceneGeometry],
+    gaps: Mapping[int, Shapes],
 ) -> np.ndarray:
     """For the shapes marked in `among`, the share of each that only the prediction's nodata takes away."""
     shares = np.zeros(len(shapes))
     for scene, nodata in gaps.items():
         rows = starts[scene] + np.flatnonzero(among[starts[scene] : starts[scene + 1]])
-        area, chosen = places[scene].with_nodata, shapes.take(rows)
+        area, chosen = scene_geometries[scene].with_nodata, shapes.take(rows)
         assert area is not None
         parts = clip(chosen, np.array([0, len(rows)]), [area])
-        part, gap = meeting_pairs(parts.shapes.bounds, nodata.bounds)
-        shared = np.bincount(part, overlaps(OverlapJob(parts.shapes, nodata, part, gap)), len(parts.kept))
+        part, gap = intersecting_pairs(parts.shapes.bounds, nodata.bounds)
+        shared = np.bincount(part, overlaps(OverlapTask(parts.shapes, nodata, part, gap)), len(parts.kept))
         areas = measure(chosen).area[parts.kept]
         shares[rows[parts.kept]] = shared / np.where(areas > 0, areas, np.inf)
     return shares

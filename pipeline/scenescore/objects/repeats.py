@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scenescore.grid.shapes import Shapes
+from scenescore.geometry.polygons import Shapes
 from scenescore.jit import kernel
 
 

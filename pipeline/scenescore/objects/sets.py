@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.geometry.grouping import grouped
 from scenescore.jit import kernel
-from scenescore.objects.grouping import grouped
-from scenescore.objects.matched import Matched
+from scenescore.objects.matched import Matches
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Sets:
 
 
 def partition(
-    matched: Matched,
+    matches: Matches,
     truth_sets: np.ndarray,
     detection_sets: np.ndarray,
     uncovered_sets: np.ndarray,
@@ -40,7 +40,7 @@ def partition(
 ) -> Sets:
     """Sets from a number for each object, with -1 for none."""
     truths = np.flatnonzero(truth_sets >= 0)
-    detections = grouped(matched.order[detection_sets[matched.order] >= 0], detection_sets)
+    detections = grouped(matches.order[detection_sets[matches.order] >= 0], detection_sets)
     return Sets(
         areas_km2,
         Members(truths, truth_sets[truths].astype(np.int64)),
@@ -50,24 +50,24 @@ def partition(
 
 
 def overlapping(
-    matched: Matched, truths: Members, detections: Members, uncovered: Members, areas_km2: list[float | None]
+    matches: Matches, truths: Members, detections: Members, uncovered: Members, areas_km2: list[float | None]
 ) -> Sets:
     """Sets whose members are listed."""
-    rank = np.empty_like(matched.order)
-    rank[matched.order] = np.arange(len(rank))
+    rank = np.empty_like(matches.order)
+    rank[matches.order] = np.arange(len(rank))
     ranked = detections.take(np.lexsort([rank[detections.rows], detections.sets]))
     return Sets(areas_km2, truths, ranked, np.bincount(uncovered.sets, minlength=len(areas_km2)).tolist())
 
 
-def tally(values: np.ndarray, members: Members, sets: int, kinds: int) -> np.ndarray:
+def count_values(values: np.ndarray, members: Members, sets: int, kinds: int) -> np.ndarray:
     """(sets, rows of `values`, kinds): how many members have each value."""
     counts = np.zeros((sets, len(values), kinds), np.int64)
-    _tally(values, members.rows, members.sets, counts)
+    _count_values(values, members.rows, members.sets, counts)
     return counts
 
 
 @kernel
-def _tally(values: np.ndarray, rows: np.ndarray, sets: np.ndarray, counts: np.ndarray) -> None:
+def _count_values(values: np.ndarray, rows: np.ndarray, sets: np.ndarray, counts: np.ndarray) -> None:
     for level in range(len(values)):
         for i in range(len(rows)):
             counts[sets[i], level, values[level, rows[i]]] += 1

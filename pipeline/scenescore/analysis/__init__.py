@@ -1,1 +1,0 @@
-"""From counts to decisions: intervals, targets, calibration, label offset and comparisons."""

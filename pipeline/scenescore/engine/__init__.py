@@ -1,1 +1,0 @@
-"""Cuts a run into Dask tasks, schedules them and merges what they return."""

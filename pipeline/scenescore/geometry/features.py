@@ -1,0 +1,55 @@
+"""Shapes together with what a file says about each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from scenescore.geometry.polygons import Shapes, concat_shapes, no_shapes
+
+
+@dataclass(frozen=True)
+class Features:
+    """Valid, non-empty shapes in file order. A column that the file lacks is None."""
+
+    shapes: Shapes
+    ids: np.ndarray  # int64: tells a feature from the others of its file, and rises in file order
+    repaired: np.ndarray  # bool
+    scores: np.ndarray | None = None  # float64
+    labels: np.ndarray | None = None  # str objects: the class, or a region's name
+    crowd: np.ndarray | None = None  # bool: COCO's iscrowd
+    difficult: np.ndarray | None = None  # bool: Pascal VOC's difficult
+    stated_area: np.ndarray | None = None  # float64: COCO's area, which decides its size ranges
+    share_inside: np.ndarray | None = None  # float64: of a raster's detection that the valid area has cut
+    # Not a column: the ids of the null, point and line features that the read passed over.
+    skipped: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        named = {column.name: getattr(self, column.name) for column in fields(self)[1:-1]}
+        return {name: column for name, column in named.items() if column is not None}
+
+    def take(self, which: np.ndarray) -> "Features":
+        columns = {name: column[which] for name, column in self.columns().items()}
+        return Features(self.shapes.take(which), **columns, skipped=self.skipped)
+
+    def with_xy(self, xy: np.ndarray) -> "Features":
+        return replace(self, shapes=self.shapes.with_xy(xy))
+
+
+def no_features() -> Features:
+    return Features(no_shapes(), np.empty(0, np.int64), np.empty(0, bool))
+
+
+def concat_features(batches: Sequence[Features]) -> Features:
+    """Join batches that have the same columns, or no rows."""
+    filled = [batch for batch in batches if len(batch)] or list(batches[:1]) or [no_features()]
+    skipped = np.concatenate([batch.skipped for batch in batches or filled])
+    if len(filled) == 1:
+        return replace(filled[0], skipped=skipped)
+    columns = {
+        name: np.concatenate([getattr(batch, name) for batch in filled]) for name in filled[0].columns()
+    }
+    return Features(concat_shapes([batch.shapes for batch in filled]), **columns, skipped=skipped)

@@ -1,0 +1,46 @@
+"""Bringing rows with equal keys together."""
+
+import numpy as np
+
+from scenescore.geometry.polygons import starts_of
+from scenescore.jit import kernel
+
+
+def grouped(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """The rows by rising `keys[row]`, and otherwise as they came. Keys are small integers from 0."""
+    own = keys[rows].astype(np.int64, copy=False)
+    counts = np.bincount(own)
+    if len(counts) <= 1:
+        return rows
+    ordered = np.empty(len(rows), np.int64)
+    _deal(rows, own, starts_of(counts), ordered)
+    return ordered
+
+
+def run_starts(keys: np.ndarray) -> np.ndarray:
+    """The offsets, with the closing entry, of the runs of equal keys. No key is negative."""
+    return np.flatnonzero(np.diff(keys, prepend=-1, append=-1)) if len(keys) else np.zeros(1, np.int64)
+
+
+def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique with its inverse, and without a sort where the keys are dense. No key is negative."""
+    if keys.max(initial=0) > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys) > 0
+    return np.flatnonzero(present), starts_of(present)[keys]
+
+
+def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The rows by falling `scores[row]`, and otherwise as they came. NumPy's stable sort is slower."""
+    rising, rank = np.argsort(scores), np.empty(len(scores), np.int64)
+    falling = rising[::-1]
+    ordered = scores[falling]
+    rank[falling] = starts_of(ordered[1:] != ordered[:-1])[: len(scores)]
+    return grouped(rows, rank)
+
+
+@kernel
+def _deal(rows: np.ndarray, keys: np.ndarray, next_free: np.ndarray, ordered: np.ndarray) -> None:
+    for i in range(len(rows)):
+        ordered[next_free[keys[i]]] = rows[i]
+        next_free[keys[i]] += 1

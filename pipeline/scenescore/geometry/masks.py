@@ -1,0 +1,11 @@
+"""Boolean masks of which None means "everywhere", as most tiles have no pixel to leave out."""
+
+import numpy as np
+
+
+def both(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
+    return other if one is None else one if other is None else one & other
+
+
+def inside(mask: np.ndarray, valid_area: np.ndarray | None) -> np.ndarray:
+    return mask if valid_area is None else mask & valid_area

@@ -1,0 +1,128 @@
+"""Areas and centroids of shapes, in their frame's units and on the ground."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenescore.geometry.crs import parse_crs
+from scenescore.geometry.grid import Georef
+from scenescore.geometry.grouping import distinct
+from scenescore.geometry.polygons import Shapes, starts_of
+from scenescore.geometry.reproject import metres_per_unit
+from scenescore.jit import kernel
+
+# A projection's scale changes so slowly that a plane through each cell this wide is true to 1e-7.
+_CELL_METRES = 1000.0
+_METRES_PER_RADIAN = 6.4e6
+_SPECK = 0.01  # of the area of a shape's largest part
+
+
+@dataclass(frozen=True)
+class Measures:
+    area: np.ndarray
+    centroid: np.ndarray  # (shapes, 2)
+    is_box: np.ndarray  # bool: an upright rectangle
+    ring_signs: np.ndarray  # int8: what makes a shell's signed area positive and a hole's negative
+
+
+def measure(shapes: Shapes) -> Measures:
+    area, centroid = np.empty(len(shapes)), np.empty((len(shapes), 2))
+    ring_signs = np.empty(len(shapes.ring_starts) - 1, np.int8)
+    _measure(*shapes.arrays, area, centroid, ring_signs)
+    # The slack lets through a box whose corners were rounded one by one.
+    return Measures(area, centroid, area >= box_areas(shapes.bounds) * (1 - 1e-6), ring_signs)
+
+
+def large_parts(shapes: Shapes) -> np.ndarray:
+    """How many parts each shape has, without the specks beside its largest. No shape may be empty."""
+    areas = measure(Shapes(*shapes.arrays[:3], np.arange(len(shapes.part_starts)))).area
+    largest = np.repeat(np.maximum.reduceat(areas, shapes.shape_starts[:-1]), np.diff(shapes.shape_starts))
+    return np.diff(starts_of(areas >= _SPECK * largest)[shapes.shape_starts])
+
+
+def box_areas(bounds: np.ndarray) -> np.ndarray:
+    return (bounds[:, 2] - bounds[:, 0]) * (bounds[:, 3] - bounds[:, 1])
+
+
+def determinants(matrices: np.ndarray) -> np.ndarray:
+    """The factor by which each (2, 2) matrix scales an area."""
+    return np.abs(matrices[..., 0, 0] * matrices[..., 1, 1] - matrices[..., 0, 1] * matrices[..., 1, 0])
+
+
+def linear_part(georef: Georef) -> np.ndarray:
+    return np.reshape(georef.transform, (2, 3))[:, :2]
+
+
+def square_metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
+    """The true area of a unit square at each point of a frame that has a CRS."""
+    scale = _sampled(georef, xy, lambda matrices: determinants(matrices)[:, None])[:, 0]
+    return scale * determinants(linear_part(georef))
+
+
+def metres_per_step(georef: Georef, xy: np.ndarray) -> np.ndarray:
+    """As `metres_per_unit`, for very many points of a frame that has a CRS."""
+    return _sampled(georef, xy, lambda matrices: matrices.reshape(-1, 4)).reshape(-1, 2, 2) @ linear_part(
+        georef
+    )
+
+
+def _sampled(georef: Georef, xy: np.ndarray, pick: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Columns picked from the map's scale at each point. PROJ is asked once for each cell that holds any."""
+    assert georef.crs is not None
+    crs = parse_crs(georef.crs)
+    unit = crs.axis_info[0].unit_conversion_factor * (_METRES_PER_RADIAN if crs.is_geographic else 1)
+    side = _CELL_METRES / unit
+    in_cells = georef.to_map(xy) / side
+    corners = np.trunc(in_cells)  # toward the equator, so never past a pole
+    (columns, column), (rows, row) = (_numbered(corners[:, axis]) for axis in range(2))
+    keys, cell = distinct(column * len(rows) + row)
+    anchors = np.column_stack([columns[keys // len(rows)], rows[keys % len(rows)]])
+    steps = np.where(anchors > 0, -1.0, 1.0)
+    samples = np.concatenate([anchors, anchors + steps * [1, 0], anchors + steps * [0, 1]]) * side
+    here, along_x, along_y = np.split(pick(metres_per_unit(Georef(georef.crs), samples)), 3)
+    slope_x, slope_y = (along_x - here) * steps[:, :1], (along_y - here) * steps[:, 1:]
+    within = in_cells - corners
+    return here[cell] + slope_x[cell] * within[:, :1] + slope_y[cell] * within[:, 1:]
+
+
+def _numbered(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    first = cells.min(initial=np.inf)
+    steps, position = distinct((cells - first).astype(np.int64))
+    return first + steps, position
+
+
+@kernel
+def _measure(
+    xy: np.ndarray,
+    ring_starts: np.ndarray,
+    part_starts: np.ndarray,
+    shape_starts: np.ndarray,
+    area: np.ndarray,
+    centroid: np.ndarray,
+    ring_signs: np.ndarray,
+) -> None:
+    for shape in range(len(area)):
+        total, moment_x, moment_y, origin_x, origin_y = 0.0, 0.0, 0.0, 0.0, 0.0
+        if shape_starts[shape] < shape_starts[shape + 1]:
+            # Products of raw map coordinates would lose half their digits.
+            first = ring_starts[part_starts[shape_starts[shape]]]
+            origin_x, origin_y = xy[first, 0], xy[first, 1]
+        for part in range(shape_starts[shape], shape_starts[shape + 1]):
+            for ring in range(part_starts[part], part_starts[part + 1]):
+                twice, ring_x, ring_y = 0.0, 0.0, 0.0
+                for i in range(ring_starts[ring], ring_starts[ring + 1] - 1):
+                    x0, y0 = xy[i, 0] - origin_x, xy[i, 1] - origin_y
+                    x1, y1 = xy[i + 1, 0] - origin_x, xy[i + 1, 1] - origin_y
+                    cross = x0 * y1 - x1 * y0
+                    twice += cross
+                    ring_x += (x0 + x1) * cross
+                    ring_y += (y0 + y1) * cross
+                sign = 1 if (twice > 0) == (ring == part_starts[part]) else -1
+                ring_signs[ring] = sign
+                total += sign * twice
+                moment_x += sign * ring_x
+                moment_y += sign * ring_y
+        area[shape] = total / 2
+        centroid[shape, 0] = origin_x + (moment_x / (3 * total) if total > 0 else 0.0)
+        centroid[shape, 1] = origin_y + (moment_y / (3 * total) if total > 0 else 0.0)

@@ -1,0 +1,131 @@
+"""Polygons as flat arrays, which compiled loops can read and tasks can pickle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from scenescore.jit import kernel
+
+Bounds = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Multipolygons in GeoArrow's layout. Each offset array starts at 0 and has a closing entry.
+
+    Rings are closed and may wind either way. A part's first ring is its shell. A shape may have no part.
+    """
+
+    xy: np.ndarray  # (vertices, 2) float64
+    ring_starts: np.ndarray  # int64, into xy
+    part_starts: np.ndarray  # int64, into the rings
+    shape_starts: np.ndarray  # int64, into the parts
+
+    def __len__(self) -> int:
+        return len(self.shape_starts) - 1
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return self.xy, self.ring_starts, self.part_starts, self.shape_starts
+
+    @cached_property
+    def vertex_starts(self) -> np.ndarray:
+        """Each shape's offset into `xy`."""
+        return self.ring_starts[self.part_starts[self.shape_starts]]
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """xmin, ymin, xmax and ymax of each shape. An empty one's are inside out, so it meets nothing."""
+        bounds = np.empty((len(self), 4))
+        _fill_bounds(self.xy, self.vertex_starts, bounds)
+        return bounds
+
+    @property
+    def extent(self) -> Bounds | None:
+        """The bounds of them all."""
+        if not len(self.xy):
+            return None
+        left, low, right, high = self.bounds.T
+        return float(left.min()), float(low.min()), float(right.max()), float(high.max())
+
+    def intersects(self, box: Bounds) -> np.ndarray:
+        """Which shapes' bounds meet the box."""
+        return boxes_intersect(self.bounds, box)
+
+    def with_xy(self, xy: np.ndarray) -> "Shapes":
+        return self if xy is self.xy else replace(self, xy=xy)
+
+    def take(self, which: np.ndarray) -> "Shapes":
+        """The shapes at these positions, or where this mask is true."""
+        which = np.flatnonzero(which) if which.dtype == bool else which
+        parts, shape_starts = run_members(self.shape_starts, which)
+        rings, part_starts = run_members(self.part_starts, parts)
+        vertices, ring_starts = run_members(self.ring_starts, rings)
+        return Shapes(self.xy.take(vertices, axis=0), ring_starts, part_starts, shape_starts)
+
+
+def boxes_intersect(bounds: np.ndarray, box: Bounds) -> np.ndarray:
+    """Which rows of xmin, ymin, xmax and ymax meet the box."""
+    left, low, right, high = bounds.T
+    return (left <= box[2]) & (right >= box[0]) & (low <= box[3]) & (high >= box[1])
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Offsets, with the closing entry, of runs that have these lengths."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def run_members(starts: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions that the chosen runs cover, and the runs' new offsets."""
+    first = starts[which]
+    lengths = starts[which + 1] - first
+    new_starts = starts_of(lengths)
+    return np.repeat(first - new_starts[:-1], lengths) + np.arange(new_starts[-1]), new_starts
+
+
+def box_shapes(bounds: np.ndarray) -> Shapes:
+    """Upright rectangles from rows of xmin, ymin, xmax, ymax."""
+    corners = np.asarray(bounds, np.float64).reshape(-1, 4).take([0, 1, 2, 1, 2, 3, 0, 3, 0, 1], axis=1)
+    each = np.arange(len(corners) + 1, dtype=np.int64)
+    return Shapes(corners.reshape(-1, 2), each * 5, each, each)
+
+
+def no_shapes() -> Shapes:
+    return box_shapes(np.empty((0, 4)))
+
+
+def concat_shapes(batches: Sequence[Shapes]) -> Shapes:
+    if len(batches) <= 1:
+        return batches[0] if batches else no_shapes()
+
+    def joined(level: int) -> np.ndarray:
+        offsets = [batch.arrays[level] for batch in batches]
+        bases = starts_of(np.array([starts[-1] for starts in offsets]))
+        shifted = [starts[:-1] + base for starts, base in zip(offsets, bases, strict=False)]
+        return np.concatenate([*shifted, bases[-1:]])
+
+    return Shapes(np.concatenate([batch.xy for batch in batches]), joined(1), joined(2), joined(3))
+
+
+@kernel
+def _fill_bounds(xy: np.ndarray, starts: np.ndarray, bounds: np.ndarray) -> None:
+    for shape in range(len(bounds)):
+        left, low, right, high = np.inf, np.inf, -np.inf, -np.inf
+        for vertex in range(starts[shape], starts[shape + 1]):
+            x, y = xy[vertex, 0], xy[vertex, 1]
+            left, low, right, high = min(left, x), min(low, y), max(right, x), max(high, y)
+        bounds[shape, 0], bounds[shape, 1], bounds[shape, 2], bounds[shape, 3] = left, low, right, high
+
+
+def slice_shapes(shapes: Shapes, first: int, end: int) -> Shapes:
+    """Consecutive shapes, sharing their vertices with the whole."""
+    parts = shapes.shape_starts[first : end + 1]
+    rings = shapes.part_starts[parts[0] : parts[-1] + 1]
+    vertices = shapes.ring_starts[rings[0] : rings[-1] + 1]
+    return Shapes(
+        shapes.xy[vertices[0] : vertices[-1]], vertices - vertices[0], rings - rings[0], parts - parts[0]
+    )

@@ -1,0 +1,130 @@
+"""Shapes to pixels.
+
+A pixel is burned when its centre is inside. A centre exactly on an edge belongs to the shape that lies left
+of it or, on a level edge, below it (in columns and rows), so a shared wall leaves no gap and no overlap.
+Shapes stay in the scene's pixel coordinates, so no rounding depends on the window.
+"""
+
+import math
+
+import numpy as np
+
+from scenescore.geometry.grid import Window
+from scenescore.geometry.polygons import Shapes
+from scenescore.jit import kernel
+
+# An edge along a pixel's border doesn't touch it, even after a reprojection's rounding.
+GRAZE = 1e-6
+
+
+def burn_mask(shapes: Shapes, window: Window, all_touched: bool = False) -> np.ndarray:
+    """Which of the window's pixels the shapes cover."""
+    canvas = np.full(window.shape, 0, np.uint8)  # np.zeros would hold the GIL
+    which = np.flatnonzero(shapes.intersects(window.bounds))
+    _burn(canvas, shapes, which, np.ones(len(which), np.uint8), window, all_touched)
+    return canvas.view(bool)
+
+
+def burn_highest(shapes: Shapes, scores: np.ndarray, window: Window, all_touched: bool = False) -> np.ndarray:
+    """The highest score among the shapes that cover each pixel, and -inf where none does."""
+    canvas = np.full(window.shape, -np.inf)
+    which = np.flatnonzero(shapes.intersects(window.bounds))
+    which = which[np.argsort(scores[which])]
+    _burn(canvas, shapes, which, scores[which], window, all_touched)
+    return canvas
+
+
+def _burn(
+    canvas: np.ndarray,
+    shapes: Shapes,
+    which: np.ndarray,
+    values: np.ndarray,
+    window: Window,
+    all_touched: bool,
+) -> None:
+    if len(which):
+        bounds = shapes.bounds[which]
+        across, down = np.minimum((bounds[:, 2:] - bounds[:, :2]).max(axis=0) + 3, window.shape[::-1])
+        flips = np.zeros(int(down) * (int(across) + 1), np.uint8)  # room for the largest shape's box
+        spans = np.empty((window.height, 3), np.int64)
+        _burn_shapes(canvas, *shapes.arrays, which, values, window.row, window.col, all_touched, flips, spans)
+
+
+@kernel
+def _clamp(value: float, low: int, high: int) -> int:
+    """floor(value), kept from `low` to `high` before it can overflow."""
+    return math.floor(min(max(value, low), high))
+
+
+@kernel
+def _burn_shapes(
+    canvas: np.ndarray,
+    xy: np.ndarray,
+    ring_starts: np.ndarray,
+    part_starts: np.ndarray,
+    shape_starts: np.ndarray,
+    which: np.ndarray,
+    values: np.ndarray,
+    top: int,
+    left: int,
+    all_touched: bool,
+    flips: np.ndarray,
+    spans: np.ndarray,
+) -> None:
+    """Fill each part by the even-odd rule. Edges flip cells of `flips`, so crossings need no sorting."""
+    bottom, right = top + canvas.shape[0], left + canvas.shape[1]
+    for turn in range(len(which)):
+        value = values[turn]
+        for part in range(shape_starts[which[turn]], shape_starts[which[turn] + 1]):
+            x_min, y_min, x_max, y_max = np.inf, np.inf, -np.inf, -np.inf
+            for i in range(ring_starts[part_starts[part]], ring_starts[part_starts[part + 1]]):
+                x_min, x_max = min(x_min, xy[i, 0]), max(x_max, xy[i, 0])
+                y_min, y_max = min(y_min, xy[i, 1]), max(y_max, xy[i, 1])
+            row0, row1 = _clamp(y_min, top, bottom), _clamp(y_max + 1, top, bottom)
+            col0, col1 = _clamp(x_min, left, right), _clamp(x_max + 1, left, right)
+            if row0 >= row1 or col0 >= col1:
+                continue
+            stride = col1 - col0 + 1
+            for row in range(row1 - row0):
+                spans[row, 0], spans[row, 1], spans[row, 2] = stride, 0, 0  # first, last, crossings
+
+            for ring in range(part_starts[part], part_starts[part + 1]):
+                for i in range(ring_starts[ring], ring_starts[ring + 1] - 1):
+                    # Always downward, so that both owners of a wall compute the same crossings.
+                    a, b = (i, i + 1) if xy[i, 1] <= xy[i + 1, 1] else (i + 1, i)
+                    x0, y0, x1, y1 = xy[a, 0], xy[a, 1], xy[b, 0], xy[b, 1]
+                    for row in range(_clamp(y0, row0, row1), _clamp(y1 + 1, row0, row1)):
+                        if y0 <= row + 0.5 < y1:
+                            x = (row + 0.5 - y0) * (x1 - x0) / (y1 - y0) + x0
+                            col, span = _clamp(x + 0.5, col0, col1) - col0, row - row0
+                            flips[span * stride + col] ^= 1
+                            spans[span, 0], spans[span, 1] = (
+                                min(spans[span, 0], col),
+                                max(spans[span, 1], col),
+                            )
+                            spans[span, 2] += 1
+                        if all_touched and y0 < row + 1 - GRAZE and y1 > row + GRAZE:
+                            slope = (x1 - x0) / (y1 - y0)
+                            enters = x0 + (row - y0) * slope if y0 < row else x0
+                            leaves = x0 + (row + 1 - y0) * slope if y1 > row + 1 else x1
+                            first = _clamp(min(enters, leaves) + GRAZE, col0, col1)
+                            for col in range(first, _clamp(max(enters, leaves) - GRAZE + 1, col0, col1)):
+                                canvas[row - top, col - left] = value
+
+            for span in range(row1 - row0):
+                first, last, crossings = spans[span, 0], spans[span, 1], spans[span, 2]
+                if crossings == 0:
+                    continue
+                pixels = canvas[span + row0 - top, first + col0 - left : last + col0 - left]
+                cells = flips[span * stride + first : span * stride + last + 1]
+                if crossings == 2:
+                    for col in range(len(pixels)):
+                        pixels[col] = value
+                else:
+                    inside = False
+                    for col in range(len(pixels)):
+                        inside ^= cells[col] != 0
+                        cells[col] = 0
+                        if inside:
+                            pixels[col] = value
+                cells[0] = cells[len(pixels)] = 0

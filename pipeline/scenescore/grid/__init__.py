@@ -1,1 +1,0 @@
-"""Geometry on arrays: frames, grids, tiles, shapes and burning. Opens no file."""

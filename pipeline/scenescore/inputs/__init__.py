@@ -1,1 +1,0 @@
-"""Files to scenes, pixel windows and shapes."""

@@ -1,0 +1,104 @@
+"""Rasters in .npy, NetCDF and Zarr files."""
+
+import io
+import mmap
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.io.paths import is_url, suffix
+from scenescore.io.raster.arrays import ArrayReader, labelled, plain
+from scenescore.io.raster.gdal import unreadable
+from scenescore.io.session import once
+from scenescore.io.storage import read_bytes, size
+
+T = TypeVar("T")
+
+ARRAY_SUFFIXES = (".npy", ".nc", ".nc4", ".cdf", ".netcdf", ".zarr")
+MAX_FETCHED_BYTES = 256 << 20
+
+_NETCDF_LOCK = threading.Lock()
+
+
+def with_array_file(source: Source, work: Callable[[ArrayReader], T]) -> T:
+    """Open the file for this work alone, with the libraries' failures told as faults of that file.
+
+    A map that stayed open would count each page it has read towards the process's memory.
+    """
+    kind = suffix(source.path)
+    try:
+        if kind == ".zarr":
+            return work(_open_zarr(source))
+        if kind == ".npy":
+            return work(_open_npy(source))
+        with _open_netcdf(source) as reader:
+            return work(reader)
+    except (OSError, ValueError, RuntimeError, EOFError, KeyError) as error:
+        raise unreadable(source.path, error) from error
+
+
+def _open_npy(source: Source) -> ArrayReader:
+    if is_url(source.path):
+        content = io.BytesIO(_fetch(source.path))
+        return plain(source, np.lib.format.read_array(content, allow_pickle=False))
+    return plain(source, np.lib.format.open_memmap(source.path, mode="r"))
+
+
+def _fetch(url: str) -> bytes:
+    return once(_recent_downloads)(url)
+
+
+def _recent_downloads() -> Callable[[str], bytes]:
+    return lru_cache(maxsize=2)(_download)
+
+
+def _download(url: str) -> bytes:
+    if size(url) > MAX_FETCHED_BYTES:
+        cause = f"would be fetched whole, and is over the limit of {MAX_FETCHED_BYTES >> 20} MiB for that"
+        raise InputError(url, cause, "copy it to a disk, or convert it to a Cloud Optimized GeoTIFF")
+    return read_bytes(url)
+
+
+@contextmanager
+def _open_netcdf(source: Source) -> Iterator[ArrayReader]:
+    """The library is not thread safe, even to open or close a file, so all of it happens under one lock."""
+    import netCDF4
+    import xarray
+
+    content = _fetch(source.path) if is_url(source.path) else _if_classic(source.path)
+    with _NETCDF_LOCK, netCDF4.Dataset("memory" if content else source.path, memory=content) as file:
+        dataset = xarray.open_dataset(xarray.backends.NetCDF4DataStore(file), decode_cf=False, cache=False)
+        reader = labelled(source, dataset)
+        dtype = reader.array.dtype
+        # NetCDF's conventions give bytes no default fill value, as all 256 of their values may be needed.
+        if dtype.kind in "iuf" and dtype.itemsize > 1 and "_Unsigned" not in reader.attributes:
+            reader.attributes.setdefault("_FillValue", netCDF4.default_fillvals[dtype.str[1:]])
+        yield reader
+
+
+def _if_classic(path: str) -> mmap.mmap | None:
+    """Past the end of a truncated classic file the library reads zeros. Past the end of memory it fails."""
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(3) == b"CDF" else None
+
+
+def _open_zarr(source: Source) -> ArrayReader:
+    if is_url(source.path):
+        fix = "copy it to a disk, or open it with xarray and give the DataArray to `scenescore.evaluate`"
+        raise InputError(source.path, "Zarr stores are not read by URL", fix)
+    import xarray
+    import zarr
+
+    from scenescore.io.raster.zarr_store import LenientStore
+
+    store: Any = LenientStore(source.path, read_only=True)
+    if isinstance(node := zarr.open(store, mode="r"), zarr.Array):
+        return plain(source, node)
+    dataset = xarray.open_dataset(store, engine="zarr", decode_cf=False, cache=False, consolidated=False)
+    return labelled(source, dataset)

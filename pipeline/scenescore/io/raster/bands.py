@@ -1,0 +1,119 @@
+"""Which bands to read."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.geometry.grid import Grid, Window
+from scenescore.io.raster.colours import is_colour_coded
+from scenescore.io.raster.raster import Header
+
+Sampler = Callable[[tuple[int, ...]], np.ndarray]
+
+SAMPLE_SIDE = 256
+
+
+class Choice(NamedTuple):
+    bands: tuple[int, ...]
+    picked: tuple[int, ...]
+    alpha: int | None
+    twins: tuple[int, ...] = ()
+
+
+def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, sample: Sampler) -> Choice:
+    count, asked = len(header.dtypes), source.band
+    if asked and max(asked) > count:
+        cause = f"has no band {max(asked)}: it has {count}"
+        raise InputError(source.path, cause, f"set `band` to a number from 1 to {count}")
+    alpha = _alpha(source, header, classes, None if backdrop else sample)
+    data = tuple(band for band in range(1, count + 1) if band != alpha)
+    if backdrop:
+        return _all_of(asked or _colour_bands(header, data), alpha)
+    if is_colour_coded(source):
+        return _all_of(_coded_bands(source, header, asked or _colour_bands(header, data)), alpha)
+    if asked and len(asked) not in (1, classes):
+        fix = f"give one band for each of the {classes} classes" if classes else "give one, or list `classes`"
+        raise InputError(source.path, f"`band` names {len(asked)} bands", fix)
+    if source.activation == "softmax":
+        if len(data) == 1:
+            raise InputError(
+                source.path, "`softmax` of a single band is always 1", "use `activation: sigmoid`"
+            )
+        if len(asked or data) != max(classes, 1):
+            raise needs_band(source, len(data), classes)
+        return Choice(data, tuple(map(data.index, asked or data)), alpha)
+    if asked or len(data) == 1:
+        return _all_of(asked or data, alpha)
+
+    values = sample(data)
+    if len(data) == classes:
+        # A label picture saved as RGB also has three bands. Blank ground is alike in all and proves nothing.
+        if all_alike(values) and len(np.unique(values)) > 1 and header.colours[:1] == ("red",):
+            fix = f"set `band: 1` if it holds labels, or `band: {list(data)}` if each band is a class"
+            raise InputError(source.path, f"has {classes} colour bands that look identical", fix)
+        return _all_of(data, alpha)
+    if not all_alike(values) or len({(header.scales[b - 1], header.offsets[b - 1]) for b in data}) > 1:
+        raise needs_band(source, len(data), classes)
+    return Choice(data[:1], (0,), alpha, data[1:])
+
+
+def sample_window(grid: Grid) -> Window:
+    return Window(grid.height // 2, grid.width // 2, 0, 0).pad(SAMPLE_SIDE // 2).intersection(grid.window)
+
+
+def looks_graded(values: np.ndarray) -> bool:
+    return bool(np.count_nonzero((values > 0) & (values < values.max())) > values.size / 4)
+
+
+def all_alike(values: np.ndarray) -> bool:
+    return all(np.array_equal(values[0], band, equal_nan=values.dtype.kind == "f") for band in values[1:])
+
+
+def needs_band(source: Source, count: int, classes: int = 0) -> InputError:
+    fix = "set `band` to the one that holds buildings, counting from 1"
+    if classes:
+        fix = f"set `band` to a list with the band of each of the {classes} classes, or to the band of labels"
+    return InputError(source.path, f"has {count} bands that differ", fix)
+
+
+def _all_of(bands: tuple[int, ...], alpha: int | None) -> Choice:
+    return Choice(bands, tuple(range(len(bands))), alpha)
+
+
+def _colour_bands(header: Header, data: tuple[int, ...]) -> tuple[int, ...]:
+    colours = ("red", "green", "blue")
+    if set(colours) <= set(header.colours):
+        return tuple(header.colours.index(colour) + 1 for colour in colours)
+    return data[:3] if len(data) >= 3 else data[:1]
+
+
+def _coded_bands(source: Source, header: Header, bands: tuple[int, ...]) -> tuple[int, ...]:
+    if len(bands) not in (1, 3):
+        fix = "set `band` to its red, green and blue bands, or leave it out"
+        raise InputError(source.path, f"`values` lists colours, and `band` names {len(bands)} bands", fix)
+    if (dtype := header.dtypes[bands[0] - 1]) != "uint8" and not header.palette:
+        cause = f"`values` lists colours, and it holds {dtype} values where colours are uint8"
+        raise InputError(source.path, cause, "list its labels as numbers, or save it as 8-bit RGB")
+    return bands
+
+
+def _alpha(source: Source, header: Header, classes: int, sample: Sampler | None) -> int | None:
+    """GDAL calls the last of any four uint8 bands alpha unless told otherwise, so the name may be wrong."""
+    if "alpha" not in header.colours[1:]:
+        return None
+    alpha = header.colours.index("alpha", 1) + 1
+    if source.band and (alpha in source.band or source.nodata == "none"):
+        return None
+    if sample is None or is_colour_coded(source) or header.dtypes != ("uint8",) * 4:
+        return alpha
+    graded = looks_graded(sample((alpha,)))
+    if graded and classes == 4:
+        return None
+    if graded or (classes in (3, 4) and not source.band and header.driver == "GTiff"):
+        cause = f"band {alpha} is marked as alpha, but may hold scores or a class"
+        fix = "set `band` to the bands to score, and add `nodata: none` if the last is no mask"
+        raise InputError(source.path, cause, fix)
+    return alpha

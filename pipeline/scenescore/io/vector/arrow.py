@@ -1,0 +1,59 @@
+"""Arrow arrays as numpy arrays and shapes. Buffers are read directly, as `to_numpy` imports pandas."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.geometry.polygons import Shapes
+from scenescore.io.vector.rows import Rows, shapes_from_lengths, wkb_rows, wkb_shapes
+from scenescore.tables import column_values
+
+
+def batch_values(batch: pa.RecordBatch, names: Iterable[str]) -> dict[str, np.ndarray]:
+    return {name: column_values(batch[name]) for name in names}
+
+
+def storage(array: pa.Array) -> pa.Array:
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
+
+
+def offsets(array: pa.Array) -> np.ndarray:
+    """Where each value of a binary or list array starts, and the last one's end."""
+    if not len(array):
+        return np.zeros(1, np.int64)
+    size = 8 if pa.types.is_large_binary(array.type) or pa.types.is_large_list(array.type) else 4
+    return np.frombuffer(array.buffers()[1], f"i{size}", len(array) + 1, array.offset * size).astype(np.int64)
+
+
+def binary_shapes(path: str, array: pa.Array, ids: np.ndarray) -> Shapes:
+    """Shapes from a column of WKB."""
+    return wkb_shapes(path, _byte_runs(array), ids)
+
+
+def binary_rows(path: str, array: pa.Array, ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
+    return wkb_rows(path, _byte_runs(array), ids, values)
+
+
+def _byte_runs(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    array = storage(array)
+    if not (pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type)):
+        array = array.cast(pa.large_binary())
+    starts = offsets(array)
+    data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[starts[0] : starts[-1]]
+    return data, starts[:-1] - starts[0], starts[1:] - starts[0]
+
+
+def nested_shapes(array: pa.Array) -> Shapes:
+    """Shapes from a column of GeoArrow polygons or multipolygons."""
+    array, lengths = storage(array), []
+    while pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
+        starts = offsets(array)
+        lengths.append(np.diff(starts))
+        array = array.values[starts[0] : starts[-1]]
+    if len(lengths) not in (2, 3) or not pa.types.is_struct(array.type):
+        raise pa.ArrowTypeError("its geometry column is not laid out as its metadata says")
+    xy = np.column_stack([column_values(array.field(axis)).astype(np.float64) for axis in (0, 1)])
+    if len(lengths) == 2:
+        lengths.insert(0, np.ones_like(lengths[0]))
+    return shapes_from_lengths(xy, *reversed(lengths))

@@ -1,0 +1,188 @@
+"""GeoJSON, whole or with a feature on each line."""
+
+import re
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from msgspec import Raw, Struct
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.geometry.polygons import Shapes
+from scenescore.io.crs import chosen_crs
+from scenescore.io.paths import suffix
+from scenescore.io.vector import coco
+from scenescore.io.vector.columns import may_be_picked, objects, pick_columns
+from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
+from scenescore.io.vector.json_files import decode, decode_batches, read_json
+from scenescore.io.vector.loaded import load, load_nothing
+from scenescore.io.vector.rows import Rows, shapes_from_lengths
+
+_RECORD_SEPARATOR = b"\x1e"
+
+
+class _Position(Struct, array_like=True, gc=False):
+    """Decoding passes over a third number."""
+
+    x: float
+    y: float
+
+
+_Rings = list[list[_Position]]
+
+
+class _Tagged(Struct, tag=lambda name: name.lstrip("_"), gc=False):
+    def parts(self) -> list[_Rings]:
+        return []
+
+    def has_closed_line(self) -> bool:
+        return False
+
+
+class _Polygon(_Tagged):
+    coordinates: _Rings
+
+    def parts(self) -> list[_Rings]:
+        return [self.coordinates]
+
+
+class _MultiPolygon(_Tagged):
+    coordinates: list[_Rings]
+
+    def parts(self) -> list[_Rings]:
+        return self.coordinates
+
+
+class _GeometryCollection(_Tagged):
+    geometries: "list[_Geometry]"
+
+    def parts(self) -> list[_Rings]:
+        return [part for member in self.geometries for part in member.parts()]
+
+    def has_closed_line(self) -> bool:
+        return any(member.has_closed_line() for member in self.geometries)
+
+
+class _Point(_Tagged): ...
+
+
+class _MultiPoint(_Tagged): ...
+
+
+class _LineString(_Tagged):
+    coordinates: list[_Position]
+
+    def has_closed_line(self) -> bool:
+        return _is_closed(self.coordinates)
+
+
+class _MultiLineString(_Tagged):
+    coordinates: _Rings
+
+    def has_closed_line(self) -> bool:
+        return any(map(_is_closed, self.coordinates))
+
+
+def _is_closed(line: list[_Position]) -> bool:
+    return len(line) >= 4 and line[0] == line[-1]
+
+
+_Geometry = (
+    _Polygon | _MultiPolygon | _GeometryCollection | _Point | _MultiPoint | _LineString | _MultiLineString
+)
+
+
+class _Feature(Struct, gc=False):
+    geometry: _Geometry | None
+    properties: dict[str, Any] | None = None
+
+
+class _Document(coco.Document):
+    """The top of a JSON file of either kind."""
+
+    type: Any = None
+    crs: Any = None
+    features: list[Raw] | None = None
+
+
+def open_layer(source: Source) -> Layer:
+    """GeoJSON, or COCO, which goes by the same endings."""
+    data = read_json(source.path)
+    if data.startswith(_RECORD_SEPARATOR):  # RFC 8142, in which a feature may span lines
+        return _load(source, [text for text in data.split(_RECORD_SEPARATOR) if text.strip()], None)
+    if suffix(source.path) in (".geojsonl", ".geojsons"):
+        return _load(source, [line for line in data.splitlines() if line.strip()], None)
+    document = decode(source.path, data, _Document | list[Raw])
+    if isinstance(document, list) or (document.annotations is not None and not document.features):
+        return coco.load_coco(source, data, document)
+    if document.features is not None:
+        return _load(source, document.features, document.crs)
+    if document.type == "Feature":
+        return _load(source, [data], document.crs)
+    if document.type in ("Polygon", "MultiPolygon", "GeometryCollection"):
+        return _load(source, [b'{"geometry": %b}' % data], document.crs)
+    cause = "it has neither GeoJSON's `features` nor COCO's `annotations`"
+    raise InputError(source.path, cause, "export it in one of these formats")
+
+
+def _load(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
+    path = source.path
+    header = VectorHeader(chosen_crs(source, None if source.crs else _stated_crs(path, crs)))
+    if not features:
+        return load_nothing(header)
+    batches: list[Rows] = []
+    sample = None
+    kept: dict[str, bool] = {}  # for each column met so far, whether its values may be needed
+    for first, batch in decode_batches(path, features, _Feature):
+        properties = [feature.properties or {} for feature in batch]
+        if not first and header.crs is None:
+            sample = properties[0]
+        names = set().union(*properties)
+        kept |= {name: may_be_picked(source, name, sample) for name in names - kept.keys()}
+        values = {name: objects([row.get(name) for row in properties]) for name in names if kept[name]}
+        shapes, ids = _shapes(batch), np.arange(first, first + len(batch))
+        batches.append(Rows(shapes, ids, values, closed_lines=_closed_lines(batch, shapes)))
+    columns = pick_columns(source, sorted(kept), sample=sample)
+    for rows in batches:
+        rows.values.update(
+            {name: np.full(len(rows.ids), None) for name in columns.names - rows.values.keys()}
+        )
+    return load(source, header, columns, batches)
+
+
+def _shapes(features: list[_Feature]) -> Shapes:
+    shapes = [feature.geometry.parts() if feature.geometry else [] for feature in features]
+    parts = list(chain.from_iterable(shapes))
+    rings = list(chain.from_iterable(parts))
+    points = list(chain.from_iterable(rings))
+    xy = np.empty((len(points), 2))
+    xy[:, 0] = np.fromiter([point.x for point in points], np.float64, len(points))
+    xy[:, 1] = np.fromiter([point.y for point in points], np.float64, len(points))
+    lengths = (np.fromiter(map(len, level), np.int64, len(level)) for level in (rings, parts, shapes))
+    return shapes_from_lengths(xy, *lengths)
+
+
+def _closed_lines(features: list[_Feature], shapes: Shapes) -> np.ndarray:
+    closed = np.zeros(len(features), bool)
+    for place in np.flatnonzero(np.diff(shapes.shape_starts) == 0).tolist():
+        geometry = features[place].geometry
+        closed[place] = geometry is not None and geometry.has_closed_line()
+    return closed
+
+
+def _stated_crs(path: str, member: Any) -> str:
+    match member:
+        case None:
+            return LON_LAT
+        case {"properties": {"name": str(name)}}:
+            code = re.fullmatch(r"urn:ogc:def:crs:EPSG:[\d.]*:(\d+)", name, re.IGNORECASE)
+            return f"EPSG:{code[1]}" if code else LON_LAT if name.endswith("CRS84") else name
+        case {"type": "EPSG", "properties": {"code": number}}:
+            return f"EPSG:{number}"
+        case str() if member.upper().endswith((LON_LAT, "CRS84")):
+            return LON_LAT
+    cause = f"its `crs` member, {str(member)[:80]!r}, is not standard, so GIS tools assume {LON_LAT}"
+    example = member[:80] if isinstance(member, str) else "EPSG:3857"
+    raise InputError(path, cause, f"say which CRS it is in with `crs` in the config, as in `crs: {example}`")

@@ -1,0 +1,63 @@
+"""What every format's reader delivers."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from scenescore.geometry.features import Features
+from scenescore.geometry.polygons import Bounds
+
+LON_LAT = "EPSG:4326"
+
+
+@dataclass(frozen=True)
+class VectorHeader:
+    """What a file says of itself. With a `count` of 0, `crs` and `has_scores` mean nothing."""
+
+    crs: str | None = None
+    extent: Bounds | None = None  # in the file's own coordinates
+    count: int = 0  # a file that is read by box gives its rows, before `where` and `explode`
+    rows: int = 0  # of a file that is read whole, before `where`
+    scene_names: tuple[str, ...] | None = None  # of a file that holds many scenes
+    scene_extents: dict[str, Bounds] = field(default_factory=dict)  # of those with shapes, unless in pixels
+    scene_aliases: dict[str, str] = field(default_factory=dict)  # an image file's stem to its scene's name
+    image_sizes: dict[str | None, tuple[int, int]] = field(default_factory=dict)  # height and width
+    in_pixels: bool = False
+    sub_pixel: bool = False  # every shape is under a pixel across, so the unit is hardly the pixel
+    relative: bool = False  # coordinates are shares of the image's width and height
+    box_format: bool = False
+    has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
+    score_column: str | None = None  # the column used for scores, as the file spells it
+    scene_column: str | None = None
+    where_unmet: bool = False  # the file has features, and none meets `where`
+    class_names: tuple[str, ...] | None = None  # where the file declares them
+    class_ids: tuple[tuple[str, str], ...] = ()  # the ids by which results name those classes
+    numbered_classes: bool = False  # labels are positions in a list that the file doesn't hold
+
+    @property
+    def has_scores(self) -> bool:
+        return self.score_column is not None
+
+
+class Layer(Protocol):
+    """An opened input, safe to share between threads."""
+
+    @property
+    def header(self) -> VectorHeader: ...
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds."""
+
+    def select(self, boxes: Sequence[Bounds] | None) -> Features:
+        """In file order, at least the features that meet one of the boxes; with None, all of them."""
+
+
+def scene_aliases(files: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """From pairs of an image's file and its scene, the scene of each stem that only one file has."""
+    pairs = [(os.path.splitext(re.split(r"[/\\]", file)[-1])[0], scene) for file, scene in files]
+    uses = Counter(stem for stem, _ in pairs)
+    return {stem: scene for stem, scene in pairs if uses[stem] == 1}

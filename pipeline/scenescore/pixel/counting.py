@@ -1,0 +1,114 @@
+"""A tile's scores and truth to ledgers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scenescore.geometry.grid import Window
+from scenescore.geometry.masks import inside
+from scenescore.pixel.counts import ClassCounts, PixelCounts
+from scenescore.pixel.margins import forgiven
+from scenescore.pixel.scores import Part, Scores
+
+
+@dataclass(frozen=True)
+class RasterTile:
+    values: np.ndarray  # (bands, rows, columns), as stored
+    valid: np.ndarray | None  # the pixels that have a value or a label; None means all
+    marked: np.ndarray | None  # the pixels under nodata, NaN, alpha or a mask band; None means none
+    masks: Sequence[np.ndarray] = ()  # each class's pixels, if the raster holds labels or ids
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A window of a scene, with scores and truth for each class. A mask of None is true everywhere."""
+
+    window: Window
+    scores: Sequence[Scores]
+    buildings: Sequence[np.ndarray]
+    valid_area: np.ndarray | None  # scored ground
+    counted: np.ndarray | None  # the same without the boundaries that `ignore_boundary` takes out
+    raster_valid_area: np.ndarray | None  # scored ground as far as the rasters alone decide it
+    # Where the rasters would be scored but that the prediction has no value. None means nowhere.
+    prediction_gaps: np.ndarray | None = None
+    area: np.ndarray | None = None  # inside `aoi` and outside `ignore`
+    layers: Mapping[str, RasterTile] = field(default_factory=dict)  # the raster inputs, by role
+
+
+@dataclass(frozen=True)
+class Counting:
+    thresholds: tuple[float, ...]
+    tolerance: float = 0
+    confusion: bool = False
+    edges: np.ndarray | None = None  # the bins of a closer look
+
+
+def count_tile(
+    tile: Tile, pieces: Sequence[tuple[Window, np.ndarray | None]], counting: Counting
+) -> list[PixelCounts]:
+    """A ledger for each piece: a window of the tile, and optionally a mask of the tile that narrows it."""
+    parts = [window.slices_in(tile.window) for window, _ in pieces]
+    uncounted = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(2)
+    gaps = None if tile.prediction_gaps is None else inside(tile.prediction_gaps, tile.area)
+    by_piece: list[list[ClassCounts]] = [[] for _ in pieces]
+    for scores, building in zip(tile.scores, tile.buildings, strict=True):
+        labels = building.view(np.uint8) if uncounted is None else building.view(np.uint8) | uncounted
+        cuts = np.array([scores.scaling.cut(threshold) for threshold in counting.thresholds])
+        for (window, mask), part, found in zip(pieces, parts, by_piece, strict=True):
+            own = labels if mask is None else labels | (~mask).view(np.uint8) * np.uint8(2)
+            histogram = scores.histogram(own, part, counting.edges)
+            at = np.zeros((len(cuts), 4), np.int64)
+            at[:, :2] = scores.counts_at(cuts, own, part, histogram)
+            pixels = window.pixels if mask is None else int(np.count_nonzero(mask[part]))
+            covered, uncovered = histogram.totals[1], 0
+            if tile.counted is not tile.valid_area:  # the tally lacks the boundary pixels
+                covered = int(np.count_nonzero(_within(building, part, tile.valid_area, mask)))
+            if gaps is not None:
+                uncovered = int(np.count_nonzero(_within(building, part, gaps, mask)))
+            found.append(ClassCounts(histogram, at, pixels - int(histogram.pixels.sum()), covered, uncovered))
+        for row, threshold in enumerate(counting.thresholds if counting.tolerance else ()):
+            detected, true = (
+                inside(scores.detected(threshold), tile.valid_area),
+                inside(building, tile.valid_area),
+            )
+            for column, near in enumerate(forgiven(detected, true, counting.tolerance), start=2):
+                for (_, mask), part, found in zip(pieces, parts, by_piece, strict=True):
+                    found[-1].at[row, column] = np.count_nonzero(_within(near, part, tile.counted, mask))
+
+    if not counting.confusion:
+        return [PixelCounts(tuple(found)) for found in by_piece]
+    pairs, side = _class_pairs(tile, counting.thresholds[0]), len(tile.scores) + 1
+    piece_counts = []
+    for (_, mask), part, found in zip(pieces, parts, by_piece, strict=True):
+        listed = pairs[part][_within(pairs != 0, part, tile.counted, mask)]
+        matrix = np.bincount(listed, minlength=side * side).reshape(side, side)
+        matrix[0, 0] = found[0].histogram.pixels.sum() - len(listed)
+        piece_counts.append(PixelCounts(tuple(found), np.roll(matrix, -1, axis=(0, 1))))
+    return piece_counts
+
+
+def _within(pixels: np.ndarray, part: Part, *masks: np.ndarray | None) -> np.ndarray:
+    kept = pixels[part]
+    for mask in masks:
+        kept = kept if mask is None else kept & mask[part]
+    return kept
+
+
+def _class_pairs(tile: Tile, threshold: float) -> np.ndarray:
+    """Each pixel's true and predicted class as one number, background being 0 in both.
+
+    The prediction is the class with the best score that meets the threshold. The first listed wins a tie,
+    as it does where the truth's classes overlap.
+    """
+    side = len(tile.scores) + 1
+    truth, predicted = np.zeros((2, tile.window.pixels), np.min_scalar_type(side * side))
+    best = np.full(tile.window.pixels, -np.inf)
+    for number in range(side - 1, 0, -1):
+        scores = tile.scores[number - 1]
+        truth[tile.buildings[number - 1].ravel()] = number * side
+        where = np.flatnonzero(scores.detected(threshold))
+        values = scores.of(where)
+        wins = values >= best[where]
+        best[where[wins]], predicted[where[wins]] = values[wins], number
+    return (truth + predicted).reshape(tile.window.shape)

@@ -1,0 +1,142 @@
+"""Building and background pixels by score. Tallies merge by addition, in any order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from scenescore.curves import Curve
+from scenescore.jit import kernel
+
+
+@dataclass(frozen=True)
+class ScoreHistogram:
+    """Occupied bins in rising order. A bin whose lowest and highest score are equal loses nothing."""
+
+    keys: np.ndarray  # (bins,) int64: names the bin, alike in all tallies that will merge
+    scores: np.ndarray  # (bins, 2) float64: the lowest and the highest met
+    pixels: np.ndarray  # (bins, 2) int64: background and building
+    shift: int = 0  # how many low bits `coarsened` has dropped from the keys
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def totals(self) -> tuple[int, int]:
+        """Background and building pixels."""
+        return int(self.pixels[:, 0].sum()), int(self.pixels[:, 1].sum())
+
+    def first(self, bins: int) -> "ScoreHistogram":
+        keys, scores, pixels = self.keys[:bins], self.scores[:bins], self.pixels[:bins]
+        if 3 * bins < len(self):  # a slice would keep all the rest alive
+            keys, scores, pixels = keys.copy(), scores.copy(), pixels.copy()
+        return ScoreHistogram(keys, scores, pixels, self.shift)
+
+    def cumulative(self) -> Curve:
+        """Falling thresholds, with the exact true and false positives at each."""
+        return Curve(self.scores[::-1, 0], self.pixels[::-1, 1].cumsum(), self.pixels[::-1, 0].cumsum())
+
+    def at_or_above(self, cuts: np.ndarray) -> np.ndarray:
+        """For each cut, the background and building pixels of the bins that lie wholly at or above it."""
+        counts = np.zeros((len(cuts), 2), np.int64)
+        _add_above(self.scores, self.pixels, cuts, counts)
+        return counts
+
+    def is_split_by(self, cuts: np.ndarray) -> bool:
+        """Whether a bin holds scores on both sides of a cut."""
+        lows, highs = self.scores.T
+        return bool((np.searchsorted(lows, cuts) != np.searchsorted(highs, cuts)).any())
+
+    def rekeyed(self, keys: np.ndarray, shift: int = 0) -> "ScoreHistogram":
+        """The same pixels under keys that never fall. Bins with equal keys become one."""
+        return _joined(ScoreHistogram(keys, self.scores, self.pixels, shift), EMPTY)
+
+    def shifted(self, shift: int) -> "ScoreHistogram":
+        return self if shift == self.shift else self.rekeyed(self.keys >> (shift - self.shift), shift)
+
+    def coarsened(self, most: int) -> "ScoreHistogram":
+        """At most this many bins, by dropping the fewest low bits. Merging in any order gives the same."""
+        if len(self) <= most:
+            return self
+        differences = (self.keys[1:] ^ self.keys[:-1]).view(np.uint64)
+        return self.shifted(self.shift + int(np.sort(differences)[-most]).bit_length())
+
+
+def empty_histogram(bins: int = 0) -> ScoreHistogram:
+    """Room for this many bins."""
+    return ScoreHistogram(np.empty(bins, np.int64), np.empty((bins, 2)), np.empty((bins, 2), np.int64))
+
+
+EMPTY = empty_histogram()
+
+
+def exact_histogram(scores: np.ndarray, pixels: np.ndarray) -> ScoreHistogram:
+    """A bin for each distinct score, from scores in any order and their (background, building) pixels."""
+    order = np.argsort(scores, kind="stable")
+    scores = scores[order] + 0.0  # -0 is 0
+    bits = scores.view(np.int64)
+    keys = np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+    return _joined(
+        ScoreHistogram(keys, scores.repeat(2).reshape(-1, 2), pixels[order].astype(np.int64, order="C")),
+        EMPTY,
+    )
+
+
+def merge_histograms(histograms: Iterable[ScoreHistogram]) -> ScoreHistogram:
+    filled = [histogram for histogram in histograms if len(histogram)] or [EMPTY]
+    shift = max(histogram.shift for histogram in filled)
+    return reduce(_joined, (histogram.shifted(shift) for histogram in filled))
+
+
+def _joined(one: ScoreHistogram, other: ScoreHistogram) -> ScoreHistogram:
+    room = replace(empty_histogram(len(one) + len(other)), shift=one.shift)
+    arrays = [
+        array
+        for histogram in (one, other, room)
+        for array in (histogram.keys, histogram.scores, histogram.pixels)
+    ]
+    return room.first(_join(*arrays))
+
+
+@kernel
+def _add_above(scores: np.ndarray, pixels: np.ndarray, cuts: np.ndarray, counts: np.ndarray) -> None:
+    for k in range(len(cuts)):
+        i, background, building = len(scores) - 1, 0, 0
+        while i >= 0 and scores[i, 0] >= cuts[k]:
+            i, background, building = i - 1, background + pixels[i, 0], building + pixels[i, 1]
+        counts[k, 0], counts[k, 1] = background, building
+
+
+@kernel
+def _join(
+    keys_a: np.ndarray,
+    scores_a: np.ndarray,
+    pixels_a: np.ndarray,
+    keys_b: np.ndarray,
+    scores_b: np.ndarray,
+    pixels_b: np.ndarray,
+    keys: np.ndarray,
+    scores: np.ndarray,
+    pixels: np.ndarray,
+) -> int:
+    a, b, last = 0, 0, -1
+    while a < len(keys_a) or b < len(keys_b):
+        if b == len(keys_b) or (a < len(keys_a) and keys_a[a] <= keys_b[b]):
+            key, low, high, background, building = (
+                keys_a[a], scores_a[a, 0], scores_a[a, 1], pixels_a[a, 0], pixels_a[a, 1]
+            )  # fmt: skip
+            a += 1
+        else:
+            key, low, high, background, building = (
+                keys_b[b], scores_b[b, 0], scores_b[b, 1], pixels_b[b, 0], pixels_b[b, 1]
+            )  # fmt: skip
+            b += 1
+        if last >= 0 and keys[last] == key:
+            low, high = min(low, scores[last, 0]), max(high, scores[last, 1])
+            background, building = background + pixels[last, 0], building + pixels[last, 1]
+        else:
+            last += 1
+        keys[last], scores[last, 0], scores[last, 1] = key, low, high
+        pixels[last, 0], pixels[last, 1] = background, building
+    return last + 1

@@ -1,1 +1,0 @@
-"""The pixel view on arrays: a tile to a tally, a tally to curves and metrics."""

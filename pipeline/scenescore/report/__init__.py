@@ -1,0 +1,1 @@
+"""What people look at: the terminal's tables, plots and HTML pages. Nothing here decides a number."""

@@ -1,0 +1,118 @@
+"""What the report shows of the errors' places: image chips, and a map of each scene."""
+
+import base64
+import io
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from PIL import Image
+
+from scenescore.geometry.grid import Window
+from scenescore.io.raster import Raster, read_window
+from scenescore.report.html.sources import Sources
+from scenescore.scenes.scene import Scene, grid_of
+
+CHIPS = 6  # in each gallery
+PANELS, PANEL_CELLS = 12, 48
+PICTURE_SIDE = 320
+
+
+@dataclass(frozen=True)
+class Chip:
+    """A backdrop and what is drawn over it, in coordinates that start at its upper left corner."""
+
+    scene: str
+    title: str
+    facts: list[str]
+    height: float
+    width: float
+    backdrop: str | None  # pictures are data URLs
+    overlay: str | None = None
+    outlines: tuple[tuple[str, str], ...] = ()  # CSS classes and SVG path
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A scene's errors by cell, row by row."""
+
+    scene: str
+    rows: list[int]  # the cells' edges
+    cols: list[int]
+    fp: list[int]
+    fn: list[int]
+    cell: str
+
+
+@dataclass
+class Errors:
+    chips: dict[str, list[Chip]] = field(default_factory=lambda: {"fp": [], "fn": []})
+    panels: list[Panel] = field(default_factory=list)
+    scenes_with_errors: int = 0
+    by_score: bool = False  # whether scores ranked the false alarms
+    traced_at: float | None = None  # the threshold that turned rasters into objects
+    searched: tuple[int, int] | None = None  # how many of how many tiles with errors, unless all
+
+
+def square_around(x: float, y: float, side: int, within: Window) -> Window:
+    """Moved to lie within, and cut where that is smaller."""
+    row = max(min(round(y - side / 2), within.height - side), 0)
+    col = max(min(round(x - side / 2), within.width - side), 0)
+    return Window(row, col, side, side).intersection(within)
+
+
+def backdrop(sources: Sources, scene: Scene, window: Window) -> str | None:
+    """The scene's image in a window of its grid, or else its scores."""
+    picture = sources.attempt(lambda: _imagery(scene, window))
+    if picture is None and isinstance(scene.prediction, Raster):
+        picture = _scores(sources, scene, window)
+    if picture is None:
+        return None
+    image = Image.fromarray(picture)
+    image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
+    return data_url(image, "jpeg", quality=88)
+
+
+def data_url(image: Image.Image, kind: str, **options: object) -> str:
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _imagery(scene: Scene, window: Window) -> np.ndarray | None:
+    image, grid = scene.image, grid_of(scene)
+    if image is None:
+        return None
+    if image.grid.georeferenced != grid.georeferenced or bool(image.grid.georef.crs) != bool(grid.georef.crs):
+        if image.grid.window != grid.window:
+            return None
+        image = replace(image, grid=grid)
+    values, valid, _ = read_window(image.on(grid), window)
+    if valid is not None and not valid.any():
+        return None
+    bands = np.moveaxis(values[:3], 0, -1) if len(values) >= 3 else values[0]
+    return _bytes(bands, valid, (0, 255) if bands.dtype == np.uint8 else None)
+
+
+def _scores(sources: Sources, scene: Scene, window: Window) -> np.ndarray | None:
+    bare = replace(scene, truth=None, aoi=None, ignore=None)
+    if (tile := sources.tile(bare, window)) is None:
+        return None
+    every = np.arange(window.pixels).reshape(window.shape)
+    best = np.max([scores.of(every) for scores in tile.scores], axis=0)
+    known = best if tile.valid_area is None else best[tile.valid_area]
+    # Darker than white, so that white outlines show on the highest scores.
+    grey = _bytes(best, tile.valid_area, (0, 1) if ((known >= 0) & (known <= 1.001)).all() else None)
+    return (grey * 0.6 + 24).astype(np.uint8)
+
+
+def _bytes(values: np.ndarray, valid: np.ndarray | None, span: tuple[float, float] | None) -> np.ndarray:
+    """Stretched over `span`, or over all but the outliers. What is not valid is black."""
+    shown = np.isfinite(values)
+    if valid is not None:
+        shown[~valid] = False
+    values = np.where(shown, values, 0).astype(np.float64)
+    if span is None:
+        ordered = np.sort(values[shown])
+        span = tuple(ordered[[len(ordered) // 100, -1 - len(ordered) // 100]]) if len(ordered) else (0, 1)
+    stretched = (values - span[0]) / (span[1] - span[0] or 1)
+    return np.rint(stretched.clip(0, 1) * 255 * shown).astype(np.uint8)

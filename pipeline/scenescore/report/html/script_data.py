@@ -1,0 +1,142 @@
+"""What the pages' scripts draw: curves with their exact counts, and the table of sets."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from scenescore.metrics import AnyMetrics
+from scenescore.report import series
+from scenescore.report.series import OVERALL, SPACES, Series, SetName
+from scenescore.report.terminal import error_rank, short
+from scenescore.results.run_data import RunData
+
+# A page must stay small enough to mail, so of many sets it holds those with the most errors.
+MOST_CURVES = {"overall": 1, "group": 40, "class": 80, "scene": 40}
+MOST_ROWS = {"overall": 1, "group": 2000, "class": 2000, "scene": 12_000}
+ALL_POINTS, FEWEST_POINTS = 10_000, 60
+NAME_LENGTH = 100
+
+# Heading, key, and digits shown
+_RATES = [("Precision", "precision", 3), ("Recall", "recall", 3), ("F1", "f1", 3)]
+_ERRORS = [("False alarms", "fp", 0), ("Misses", "fn", 0), ("Errors", "errors", 0)]
+COLUMNS = {
+    "pixel": [
+        *[("Truth", "truth_pixels", 0), ("ROC AUC", "roc_auc", 4), ("AP", "average_precision", 4)],
+        *[*_RATES, ("IoU", "iou", 3), *_ERRORS],
+    ],
+    "object": [
+        *[("Truth", "truths", 0), ("AP", "average_precision", 4), *_RATES, ("Found", "tp", 0), *_ERRORS],
+        ("False per km²", "false_alarms_per_km2", 1),
+    ],
+}
+
+
+def listed_sets(result: RunData, view: str) -> dict[SetName, AnyMetrics]:
+    """The sets that the page's table can hold."""
+    return series.sets_of(result, view, np.sort(result.scenes.worst(view, MOST_ROWS["scene"])))
+
+
+def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> dict[str, Any]:
+    flat = {name: _flat(metrics) for name, metrics in sets.items()}
+    ranked = sorted(sets, key=lambda name: error_rank(sets[name]), reverse=True)
+    drawn = set(_first_of_each_scope(ranked, MOST_CURVES))
+    curves = series.read_curves(result, view, {name: sets[name] for name in sets if name in drawn})
+    most = max(ALL_POINTS // len(curves), FEWEST_POINTS)
+    min_score = sets[OVERALL].get("min_score")
+    position = {name: number for number, name in enumerate(curves)}
+    columns = [column for column in COLUMNS[view] if flat[OVERALL].get(column[1]) is not None]
+    background = {
+        result.scenes.ids[position] for position in np.flatnonzero(result.scenes.values("background"))
+    }
+    hull = series.read_hull(result) if view == "pixel" else None
+    return {
+        **chart_data(view, [curves[OVERALL]]),
+        "hull": hull and _lines(hull),
+        "curves": [
+            curve_data(name.label, curve if name == OVERALL else curve.thinned(most), min_score)
+            | {"scope": name.scope}
+            for name, curve in curves.items()
+        ],
+        "calibration": sets[OVERALL].get("calibration"),
+        "columns": [{"heading": heading, "key": key, "digits": digits} for heading, key, digits in columns],
+        "totals": {**Counter(name.scope for name in sets), "scene": len(result.scenes)},
+        "rows": [
+            [name.scope, _label(name), position.get(name), _badge(name, flat[name], background)]
+            + [_few_digits(flat[name].get(key)) for _, key, _ in columns]
+            for name in _first_of_each_scope(ranked, MOST_ROWS)
+        ],
+    }
+
+
+def chart_data(view: str, curves: list[Series]) -> dict[str, Any]:
+    return {
+        "axes": {space: series.axis_names(space, curves[0]) for space in SPACES[view]},
+        "lowestDecade": series.lowest_decade(curves),
+    }
+
+
+def curve_data(name: str, curve: Series, min_score: float | None) -> dict[str, Any]:
+    """The stops are the curve's points together with its marks, by falling threshold."""
+    stops = list(zip(*(column.tolist() for column in curve.points), strict=True))
+    marked = []
+    for kind, label, threshold, tp, fp in curve.marks():
+        threshold = min_score if threshold is None else threshold
+        same = [stop for stop in stops if stop[1:] == (tp, fp) and threshold in (None, stop[0])]
+        if not same:
+            stops.append((math.nan if threshold is None else threshold, tp, fp))
+        marked.append((kind, same[0] if same else stops[-1], label))
+    stops.sort(key=lambda stop: (stop[1] + stop[2], -stop[0]))
+    chances = {space: series.chance_line(space, curve) for space in SPACES[curve.view]}
+    return {
+        "label": short(name, NAME_LENGTH),
+        "positives": curve.positives,
+        "negatives": curve.negatives,
+        "area": curve.area_km2,
+        # JSON has no infinity, and null stands for no score.
+        "stops": [(str(t).replace("inf", "Infinity") if math.isinf(t) else t, tp, fp) for t, tp, fp in stops],
+        "marks": [(kind, stops.index(stop), label) for kind, stop, label in marked],
+        "lines": _lines(curve),
+        "chance": {space: line and [_rounded(axis) for axis in line] for space, line in chances.items()},
+        "figures": dict(series.area_under(space, curve) for space in SPACES[curve.view]),
+        "whyEmpty": series.why_no_curve(curve),
+    }
+
+
+def _lines(curve: Series) -> dict[str, list[list[float]]]:
+    return {space: [_rounded(axis) for axis in curve.line(space)] for space in SPACES[curve.view]}
+
+
+def _rounded(values: np.ndarray) -> list[float]:
+    """To four significant digits, which a log axis needs as much as any."""
+    scale = 10 ** np.maximum(3 - np.floor(np.log10(np.where(values > 0, values, 1))), 0)
+    return (np.rint(values * scale) / scale).tolist()
+
+
+def _flat(metrics: AnyMetrics) -> AnyMetrics:
+    if not metrics["at"]:
+        return metrics
+    point = metrics["at"][0]
+    return {**metrics, **point, "errors": point["fp"] + point["fn"]}
+
+
+def _first_of_each_scope(ranked: list[SetName], most: dict[str, int]) -> list[SetName]:
+    by_scope = ([name for name in ranked if name.scope == scope][:count] for scope, count in most.items())
+    return [name for names in by_scope for name in names]
+
+
+def _label(name: SetName) -> str:
+    return short(name.label, NAME_LENGTH)
+
+
+def _badge(name: SetName, flat: AnyMetrics, background: set[str]) -> str:
+    if name.scope != "scene":
+        return ""
+    if name.name in background:
+        return "clean" if flat.get("fp") == 0 else "background"
+    return "labels shifted" if (flat.get("label_offset") or {}).get("systematic") else ""
+
+
+def _few_digits(value: float | None) -> float | None:
+    return round(value, 7) if isinstance(value, float) else value

@@ -1,0 +1,183 @@
+"""A run's results, as Python sees them. Each library is imported when it is first needed."""
+
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+from scenescore.errors import printable
+from scenescore.results.run_data import RunData
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from matplotlib.axes import Axes
+    from xarray import Dataset
+
+
+class Result(RunData):
+    """A run's results, as `run`, `evaluate` and `load` return them.
+
+    Attributes
+    ----------
+    summary : dict
+        What summary.json holds. ``summary["scenes"]`` is a mapping by scene id at any number of scenes.
+    tables : dict of pyarrow.Table
+        The tables of the run folder, by the stem of their Parquet file.
+    config : dict
+        What config.yaml holds.
+    folder : pathlib.Path or None
+        The run folder, if one was written.
+
+    Examples
+    --------
+    >>> scenescore.load("runs/first")
+    <scenescore.Result: 1 scene; pixel ROC AUC 0.991, AP 0.944, F1 0.941; object AP 0.833, F1 0.800>
+    """
+
+    @property
+    def passed(self) -> bool:
+        """Whether every `require` line holds.
+
+        Examples
+        --------
+        >>> scenescore.evaluate("scores.tif", "buildings.gpkg", require=["overall.pixel.f1 >= 0.99"]).passed
+        False
+        """
+        verdict = self.summary["require"]
+        return not verdict or verdict["passed"]
+
+    @cached_property
+    def pixel(self) -> "Dataset | None":
+        """The pixel curves as an xarray Dataset, or None if the pixel view was not run.
+
+        Examples
+        --------
+        >>> curve = scenescore.load("runs/first").pixel.sel(scope="overall")
+        >>> curve.tp.values.tolist()
+        [100, 100, 200, 200]
+        """
+        return self._curves("pixel_curves")
+
+    @cached_property
+    def object(self) -> "Dataset | None":
+        """The object curves as an xarray Dataset, or None if the object view was not run.
+
+        Examples
+        --------
+        >>> curve = scenescore.load("runs/first").object.sel(scope="overall", iou_threshold=0.5)
+        >>> curve.tp.values.tolist()
+        [1, 1, 2]
+        """
+        return self._curves("object_curves")
+
+    @cached_property
+    def tiles(self) -> "GeoDataFrame | None":
+        """The pixel counts in a row for each tile and threshold, or None if the pixel view was not run.
+
+        Examples
+        --------
+        >>> int(scenescore.load("runs/first").tiles.fp.sum())
+        25
+        """
+        return self._layer("tiles")
+
+    @cached_property
+    def objects(self) -> "GeoDataFrame | None":
+        """A row for each truth and detection with its outcome, or None if the object view was not run.
+
+        Examples
+        --------
+        >>> len(scenescore.load("runs/first").objects)
+        5
+        """
+        return self._layer("objects")
+
+    def plot_roc(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw the pixel view's ROC curves.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default a new figure is made.
+        by : str or None, default "scene"
+            What to draw beside the pooled curve: "scene", "class", the name of a tag, or nothing.
+        label : str, optional
+            Draw only the pooled curve, under this name, so that runs can be laid over each other.
+        log : bool, default False
+            Put the false positive rate on a log axis, which spreads out rare false alarms.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> scenescore.load("runs/first").plot_roc(log=True).get_xlabel()
+        'False positive rate'
+        """
+        from scenescore.report.plots import plot_roc
+
+        return plot_roc(self, ax, **options)
+
+    def plot_pr(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw precision against recall.
+
+        Parameters
+        ----------
+        ax, by, label
+            As in `plot_roc`.
+        view : {"pixel", "object"}, optional
+            By default the first view that was run.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> scenescore.load("runs/first").plot_pr(view="object").get_ylabel()
+        'Precision'
+        """
+        from scenescore.report.plots import plot_pr
+
+        return plot_pr(self, ax, **options)
+
+    def __repr__(self) -> str:
+        count = len(self.scenes)
+        parts = [f"{count:,} scene{'s' * (count != 1)}"]
+        parts += [f"{view} {_headline(self.overall(view))}" for view in self.summary["run"]["views"]]
+        return f"<scenescore.Result: {'; '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        from scenescore.report.terminal import summary_text
+
+        notes = "".join(f"<li>{escape(printable(note))}</li>" for note in self.summary["notes"])
+        # The class keeps notebooks from reading a name between dollar signs as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f'<pre style="white-space: pre; overflow-x: auto">{escape(summary_text(self))}</pre>'
+            f"{notes and f'<ul>{notes}</ul>'}</div>"
+        )
+
+    def _curves(self, name: str) -> "Dataset | None":
+        if name not in self.tables:
+            return None
+        from scenescore.results.labelled import curve_dataset
+
+        return curve_dataset(self.tables[name])
+
+    def _layer(self, name: str) -> "GeoDataFrame | None":
+        if name not in self.tables:
+            return None
+        from scenescore.results.labelled import layer
+
+        return layer(self.tables[name])
+
+
+def _headline(metrics: dict[str, Any]) -> str:
+    values = {
+        "ROC AUC": metrics.get("roc_auc"),
+        "AP": metrics.get("average_precision", metrics.get("mean_average_precision")),
+        "F1": metrics["at"][0]["f1"] if metrics["at"] else None,
+    }
+    shown = [f"{name} {value:.3f}" for name, value in values.items() if value is not None]
+    return ", ".join(shown) or "with no building"

@@ -1,0 +1,199 @@
+"""Whether two runs scored the same truth by the same rules, wherever their files lay."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scenescore.errors import InputError, listing
+from scenescore.geometry.geoparquet import table_crs
+from scenescore.geometry.grid import Georef
+from scenescore.geometry.reproject import reproject
+from scenescore.results.run_data import RunData
+from scenescore.tables import text_column
+
+# Reprojection moves a footprint by less than this share of its size, and an area by less than this share.
+_PLACE_TOLERANCE, _AREA_TOLERANCE = 0.01, 1e-3
+_RULES: dict[str, dict[str, Any]] = {
+    "pixel": {"all_touched": False, "ignore_boundary": 0},
+    "object": {"min_area": 0, "max_detections": None},
+}
+_SAME_TRUTH = "run both against the same truth"
+_SAME_VALID_AREA = (
+    "give both the same `image`, `aoi` and `ignore`, with either prediction's nodata under `ignore`"
+)
+
+
+@dataclass(frozen=True)
+class Pair:
+    names: tuple[str, str]
+    results: tuple[RunData, RunData]
+
+    def refuse(self, cause: str, fix: str) -> NoReturn:
+        raise InputError(" and ".join(self.names), f"they can't be compared, as {cause}", fix)
+
+
+def with_same_ids(pair: Pair, view: str) -> RunData:
+    """The second run under the first one's scene ids.
+
+    A scene's default id is its prediction's file name, which differs from model to model. Such scenes are
+    paired in the order of their ids, and the checks of their truth then prove them the same or stop.
+    """
+    first, second = pair.results
+    ids, own_ids = (sorted(result.scenes.ids) for result in pair.results)
+    if ids == own_ids:
+        return second
+    only = sorted(set(ids) - set(own_ids)), sorted(set(own_ids) - set(ids))
+
+    def truths(result: RunData, scenes: list[str]) -> list[int]:
+        return list(map(result.scenes.truths(view).__getitem__, scenes))
+
+    in_step = len(ids) == len(own_ids) and only[0] == [a for a, b in zip(ids, own_ids, strict=True) if a != b]
+    counts = truths(first, only[0])
+    if not (in_step and (len(ids) == 1 or counts == truths(second, only[1])) and all(counts)):
+        sides = zip(pair.names, only, strict=True)
+        own = "; ".join(f"only {name} has {listing(scenes, 3)}" for name, scenes in sides if scenes)
+        pair.refuse(f"their scenes differ: {own}", "run both on the same scenes, each under the same `id`")
+    tables = dict(second.tables)
+    for name in tables.keys() & {"objects", "pixel_ground", "object_ground", "scenes"}:
+        table = tables[name]
+        which = pc.index_in(table["scene"], pa.array(own_ids)).to_numpy()
+        tables[name] = table.set_column(table.column_names.index("scene"), "scene", text_column(ids, which))
+    return replace(second, tables=tables)
+
+
+def check_rules(pair: Pair, views: list[str]) -> None:
+    """Stop unless the classes and the protocol are the same."""
+    rules = [_rules(result, views) for result in pair.results]
+    if "object" in views:
+        overall = (result.overall("object") for result in pair.results)
+        if not all(own["detections"] + own["ignored_detections"] for own in overall):
+            del rules[0]["object.geometry"]  # a run without detections scores the same either way
+    for key, value in rules[0].items():
+        if value != rules[1][key]:
+            shown = " and ".join("not set" if own[key] is None else str(own[key]) for own in rules)
+            fix = f"run both with the same `{key}`"
+            if key == "object.geometry":
+                fix = "set `object.geometry: box` in both, as `auto` goes by the shapes of each model"
+            pair.refuse(f"`{key}` differs ({shown})", fix)
+
+
+def _rules(result: RunData, views: list[str]) -> dict[str, Any]:
+    rules: dict[str, Any] = {"classes": sorted(result.config.get("classes") or ()) or None}
+    if "object" in views:
+        overall = result.overall("object")
+        rules["object.protocol"] = overall["protocol"]
+        rules["object.max_distance"] = overall["at"][0].get("max_distance")
+        rules["object.iou_thresholds"] = [point["iou_threshold"] for point in overall["at"]]
+        # Two files of boxes are compared as boxes whatever the config asks for.
+        asked = (result.config.get("object") or {}).get("geometry")
+        rules["object.geometry"] = "polygon" if asked == "polygon" else overall["geometry"]
+    for view in views:
+        given = result.config.get(view) or {}
+        rules |= {f"{view}.{key}": given.get(key, default) for key, default in _RULES[view].items()}
+    return rules
+
+
+def check_pixels(pair: Pair) -> None:
+    one, other = (_by_scene(result.tables["pixel_ground"]) for result in pair.results)
+    for columns, cause, fix in (
+        (
+            ("height", "width"),
+            "their grids differ",
+            "predict on one grid, or compare runs of `views: [object]`",
+        ),
+        (("ground_digest",), "their scored ground differs", _SAME_VALID_AREA),
+        (("truth_digest",), "their truth differs", _SAME_TRUTH),
+    ):
+        if scenes := [name for name in one if any(one[name][key] != other[name][key] for key in columns)]:
+            pair.refuse(f"{cause} in {listing(scenes, 3)}", fix)
+
+
+def check_valid_areas(pair: Pair) -> list[str]:
+    """Returns notes."""
+    one, other = (_by_scene(result.tables["object_ground"]) for result in pair.results)
+    differing: list[str] = []
+    unknown: list[str] = []
+    for name in one:
+        areas = one[name]["area"], other[name]["area"]
+        known = [area for area in areas if area is not None]
+        if len(known) == 1:
+            (unknown if known[0] > 0 else differing).append(name)
+        elif known and abs(known[0] - known[1]) > _AREA_TOLERANCE * abs(known[0]):
+            differing.append(name)
+    if differing:
+        pair.refuse(f"their scored ground differs in {listing(differing, 3)}", _SAME_VALID_AREA)
+    note = (
+        f"{listing(unknown, 3)}: only one of {' and '.join(pair.names)} says where the scene ends, "
+        "so the other may count false alarms outside it; give both the same `image` or `aoi`"
+    )
+    return [note] if unknown else []
+
+
+def _by_scene(table: pa.Table) -> Mapping[str, dict[str, Any]]:
+    return {row["scene"]: row for row in table.to_pylist()}
+
+
+def paired_truths(pair: Pair) -> tuple[pa.Table, pa.Table]:
+    """Each run's counted truths, the same building in the same row. Stops if the buildings differ."""
+    counted = (pc.field("role") == "truth") & (pc.field("outcome") != "ignored")
+    one, other = (result.tables["objects"].filter(counted).sort_by("scene") for result in pair.results)
+    counts = [result.scenes.truths("object") for result in pair.results]
+    if scenes := [name for name in counts[0] if counts[0][name] != counts[1][name]]:
+        both = " against ".join(f"{own[scenes[0]]:,}" for own in counts)
+        pair.refuse(f"their truth differs in {listing(scenes, 3)} ({both} buildings)", _SAME_TRUTH)
+    crss = table_crs(one), table_crs(other)
+    if crss[0] == crss[1] and all(one[key].equals(other[key]) for key in ("class", "geometry")):
+        return one, other
+    if (crss[0] is None) != (crss[1] is None):
+        pair.refuse("only one has its truth on the map", _SAME_TRUTH)
+
+    # The truth may be in another order, or have been brought to another prediction's CRS.
+    scene = pc.dictionary_encode(one["scene"].combine_chunks()).indices.to_numpy()
+    (centres, sizes), (moved, _) = _centres(one), _centres(other)
+    moved = reproject(moved, Georef(crss[1]), Georef(crss[0]))
+    partner = _alike(scene, centres, moved, sizes * _PLACE_TOLERANCE, one, other)
+    if (partner < 0).any():
+        names = pc.unique(one["scene"].filter(partner < 0)).to_pylist()
+        pair.refuse(
+            f"their truth differs in {listing(names, 3)} (buildings are moved, redrawn or renamed)",
+            _SAME_TRUTH,
+        )
+    return one, other.take(partner)
+
+
+def _centres(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """Each shape's centroid and width, in the table's CRS."""
+    import shapely
+
+    shapes = shapely.from_wkb(table["geometry"].to_numpy())
+    centroids = shapely.centroid(shapes)
+    return np.column_stack([shapely.get_x(centroids), shapely.get_y(centroids)]), np.sqrt(
+        shapely.area(shapes)
+    )
+
+
+def _alike(
+    scene: np.ndarray,
+    centres: np.ndarray,
+    moved: np.ndarray,
+    slack: np.ndarray,
+    one: pa.Table,
+    other: pa.Table,
+) -> np.ndarray:
+    """For each row of `one`, a row of its own in `other` with the same place, area and class, or -1."""
+    from scenescore.geometry.rtree import intersecting_pairs
+
+    boxes = np.hstack([centres - slack[:, None], centres + slack[:, None]])
+    rows, near = intersecting_pairs(boxes, np.nan_to_num(np.hstack([moved, moved])), scene, scene)
+    fits = np.isclose(one["area"].to_numpy()[rows], other["area"].to_numpy()[near], rtol=_AREA_TOLERANCE)
+    fits &= pc.equal(one["class"].take(rows), other["class"].take(near)).to_numpy()
+    partner, taken = np.full(len(centres), -1), set()
+    for row, candidate in sorted(zip(rows[fits].tolist(), near[fits].tolist(), strict=True)):
+        if partner[row] < 0 and candidate not in taken:
+            partner[row] = candidate
+            taken.add(candidate)
+    return partner

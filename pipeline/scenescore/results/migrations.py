@@ -1,0 +1,56 @@
+"""Run folders of earlier formats, brought to the present one in memory. Their files are never changed."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.metrics import ObjectMetrics, PixelMetrics
+from scenescore.results.scene_rows import scene_rows
+from scenescore.results.summary import FORMAT, VIEWS
+from scenescore.tables import number_column, records_column
+
+
+def migrate(summary: dict[str, Any], tables: dict[str, pa.Table]) -> None:
+    """Update both in place, one format at a time."""
+    if summary["format"] < FORMAT:
+        summary["run"]["migrated_from"] = summary["format"]
+    while summary["format"] < FORMAT:
+        _STEPS[summary["format"]](summary, tables)
+        summary["format"] += 1
+
+
+def _from_format_1(summary: dict[str, Any], tables: dict[str, pa.Table]) -> None:
+    """Format 2 has the scenes as a table, `coverage` and `read_as`, and calls a block's pull its
+    influence.
+    """
+    scenes, run = summary["scenes"], summary["run"]
+    groups = (both for values in summary["groups"].values() for both in values.values())
+    subsets = (
+        {view: summary["background"][view][key]} for view in run["views"] for key in ("with", "without")
+    )
+    for both in (summary["overall"], *scenes.values(), *summary["classes"].values(), *groups, *subsets):
+        for metrics in filter(None, map(both.get, VIEWS)):
+            metrics["coverage"] = None
+    clean = [scene.get("clean") for scene in scenes.values()]
+    kinds = {"pixel": PixelMetrics, "object": ObjectMetrics}
+    versions = run.pop("stamps", None) or {}
+    tables["scenes"] = scene_rows(
+        list(scenes),
+        np.array([scene["background"] for scene in scenes.values()]),
+        number_column(np.array(clean, bool), np.array([flag is not None for flag in clean])),
+        {
+            view: records_column([scene[view] for scene in scenes.values()], kinds[view])
+            for view in run["views"]
+        },
+        [run["inputs"][name] for name in scenes],
+        [versions.get(name) for name in scenes],
+    ).table
+    run["tables"].append("scenes")
+    summary["read_as"] = {"inputs": [], "paired_by": []}
+    for name in tables.keys() & {"pixel_blocks", "object_blocks"}:
+        columns = [column.replace("_pull", "_influence") for column in tables[name].column_names]
+        tables[name] = tables[name].rename_columns(columns)
+
+
+_STEPS = {1: _from_format_1}

@@ -1,0 +1,84 @@
+"""The headers of a run's files: each is read once, many at a time, and a fault is kept for later."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.io.paths import is_url
+from scenescore.io.raster import Raster, describe_raster
+from scenescore.io.vector import VectorHeader, is_vector, read_header
+
+# Takes a function, its tasks, and whether they mostly wait for a server.
+MapInParallel = Callable[[Callable[[Any], Any], Sequence[Any], bool], Iterable[Any]]
+Described = Raster | VectorHeader
+Use = tuple[str, Source]  # a role, such as truth, and the file that plays it
+
+# A local header takes about as long as scheduling a task does. A remote one is mostly waiting.
+LOCAL_FILES_PER_TASK, URLS_PER_TASK = 64, 4
+
+
+def in_this_thread(function: Callable[[Any], Any], tasks: Sequence[Any], remote: bool) -> Iterable[Any]:
+    return map(function, tasks)
+
+
+class Headers:
+    def __init__(self, classes: int, map_in_parallel: MapInParallel) -> None:
+        self._describe_all = partial(_describe_all, classes)
+        self._map = map_in_parallel
+        self._known: dict[Hashable, Described | InputError] = {}
+
+    def load(self, uses: Iterable[Use]) -> None:
+        distinct = {(role, id(source)): (role, source) for role, source in uses}.values()
+        by_role = sorted(distinct, key=itemgetter(0))  # one kind of file after another is read faster
+        wanted = {key: use for use in by_role if (key := _key(*use)) not in self._known}
+        # Arrays stay here, since a worker would be sent a copy.
+        here = {key: use for key, use in wanted.items() if use[1].data is not None}
+        self._known.update(zip(here, self._describe_all(list(here.values())), strict=True))
+        files = [use for key, use in wanted.items() if key not in here]
+        if files:
+            remote = any(is_url(source.path) for _, source in files)
+            step = URLS_PER_TASK if remote else LOCAL_FILES_PER_TASK
+            batches = [files[start : start + step] for start in range(0, len(files), step)]
+            results = chain.from_iterable(self._map(self._describe_all, batches, remote))
+            self._known.update(zip((key for key in wanted if key not in here), results, strict=True))
+
+    def get(self, role: str, source: Source) -> Described:
+        """The header of a file that was loaded. Raises its fault, if it has one."""
+        if isinstance(found := self._known[_key(role, source)], InputError):
+            raise found.with_traceback(None)
+        return found
+
+    def errors(self, uses: Iterable[Use]) -> list[InputError]:
+        return [found for use in uses if isinstance(found := self._known[_key(*use)], InputError)]
+
+    def of_vector(self, role: str, source: Source) -> VectorHeader:
+        header = self.get(role, source)
+        assert isinstance(header, VectorHeader)
+        return header
+
+
+def _key(role: str, source: Source) -> Hashable:
+    return role, *(vars(source) | {"values": str(source.values)}).values()  # a dict of labels has no hash
+
+
+def _describe_all(classes: int, uses: list[Use]) -> list[Described | InputError]:
+    return [_describe(classes, role, source) for role, source in uses]
+
+
+def _describe(classes: int, role: str, source: Source) -> Described | InputError:
+    holds_shapes = is_vector(source)
+    if holds_shapes and role == "image":
+        return InputError(source.path, "`image` holds shapes", "give the imagery as a raster")
+    if not holds_shapes and role == "regions":
+        return InputError(source.path, "`regions` is not a vector file", "give polygons with a name each")
+    try:
+        if holds_shapes:
+            return read_header(source)
+        has_classes = role in ("prediction", "truth")
+        return describe_raster(source, classes=classes * has_classes, backdrop=role == "image")
+    except InputError as error:
+        return error

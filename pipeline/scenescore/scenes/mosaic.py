@@ -1,0 +1,72 @@
+"""The pieces of a pattern joined into one scene."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+from scenescore.config.schema import SceneEntry
+from scenescore.errors import InputError
+from scenescore.io.raster.mosaic import join_pieces
+from scenescore.io.raster.raster import Raster
+from scenescore.io.vector.vector import Vector
+from scenescore.scenes.patterns import parse_pattern
+from scenescore.scenes.scene import Scene, file_identity
+
+
+def join_mosaics(entry: SceneEntry, scenes: Sequence[Scene], notes: list[str]) -> list[Scene]:
+    """One scene for each set of tags."""
+    pattern = parse_pattern(entry.prediction.path)
+    mosaics = []
+    for group in _grouped(scenes, lambda scene: tuple(sorted(scene.tags.items()))):
+        first, label = group[0], pattern.fill(group[0].tags)
+        pieces = [scene.prediction for scene in group if isinstance(scene.prediction, Raster)]
+        if len(pieces) < len(group):
+            fix = "remove `mosaic`, and merge the files into one or give each an `aoi` that overlaps no other"
+            raise InputError(label, "`mosaic: true` joins rasters, and this prediction holds shapes", fix)
+        prediction = join_pieces(pieces, label)
+        truth, aoi, ignore = (_whole(group, role, prediction) for role in ("truth", "aoi", "ignore"))
+        name = "/".join(value for tag, value in first.tags.items() if tag not in entry.tags)
+        scene_id = "/".join(filter(None, (entry.id, name))) or PurePath(pattern.folder).name or "mosaic"
+        image = _whole_image(group, scene_id, notes)
+        mosaics.append(
+            Scene(scene_id, first.entry, prediction, truth, prediction.grid, image, aoi, ignore, first.tags)
+        )
+    return mosaics
+
+
+def _whole(pieces: Sequence[Scene], role: str, prediction: Raster) -> Raster | Vector | None:
+    """The file that the pieces share in this role, or a mosaic of their own masks."""
+    files: list[Raster | Vector | None] = [getattr(piece, role) for piece in pieces]
+    first = files[0]
+    if len({(file_identity(file), file.image if isinstance(file, Vector) else None) for file in files}) == 1:
+        return first.on(prediction.grid) if isinstance(first, Raster) else first
+    masks = [
+        replace(file, grid=file.stored_grid or file.grid, stored_grid=None)
+        for file in files
+        if isinstance(file, Raster)
+    ]
+    if len(masks) == len(files):
+        return join_pieces(masks, masks[0].source.path).on(prediction.grid)
+    cause = f"the pieces of a `mosaic` each have their own `{role}`"
+    raise InputError(prediction.source.path, cause, "give one file on the map for all of them")
+
+
+def _whole_image(pieces: Sequence[Scene], scene_id: str, notes: list[str]) -> Raster | None:
+    images = list({piece.image.source.path: piece.image for piece in pieces if piece.image}.values())
+    if len(images) < 2:
+        return images[0] if images else None
+    try:
+        return join_pieces(images, images[0].source.path)
+    except InputError as error:
+        notes.append(
+            f"{scene_id}: no backdrop, since the images form no mosaic ({error.where} {error.cause})"
+        )
+        return None
+
+
+def _grouped(scenes: Iterable[Scene], key: Callable[[Scene], Hashable]) -> list[list[Scene]]:
+    groups = defaultdict(list)
+    for scene in scenes:
+        groups[key(scene)].append(scene)
+    return list(groups.values())

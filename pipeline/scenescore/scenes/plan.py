@@ -1,0 +1,172 @@
+"""A config to its scenes, from headers alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
+
+from scenescore.config.schema import Config
+from scenescore.errors import InputError, listing, raise_all
+from scenescore.geometry.grid import Georef
+from scenescore.io.vector import VectorHeader, is_vector
+from scenescore.io.vector.vector import Vector
+from scenescore.scenes.align import georef_errors, place_scene
+from scenescore.scenes.headers import Headers, MapInParallel, in_this_thread
+from scenescore.scenes.mosaic import join_mosaics
+from scenescore.scenes.pair import Draft, pair_files, plain_files, single_source
+from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
+from scenescore.scenes.validate.datums import check_datums, scene_crss
+from scenescore.scenes.validate.keys import misplaced_key, unmet_conditions, unused_options
+from scenescore.scenes.validate.overlaps import counted_twice
+from scenescore.scenes.validate.placement import (
+    regions_elsewhere,
+    run_errors,
+    undivided_predictions,
+    without_far_truth,
+)
+from scenescore.scenes.voc import with_voc_boxes
+
+
+def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread) -> Plan:
+    """Pair the files and place each scene. Raises every fault of every scene in one go."""
+    views = _views(config)
+    headers = Headers(len(config.classes or ()), map_in_parallel)
+    notes: list[str] = []
+    errors: list[InputError] = []
+
+    regions = Vector(single_source("regions", config.regions)) if config.regions else None
+    headers.load(use for entry in config.scenes for use in plain_files(entry))
+    drafts: dict[int, list[Draft]] = {}
+    paired_by: dict[int, str] = {}
+    for position, entry in enumerate(config.scenes):
+        with _collecting(errors):
+            drafts[position], paired_by[position] = pair_files(entry, headers, notes, errors)
+    headers.load(
+        (role, file.source)
+        for some in drafts.values()
+        for draft in some
+        for role, file in draft.files.items()
+    )
+
+    pieces: list[Scene] = []
+    undecided: set[str] = set()  # the files of scenes that failed
+    for position, some in drafts.items():
+        placed = _place_all(some, position, config, "pixel" in views, headers, notes, errors)
+        done = {scene.id for scene in placed}
+        undecided |= {file.source.path for one in some if one.id not in done for file in one.files.values()}
+        pieces += placed
+    with _collecting(errors):
+        pieces = without_far_truth(config.scenes, pieces, headers, notes, errors)
+
+    scenes: list[Scene] = []
+    comparable: list[Scene] = []  # those of the entries without a fault that would show as an overlap too
+    for position, members in groupby(pieces, attrgetter("entry")):
+        entry, placed = config.scenes[position], list(members)
+        undivided = list(undivided_predictions(placed, headers))
+        errors += undivided
+        with _collecting(errors):
+            placed = join_mosaics(entry, placed, notes) if entry.mosaic else placed
+            scenes += placed
+            comparable += () if undivided else placed
+    with _collecting(errors):
+        errors += counted_twice(config.scenes, comparable, headers)
+    shape_files = _shape_files(scenes, headers)
+    errors += unmet_conditions(
+        (role, getattr(config.scenes[position], role), files)
+        for (position, role), files in shape_files.items()
+    )
+    if scenes and not undecided:
+        errors += unused_options(config, views, not all(map(has_stated_grid, scenes)))
+    errors += _repeated_ids(scenes)
+    errors += run_errors(scenes, headers, undecided)
+    if regions:
+        with _collecting(errors):
+            headers.load([("regions", regions.source)])
+            errors += _region_errors(regions, scenes, headers)
+    raise_all(errors)
+    if not scenes:
+        raise InputError(
+            "scenes", f"no scene is left: {'; '.join(notes)}", "check the paths that set `missing`"
+        )
+    shapes = {key: _shapes_read(files.values()) for key, files in shape_files.items()}
+    plan = Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes)
+    plan = replace(plan, notes=(*plan.notes, *check_datums(scene_crss(plan, headers))))
+    return with_voc_boxes(plan) if config.object.protocol == "voc" else plan
+
+
+def _shape_files(scenes: Iterable[Scene], headers: Headers) -> dict[tuple[int, str], dict[str, VectorHeader]]:
+    """The header of each distinct file of shapes, by entry and role, and then by path."""
+    files: dict[tuple[int, str], dict[str, VectorHeader]] = defaultdict(dict)
+    for scene in scenes:
+        for role in ("prediction", "truth", "aoi", "ignore"):
+            vector = getattr(scene, role)
+            if isinstance(vector, Vector) and vector.source.path not in files[scene.entry, role]:
+                files[scene.entry, role][vector.source.path] = headers.of_vector(role, vector.source)
+    return files
+
+
+def _shapes_read(headers: Collection[VectorHeader]) -> ShapesRead:
+    filled = [header for header in headers if header.count]
+    columns = sorted({header.score_column for header in filled if header.score_column})
+    boxes = all(header.box_format for header in filled or headers)
+    return ShapesRead(len(headers), sum(header.count for header in filled), ", ".join(columns) or None, boxes)
+
+
+def _views(config: Config) -> tuple[str, ...]:
+    if config.views == "auto":
+        own = {"object" if is_vector(entry.prediction) else "pixel" for entry in config.scenes}
+        return tuple(view for view in ("pixel", "object") if view in own | config.model_fields_set)
+    return tuple(view for view in ("pixel", "object") if view in config.views)
+
+
+@contextmanager
+def _collecting(errors: list[InputError]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        errors.append(error)
+
+
+def _place_all(
+    drafts: Sequence[Draft],
+    entry: int,
+    config: Config,
+    pixel_view: bool,
+    headers: Headers,
+    notes: list[str],
+    errors: list[InputError],
+) -> list[Scene]:
+    scenes = []
+    noted: dict[str, list[str]] = defaultdict(list)
+    for draft in drafts:
+        try:
+            described = {role: headers.get(role, file.source) for role, file in draft.files.items()}
+            scene, remarks = place_scene(draft, entry, described, config, pixel_view)
+        except InputError as error:
+            errors += headers.errors((role, file.source) for role, file in draft.files.items()) or [error]
+            continue
+        scenes.append(scene)
+        for remark in remarks:
+            noted[remark].append(scene.id)
+    notes += [f"{listing(ids, 3)}: {remark}" for remark, ids in noted.items()]
+    return scenes
+
+
+def _repeated_ids(scenes: Iterable[Scene]) -> Iterator[InputError]:
+    if repeated := [name for name, count in Counter(scene.id for scene in scenes).items() if count > 1]:
+        fix = "give each entry its own `id`; for a pattern it goes before each scene's"
+        yield InputError("scenes", f"several scenes have the same id: {listing(repeated)}", fix)
+
+
+def _region_errors(regions: Vector, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
+    header = headers.of_vector("regions", regions.source)
+    if error := misplaced_key("regions", regions.source):
+        yield error
+    yield from unmet_conditions([("regions", regions.source, {regions.source.path: header})])
+    if not (header.count or header.where_unmet):
+        yield InputError(regions.source.path, "holds no regions", "check `layer`, or remove `regions`")
+    for crs in {scene.grid.georef.crs for scene in scenes if scene.grid}:
+        yield from georef_errors(regions, header, Georef(crs))
+    yield from regions_elsewhere(regions, header, scenes, headers)

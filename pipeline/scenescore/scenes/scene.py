@@ -1,0 +1,90 @@
+"""A scene with its inputs resolved: plain values that a task can carry."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from scenescore.config.loading import ROLES
+from scenescore.geometry.grid import Grid
+from scenescore.io.raster import Raster
+from scenescore.io.vector.vector import Vector
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    """Inputs that lie on one grid. It holds plain values only, so a task can carry it."""
+
+    id: str
+    entry: int  # its place in the config's `scenes`
+    prediction: Raster | Vector | None  # None: no detections
+    truth: Raster | Vector | None  # None: no buildings
+    grid: Grid | None = None  # None: shapes against shapes, with nothing to say where the scene ends
+    image: Raster | None = None
+    aoi: Raster | Vector | None = None
+    ignore: Raster | Vector | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+
+    def rasters(self) -> dict[str, Any]:
+        """The inputs that are rasters, by role."""
+        return {role: file for role in ROLES if isinstance(file := getattr(self, role), Raster)}
+
+
+def grid_giver(scene: Scene) -> Raster | None:
+    """The prediction or image that says where the scene lies, if there is one."""
+    return scene.prediction if isinstance(scene.prediction, Raster) else scene.image
+
+
+def file_identity(file: Raster | Vector | None, by_scene: bool = True) -> Hashable:
+    """Equal for inputs that are the same part of the same file."""
+    if file is None:
+        return None
+    source = file.source
+    scene = file.scene if by_scene and isinstance(file, Vector) else None
+    return source.path, source.data, source.layer, source.where, scene
+
+
+def scenes_sharing(scenes: Iterable[Scene], role: str, by_scene: bool = True) -> list[list[Scene]]:
+    """The scenes that have a file in this role, grouped by that file and their name in it."""
+    groups = defaultdict(list)
+    for scene in scenes:
+        if file := getattr(scene, role):
+            groups[file_identity(file, by_scene)].append(scene)
+    return list(groups.values())
+
+
+@dataclass(frozen=True)
+class ShapesRead:
+    """What the files of shapes in one role of one entry hold."""
+
+    files: int
+    count: int  # features in the distinct files; a large file that is read by box gives its rows
+    score_column: str | None
+    boxes: bool  # whether every file with shapes is in a format of boxes
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenes: tuple[Scene, ...]
+    views: tuple[str, ...]
+    classes: tuple[str, ...] | None
+    notes: tuple[str, ...]
+    regions: Vector | None = None
+    paired_by: dict[int, str] = field(default_factory=dict)  # a short phrase for each entry of the config
+    shapes: dict[tuple[int, str], ShapesRead] = field(default_factory=dict)  # by entry and role
+    versions: tuple[str | None, ...] = ()  # by scene, a digest of its files; data in memory has none
+
+
+def grid_of(scene: Scene) -> Grid:
+    assert scene.grid is not None, "only a scene with a grid is tiled"
+    return scene.grid
+
+
+def has_raster(scene: Scene) -> bool:
+    return any(isinstance(one, Raster) for one in (scene.prediction, scene.truth, scene.aoi, scene.ignore))
+
+
+def has_stated_grid(scene: Scene) -> bool:
+    """Whether an input says where the scene ends. A grid that `pixel.resolution` lays over shapes doesn't."""
+    files = scene.prediction, scene.truth, scene.image, scene.aoi, scene.ignore
+    return any(isinstance(file, Raster) or file.image for file in files if file is not None)

@@ -1,0 +1,70 @@
+"""What a scan learns about its inputs, to be judged for the run as a whole."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from scenescore.pixel.histogram import ScoreHistogram
+from scenescore.pixel.units import Family, Span
+from scenescore.scenes.validate.raster_layout import SceneLayout
+from scenescore.scenes.validate.raster_stats import RasterStats
+from scenescore.scenes.validate.shapes import FeatureRepairs
+
+FileKey = tuple[int, str, str]  # the config entry, the role and the path
+
+
+@dataclass
+class InputStats:
+    spans: dict[Family, Span] = field(default_factory=dict)
+    graded: bool = False  # whether any score is neither 0 nor 1: if not, the predictions are masks
+    rasters: dict[FileKey, RasterStats] = field(default_factory=dict)
+    # By the scene's position, until all of its tiles are in.
+    layouts: dict[tuple[int, FileKey], SceneLayout] = field(default_factory=dict)
+    class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
+    touched_by_truth: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
+    digests: dict[int, np.ndarray] = field(default_factory=dict)  # of truth and ground, by scene
+    repairs: FeatureRepairs = field(default_factory=FeatureRepairs)
+
+    def add_scores(self, histogram: ScoreHistogram, family: Family, divisor: int, file: str) -> None:
+        ends = np.concatenate([histogram.scores[:2], histogram.scores[-2:]], axis=None)
+        if len(ends := ends[np.isfinite(ends)]):
+            self.graded |= len(histogram) > 2 or bool(((ends != 0) & (ends != 1)).any())
+            if family == "integer":
+                ends = np.rint(ends * divisor)
+            self._add_span(family, Span((float(ends.min()), file), (float(ends.max()), file)))
+
+    def add_raster(self, key: FileKey, stats: RasterStats) -> None:
+        if key not in self.rasters:
+            self.rasters[key] = replace(stats)
+        else:
+            self.rasters[key].add(stats)
+
+    def add_layout(self, position: int, key: FileKey, layout: SceneLayout) -> None:
+        if before := self.layouts.pop((position, key), None):
+            layout = replace(layout)
+            layout.add(before)
+        if layout.pixels < layout.scene.pixels:
+            self.layouts[position, key] = layout
+        elif layout.lines or len(layout.boxes) > 1:
+            self.add_raster(key, RasterStats(has_holes=layout.has_holes(), footprints=layout.footprints()))
+
+    def add_digest(self, position: int, digest: np.ndarray) -> None:
+        self.digests[position] = self.digests.get(position, 0) + digest
+
+    def add(self, other: "InputStats") -> None:
+        for family, span in other.spans.items():
+            self._add_span(family, span)
+        for key, stats in other.rasters.items():
+            self.add_raster(key, stats)
+        for (position, key), layout in other.layouts.items():
+            self.add_layout(position, key, layout)
+        for role, names in other.class_names.items():
+            self.class_names.setdefault(role, set()).update(names)
+        for position, digest in other.digests.items():
+            self.add_digest(position, digest)
+        self.graded |= other.graded
+        self.touched_by_truth |= other.touched_by_truth
+        self.repairs.merge(other.repairs)
+
+    def _add_span(self, family: Family, span: Span) -> None:
+        self.spans[family] = self.spans.get(family, span).joined(span)

@@ -1,0 +1,74 @@
+"""What reading the shapes showed: faults to note, and faults that stop the run."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from scenescore.errors import listing, raise_all
+from scenescore.geometry.features import Features
+from scenescore.io.vector import read_header
+from scenescore.io.vector.vector import Vector
+from scenescore.scenes.extents import truth_off_scene_error
+from scenescore.scenes.scene import Plan, Scene
+
+MOST_SCENE_NOTES = 10
+NOUNS = {"truth": "footprint", "prediction": "detection"}
+
+
+@dataclass
+class FeatureRepairs:
+    """Ids and not counts, since several tiles and both views meet the same feature."""
+
+    ids: dict[tuple[str, str, str], set[int]] = field(default_factory=dict)  # by fault, role and scene
+
+    def add(self, scene_id: str, role: str, features: Features) -> None:
+        for error, ids in (("repaired", features.ids[features.repaired]), ("skipped", features.skipped)):
+            if len(ids):
+                self.add_ids(error, role, scene_id, ids.tolist())
+
+    def add_ids(self, error: str, role: str, scene_id: str, ids: Collection[int]) -> None:
+        self.ids.setdefault((error, role, scene_id), set()).update(ids)
+
+    def merge(self, other: "FeatureRepairs") -> "FeatureRepairs":
+        """Take in the other's faults."""
+        for key, ids in other.ids.items():
+            self.ids.setdefault(key, set()).update(ids)
+        return self
+
+    def notes(self) -> list[str]:
+        counts: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+        for (error, role, scene), ids in sorted(self.ids.items()):
+            counts[error, role][scene] = len(ids)
+        notes = []
+        for (error, role), scenes in counts.items():
+            if len(scenes) > MOST_SCENE_NOTES:
+                scenes = {listing(scenes, 3): sum(scenes.values())}
+            notes += [f"{scene}: {_wording(error, role, count)}" for scene, count in scenes.items()]
+        return notes
+
+
+def _wording(error: str, role: str, count: int) -> str:
+    plural = "s" if count > 1 else ""
+    if error == "repaired":
+        return f"repaired {count:,} invalid {NOUNS.get(role, f'{role} shape')}{plural}"
+    if error == "repeated":
+        return f"dropped {count:,} repeated {NOUNS[role]}{plural}; `duplicates: keep` counts every copy"
+    return f"skipped {count:,} {role} feature{plural} without a polygon (null, point or line)"
+
+
+def check_truth_touches(plan: Plan, met: set[int]) -> None:
+    """Stop for each truth file that has shapes and touched none of its scenes, given those that met one."""
+    scenes_of: dict[str, list[Scene]] = defaultdict(list)
+    touched = set()
+    for position, scene in enumerate(plan.scenes):
+        if isinstance(scene.truth, Vector):
+            scenes_of[scene.truth.source.path].append(scene)
+            # A scene that a file of many names may have no shape. Planning has checked those that do.
+            if position in met or scene.truth.scene is not None:
+                touched.add(scene.truth.source.path)
+    untouched = [scenes for path, scenes in scenes_of.items() if path not in touched]
+    raise_all(
+        truth_off_scene_error(truth, scenes)
+        for scenes in untouched
+        if isinstance(truth := scenes[0].truth, Vector) and read_header(truth.source).count
+    )

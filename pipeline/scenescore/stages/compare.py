@@ -1,0 +1,34 @@
+"""The `compare` command: stored runs side by side, and the folder that holds the comparison."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from scenescore.errors import InputError
+from scenescore.results.compare import changed_buildings, compare_runs
+from scenescore.results.folder import LAST_FILES, open_folder, writing
+from scenescore.results.run_data import RunData
+from scenescore.results.stored import SUMMARY, json_bytes
+
+
+def run_comparison(
+    runs: Sequence[str | os.PathLike | RunData], output: str | os.PathLike | None, overwrite: bool
+) -> dict[str, Any]:
+    comparison = compare_runs(runs)
+    if output is None:
+        return comparison.summary
+    from scenescore.report.html import write_comparison
+
+    if os.path.lexists(Path(output, SUMMARY)):
+        raise InputError(output, "it holds a run", "give the comparison a folder of its own")
+    with open_folder(output, "compare", overwrite) as folder, writing(folder):
+        if comparison.truths:
+            with (folder.staging / "buildings.parquet").open("wb") as file:
+                pq.write_table(changed_buildings(comparison.truths), file)
+        write_comparison(comparison.summary, comparison.runs, folder.staging)
+        (folder.staging / LAST_FILES["compare"]).write_bytes(json_bytes(comparison.summary))
+        folder.publish()
+    return comparison.summary

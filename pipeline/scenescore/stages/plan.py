@@ -1,0 +1,71 @@
+"""The first stage: a config to its scenes, from the files' headers alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+from scenescore.config.loading import ROLES, load_config
+from scenescore.config.schema import Config
+from scenescore.errors import InputError, listing
+from scenescore.execution.engine import Engine
+from scenescore.io.raster.raster import Raster
+from scenescore.io.versions import Identify, by_change_time, by_contents, file_version
+from scenescore.results.requirements import check_gates
+from scenescore.results.run_data import RunData
+from scenescore.scenes.plan import plan_scenes
+from scenescore.scenes.scene import Plan, Scene
+from scenescore.stages.maps import check_maps
+
+
+def plan_run(config: Config, engine: Engine) -> Plan:
+    """Raises everything that can be found wrong before a pixel is read."""
+
+    def read_headers(read: Callable[[Any], Any], tasks: Sequence[Any], remote: bool) -> list[Any]:
+        return engine.map("Reading headers", read, tasks, "workers" if remote else "serial")
+
+    plan = plan_scenes(config, read_headers)
+    if config.regions and any(config.regions.by in scene.tags for scene in plan.scenes):
+        cause = f"`{config.regions.by}` names both the regions' column and a tag, so their groups would mix"
+        raise InputError("regions.by", cause, "rename the tag")
+    check_gates(config, plan.views, plan.scenes)
+    if config.maps:
+        check_maps(plan)
+    return replace(plan, versions=scene_versions(plan, by_contents))
+
+
+def plan_stored_run(run: RunData, engine: Engine) -> tuple[Config, Plan]:
+    """Find a stored run's inputs again. Raises unless they are still the files that it scored."""
+    where, then = run.folder or "result", run.scenes.file_versions()
+    if None in then.values():
+        cause = "it was scored from data in memory, which a run doesn't keep"
+        raise InputError(where, cause, "save the inputs as files, and score those")
+    config = load_config(run.config)
+    plan = plan_run(config, engine)
+    versions = (
+        scene_versions(plan, by_change_time)
+        if run.summary["run"].get("migrated_from") == 1
+        else plan.versions
+    )
+    now = {scene.id: version for scene, version in zip(plan.scenes, versions, strict=True)}
+    if changed := [name for name in then | now if then.get(name) != now.get(name)]:
+        cause = f"the files of {listing(changed, 3)} have changed since they were scored"
+        raise InputError(where, cause, "run its config.yaml again")
+    return config, plan
+
+
+def scene_versions(plan: Plan, identify: Identify) -> tuple[str | None, ...]:
+    @cache  # thousands of scenes may share their files
+    def version(*paths: str | None) -> str | None:
+        files = [file_version(path, identify) for path in paths if path is not None]
+        return sha256(ascii(files).encode()).hexdigest()[:16] if len(files) == len(paths) else None
+
+    return tuple(version(*_paths(scene)) for scene in plan.scenes)
+
+
+def _paths(scene: Scene) -> Iterator[str | None]:
+    """None stands for data in memory."""
+    for file in filter(None, (getattr(scene, role) for role in ROLES)):
+        for piece in file.mosaic.pieces if isinstance(file, Raster) and file.mosaic else [file]:
+            yield piece.source.path if piece.source.data is None else None

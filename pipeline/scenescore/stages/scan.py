@@ -1,0 +1,146 @@
+"""The second stage: read every tile once for both views, and again only if the scores turn out to need it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from scenescore.config.schema import Config
+from scenescore.errors import InputError
+from scenescore.execution.engine import Engine
+from scenescore.execution.memory import return_free_memory
+from scenescore.execution.reduction import Reduction
+from scenescore.geometry.grid import Window
+from scenescore.pixel.accumulator import PixelAccumulator, PixelRules
+from scenescore.pixel.areas import error_bound_by_bin, largest_error_bound
+from scenescore.pixel.binning import refined_edges
+from scenescore.pixel.counting import Counting
+from scenescore.pixel.counts import sum_class_counts
+from scenescore.pixel.units import DEFAULT_THRESHOLD, Units, divisor_for
+from scenescore.scenes.scene import Plan, Scene, grid_of
+from scenescore.scenes.tiles import TileRules, has_wide_scores, pixel_tile_rules, score_family
+from scenescore.scenes.validate.classes import check_class_names
+from scenescore.scenes.validate.input_stats import InputStats
+from scenescore.scenes.validate.rasters import RasterReading, check_labels, check_values, raster_readings
+from scenescore.scenes.validate.shapes import check_truth_touches
+from scenescore.scenes.validate.thresholds import check_run_thresholds
+from scenescore.stages.scan_task import ScanRules, ScanTotals, merge_totals, scan_task
+from scenescore.stages.tasks import Chunk, count_tiles, cut_tasks, scenes_to_scan, task_pixels
+
+MOST_REFINEMENTS = 4
+SAMPLED_SCENES, SAMPLE_SIDE = 4, 256
+# Points kept of each scene's curve: this many over all scenes, within these limits for one.
+ALL_SCENE_POINTS, SCENE_POINTS = 100_000, (40, 1000)
+
+
+@dataclass(frozen=True)
+class Scan:
+    totals: ScanTotals
+    rules: ScanRules
+    units: Units
+    passes: int
+    rasters: dict[tuple[int, str], RasterReading]  # by config entry and role
+
+
+def scan_run(config: Config, plan: Plan, engine: Engine) -> Scan:
+    scenes = scenes_to_scan(plan)
+    count_tiles(scenes, config.tiles.size, len(config.classes or [None]))
+    # Thresholds need the units before the scan, so they are guessed from a sample and checked against all.
+    known, passes = _sample(config, scenes), 0
+    while True:
+        rules = _rules(config, plan, divisor_for(known.spans))
+        totals, whole = _one_pass(config, scenes, rules, known, engine)
+        known, passes = totals.input_stats, passes + 1
+        if whole and divisor_for(known.spans) == rules.tile_rules.divisor:
+            break
+    units = check_values(config, known)
+    check_run_thresholds(config, plan, units)
+    if "pixel" in plan.views:
+        check_truth_touches(plan, known.touched_by_truth)
+        if config.classes:
+            names = known.class_names
+            check_class_names(config.classes, names.get("truth", ()), names.get("prediction", ()))
+    for _ in range(MOST_REFINEMENTS):
+        if not (finer := _with_finer_bins(config, rules, totals.accumulator)):
+            break
+        rules, passes = finer, passes + 1
+        totals = replace(totals, accumulator=_one_pass(config, scenes, rules, known, engine)[0].accumulator)
+    return Scan(totals, rules, units, passes, raster_readings(config, known))
+
+
+def _with_finer_bins(config: Config, rules: ScanRules, accumulator: PixelAccumulator) -> ScanRules | None:
+    """The rules of another pass, if binning may have moved AUC or AP by more than `pixel.max_error`."""
+    if not (rules.pixel_rules and rules.pixel_rules.binned):
+        return None
+    overall = accumulator.overall()
+    if largest_error_bound(rules.pixel_rules.summarize(overall, 0).metrics) <= config.pixel.max_error:
+        return None
+    histogram = sum_class_counts(overall.classes).histogram
+    edges = refined_edges(histogram, error_bound_by_bin(histogram))
+    pixel_rules = replace(rules.pixel_rules, counting=replace(rules.pixel_rules.counting, edges=edges))
+    return replace(rules, pixel_rules=pixel_rules, object_threshold=None)
+
+
+def _rules(config: Config, plan: Plan, divisor: int) -> ScanRules:
+    threshold = DEFAULT_THRESHOLD if config.object.threshold is None else config.object.threshold
+    object_threshold = threshold if "object" in plan.views else None
+    if "pixel" not in plan.views:
+        return ScanRules(TileRules(config.classes, divisor, burn=False), None, object_threshold)
+    options = config.pixel
+    counting = Counting(options.thresholds or (DEFAULT_THRESHOLD,), options.tolerance, bool(config.classes))
+    binned = any(has_wide_scores(scene, config.classes) for scene in plan.scenes)
+    points = min(max(ALL_SCENE_POINTS // len(plan.scenes), SCENE_POINTS[0]), SCENE_POINTS[1])
+    pixel_rules = PixelRules(counting, config.classes, binned, points)
+    by = config.regions.by if config.regions else ""
+    return ScanRules(pixel_tile_rules(config, divisor), pixel_rules, object_threshold, plan.regions, by)
+
+
+def _sample(config: Config, scenes: dict[int, Scene]) -> InputStats:
+    """The range of the integer scores in the middle of a few scenes."""
+    stored = [item for item in scenes.items() if score_family(item[1], config.classes) == "integer"]
+    chunks = []
+    for position, scene in stored[:: -(-len(stored) // SAMPLED_SCENES) or 1]:
+        whole = grid_of(scene).window
+        row, col = (size // 2 // SAMPLE_SIDE * SAMPLE_SIDE for size in whole.shape)
+        area = Window(row, col, SAMPLE_SIDE, SAMPLE_SIDE).intersection(whole)
+        bare = replace(scene, truth=None, aoi=None, ignore=None)
+        chunks.append(Chunk(position, bare, area, (SAMPLE_SIDE, SAMPLE_SIDE), None))
+    input_stats = InputStats()
+    for chunk in chunks:
+        # The scan meets a broken file again, and names it along with all the others.
+        with suppress(InputError):
+            input_stats.add(scan_task(ScanRules(TileRules(config.classes, burn=False)), (chunk,)).input_stats)
+    return input_stats
+
+
+def _one_pass(
+    config: Config, scenes: dict[int, Scene], rules: ScanRules, known: InputStats, engine: Engine
+) -> tuple[ScanTotals, bool]:
+    """The totals, and whether they are complete: a pass stops once the scores contradict its units."""
+
+    def add_up(batches: Iterator[ScanTotals]) -> tuple[ScanTotals, bool]:
+        totals = ScanTotals()
+        for batch in batches:
+            totals.add(batch)
+            totals.finish_scenes(scenes, rules)
+            # Small results that stay allocated fragment the heap, so freed tile memory isn't returned.
+            if len(batch.accumulator.finished) > 1:
+                return_free_memory()
+            check_labels(config, batch.input_stats)
+            so_far = InputStats(dict(known.spans))
+            so_far.add(InputStats(totals.input_stats.spans))
+            if divisor_for(so_far.spans) != rules.tile_rules.divisor:
+                return ScanTotals(input_stats=so_far), False
+        return totals, True
+
+    reduction = Reduction("Scoring tiles", partial(scan_task, rules), add_up, combine=merge_totals)
+    tasks = cut_tasks(scenes, config.tiles.size, len(config.classes or [None]))
+    pixels = sum(grid_of(scene).window.pixels for scene in scenes.values())
+    return engine.reduce(reduction, tasks, pixels, task_pixels)
+
+
+def scan_size(config: Config, plan: Plan) -> tuple[int, int]:
+    """How many pixels the scan reads, and in how many tiles."""
+    scenes = scenes_to_scan(plan)
+    pixels = sum(grid_of(scene).window.pixels for scene in scenes.values())
+    return pixels, count_tiles(scenes, config.tiles.size, len(config.classes or [None]))

@@ -1,0 +1,210 @@
+"""The task that reads tiles, once for both views, and what it returns."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from scenescore.errors import InputError, raise_all
+from scenescore.execution.memory import reuse_large_blocks
+from scenescore.geometry.features import Features
+from scenescore.geometry.grid import Window, cut
+from scenescore.geometry.masks import inside
+from scenescore.geometry.rasterize import burn_mask
+from scenescore.io.raster import Raster
+from scenescore.io.vector import read_features
+from scenescore.io.vector.vector import Vector
+from scenescore.objects.tile_components import Instances, TileComponents, components_in_tile, merge_components
+from scenescore.pixel.accumulator import PixelAccumulator, PixelRules
+from scenescore.pixel.counting import Counting, Tile, count_tile
+from scenescore.pixel.counts import PixelCounts
+from scenescore.scenes.scene import Scene, grid_of, has_raster
+from scenescore.scenes.tiles import TileRules, has_wide_scores, load_shapes, read_tile, score_family
+from scenescore.scenes.validate.input_stats import InputStats
+from scenescore.scenes.validate.survey import survey_tile
+from scenescore.stages.tasks import Chunk, Task
+from scenescore.stats.digest import tile_digest
+
+
+@dataclass(frozen=True)
+class ScanRules:
+    """All that a scan depends on, beside its scenes."""
+
+    tile_rules: TileRules
+    pixel_rules: PixelRules | None = None  # None without the pixel view
+    object_threshold: float | None = None  # None without the object view
+    regions: Vector | None = None
+    regions_by: str = ""
+
+    @property
+    def graded(self) -> bool:
+        """Whether a 1 among integer scores may be a low score, and so be compared with the truth.
+
+        The pixel view has the truth's pixels at hand. Without it, the units or the threshold have to say so.
+        """
+        return self.tile_rules.divisor > 1 or self.pixel_rules is not None or (self.object_threshold or 0) > 1
+
+
+@dataclass
+class ScanTotals:
+    accumulator: PixelAccumulator = field(default_factory=PixelAccumulator)
+    components: dict[int, list[TileComponents]] = field(default_factory=dict)  # by the scene's position
+    input_stats: InputStats = field(default_factory=InputStats)
+
+    def add(self, other: "ScanTotals") -> None:
+        self.accumulator.add(other.accumulator)
+        self.input_stats.add(other.input_stats)
+        for position, components in other.components.items():
+            self.components.setdefault(position, []).extend(components)
+
+    def finish_scenes(self, scenes: Mapping[int, Scene], rules: ScanRules) -> None:
+        """Reduce each scene whose tiles are all in to its metrics."""
+        if rules.pixel_rules:
+            for position in scenes.keys() & self.accumulator.open.keys():
+                scene = scenes[position]
+                self.accumulator.finish_if_whole(position, grid_of(scene), scene.tags, rules.pixel_rules)
+
+
+def merge_totals(parts: Sequence[ScanTotals]) -> ScanTotals:
+    merged = ScanTotals()
+    for part in parts:
+        merged.add(part)
+    return merged
+
+
+def scan_task(rules: ScanRules, task: Task) -> ScanTotals:
+    reuse_large_blocks()
+    totals, errors = ScanTotals(), []
+    for chunk in task:
+        try:
+            _scan_chunk(chunk, rules, totals)
+        except InputError as error:
+            errors.append(error)
+        totals.finish_scenes({chunk.position: chunk.scene}, rules)
+    raise_all(errors)
+    return totals
+
+
+def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
+    scene, grid, input_stats = chunk.scene, grid_of(chunk.scene), totals.input_stats
+    halo = math.ceil(rules.pixel_rules.counting.tolerance) if rules.pixel_rules else 0
+    shapes = load_shapes(scene, chunk.area.pad(halo), rules.tile_rules)
+    for role, features in shapes.items():
+        input_stats.repairs.add(scene.id, role, features)
+        if rules.tile_rules.classes and features.labels is not None:
+            input_stats.class_names.setdefault(role, set()).update(features.labels)
+    if len(shapes.get("truth", ())):
+        input_stats.touched_by_truth.add(chunk.position)
+    regions = read_features(rules.regions, grid.georef, chunk.area.bounds) if rules.regions else None
+
+    components = []
+    for window in cut(chunk.area, chunk.tile):
+        tile = read_tile(scene, shapes, window.pad(halo).intersection(grid.window), rules.tile_rules)
+        if rules.pixel_rules:
+            piece_counts = _count_pixels(
+                chunk, tile, window, regions, rules, rules.pixel_rules, totals.accumulator
+            )
+            input_stats.add_digest(chunk.position, tile_digest(tile, window, rules.tile_rules.classes))
+        else:  # the range of the scores decides their units
+            piece_counts = count_tile(tile, [(window, None)], Counting(())) if tile.scores else []
+        if scene.prediction:
+            family = score_family(scene, rules.tile_rules.classes)
+            for counts in (counts for pixel_counts in piece_counts for counts in pixel_counts.classes):
+                input_stats.add_scores(
+                    counts.histogram, family, rules.tile_rules.divisor, scene.prediction.source.path
+                )
+        for role, stats, layout in survey_tile(
+            scene, tile, window, piece_counts, rules.tile_rules, rules.graded
+        ):
+            key = scene.entry, role, getattr(scene, role).source.path
+            input_stats.add_raster(key, stats)
+            input_stats.add_layout(chunk.position, key, layout)
+        if rules.object_threshold is not None and has_raster(scene):
+            components.append(_find_objects(scene, tile, window, rules.object_threshold))
+    if components:
+        totals.components.setdefault(chunk.position, []).append(merge_components(components))
+
+
+def _count_pixels(
+    chunk: Chunk,
+    tile: Tile,
+    window: Window,
+    regions: Features | None,
+    rules: ScanRules,
+    pixel_rules: PixelRules,
+    accumulator: PixelAccumulator,
+) -> list[PixelCounts]:
+    pieces = list(cut(window, (chunk.blocks.side, chunk.blocks.side))) if chunk.blocks else [window]
+    piece_counts = count_tile(tile, [(piece, None) for piece in pieces], pixel_rules.counting)
+    wide, part = has_wide_scores(chunk.scene, pixel_rules.classes), window.slices_in(tile.window)
+    by_piece = dict(zip(pieces, piece_counts, strict=True))
+    accumulator.add_tile(chunk.position, grid_of(chunk.scene), chunk.blocks, by_piece, wide, pixel_rules)
+
+    if regions is not None and regions.labels is not None:
+        near = regions.shapes.intersects(window.bounds)
+        for name in set(regions.labels[near]):
+            mask = burn_mask(regions.shapes.take(near & (regions.labels == name)), tile.window)
+            rows, cols = (np.flatnonzero(mask[part].any(axis=axis)).tolist() for axis in (1, 0))
+            if rows:
+                box = Window(
+                    window.row + rows[0], window.col + cols[0], rows[-1] - rows[0] + 1, cols[-1] - cols[0] + 1
+                )
+                [pixel_counts] = count_tile(tile, [(box, mask)], pixel_rules.counting)
+                accumulator.add_pool((rules.regions_by, name), pixel_rules.poolable(pixel_counts, wide))
+    return piece_counts
+
+
+def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) -> TileComponents:
+    part = window.slices_in(tile.window)
+    outside = _detected_outside(scene, tile, part, threshold)
+    if window != tile.window:
+        core = np.zeros(tile.window.shape, bool)
+        core[part] = True
+        tile = replace(tile, valid_area=inside(core, tile.valid_area))
+    detected: Sequence[tuple[np.ndarray, np.ndarray] | Instances] | None = None
+    truth: Sequence[np.ndarray | Instances] | None = None
+    if isinstance(scene.prediction, Raster):
+        masks = [inside(scores.detected(threshold), tile.valid_area) for scores in tile.scores]
+        if scene.prediction.source.kind == "instances":
+            detected = _instances(scene.prediction, tile.layers["prediction"].values, masks, part)
+        else:
+            detected = [
+                (np.ascontiguousarray(mask[part]), scores.of(np.flatnonzero(mask)))
+                for mask, scores in zip(masks, tile.scores, strict=True)
+            ]
+    if isinstance(scene.truth, Raster) and scene.truth.source.kind == "instances":
+        truth = _instances(scene.truth, tile.layers["truth"].values, tile.buildings, part)
+    elif isinstance(scene.truth, Raster):
+        truth = [np.ascontiguousarray(mask[part]) for mask in tile.buildings]
+    valid_area = (
+        None if tile.raster_valid_area is None else np.ascontiguousarray(tile.raster_valid_area[part])
+    )
+    gaps = None if tile.prediction_gaps is None else np.ascontiguousarray(tile.prediction_gaps[part])
+    return components_in_tile(window, valid_area, detected, truth, gaps, outside)
+
+
+def _detected_outside(
+    scene: Scene, tile: Tile, part: tuple[slice, slice], threshold: float
+) -> Sequence[tuple[np.ndarray, None] | Instances]:
+    """The detected pixels that `aoi`, `ignore` or the truth's nodata take away, by class."""
+    if not isinstance(scene.prediction, Raster) or tile.valid_area is None:
+        return ()
+    layer = tile.layers["prediction"]
+    excluded = inside(~tile.valid_area, layer.valid)
+    if not excluded.any():
+        return ()
+    masks = [scores.detected(threshold) & excluded for scores in tile.scores]
+    if scene.prediction.source.kind == "instances":
+        return _instances(scene.prediction, layer.values, masks, part)
+    return [(np.ascontiguousarray(mask[part]), None) for mask in masks]
+
+
+def _instances(
+    raster: Raster, bands: np.ndarray, masks: Sequence[np.ndarray], part: tuple[slice, slice]
+) -> list[Instances]:
+    # Each piece of a mosaic may number its objects from 1, so there an id says nothing of distant pixels.
+    return [
+        Instances(np.where(mask[part], band[part], 0), joins_parts=raster.mosaic is None)
+        for band, mask in zip(bands, masks, strict=True)
+    ]

@@ -1,0 +1,184 @@
+"""A finished scan to the pixel view's metrics and tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.config.schema import Config
+from scenescore.errors import listing
+from scenescore.geometry.geoparquet import shared_crs, with_geometry
+from scenescore.geometry.grid import Georef
+from scenescore.geometry.polygons import box_shapes
+from scenescore.geometry.reproject import reproject
+from scenescore.io.raster.raster import Raster
+from scenescore.metrics import PixelMetrics
+from scenescore.pixel.accumulator import (
+    BACKGROUND,
+    WITH_BUILDINGS,
+    FinishedScene,
+    PixelAccumulator,
+    PixelRules,
+)
+from scenescore.pixel.areas import largest_error_bound
+from scenescore.pixel.counts import ClassCounts, PixelCounts, sum_class_counts
+from scenescore.pixel.summary import PixelSummary, summarize_counts
+from scenescore.scenes.scene import Plan, grid_of
+from scenescore.scenes.validate.classes import unlisted_class_notes
+from scenescore.scenes.validate.rasters import unlisted_label_notes
+from scenescore.stages.scan import Scan
+from scenescore.stages.summarize.view_result import ViewResult
+from scenescore.stats.bootstrap import intervals
+from scenescore.stats.calibration import pixel_calibration
+from scenescore.stats.hull import achievable, hull_of, hull_table
+from scenescore.stats.influence import estimates
+from scenescore.stats.operating_points import pixel_targets
+from scenescore.stats.pixel_blocks import pixel_influences
+from scenescore.tables import optional_text_column, records_column, table_of, text_column
+
+OVERALL_POINTS, GROUP_POINTS = 2000, 500
+CurveName = tuple[str, str, str]  # scope, name and value
+
+
+def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[PixelMetrics]:
+    accumulator, rules = scan.totals.accumulator, cast(PixelRules, scan.rules.pixel_rules)
+    scenes = {scene.id: accumulator.finished[position] for position, scene in enumerate(plan.scenes)}
+    if not (config.pixel.thresholds or scan.units.from_0_to_1):
+        # The default threshold was counted before the units were known, and means nothing in them.
+        rules = replace(rules, counting=replace(rules.counting, thresholds=()))
+        for scene in scenes.values():
+            scene.summary.metrics["at"] = []
+            scene.summary.metrics.pop("confusion", None)
+    thresholds, relaxed = rules.counting.thresholds, bool(rules.counting.tolerance)
+
+    def with_targets(summary: PixelSummary, counts: Sequence[ClassCounts]) -> PixelSummary:
+        if config.targets.wanted("pixel"):
+            summary.metrics["targets"] = pixel_targets(config.targets, sum_class_counts(counts).histogram)
+        return summary
+
+    total = accumulator.overall()
+    overall = with_targets(rules.summarize(total, OVERALL_POINTS), total.classes)
+    curves: dict[CurveName, PixelSummary] = {("overall", "", ""): overall}
+    curves |= {("scene", name, ""): scene.summary for name, scene in scenes.items()}
+    classes: dict[str, PixelMetrics] = {}
+    for name, counts in zip(config.classes or (), total.classes, strict=False):
+        summary = with_targets(summarize_counts(counts, thresholds, relaxed, GROUP_POINTS), [counts])
+        curves["class", name, ""], classes[name] = summary, summary.metrics
+    groups: dict[str, dict[str, PixelMetrics]] = {}
+    for tag, value in sorted(key for key in accumulator.pools if isinstance(key, tuple)):
+        pool = accumulator.pools[tag, value]
+        summary = with_targets(rules.summarize(pool, GROUP_POINTS), pool.classes)
+        curves["group", tag, value], groups.setdefault(tag, {})[value] = summary, summary.metrics
+    without: PixelMetrics | None = overall.metrics
+    if BACKGROUND in accumulator.pools:
+        rest = accumulator.pools.get(WITH_BUILDINGS)
+        without = rules.summarize(rest, 0).metrics if rest else None
+
+    tables = {"pixel_curves": _curve_table(curves), "tiles": _tile_table(accumulator, plan, thresholds)}
+    tables |= _analyse_whole_run(plan, scan, total, overall.metrics)
+    return ViewResult(
+        overall.metrics,
+        records_column([scene.summary.metrics for scene in scenes.values()], PixelMetrics),
+        classes,
+        groups,
+        np.array([scene.background for scene in scenes.values()]),
+        [scene.area_km2 for scene in scenes.values() if scene.background],
+        without,
+        tables,
+        _notes(config, scan, overall.metrics, scenes),
+        scan.totals.input_stats.repairs,
+    )
+
+
+def _analyse_whole_run(
+    plan: Plan, scan: Scan, total: PixelCounts, overall: PixelMetrics
+) -> dict[str, pa.Table]:
+    """Complete `overall` with its intervals, calibration and hull.
+
+    Returns the tables that comparisons need.
+    """
+    histogram, by_group = sum_class_counts(total.classes).histogram, scan.totals.accumulator.bootstrap_groups
+    windows = {scene.id: grid_of(scene).window for scene in plan.scenes}
+    influences, hull = (
+        pixel_influences([by_group[key] for key in sorted(by_group)], windows),
+        hull_of(histogram),
+    )
+    found = intervals(influences, estimates(overall, "pixel"))
+    overall["interval"], overall["interval_basis"] = found["interval"], found["interval_basis"]
+    # A shape's score is the probability that it is a building, and says nothing of each pixel under it.
+    probabilities = scan.units.from_0_to_1 and all(
+        isinstance(scene.prediction, Raster) for scene in plan.scenes
+    )
+    overall["calibration"] = pixel_calibration(histogram) if probabilities else None
+    overall["achievable"] = achievable(total, hull)
+    digests = np.array([scan.totals.input_stats.digests[position] for position in range(len(windows))])
+    height, width = np.array([window.shape for window in windows.values()], np.int64).T
+    grids = {"height": height, "width": width, "truth_digest": digests[:, 0], "ground_digest": digests[:, 1]}
+    return {
+        "pixel_hull": hull_table(hull),
+        "pixel_blocks": influences.table(),
+        "pixel_ground": table_of({"scene": optional_text_column(list(windows)), **grids}),
+    }
+
+
+def _notes(
+    config: Config, scan: Scan, overall: PixelMetrics, scenes: Mapping[str, FinishedScene]
+) -> list[str]:
+    notes, input_stats = [], scan.totals.input_stats
+    if not scan.units.from_0_to_1 and not config.pixel.thresholds:
+        notes.append(
+            f"The scores ({scan.units.span}) are in their own units, so there are curves and no counts: "
+            "set `pixel.thresholds`, or give the prediction a `scale` or `activation`"
+        )
+    if empty := [name for name, scene in scenes.items() if scene.summary.metrics["prevalence"] is None]:
+        notes.append(f"{listing(empty, 3)}: no pixel is scored, as all are nodata or outside the valid area")
+    if (bound := largest_error_bound(overall)) > config.pixel.max_error:
+        notes.append(f"After {scan.passes} passes the error bound is {bound:.1e}, above `pixel.max_error`")
+    if config.classes:
+        notes += unlisted_class_notes(config.classes, input_stats.class_names)
+    return notes + unlisted_label_notes(config, input_stats)
+
+
+def _curve_table(curves: Mapping[CurveName, PixelSummary]) -> pa.Table:
+    summaries = list(curves.values())
+    owner = np.repeat(np.arange(len(curves)), [len(one.curve.tp) for one in summaries])
+    tp, fp = (np.concatenate([getattr(one.curve, name) for one in summaries]) for name in ("tp", "fp"))
+    building = np.array([summary.metrics["truth_pixels"] for summary in summaries])[owner]
+    background = np.array([summary.metrics["background_pixels"] for summary in summaries])[owner]
+    names = {
+        key: text_column(column, owner)
+        for key, column in zip(("scope", "name", "value"), zip(*curves, strict=True), strict=True)
+    }
+    thresholds = np.concatenate([one.curve.thresholds for one in summaries])
+    counts = {"threshold": thresholds, "tp": tp, "fp": fp, "fn": building - tp, "tn": background - fp}
+    return table_of({**names, **counts})
+
+
+def _tile_table(accumulator: PixelAccumulator, plan: Plan, thresholds: Sequence[float]) -> pa.Table:
+    """A row for each tile and threshold."""
+    tiles = np.array(sorted(accumulator.tiles), np.int64)
+    position, row, col, height, width, ignored, background, building = tiles[:, :8].T
+    outlines = box_shapes(np.column_stack([col, row, col + width, row + height]))
+    georefs = [grid_of(scene).georef for scene in plan.scenes]
+    crs = shared_crs(georef.crs for georef in georefs)
+    starts = outlines.vertex_starts[np.searchsorted(position, np.arange(len(georefs) + 1))]
+    placed = [
+        reproject(outlines.xy[start:stop], georef, Georef(georef.crs and crs))
+        for georef, start, stop in zip(georefs, starts, starts[1:], strict=False)
+    ]
+    each = np.repeat(np.arange(len(tiles)), len(thresholds))
+    fp, tp = tiles[:, 8 : 8 + 2 * len(thresholds)].reshape(-1, 2).T
+    windows = {"row": row, "col": col, "height": height, "width": width}
+    columns = {
+        "scene": text_column([scene.id for scene in plan.scenes], position[each]),
+        **{name: column[each] for name, column in windows.items()},
+        "threshold": np.tile(np.array(thresholds, np.float64), len(tiles)),
+        "tp": tp,
+        "fp": fp,
+        "fn": building[each] - tp,
+        "tn": background[each] - fp,
+        "ignored": ignored[each],
+    }
+    return with_geometry(table_of(columns), outlines.with_xy(np.concatenate(placed)).take(each), crs)

@@ -1,0 +1,104 @@
+"""The "Read as" block: how each input was understood, so that a misreading is plain to see."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from scenescore.config.schema import Config
+from scenescore.io.raster import Raster
+from scenescore.redaction import redact_path
+from scenescore.results.summary import ReadAs
+from scenescore.scenes.scene import Plan
+from scenescore.stages.scan import Scan
+
+_ROLES = ("prediction", "truth", "aoi", "ignore")
+_SUMMED = ("pixels", "ignored_pixels", "shapes")
+_UNITS = {"probability": "probabilities", "own": "their own units"}
+
+
+def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
+    """Without a scan it says what the headers tell.
+
+    Entries of the config that were read alike share a line.
+    """
+    rasters: dict[tuple[int, str], list[Raster]] = {}
+    for scene in plan.scenes:
+        for role in _ROLES:
+            if isinstance(raster := getattr(scene, role), Raster):
+                pieces = raster.mosaic.pieces if raster.mosaic else [raster]
+                rasters.setdefault((scene.entry, role), []).extend(pieces)
+    alike: dict[str, list[Any]] = {}
+    for entry, role in sorted({*rasters, *plan.shapes}, key=lambda key: (_ROLES.index(key[1]), key[0])):
+        reading: dict[str, Any] = {
+            "role": role,
+            "path": redact_path(getattr(config.scenes[entry], role).path),
+            "units": None,
+            "ignores": [],
+            "score_column": None,
+            **dict.fromkeys(_SUMMED),
+        }
+        if (entry, role) in rasters:
+            reading |= _raster_reading(entry, role, rasters[entry, role], scan)
+        else:
+            shapes = plan.shapes[entry, role]
+            kind = "boxes" if shapes.boxes else "outlines"
+            reading |= {"kind": kind, "shapes": shapes.count, "score_column": shapes.score_column}
+        manner = repr([value for key, value in reading.items() if key not in ("path", *_SUMMED)])
+        alike.setdefault(manner, []).append(reading)
+    return {
+        "inputs": [_joined(readings) for readings in alike.values()],
+        "paired_by": list(dict.fromkeys(plan.paired_by.values())),
+    }
+
+
+def _raster_reading(entry: int, role: str, rasters: list[Raster], scan: Scan | None) -> dict[str, Any]:
+    first, scanned = rasters[0], scan and scan.rasters.get((entry, role))
+    source = first.source
+    stated = source.kind or (
+        "labels" if source.values is not None else "mask" if role != "prediction" else None
+    )
+    kind = scanned.kind if scanned else stated or "scores or a mask"
+    return {
+        "kind": kind,
+        "units": _units(first, scan) if kind.startswith("scores") else None,
+        "ignores": sorted({marker for raster in rasters for marker in _markers(raster)}),
+        "pixels": scanned.pixels if scanned else None,
+        "ignored_pixels": scanned.ignored_pixels if scanned else None,
+    }
+
+
+def _units(raster: Raster, scan: Scan | None) -> str:
+    steps = []
+    if raster.scales and raster.offsets:
+        steps.append(f"value × {raster.scales[0]:g}" + f" {raster.offsets[0]:+g}" * bool(raster.offsets[0]))
+    if raster.source.activation:
+        steps.append(raster.source.activation)
+    if scan and scan.units.name != "mask":
+        is_divided = scan.rules.tile_rules.divisor > 1 and not steps and "int" in raster.dtype
+        steps.append("value / 255" if is_divided else _UNITS.get(scan.units.name, "probabilities"))
+    return f"{raster.dtype} as {', then '.join(steps)}" if steps else raster.dtype
+
+
+def _markers(raster: Raster) -> Iterator[str]:
+    """What marks the pixels that the file gives no value for."""
+    if raster.source.nodata_means == "background":
+        return
+    yield from (f"nodata {value:g}" for values in raster.nodata for value in values)
+    if raster.dtype.startswith("float"):
+        yield "nodata (NaN)"
+    if raster.alpha:
+        yield "alpha"
+    if raster.masked:
+        yield "mask band"
+    if raster.valid_range:
+        yield "outside {:g} to {:g}".format(*raster.valid_range)
+
+
+def _joined(readings: list[Any]) -> Any:
+    first, paths = readings[0], {reading["path"] for reading in readings}
+    totals = {
+        key: sum(reading[key] or 0 for reading in readings) for key in _SUMMED if first[key] is not None
+    }
+    if len(paths) == 1:  # entries that share a file hold its shapes once
+        totals.pop("shapes", None)
+    more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+    return {**first, **totals, "path": min(paths) + more}

@@ -1,0 +1,91 @@
+"""Cutting scenes into jobs: a few tiles of a large scene, or a pack of small ones."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from scenescore.config.schema import MAX_MARGIN
+from scenescore.errors import InputError
+from scenescore.geometry.blocks import Blocks, lay_blocks
+from scenescore.geometry.grid import MAX_BLOCK_PIXELS, Window, cells, cut, tile_shape
+from scenescore.io.raster import Raster
+from scenescore.scenes.scene import Plan, Scene, grid_of, has_raster
+
+TILE_SIDE = 2048
+TASK_SIDES = (2048, 4096, 8192)
+WANTED_TASKS = 32
+MOST_TILES_ACROSS_A_TASK = 32
+PACK_PIXELS, PACK_SCENES = 2**23, 32
+MAX_TILES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Whole tiles of one scene."""
+
+    position: int  # the scene's, in the run
+    scene: Scene
+    area: Window
+    tile: tuple[int, int]
+    blocks: Blocks | None
+
+
+Task = tuple[Chunk, ...]
+
+
+def task_pixels(task: Task) -> int:
+    return sum(chunk.area.pixels for chunk in task)
+
+
+def scene_tile(scene: Scene, size: int | None, classes: int) -> tuple[int, int]:
+    """A tile's height and width."""
+    if size:
+        return size, size
+    inputs = (scene.prediction, scene.truth, scene.aoi, scene.ignore)
+    rasters = [one for one in inputs if isinstance(one, Raster)]
+    rows, cols = (max((raster.block[axis] for raster in rasters), default=1) for axis in (0, 1))
+    if rows * cols > MAX_BLOCK_PIXELS:  # tiles beside very wide strips: suit the first file
+        rows, cols = rasters[0].block
+    layers = max([classes, *(len(raster.bands) for raster in rasters)])
+    side = TILE_SIDE // (1 if layers <= 3 else 2 if layers <= 16 else 4 if layers <= 128 else 16)
+    return tile_shape(grid_of(scene).window, (rows, cols), side)
+
+
+def count_tiles(scenes: Mapping[int, Scene], size: int | None, classes: int) -> int:
+    layouts = (cells(grid_of(scene).window, scene_tile(scene, size, classes)) for scene in scenes.values())
+    count = sum(down * across for down, across in layouts)
+    if count > MAX_TILES:
+        cause = f"the run would have {count:,} tiles, and the limit is {MAX_TILES:,}"
+        raise InputError("tiles.size", cause, "use larger tiles, or split the run")
+    return count
+
+
+def cut_tasks(scenes: Mapping[int, Scene], size: int | None, classes: int) -> Iterator[Task]:
+    """Jobs grow with the run and not with the cluster, so checkpoints fit any number of workers."""
+    windows = {scene.id: grid_of(scene).window for scene in scenes.values()}
+    blocks, total = lay_blocks(windows), sum(window.pixels for window in windows.values())
+    side = max(side for side in TASK_SIDES if side == TASK_SIDES[0] or total >= WANTED_TASKS * side * side)
+    pack: list[Chunk] = []
+    for position, scene in scenes.items():
+        window, tile = windows[scene.id], scene_tile(scene, size, classes)
+        across = min(max(side // tile[1], 1), MOST_TILES_ACROSS_A_TASK)
+        down = min(max(side * side // (across * tile[1]) // tile[0], 1), MOST_TILES_ACROSS_A_TASK)
+        for area in cut(window, (down * tile[0], across * tile[1])):
+            pack.append(Chunk(position, _near(scene, area), area, tile, blocks.get(scene.id)))
+            full = len(pack) == PACK_SCENES or task_pixels(tuple(pack)) >= min(PACK_PIXELS, total / 8)
+            if full or area != window:
+                yield tuple(pack)
+                pack = []
+    if pack:
+        yield tuple(pack)
+
+
+def _near(scene: Scene, area: Window) -> Scene:
+    """The scene without the imagery and the pieces of its mosaics that the area doesn't need."""
+    reach = area.pad(2 * MAX_MARGIN)
+    near = {role: file.near(reach) for role, file in scene.rasters().items()}
+    return replace(scene, **{**near, "image": None})  # type: ignore[arg-type]
+
+
+def scenes_to_scan(plan: Plan) -> dict[int, Scene]:
+    """By position in the run."""
+    return {i: scene for i, scene in enumerate(plan.scenes) if "pixel" in plan.views or has_raster(scene)}

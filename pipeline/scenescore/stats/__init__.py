@@ -1,0 +1,1 @@
+"""From counts to decisions: confidence intervals, operating points, calibration and label offset."""

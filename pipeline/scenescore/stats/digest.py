@@ -1,0 +1,53 @@
+"""Fingerprints of truth and scored ground, by which two runs show that they counted the same pixels."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from scenescore.geometry.grid import Window
+from scenescore.geometry.masks import inside
+from scenescore.jit import kernel
+from scenescore.pixel.counting import Tile
+
+_WORD = 4  # pixels, of a byte each
+
+
+def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np.ndarray:
+    """Two uint64, for the truth and for the ground left out. A scene's are the sums of its tiles'."""
+    part = window.slices_in(tile.window)
+    counted = None if tile.counted is None else tile.counted[part]
+    truth = sum(
+        _mask_digest(inside(mask[part], counted), window, zlib.crc32(name.encode(errors="replace")))
+        for name, mask in zip(classes or [""], tile.buildings, strict=False)
+    )
+    return np.array([truth % 2**64, 0 if counted is None else _mask_digest(~counted, window, 0)], np.uint64)
+
+
+def _mask_digest(mask: np.ndarray, window: Window, salt: int) -> int:
+    """The sum of the mask's words, each times a scrambled number for its row and its column."""
+    margins = window.col % _WORD, -(window.col + window.width) % _WORD
+    aligned = np.pad(mask, [(0, 0), margins]) if any(margins) else mask
+    words = np.ascontiguousarray(aligned).view("<u4")
+    factors = np.empty(words.shape[1], np.uint64)
+    return _weighted_sum(words, window.row + (salt << 31), -1 - window.col // _WORD, factors)
+
+
+@kernel
+def _weighted_sum(words: np.ndarray, first_row: int, first_col: int, factors: np.ndarray) -> int:
+    def scrambled(number: int) -> np.uint64:
+        """An odd number without a pattern, by SplitMix64's mixing steps."""
+        bits = np.uint64(number)
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        return (bits ^ (bits >> np.uint64(31))) | np.uint64(1)
+
+    for col in range(len(factors)):
+        factors[col] = scrambled(first_col - col)
+    total = np.uint64(0)
+    for row in range(len(words)):
+        in_row = np.uint64(0)
+        for col in range(len(factors)):
+            in_row += words[row, col] * factors[col]
+        total += in_row * scrambled(first_row + row)
+    return total  # type: ignore[return-value]

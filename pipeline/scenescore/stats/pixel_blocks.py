@@ -1,0 +1,107 @@
+"""The pixel view's bags of blocks to their influence on its metrics."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, doublings, joined, lay_blocks
+from scenescore.geometry.grid import Window, cells
+from scenescore.pixel.counts import PixelCounts
+from scenescore.pixel.histogram import ScoreHistogram
+from scenescore.stats.influence import (
+    NO_BLOCKS,
+    Influences,
+    class_weights,
+    precision_slopes,
+    rate_terms,
+    roc_slopes,
+)
+
+
+def pixel_influences(bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[str, Window]) -> Influences:
+    """`bootstrap_groups` are all those of the blocks that `lay_blocks` gives these scenes, in order."""
+    if not bootstrap_groups:
+        return NO_BLOCKS
+    totals = np.array(
+        [
+            [counts.histogram.totals for counts in bootstrap_group.classes]
+            for bootstrap_group in bootstrap_groups
+        ],
+        np.int64,
+    )
+    truths = totals[..., 1].sum(axis=1)
+    fp, tp = np.array(
+        [sum(counts.at[0, :2] for counts in bootstrap_group.classes) for bootstrap_group in bootstrap_groups]
+    ).T
+    terms = rate_terms(tp, fp, truths - tp)
+    if truths.any():
+        terms["average_precision"] = _precision_terms(bootstrap_groups, totals[..., 1])
+    if totals.sum(axis=(0, 1)).all():
+        pooled = _Rows(
+            [
+                (number, counts.histogram)
+                for number, bootstrap_group in enumerate(bootstrap_groups)
+                for counts in bootstrap_group.classes
+            ]
+        )
+        terms["roc_auc"] = np.array(
+            [pooled.influence(*roc_slopes(*pooled.totals), len(bootstrap_groups)), truths]
+        )
+    names, scored = _larger_blocks(scenes, truths), totals.any(axis=(1, 2))
+    # Ground that isn't scored adds zeros to whichever block takes it.
+    kept = np.unique(names[scored])
+    if not len(kept):
+        return NO_BLOCKS
+    return Influences(np.arange(len(bootstrap_groups)), truths, terms).regrouped(
+        np.where(scored, names, kept[0]), kept
+    )
+
+
+class _Rows:
+    """The bins of the bags' tallies, brought to bins that all share, best first."""
+
+    def __init__(self, histograms: Sequence[tuple[int, ScoreHistogram]]) -> None:
+        shift = max(histogram.shift for _, histogram in histograms)
+        keys = np.concatenate([histogram.keys >> (shift - histogram.shift) for _, histogram in histograms])
+        self.bin = np.unique(~keys, return_inverse=True)[1]
+        self.bootstrap_group = np.repeat(
+            [bootstrap_group for bootstrap_group, _ in histograms],
+            [len(histogram) for _, histogram in histograms],
+        )
+        self.false, self.true = np.concatenate([histogram.pixels for _, histogram in histograms]).T
+        self.totals = np.bincount(self.bin, self.false), np.bincount(self.bin, self.true)
+
+    def influence(self, of_false: np.ndarray, of_true: np.ndarray, bootstrap_groups: int) -> np.ndarray:
+        return np.bincount(
+            self.bootstrap_group,
+            self.false * of_false[self.bin] + self.true * of_true[self.bin],
+            bootstrap_groups,
+        )
+
+
+def _precision_terms(bootstrap_groups: Sequence[PixelCounts], truths: np.ndarray) -> np.ndarray:
+    """`truths` is by bag and class."""
+    terms, weights = np.zeros((2, len(bootstrap_groups))), class_weights(truths.sum(axis=0))
+    for label in np.flatnonzero(weights).tolist():
+        rows = _Rows(
+            [
+                (number, bootstrap_group.classes[label].histogram)
+                for number, bootstrap_group in enumerate(bootstrap_groups)
+            ]
+        )
+        of_false, of_true, area = precision_slopes(*rows.totals)
+        influence = rows.influence(of_false, of_true - area / truths[:, label].sum(), len(bootstrap_groups))
+        terms += weights[label] * np.array([influence, truths[:, label]])
+    return terms
+
+
+def _larger_blocks(scenes: Mapping[str, Window], truths: np.ndarray) -> np.ndarray:
+    """The block that each bag joins."""
+    laid = lay_blocks(scenes)
+    layouts = [cells(scenes[scene], (blocks.side, blocks.side)) for scene, blocks in laid.items()]
+    counts = [down * across for down, across in layouts]
+    if sum(counts) > BOOTSTRAP_GROUPS:
+        return np.arange(len(truths))
+    scene = np.repeat(np.arange(len(counts)), counts)
+    cell = np.concatenate([np.indices(layout).reshape(2, -1).T for layout in layouts])
+    return joined(scene, cell, doublings(scene, cell, truths))
