@@ -12,7 +12,7 @@ NO_OBJECT_ROC = (
 
 
 class ScenescoreError(Exception):
-    """The base of every error that scenescore raises on purpose. The command line prints it without a traceback.
+    """The base of every error that scenescore raises on purpose. The command line shows no traceback.
 
     Examples
     --------

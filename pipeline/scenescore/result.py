@@ -39,7 +39,8 @@ class Result(RunData):
 
         Examples
         --------
-        >>> scenescore.evaluate("scores.tif", "buildings.gpkg", require=["overall.pixel.f1 >= 0.99"]).passed
+        >>> lines = ["overall.pixel.roc_auc >= 0.999"]
+        >>> scenescore.evaluate("scores.tif", "buildings.gpkg", require=lines).passed
         False
         """
         verdict = self.summary["require"]

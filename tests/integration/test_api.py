@@ -148,7 +148,7 @@ def test_a_users_file_is_refused_before_scoring(score, scores, tmp_path, monkeyp
     own = tmp_path / "run" / name
     own.parent.mkdir(parents=True)
     own.write_text("mine")
-    monkeypatch.setattr("scenescore.stages.run.score_run", None)
+    monkeypatch.setattr("scenescore.stages.run.scan_run", None)
     with pytest.raises(InputError, match=name):
         score(
             {"prediction": write_raster(tmp_path / "scores.tif", scores), "background": True},
@@ -158,13 +158,13 @@ def test_a_users_file_is_refused_before_scoring(score, scores, tmp_path, monkeyp
     assert own.read_text() == "mine"
 
 
-def test_resumed_jobs_are_reported(scores, footprints, tmp_path, monkeypatch, capsys):
+def test_resumed_tasks_are_reported(scores, footprints, tmp_path, monkeypatch, capsys):
     truth = write_vector(tmp_path / "truth.geojson", footprints.geometry)
     scenes = [{"prediction": write_raster(tmp_path / f"{i}.tif", scores), "truth": truth} for i in range(3)]
     config = {"scenes": scenes, "output": tmp_path / "run", "report": False}
     with monkeypatch.context() as patch:
-        patch.setattr("scenescore.stages.run.write_result", lambda *_: 1 / 0)
+        patch.setattr("scenescore.stages.write.write_run", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             scenescore.run(config)
     scenescore.run(config, progress=True)
-    assert "Resumed 3 jobs" in capsys.readouterr().err
+    assert "Resumed 3 tasks" in capsys.readouterr().err

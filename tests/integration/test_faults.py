@@ -26,7 +26,7 @@ from support.slurm import ask, jobs_of, needs_slurm, slurm_keys
 from support.toy_tasks import wait_until
 
 SLURM_CONFIG = ROOT / "configs" / "slurm.yaml"
-JOBS, JOB_WIDTH = 48, 2048
+TASKS, TASK_WIDTH = 48, 2048
 CLUSTERS = [
     pytest.param(lambda folder: {"kind": "local", "cores": 2}, id="threads"),
     pytest.param(lambda folder: {"kind": "distributed", "jobs": 1}, id="processes"),
@@ -37,7 +37,9 @@ CLUSTERS = [
 def results(folder):
     summary = json.loads((folder / "summary.json").read_bytes())
     del summary["run"], summary["read_as"]  # these name the files
-    return summary, {file.name: pq.read_table(file).to_pandas().to_csv() for file in folder.glob("*.parquet")}
+    tables = {file.stem: pq.read_table(file) for file in folder.glob("*.parquet")}
+    tables["scenes"] = tables["scenes"].drop_columns(["inputs", "files_version"])
+    return summary, {name: table.to_pandas().to_csv() for name, table in tables.items()}
 
 
 def checkpoints(folder):
@@ -53,9 +55,9 @@ def write_config(folder, prediction, truth, **keys):
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
-    """One scene of three batches. Noise spreads its jobs evenly over the file's bytes."""
+    """One scene of three batches. Noise spreads its tasks evenly over the file's bytes."""
     folder = tmp_path_factory.mktemp("inputs")
-    scores = np.random.default_rng(0).integers(0, 16, (64, JOBS * JOB_WIDTH), "uint8")
+    scores = np.random.default_rng(0).integers(0, 16, (64, TASKS * TASK_WIDTH), "uint8")
     scores[0, scores.shape[1] // 2] = 255  # where the units are sampled, so one pass is enough
     lefts = range(100, scores.shape[1], 997)
     for left in lefts:
@@ -73,7 +75,7 @@ def expected(inputs, tmp_path_factory):
     scenescore.run(write_config(folder, inputs / "scores.tif", inputs / "truth.gpkg"))
     summary, tables = results(folder / "run")
     counts = summary["overall"]["pixel"]
-    assert counts["truth_pixels"] + counts["background_pixels"] == 64 * JOBS * JOB_WIDTH
+    assert counts["truth_pixels"] + counts["background_pixels"] == 64 * TASKS * TASK_WIDTH
     return summary, tables
 
 
@@ -124,7 +126,7 @@ def has_ended(process):
 
 def reads_first_batch(requests):
     starts = [int(re.findall(r"\d+", asked)[0]) for _, _, asked in requests if asked]
-    return any(0.1 < start / (64 * JOBS * JOB_WIDTH) < 0.3 for start in starts)
+    return any(0.1 < start / (64 * TASKS * TASK_WIDTH) < 0.3 for start in starts)
 
 
 def test_a_killed_driver_resumes_inside_a_scene_unless_told_or_changed(web, tmp_path, expected):
@@ -268,7 +270,7 @@ def test_the_api_takes_the_active_client(inputs, tmp_path, expected):
         distributed.Client(cluster),
     ):
         scenescore.run(write_config(tmp_path, inputs / "scores.tif", inputs / "truth.gpkg"))
-        assert cluster.scheduler.n_tasks > JOBS
+        assert cluster.scheduler.n_tasks > TASKS
     assert results(tmp_path / "run") == expected
 
 

@@ -22,7 +22,7 @@ def run_of(folder, name, missed, scenes=SCENES, **config):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    gates = ["scenes.s7.object.recall >= 1", "scenes.s700.object.recall >= 1"]
+    gates = ["scenes.s7.object.at[0].recall >= 1", "scenes.s700.object.at[0].recall >= 1"]
     return run_of(tmp_path_factory.mktemp("many"), "first", [700], require=gates)
 
 

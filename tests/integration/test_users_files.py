@@ -148,7 +148,7 @@ def test_each_batch_systems_log_is_found(tmp_path, name):
 def test_a_kernel_never_runs_the_old_code_of_one_that_it_calls(tmp_path):
     package = tmp_path / "scenescore"
     package.mkdir()
-    for name in ("__init__.py", "errors.py", "redaction.py", "jit.py"):
+    for name in ("__init__.py", "errors.py", "redaction.py", "version.py", "jit.py"):
         shutil.copy(Path(scenescore.__file__).with_name(name), package)
     kernel = "from scenescore.jit import kernel\n{}\n@kernel\ndef {}():\n    return {}\n"
     (package / "outer.py").write_text(kernel.format("from scenescore.inner import inner", "outer", "inner()"))

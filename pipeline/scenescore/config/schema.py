@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from scenescore.config.cluster import Cluster
@@ -223,6 +223,8 @@ class Config(Section):
     >>> scenescore.run(config, output="runs/checked").summary["run"]["views"]
     ['pixel']
     """
+
+    model_config = ConfigDict(json_schema_extra={"description": "A run of scenescore."})
 
     scenes: Annotated[tuple[SceneEntry, ...], Field(min_length=1)]
     """What to score."""

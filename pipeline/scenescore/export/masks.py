@@ -41,13 +41,13 @@ def _off_grid_error(vector: Vector, grid: Grid, like: Source) -> InputError:
 
 def write_mask(footprints: Source, like: Source, output: Path, all_touched: bool, overwrite: bool) -> int:
     """Write a GeoTIFF of 0 and 1, and return the number of building pixels."""
-    vector, grid = footprints_on(footprints, like)
     if output.exists() and any(
         os.path.exists(s.path) and output.samefile(s.path) for s in (footprints, like)
     ):
         raise InputError(output, "it is one of the inputs", "choose another `--output`")
     if os.path.lexists(output) and not overwrite:
         raise InputError(output, "it exists already", "choose another `--output`, or add `--overwrite`")
+    vector, grid = footprints_on(footprints, like)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".scenescore-", dir=output.parent) as scratch:

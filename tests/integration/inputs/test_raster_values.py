@@ -14,10 +14,10 @@ import scenescore
 from scenescore.errors import InputError
 from scenescore.geometry.geos import to_geos
 from scenescore.geometry.grid import Window, cut
-from scenescore.io.raster.layout import Layout
 from scenescore.objects.tile_components import Instances, components_in_tile, merge_components, stitch
+from scenescore.scenes.validate.raster_layout import SceneLayout
 from scenescore.scenes.validate.rasters import RasterReading
-from scenescore.stages import plan as pipeline
+from scenescore.stages import run as stages
 from support.factories import METRE_GRID, pixel_box, write_raster, write_vector
 
 SIDE = 64
@@ -302,7 +302,7 @@ def test_layouts_do_not_depend_on_tiles():
     random, whole = np.random.default_rng(3), Window(0, 0, 700, 1100)
     values = random.integers(0, 4000, (70, 110)).repeat(10, 0).repeat(10, 1)
     valid = random.random(whole.shape) < 0.9
-    layouts = [Layout(whole), Layout(whole)]
+    layouts = [SceneLayout(whole), SceneLayout(whole)]
     for layout, size in zip(layouts, (2048, 101), strict=True):
         for window in cut(whole, (size, size)):
             layout.add_valid(window, valid[window.slices_in(whole)])
@@ -314,8 +314,8 @@ def test_layouts_do_not_depend_on_tiles():
 
 @pytest.mark.parametrize("options", [{}, {"ignore_boundary": 2, "tolerance": 3}])
 def test_the_scan_says_how_each_input_was_read(monkeypatch, options):
-    scans, scan_run = [], pipeline.scan_run
-    monkeypatch.setattr(pipeline, "scan_run", lambda *given: scans.append(scan_run(*given)) or scans[-1])
+    scans, scan_run = [], stages.scan_run
+    monkeypatch.setattr(stages, "scan_run", lambda *given: scans.append(scan_run(*given)) or scans[-1])
     entry = {
         "prediction": raster("p.tif", np.where(BOTTOM, np.uint8(255), GRADED), nodata=255),
         "truth": {"path": raster("t.tif", squares(CORNERS, range(1, 17))[:60]), "kind": "instances"},

@@ -1,6 +1,7 @@
 """Annotations, frames and grids on their way into the object view."""
 
 import json
+from threading import current_thread, main_thread
 
 import numpy as np
 import pyproj
@@ -112,9 +113,11 @@ def test_overlaps_run_on_the_engines_workers(tmp_path, monkeypatch):
     whole = ObjectRun(tmp_path, scene).column("truth", "iou")
     monkeypatch.setattr(overlap, "_WORTH_CUTTING", 20_000)
     monkeypatch.setattr(overlap, "_TASK_COST", 50_000)
-    assert ObjectRun(tmp_path, scene, cluster={"cores": 2}).column("truth", "iou") == pytest.approx(
-        whole, abs=1e-9
-    )
+    threads, by_edges = [], overlap._by_edges
+    monkeypatch.setattr(overlap, "_by_edges", lambda task: threads.append(current_thread()) or by_edges(task))
+    in_parts = ObjectRun(tmp_path, scene, cluster={"cores": 2}).column("truth", "iou")
+    assert in_parts == pytest.approx(whole, abs=1e-9)
+    assert len(threads) > 1 and main_thread() not in threads
 
 
 def around_the_antimeridian(west):

@@ -10,7 +10,7 @@ def test_of_many_scenes_those_with_the_most_errors_are_listed(score, tmp_path):
     files = [
         write_raster(tmp_path / f"s{i:02}.tif", (np.arange(16) < i).astype("uint8")[None]) for i in range(15)
     ]
-    text = summary_text(score([{"prediction": file, "background": True} for file in files]).summary)
+    text = summary_text(score([{"prediction": file, "background": True} for file in files]))
     listed = [line.split()[0] for line in text.splitlines() if line.startswith("  s")]
     assert listed == [f"s{i:02}" for i in range(14, 2, -1)]
     assert "and 3 more scenes, none worse" in text
@@ -19,7 +19,7 @@ def test_of_many_scenes_those_with_the_most_errors_are_listed(score, tmp_path):
 def test_a_tuned_threshold_gives_its_counts_as_printed_and_a_rare_false_alarm_is_not_0():
     scores, truth = np.zeros((1000, 1000), np.uint8), np.zeros((1000, 1000), bool)
     scores[0, :11], truth[0, :10] = 129, True
-    text = summary_text(scenescore.evaluate(scores, truth, targets={"recall": [1]}).summary)
+    text = summary_text(scenescore.evaluate(scores, truth, targets={"recall": [1]}))
     printed = float(text.partition("Best F1 0.952 at ")[2].split()[0])
     [point] = scenescore.evaluate(scores, truth, pixel={"thresholds": [printed]}).summary["overall"]["pixel"][
         "at"

@@ -15,10 +15,12 @@ from rasterio.transform import Affine
 
 import scenescore
 from scenescore.errors import InputError
+from scenescore.execution.engine import open_engine
 from scenescore.report.html import object_errors, pixel_errors
 from scenescore.report.html.object_errors import find_object_errors
 from scenescore.report.html.pixel_errors import find_pixel_errors
-from scenescore.report.html.sources import Sources, open_sources
+from scenescore.report.html.sources import open_sources
+from scenescore.stages.plan import plan_stored_run
 from scenescore.stages.redraw import redraw
 from support.factories import NORTH, WEST, pixel_box, write_raster, write_vector
 
@@ -42,6 +44,11 @@ def run_town(folder, **config):
     return scenescore.run(config, output=folder / "run")
 
 
+def sources_of(result):
+    with open_engine() as engine:
+        return open_sources(result, plan_stored_run(result, engine)[1])
+
+
 def picture(url):
     return np.array(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGBA"))
 
@@ -57,7 +64,7 @@ def corners(path):
 @pytest.mark.parametrize("size", [None, 333, 250])
 def test_pixel_chips_and_map_hold_the_planted_errors(tmp_path, size):
     result = run_town(tmp_path, tiles={"size": size})
-    errors = find_pixel_errors(result, open_sources(result, None))
+    errors = find_pixel_errors(result, sources_of(result))
     assert [chip.title for chip in errors.chips["fp"]] == ["1,200 false pixels", "9 false pixels"]
     assert [chip.title for chip in errors.chips["fn"]] == ["600 missed pixels"]
     worst = errors.chips["fp"][0]
@@ -73,7 +80,7 @@ def test_pixel_chips_and_map_hold_the_planted_errors(tmp_path, size):
 def test_the_search_is_bounded_and_the_map_stays_whole(tmp_path, monkeypatch):
     result = run_town(tmp_path, tiles={"size": 100}, pixel={"thresholds": [0.5, 0.9]})
     monkeypatch.setattr(pixel_errors, "MOST_PIXELS", 100**2)
-    errors = find_pixel_errors(result, open_sources(result, None))
+    errors = find_pixel_errors(result, sources_of(result))
     assert errors.searched == (1, 4)
     assert [chip.title for chip in errors.chips["fp"]] == ["1,200 false pixels"]
     [panel] = errors.panels
@@ -83,20 +90,20 @@ def test_the_search_is_bounded_and_the_map_stays_whole(tmp_path, monkeypatch):
 def test_a_search_a_little_over_its_allowance_is_finished_for_the_maps_sake(tmp_path, monkeypatch):
     result = run_town(tmp_path, tiles={"size": 100})
     monkeypatch.setattr(pixel_errors, "MOST_PIXELS", 2 * 100**2)
-    errors = find_pixel_errors(result, open_sources(result, None))
+    errors = find_pixel_errors(result, sources_of(result))
     assert (errors.searched, errors.panels[0].cell) == (None, "cells of 32 × 32 pixels")
 
 
 def test_a_scene_of_one_cell_has_a_chip_and_no_map(tmp_path):
     scene = {"prediction": write_raster(tmp_path / "p.tif", np.eye(8, dtype=np.uint8)), "background": True}
     result = scenescore.run({"scenes": [scene], "report": False}, output=tmp_path / "run")
-    errors = find_pixel_errors(result, open_sources(result, None))
+    errors = find_pixel_errors(result, sources_of(result))
     assert ([chip.title for chip in errors.chips["fp"]], errors.panels) == (["8 false pixels"], [])
 
 
 def test_an_objects_outline_lies_on_its_roof(tmp_path):
     result = run_town(tmp_path)
-    errors = find_object_errors(result, open_sources(result, None))
+    errors = find_object_errors(result, sources_of(result))
     assert [chip.facts[0] for chip in errors.chips["fp"]] == ["score 0.98", "score 0.549"]
     assert [chip.title for chip in errors.chips["fn"]] == ["Missed"]
     worst = errors.chips["fp"][0]
@@ -112,7 +119,7 @@ def test_without_a_grid_north_is_up_and_metres_are_square(tmp_path):
     triangle = shapely.Polygon([(10, 60), (10.0004, 60), (10, 60.0002)])
     scene = {"prediction": write_vector(tmp_path / "p.gpkg", [triangle], crs="EPSG:4326"), "background": True}
     result = scenescore.run({"scenes": [scene], "report": False}, output=tmp_path / "run")
-    [chip] = find_object_errors(result, open_sources(result, None)).chips["fp"]
+    [chip] = find_object_errors(result, sources_of(result)).chips["fp"]
     drawn = np.unique(corners(chip.outlines[0][1]), axis=0)
     np.testing.assert_allclose(drawn, [[250, 250], [250, 750], [750, 750]], atol=2)
 
@@ -123,15 +130,9 @@ def test_a_vast_ragged_outline_makes_a_small_chip(tmp_path):
     result = scenescore.run(
         {"scenes": [scene], "views": ["object"], "report": False}, output=tmp_path / "run"
     )
-    chip = find_object_errors(result, open_sources(result, None)).chips["fp"][0]
+    chip = find_object_errors(result, sources_of(result)).chips["fp"][0]
     assert 0 < sum(len(corners(path)) for _, path in chip.outlines) <= 2 * object_errors.MOST_EDGES
     assert picture(chip.backdrop).shape[1] <= 320
-
-
-def test_a_slow_step_keeps_its_first_item_and_says_so():
-    sources = Sources(None, step_seconds=-1)
-    assert list(sources.in_time("abc")) == ["a"]
-    assert "cut short" in next(iter(sources.remarks))
 
 
 def test_a_stored_run_is_drawn_again_just_as_it_was(tmp_path):

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import scenescore
 from scenescore.report.html import write_report
+from scenescore.results.scene_rows import SceneRows
 from scenescore.scenes.scene import Plan
 from support.factories import pixel_box, write_raster, write_vector
 
@@ -131,9 +133,15 @@ def test_names_stay_text(town, visit):
 
 
 def test_ten_thousand_scenes_make_a_small_page(town, visit, tmp_path):
-    more = {f"{'a long name ' * 20}{i}": town.summary["scenes"][HOSTILE[0]] for i in range(10_000)}
-    summary = {**town.summary, "scenes": town.summary["scenes"] | more}
-    write_report(replace(town, summary=summary), tmp_path, Plan((), tuple(BOTH), None, ()))
+    names = [*town.scenes.ids, *(f"{'a long name ' * 20}{i}" for i in range(10_000))]
+    rows = town.tables["scenes"].take(
+        [*range(len(town.scenes)), *[town.scenes.ids.index(HOSTILE[0])] * 10_000]
+    )
+    rows = SceneRows(rows.set_column(0, "scene", pa.array(names)))
+    larger = replace(
+        town, summary=town.summary | {"scenes": rows.results()}, tables=town.tables | {"scenes": rows.table}
+    )
+    write_report(larger, tmp_path, Plan((), tuple(BOTH), None, ()))
     assert (tmp_path / "report.html").stat().st_size < 10e6
     page = visit(tmp_path / "report.html")
     assert page.locator("*").count() < 4000

@@ -10,6 +10,7 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import brier_score_loss, roc_curve
 
 import scenescore
+from scenescore.curves import Curve
 from scenescore.stats.dominance import dominance
 from support.factories import pixel_box
 from support.object_runs import shape_scene
@@ -79,8 +80,8 @@ def test_the_hull_is_qhulls_and_its_pr_curve_that_of_isotonic_scores():
 
 @given(st.permutations([0] * 5 + [1] * 4), st.permutations([0] * 5 + [1] * 4))
 def test_dominance_is_fewer_false_alarms_before_every_hit(one, other):
-    curves = [(np.cumsum(hits), np.cumsum(1 - np.array(hits))) for hits in (one, other)]
-    before, after = (fp[np.array(hits, bool)] for hits, (_, fp) in zip((one, other), curves, strict=True))
+    curves = [Curve(None, np.cumsum(hits), np.cumsum(1 - np.array(hits))) for hits in (one, other)]
+    before, after = (fp[np.array(hits, bool)] for hits, (_, _, fp) in zip((one, other), curves, strict=True))
     names = {
         (True, True): "equal",
         (True, False): "baseline",

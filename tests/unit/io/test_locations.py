@@ -3,13 +3,13 @@ import os
 import pytest
 
 from scenescore.io import storage
-from scenescore.io.paths import gdal_path
+from scenescore.io.paths import gdal_path, suffix
 from scenescore.io.versions import file_version
 from scenescore.redaction import redact
 
 
 @pytest.mark.parametrize(
-    ("path", "for_gdal", "suffix"),
+    ("path", "for_gdal", "ending"),
     [
         ("/data/what?.TIF", "/data/what?.TIF", ".tif"),
         ("/data/a.zarr/", "/data/a.zarr/", ".zarr"),
@@ -19,8 +19,8 @@ from scenescore.redaction import redact
         ("https://host/é a%20b.tif?v=1.2", "/vsicurl/https://host/%C3%A9%20a%20b.tif?v=1.2", ".tif"),
     ],
 )
-def test_paths_and_urls(path, for_gdal, suffix):
-    assert (gdal_path(path), suffix(path)) == (for_gdal, suffix)
+def test_paths_and_urls(path, for_gdal, ending):
+    assert (gdal_path(path), suffix(path)) == (for_gdal, ending)
 
 
 def test_listing_goes_to_exactly_one_depth(tmp_path):

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from scenescore.curves import Curve
 from scenescore.report.series import Series, between, chance_line
 
 OUTCOMES = st.lists(st.tuples(st.integers(0, 6), st.booleans()), min_size=2, max_size=60).filter(
@@ -16,12 +17,12 @@ def curve_of(view, rows):
     thresholds = np.unique(scores)[::-1].astype(float)
     tp, fp = ((side & (scores >= thresholds[:, None])).sum(axis=1) for side in (true, ~true))
     sizes = {"truth_pixels": tp[-1], "background_pixels": fp[-1]} if view == "pixel" else {"truths": tp[-1]}
-    return Series(view, sizes, thresholds, tp, fp), true, scores
+    return Series(view, sizes, Curve(thresholds, tp, fp)), true, scores
 
 
 def test_pr_points_are_joined_as_in_davis_and_goadrichs_table():
     sizes = {"truth_pixels": 20, "background_pixels": 2000}
-    curve = Series("pixel", sizes, np.array([0.9, 0.5]), np.array([5, 10]), np.array([5, 30]))
+    curve = Series("pixel", sizes, Curve(np.array([0.9, 0.5]), np.array([5, 10]), np.array([5, 30])))
     drawn = np.interp([0.25, 0.3, 0.35, 0.4, 0.45, 0.5], *curve.line("pr"))
     assert drawn == pytest.approx([0.5, 0.375, 0.318, 0.286, 0.265, 0.25], abs=1e-3)
 
@@ -44,7 +45,7 @@ def test_object_steps_are_upright_and_enclose_the_ap(rows):
 
 @given(OUTCOMES)
 def test_interpolation_keeps_every_exact_point(rows):
-    curve, _, _ = curve_of("pixel", rows)
+    curve = curve_of("pixel", rows)[0].points
     assert set(zip(curve.tp, curve.fp, strict=True)) <= set(zip(*between(curve.tp, curve.fp), strict=True))
 
 

@@ -14,6 +14,7 @@ from scenescore.errors import InputError
 from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.reproject import metres_per_unit
 from scenescore.scenes.extents import truth_off_scene_error
+from scenescore.scenes.headers import in_this_thread
 from scenescore.scenes.plan import plan_scenes
 from support.factories import METRE_GRID, NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 
@@ -60,7 +61,7 @@ def coco(detected=(10,)):
     return {"prediction": "p.json", "truth": "t.json"}
 
 
-def plan(*entries, mapper=map, **config):
+def plan(*entries, mapper=in_this_thread, **config):
     return plan_scenes(load_config({"scenes": list(entries), **config}), mapper)
 
 
@@ -126,7 +127,7 @@ def test_every_fault_comes_in_one_go():
 def test_a_shared_file_is_described_once():
     asked = []
 
-    def mapper(function, batches):
+    def mapper(function, batches, remote):
         asked.extend(Path(source.path).name for batch in batches for _, source in batch)
         return map(pickle.loads(pickle.dumps(function)), batches)
 

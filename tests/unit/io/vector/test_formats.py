@@ -195,8 +195,8 @@ def test_geojson_and_geoparquet_import_no_pandas(tmp_path):
     paths = [write_vector(tmp_path / f"truth.{ending}", SHAPES) for ending in ("geojson", "parquet")]
     code = (
         "import sys; from scenescore.config.schema import Source;"
-        "from scenescore.io.vector import describe;"
-        "print([describe(Source(path=path)).count for path in sys.argv[1:]], 'pandas' in sys.modules)"
+        "from scenescore.io.vector import read_header;"
+        "print([read_header(Source(path=path)).count for path in sys.argv[1:]], 'pandas' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, *paths], text=True) == "[3, 3] False\n"
 

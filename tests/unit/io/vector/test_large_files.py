@@ -35,6 +35,13 @@ def small_thresholds(monkeypatch):
     monkeypatch.setattr(loaded, "_FEWEST_INDEXED", 10)
 
 
+@pytest.fixture(autouse=True)
+def session():
+    """A run's session keeps what has been read."""
+    with open_session():
+        yield
+
+
 @pytest.fixture
 def decoded_groups(monkeypatch):
     groups, rows = [], geoparquet._File.rows
@@ -71,7 +78,7 @@ def test_a_window_gives_its_share_of_the_whole(tmp_path, ending, options, score_
 
 @pytest.mark.parametrize("layout", PARQUET)
 def test_row_groups_in_no_order_are_decoded_at_most_twice(tmp_path, monkeypatch, decoded_groups, layout):
-    monkeypatch.setattr(geoparquet, "_GROUPS", Cache(budget=0, keep=1))
+    monkeypatch.setattr(geoparquet, "ROW_GROUP_CACHE_BYTES", 0)
     TABLE.to_parquet(path := tmp_path / "a.parquet", row_group_size=1100, **PARQUET[layout])
     read(path, bounds=WINDOWS[-1])
     decoded_groups.clear()
