@@ -50,7 +50,7 @@ class InputError(ScenescoreError):
 
 
 class InputErrors(InputError):
-    """Several faults found in one go."""
+    """Several errors that were found together."""
 
     def __init__(self, errors: Sequence[InputError]) -> None:
         super().__init__(errors[0].where, errors[0].cause, errors[0].fix)
@@ -78,7 +78,9 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a file can't move the cursor or recolour the terminal."""
+    """Text without control characters, so that a name from a file can't move the cursor or recolour the
+    terminal.
+    """
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 

@@ -17,7 +17,7 @@ _SECRET_VARIABLES = (
 )
 _ASSIGNMENT = re.compile(rf"""\b({"|".join(_SECRET_VARIABLES)})=(\\?["']?)[^\s"'$`\\]+""")
 _LOGIN = re.compile(r"(?<=://)[^/\n]*@")
-# In running text nothing marks the end of a URL that holds spaces. Its query is taken to reach the line's
+# In running text nothing marks the end of a URL that holds spaces. So its query is taken to reach the line's
 # last `=` or `&`, which may hide a few harmless words too.
 _QUERY_IN_TEXT = re.compile(
     r"""(https?://[^?\n]*)\?(?=\S)(?!REDACTED)(?:(?:(?!://)[^\n"])*[=&])?(?:[^\s"\\]*[^\s"'\\.,:)])?""", re.I

@@ -1,4 +1,4 @@
-"""Python arguments, which may hold data in place of paths, to what a config holds."""
+"""Turning the Python API's arguments, which may hold data in place of paths, into a config."""
 
 import os
 from collections.abc import Mapping
@@ -20,14 +20,14 @@ def one_scene_config(scene: Mapping[str, Any], keys: Mapping[str, Any]) -> Confi
     held = {key: source["data"].value for key, source in (entry | values).items() if _holds_data(key, source)}
     if "prediction" in held:
         entry.setdefault("id", "scene")
-    # An active Dask client would be sent a copy of the data with every job.
+    # An active Dask client would be sent a copy of the data with every task.
     if not all(getattr(data, "chunks", None) for data in held.values()):
         values.setdefault("cluster", {"kind": "local"})
     return load_config({**values, "scenes": [entry]})
 
 
 def one_source(role: str, given: Any) -> Source:
-    """An input that stands alone, checked as a config's are."""
+    """One input outside a config, validated as a config's inputs are."""
     return (
         load_config({"scenes": [{"prediction": long_form(role, given), "background": True}]})
         .scenes[0]
@@ -36,7 +36,7 @@ def one_source(role: str, given: Any) -> Source:
 
 
 def long_form(role: str, given: Any) -> dict[str, Any]:
-    """From a path, data, or a mapping that has either beside the other keys of a Source."""
+    """The keys of a Source, from a path, from data, or from a mapping that has either among other keys."""
     if isinstance(given, Source):
         return {key: getattr(given, key) for key in given.model_fields_set}
     keys = dict(given) if isinstance(given, dict) else {"path": given}

@@ -1,4 +1,4 @@
-"""A file or a dict to a checked Config whose paths are absolute, and back to YAML."""
+"""Loading a config from a file or a dict, with its overrides applied and its paths made absolute."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,14 +52,14 @@ def default_output(config: Config, file: str | os.PathLike | None) -> str:
         return str(Path.cwd() / "runs" / Path(file).stem)
     path = PurePath(config.scenes[0].prediction.path.partition("?")[0])
     name = path.stem
-    if "{" in str(path):  # patterns differ in more than one name can show
+    if "{" in str(path):  # a pattern gives no single name
         folders = [part for part in path.parent.parts[1:] if "{" not in part and "@" not in part]
         name = f"{(folders or ['run'])[-1]}-{sha256(origin_of(config, None).encode()).hexdigest()[:6]}"
     return str(Path.cwd() / "runs" / (name if name.strip(".") and "<" not in name else "run"))
 
 
 def origin_of(config: Config, file: str | os.PathLike | None) -> str:
-    """What a run is of: its config's file or, without one, its predictions and truth."""
+    """What identifies a run in its folder: its config's file or, without one, its inputs."""
     if file is not None:
         return os.path.realpath(file)
     sources = (source for scene in config.scenes for source in (scene.prediction, scene.truth) if source)
@@ -67,7 +67,7 @@ def origin_of(config: Config, file: str | os.PathLike | None) -> str:
 
 
 def literal_path(path: object) -> str:
-    """A path as a config holds it, where braces would mark placeholders."""
+    """Escape the braces in a path, which a config would read as placeholders."""
     return str(path).replace("{", "{{").replace("}", "}}")
 
 
@@ -94,7 +94,7 @@ def _overridden(values: dict[str, Any], setting: str) -> dict[str, Any]:
     keys = tuple(dotted.strip().split("."))
 
     def placed(node: Any, rest: tuple[str, ...]) -> Any:
-        """A copy, so that the change doesn't reach the other users of a YAML alias."""
+        """It returns a copy, so that the change doesn't reach the other users of a YAML alias."""
         if not rest:
             return parse_yaml(text, where, keys)
         if isinstance(node, list):
@@ -129,7 +129,7 @@ def _anchored(config: Config, file: Path | None) -> Config:
 
 
 def _absolute(path: str, folder: str) -> str:
-    """Leading `..` steps follow the folder's links, as the system's own would."""
+    """Leading `..` steps are resolved through symbolic links, as the operating system resolves them."""
     parts = list(Path(os.path.expanduser(path.replace("\\", "/"))).parts)
     while parts[:1] == [".."]:
         folder = os.path.dirname(os.path.realpath(folder))

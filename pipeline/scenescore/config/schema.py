@@ -24,7 +24,10 @@ View = Annotated[Literal["pixel", "object"], AnyCase]
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
-    """An array or a GeoDataFrame in place of a file. It hashes by identity, as they don't."""
+    """An array or a GeoDataFrame in place of a file.
+
+    It hashes by identity, since the data itself is unhashable.
+    """
 
     value: Any
 

@@ -25,7 +25,7 @@ from scenescore.redaction import redact, redact_values
 
 DEFAULT_JOBS = 2
 LOSSES_PER_JOB = 3  # in a row, with no work finished in between
-RESTART_SECONDS = 60  # a job whose workers stay away for longer is given up, whatever the queue says
+RESTART_SECONDS = 60  # a job whose workers stay disconnected for longer is given up, whatever the queue says
 LONGEST_POLL_SECONDS = 30
 
 
@@ -80,7 +80,10 @@ class _Submitted:
 
 
 class BatchJobs:
-    """Keeps a number of jobs in the queue. dask-jobqueue alone never learns of one that ends unconnected."""
+    """Keeps a number of jobs in the queue.
+
+    dask-jobqueue alone never notices a job that ends before its workers connect.
+    """
 
     def __init__(self, cluster: Any, system: BatchSystem, wanted: int, user_options: dict[str, Any]) -> None:
         self.cluster, self._system, self._wanted = cluster, system, wanted
@@ -112,7 +115,8 @@ class BatchJobs:
                 self._changed = time.monotonic()
             except (RuntimeError, ValueError) as error:
                 del self._jobs[name]
-                if self._jobs:  # a limit on queued jobs: go on with those that were taken
+                # The site limits the number of queued jobs, so the run goes on with those that were accepted.
+                if self._jobs:
                     return
                 answer = redact_values(str(error).rpartition("stderr:")[2].strip(), self._user_options)
                 raise InputError(
@@ -132,7 +136,7 @@ class BatchJobs:
         if not absent and len(self._jobs) == self._wanted:
             self._changed = now
             return
-        # The longer nothing changes, the less often the queue is asked: everyone shares it.
+        # The queue is shared with other users, so it is polled less often the longer nothing changes.
         if now - self._polled < min(1 + (now - self._changed) / 4, LONGEST_POLL_SECONDS):
             return
         self._polled = now
@@ -183,7 +187,8 @@ async def _cancel(jobs: list[Any]) -> None:
     few_at_once = asyncio.Semaphore(16)
 
     async def cancel(job: Any) -> None:
-        async with job.lock, few_at_once:  # the lock waits for the id of a submission that Ctrl-C cut into
+        # If Ctrl-C interrupted a submission, the lock waits until that job has its id and can be cancelled.
+        async with job.lock, few_at_once:
             await job.close()
 
     await asyncio.gather(*map(cancel, jobs))

@@ -34,7 +34,8 @@ class BatchSystem:
         handler = signal.getsignal(signal.SIGINT)
         import dask_jobqueue
 
-        if signal.getsignal(signal.SIGINT) is not handler:  # its own would make Ctrl-C exit with status 0
+        # Dask-jobqueue's handler would make Ctrl-C exit with status 0.
+        if signal.getsignal(signal.SIGINT) is not handler:
             signal.signal(signal.SIGINT, handler)
         return getattr(dask_jobqueue, self.class_name)
 
@@ -120,7 +121,7 @@ def _seconds(walltime: str) -> int:
 
 
 def _walltime(kind: str, walltime: str) -> str:
-    """[D-]HH:MM:SS in the system's own form. Shorter forms mean what they mean there."""
+    """Convert [D-]HH:MM:SS to the batch system's form. Shorter forms are passed on unchanged."""
     if kind == "slurm" or walltime.count(":") != 2:
         return walltime
     seconds = _seconds(walltime)

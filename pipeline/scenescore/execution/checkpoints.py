@@ -1,7 +1,7 @@
-"""Finished work on disk, so that a run that was cut short can go on.
+"""Finished work on disk, so that a run that was cut short can resume.
 
-A file holds the merged result of consecutive jobs. Its name is the first job's fingerprint, the number of
-jobs and a digest of all their fingerprints, so it is found wherever those jobs come up again, and only there.
+A file holds the combined result of consecutive tasks. Its name is the first task's fingerprint, the number of
+tasks and a digest of all their fingerprints, so it is found exactly when the same tasks come up again.
 """
 
 import os
@@ -29,7 +29,7 @@ class Checkpoints:
             self._lengths.setdefault(found[1], set()).add(int(found[2]))
 
     def load(self, keys: Sequence[str | None]) -> BatchResult | None:
-        """The longest stored stretch with which these jobs begin."""
+        """The stored result that covers the most of these tasks, from the first on."""
         for length in sorted(self._lengths.get(keys[0] or "", ()), reverse=True):
             with suppress(OSError):
                 path = self._path(keys[:length])
@@ -80,7 +80,7 @@ class Checkpoints:
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
-    """Catches a file that a power cut left short, which spares a flush to disk for each one."""
+    """A checksum detects a file that a power cut truncated, so no checkpoint has to be flushed to disk."""
     return zlib.crc32(content, zlib.crc32(path.name.encode())).to_bytes(4)
 
 

@@ -38,7 +38,7 @@ OWN_CLUSTER_SETTINGS = {
 
 @contextmanager
 def open_cluster(cluster: Cluster, threads: ThreadRunner, session: str) -> Iterator["ClusterRunner"]:
-    """Connect to the config's cluster. What this starts, it stops."""
+    """Connect to the config's cluster, starting it if need be. A cluster that was started here is stopped."""
     with ExitStack() as stack:
         jobs = None
         if cluster.kind is None:
@@ -71,7 +71,7 @@ def _end_session(client: distributed.Client, session: str) -> None:
 
 @contextmanager
 def _environment_kept() -> Iterator[None]:
-    """Dask hands variables to the worker processes that it starts by setting them in this one."""
+    """Restore os.environ afterwards. Dask passes variables to its worker processes by setting them here."""
     before = dict(os.environ)
     try:
         yield
@@ -118,7 +118,7 @@ def _start_processes(cluster: Cluster) -> distributed.LocalCluster:
 
 
 class ClusterRunner:
-    """Submits graphs, and while it waits for them, sees to it that there are workers."""
+    """Submits graphs to a cluster, and replaces lost workers while it waits for them."""
 
     def __init__(self, client: Any, jobs: BatchJobs | None, threads: ThreadRunner, timeout: float):
         self._client, self._jobs, self._threads, self._timeout = client, jobs, threads, timeout

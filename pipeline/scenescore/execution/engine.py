@@ -157,7 +157,7 @@ class Engine:
 
 
 def _with_others_in_flight(batches: Iterator[_Batch], runner: Runner) -> Generator[_Batch, None, None]:
-    """Hand a batch on only when enough tasks were submitted behind it that no core idles at its end."""
+    """Yield a batch only once enough later tasks are submitted that no core idles while it finishes."""
     submitted: deque[_Batch] = deque()
     tasks = 0
     try:

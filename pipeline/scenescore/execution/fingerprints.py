@@ -43,7 +43,10 @@ def fingerprint(value: object) -> str | None:
 
 
 def _plain_form(paths: dict[str, None], value: Any) -> Any:
-    """What stands for a value that MessagePack lacks. The path of each Source is added to `paths`."""
+    """A value that MessagePack can encode in place of one that it can't.
+
+    Each Source's path is added to `paths`.
+    """
     kinds = type(value).__mro__  # `isinstance` is slow on pydantic's classes
     if Source in kinds:
         if value.data is not None:

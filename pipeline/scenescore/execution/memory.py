@@ -1,4 +1,4 @@
-"""Two nudges to glibc's allocator. Elsewhere they do nothing."""
+"""Two hints to glibc's allocator. On other systems they do nothing."""
 
 import ctypes
 import sys
@@ -9,11 +9,16 @@ import numpy as np
 
 @cache
 def reuse_large_blocks() -> None:
-    """Once it has seen a block this large freed, it keeps tiles' memory, which spares page faults."""
+    """Once glibc has freed a block this large it keeps such blocks for reuse, which saves a tile's page
+    faults.
+    """
     np.empty(30 << 20, np.uint8)
 
 
 def return_free_memory() -> None:
-    """It keeps what a thread has freed, where other threads can't use it or between what lives on."""
+    """Give freed memory back to the system.
+
+    glibc otherwise keeps it for the thread that freed it, or in the gaps between live allocations.
+    """
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)

@@ -9,5 +9,6 @@ def dask_setup(worker: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Dask has no switch for this server, and it lets any user of the machine in without TLS.
     worker.http_server.stop()
-    # A paused worker waits for results to spill. Ours are small, so it would wait for ever.
+    # A paused worker waits for results to spill to disk. Ours are too small to spill, so it would never
+    # resume.
     worker.memory_manager.memory_pause_fraction = False

@@ -21,14 +21,16 @@ from scenescore.scenes.pair import single_source
 
 
 def lazy_mask(footprints: Source, like: Source, all_touched: bool) -> xr.DataArray:
-    if footprints.data and is_vector(footprints):  # they may be changed before the mask is computed
+    # The caller may change them before the lazy mask is computed.
+    if footprints.data and is_vector(footprints):
         footprints = footprints.model_copy(update={"data": InMemory(footprints.data.value.copy())})
     with open_session():
         vector, grid = footprints_on(single_source("truth", footprints), single_source("image", like))
     transform, model = Affine(*grid.georef.transform), like.data and like.data.value
     dims, coords, chunks = ("y", "x"), {}, (TILE, TILE)
     if isinstance(model, xr.DataArray):
-        # Its own labels and chunks, as labels that differ in the last digit would not align with it.
+        # The mask takes the array's labels and chunks, since labels that differ in the last digit would not
+        # align.
         _, row, col = in_memory(like, model).axes
         dims = str(model.dims[row]), str(model.dims[col])
         coords = {

@@ -1,4 +1,4 @@
-"""Pieces of a raster to the compressed blocks of all its overview levels."""
+"""Building the compressed blocks of a raster and its overviews from pieces of it."""
 
 import zlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ BLOCK = 512
 
 
 class Block(NamedTuple):
-    """A block of one level, or a rectangle of it whose rest lies in other jobs."""
+    """A block of one level, or the part of it that one task has."""
 
     level: int
     window: Window  # in the level's pixels
@@ -29,7 +29,7 @@ def level_windows(scene: Window) -> list[Window]:
 
 
 class Pyramid:
-    """Holds only the blocks that are begun and not yet full."""
+    """Builds blocks from tiles. It holds only the blocks that are not yet full."""
 
     def __init__(self, scene: Window) -> None:
         self._levels = level_windows(scene)
@@ -47,14 +47,14 @@ class Pyramid:
             window = Window((window.row + 1) // 2, (window.col + 1) // 2, *values.shape)
 
     def rest(self) -> Iterator[Block]:
-        """What there is of the other blocks, once a rectangle has been added row by row."""
+        """The parts of the blocks that are not full, once a rectangle has been added row by row."""
         for (level, cell), (values, parts) in self._begun.items():
             (top, left, _, _), (row, col, height, width) = parts[0], parts[-1]
             part = Window(top, left, row + height - top, col + width - left)
             yield Block(level, part, _deflate(values[part.slices_in(cell)]), whole=False)
 
     def join(self, block: Block) -> Iterator[Block]:
-        """Take another pyramid's block, and yield the one that is whole by it, if any."""
+        """Add a part of a block from another task, and yield the block if that completes it."""
         if block.whole:
             yield block
         else:

@@ -1,1 +1,1 @@
-"""Geometry on arrays: grids, CRSs, polygons, and the ways between polygons and pixels. It opens no file."""
+"""Geometry on arrays: grids, CRSs, polygons, rasterizing and polygonizing. Nothing here opens a file."""

@@ -11,12 +11,12 @@ import pyproj
 from scenescore.geometry.crs import parse_crs
 from scenescore.geometry.polygons import Bounds, Shapes
 
-NEAR_SEAM = 1 / 36  # of the way around the globe
+NEAR_SEAM = 1 / 36  # as a share of the world's width
 
 
 @lru_cache(maxsize=256)
 def world_width(crs: str | None) -> float | None:
-    """The distance along x after which a map repeats: longitudes and Mercator do."""
+    """The distance along x after which the map repeats, or None if it doesn't."""
     if crs is None:
         return None
     parsed = parse_crs(crs)
@@ -45,9 +45,9 @@ def near_meridian(shapes: Shapes, crs: str | None, meridian: float | None) -> Sh
 
 
 def meridian_of(extent: Bounds, crs: str | None) -> float | None:
-    """The middle of an extent.
+    """The x at the middle of an extent.
 
-    One that spans the globe in a thin band is taken to straddle the antimeridian.
+    An extent that spans the globe in a thin band is taken to straddle the antimeridian.
     """
     if not (period := world_width(crs)):
         return None
@@ -65,7 +65,7 @@ def join_across_seam(shapes: Shapes, crs: str | None) -> Shapes:
     x, near_seam = shapes.xy[:, 0], period * NEAR_SEAM
     joined = shapes.with_xy(np.column_stack([x + shift_toward(period / 2, x, period), shapes.xy[:, 1]]))
     width = joined.bounds[:, 2] - joined.bounds[:, 0]
-    # A band around the whole globe would be left with no width.
+    # A shape that really spans the globe would collapse to no width, so it is left as it is.
     torn = (right - left > period / 2) & (width > 0) & (width < near_seam) & (high - low < near_seam)
     return shapes.with_xy(
         np.where(np.repeat(torn, np.diff(shapes.vertex_starts))[:, None], joined.xy, shapes.xy)

@@ -1,4 +1,4 @@
-"""The squares of ground that intervals resample. They are fixed on each scene's grid, whatever the tiles."""
+"""The square blocks that the bootstrap resamples. They are fixed on each scene's grid, whatever the tiles."""
 
 import math
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ from scenescore.geometry.grid import Window, cells
 MIN_SIDE = 128
 WANTED_BLOCKS = 64
 MIN_BLOCKS = 20
-# In blocks that hold truth, counted by `effective_count`.
+# The fewest blocks that give a confidence interval, counting those that hold truth by `effective_count`.
 FEWEST_EFFECTIVE = 10
-# Blocks are dealt into this many bags, so that what a run keeps of them doesn't grow with its scenes.
+# Blocks are pooled into this many groups, so that the statistics kept for them don't grow with the scenes.
 BOOTSTRAP_GROUPS = 256
 
 
@@ -39,7 +39,7 @@ def lay_blocks(scenes: Mapping[str, Window]) -> dict[str, Blocks]:
     sizes = np.array([window.shape for window in scenes.values()], np.float64).reshape(-1, 2)
     side = MIN_SIDE
     while side < sizes.max(initial=0):
-        # Blocks that each have a bag to themselves can be joined again, once the truth is known.
+        # If no two blocks share a group, they can still be merged into larger ones once the truth is known.
         crowded = np.ceil(sizes / side).prod(axis=1).sum() > BOOTSTRAP_GROUPS
         if _effective_blocks(sizes, 2 * side) < (MIN_BLOCKS if crowded else WANTED_BLOCKS):
             break
@@ -66,9 +66,10 @@ def effective_count(weights: np.ndarray) -> float:
 
 
 def doublings(scene: np.ndarray, cell: np.ndarray, truths: np.ndarray) -> int:
-    """How often to double the side of blocks at these (row, column) cells of these scenes, counted from 0.
+    """How often to double the side of the blocks at these (row, column) cells of these scenes.
 
-    Errors go together over whole scenes and districts, so blocks are as large as leaves enough of them.
+    Errors are correlated over whole scenes and districts, so blocks are made as large as possible while
+    enough of them remain.
     """
     for steps in range(int(cell.max(initial=0)).bit_length(), 0, -1):
         if effective_count(np.bincount(joined(scene, cell, steps), truths)) >= FEWEST_EFFECTIVE:
@@ -77,7 +78,10 @@ def doublings(scene: np.ndarray, cell: np.ndarray, truths: np.ndarray) -> int:
 
 
 def joined(scene: np.ndarray, cell: np.ndarray, steps: int) -> np.ndarray:
-    """For each cell the number of the larger block that holds it, counting only those that hold one."""
+    """For each cell, the number of the larger block that holds it.
+
+    Larger blocks without a cell get no number.
+    """
     larger = cell >> steps
     down, across = larger.max(axis=0, initial=0) + 1
     return np.unique((scene * down + larger[:, 0]) * across + larger[:, 1], return_inverse=True)[1]

@@ -1,4 +1,4 @@
-"""What scored ground leaves of each shape."""
+"""Clipping shapes to a scene's valid area."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,18 +15,18 @@ from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, polygons_of, v
 _FEW_VERTICES = 200
 _MANY_RINGS = 1000
 _NO_BOXES = np.empty((0, 4))
-_SLIVER = 1e-6  # a smaller share is the rounding of a shape that only touches
+_SLIVER = 1e-6  # a smaller share is rounding error from a shape that only touches the area
 
 
 @dataclass(frozen=True)
 class Clipped:
-    kept: np.ndarray  # the positions of the shapes that have a part on scored ground
+    kept: np.ndarray  # the positions of the shapes that have a part in the valid area
     shapes: Shapes  # those parts
-    share: np.ndarray  # of each one's area
+    share: np.ndarray  # the share of each shape's area that is kept
 
 
 def clip(shapes: Shapes, scene_starts: np.ndarray, valid_areas: list[ValidArea]) -> Clipped:
-    """Cut each scene's shapes to its ground. Only those that cross its edge go through GEOS."""
+    """Clip each scene's shapes to its valid area. Only those that cross its edge go through GEOS."""
     untouched = Clipped(np.arange(len(shapes)), shapes, np.ones(len(shapes)))
     if all(valid_area.box == EVERYWHERE and valid_area.shape is None for valid_area in valid_areas):
         return untouched
@@ -65,7 +65,7 @@ def clip(shapes: Shapes, scene_starts: np.ndarray, valid_areas: list[ValidArea])
 
 
 def intersections(shapes: Shapes, area: Any) -> Shapes:
-    """Each shape's part of one GEOS geometry, which is cut down to their neighbourhood first."""
+    """Intersect each shape with one GEOS geometry, which is first cut down to the shapes' neighbourhood."""
     import shapely
 
     geometries, bounds = valid_geos(shapes), shapes.bounds
@@ -95,7 +95,9 @@ def _cut_to_boxes(shapes: Shapes, boxes: np.ndarray) -> Shapes:
 
 
 def _cut_to_shape(shapes: Shapes, valid_area: ValidArea) -> tuple[np.ndarray, np.ndarray, Shapes]:
-    """Which shapes are wholly on the ground, which may cross its edge, and what is left of those."""
+    """Which shapes lie wholly in the valid area, which may cross its edge, and the clipped parts of the
+    latter.
+    """
     import shapely
 
     assert valid_area.shape is not None
@@ -107,7 +109,7 @@ def _cut_to_shape(shapes: Shapes, valid_area: ValidArea) -> tuple[np.ndarray, np
         area = _around(shapes.bounds) - area
     if area.is_empty:
         return np.zeros(len(shapes), bool), np.empty(0, np.int64), slice_shapes(shapes, 0, 0)
-    # A long slanted edge has bounds that hold half the scene.
+    # The edge is split into short pieces, since the bounds of a long slanted one would cover half the scene.
     edge = from_geos(np.array([area.segmentize(area.length / 2000)]))
     starts = np.delete(np.arange(len(edge.xy)), edge.ring_starts[1:] - 1)
     ends = edge.xy[starts], edge.xy[starts + 1]
@@ -140,7 +142,8 @@ def _cut_porous(shape: Shapes, area: Any, edge_boxes: np.ndarray) -> Shapes:
     cut = intersections(plain, area)
     parts = Shapes(cut.xy, cut.ring_starts, cut.part_starts, np.arange(len(cut.part_starts)))
     first = holes.ring_starts[:-1]
-    points = (holes.xy[first] + holes.xy[first + 1]) / 2  # a hole's corner may touch another ring
+    # An edge's midpoint, as a corner may touch another ring.
+    points = (holes.xy[first] + holes.xy[first + 1]) / 2
     hole, part = intersecting_pairs(np.hstack([points, points]), parts.bounds)
     shapely.prepare(geometries := to_geos(parts))
     held = shapely.intersects_xy(geometries[part], points[hole])
@@ -155,9 +158,9 @@ def _rings(shapes: Shapes) -> Shapes:
 
 
 def _without_specks(shape: Shapes, spared: np.ndarray = _NO_BOXES) -> tuple[Shapes, Shapes]:
-    """One shape with its small holes filled, and those holes. Scattered nodata makes them by the million.
+    """One shape with its small holes filled, and those holes. Scattered nodata makes millions of them.
 
-    A hole that meets one of the `spared` boxes stays.
+    A hole that intersects one of the `spared` boxes is not filled.
     """
     rings, shells = _rings(shape), shape.part_starts[:-1]
     is_speck = np.diff(shape.ring_starts) <= _FEW_VERTICES
@@ -165,7 +168,7 @@ def _without_specks(shape: Shapes, spared: np.ndarray = _NO_BOXES) -> tuple[Shap
     if not is_speck.any():
         return shape, no_shapes()
     corners = shape.xy[shape.ring_starts[shells]]
-    islands = np.hstack([corners, corners])  # a hole may hold one
+    islands = np.hstack([corners, corners])  # a hole with an island in it must stay
     is_speck[intersecting_pairs(rings.bounds, np.vstack([islands, spared]))[0]] = False
     rest = rings.take(~is_speck)
     part_starts = starts_of(~is_speck)[shape.part_starts]

@@ -35,7 +35,10 @@ def split_long_edges(shapes: Shapes, step: float, near: Bounds | None = None) ->
 
 
 def _crossing(start: np.ndarray, end: np.ndarray, box: Bounds) -> tuple[np.ndarray, np.ndarray]:
-    """The shares of each edge at which it enters and leaves the box. One that misses it leaves first."""
+    """The fractions of each edge at which it enters and leaves the box.
+
+    For an edge that misses, leave < enter.
+    """
     along = np.where(end == start, 1e-200, end - start)
     low, high = (np.array(box[:2]) - start) / along, (np.array(box[2:]) - start) / along
     return np.minimum(low, high).max(axis=1).clip(0, 2), np.maximum(low, high).min(axis=1).clip(-1, 1)

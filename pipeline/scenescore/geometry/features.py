@@ -13,15 +13,15 @@ class Features:
     """Valid, non-empty shapes in file order. A column that the file lacks is None."""
 
     shapes: Shapes
-    ids: np.ndarray  # int64: tells a feature from the others of its file, and rises in file order
+    ids: np.ndarray  # int64: unique within a file, and rising in file order
     repaired: np.ndarray  # bool
     scores: np.ndarray | None = None  # float64
     labels: np.ndarray | None = None  # str objects: the class, or a region's name
     crowd: np.ndarray | None = None  # bool: COCO's iscrowd
     difficult: np.ndarray | None = None  # bool: Pascal VOC's difficult
     stated_area: np.ndarray | None = None  # float64: COCO's area, which decides its size ranges
-    share_inside: np.ndarray | None = None  # float64: of a raster's detection that the valid area has cut
-    # Not a column: the ids of the null, point and line features that the read passed over.
+    share_inside: np.ndarray | None = None  # float64: how much of a raster's detection is in the valid area
+    # This is not a column. It has the ids of the null, point and line features that the reader left out.
     skipped: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""Tables that GIS programs open as layers."""
+"""Arrow tables with GeoParquet metadata, which GIS programs open as layers."""
 
 import json
 from collections.abc import Iterable

@@ -16,7 +16,7 @@ IDENTITY: Transform = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 @dataclass(frozen=True)
 class Georef:
-    """What a pair of coordinates means: through `transform`, a place in `crs` (x is always east)."""
+    """A coordinate system: `transform` takes its coordinates to `crs`, in which x is always east."""
 
     crs: str | None
     transform: Transform = IDENTITY
@@ -70,7 +70,7 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """A raster's pixels. In its frame x counts columns and y rows, from the first pixel's outer corner."""
+    """A raster's pixels. In its georef x counts columns and y rows, from the first pixel's outer corner."""
 
     height: int
     width: int
@@ -108,12 +108,12 @@ def _affine(t: np.ndarray, xy: np.ndarray, moved: np.ndarray) -> None:
         moved[i, 1] = t[5] + xy[i, 0] * t[3] + xy[i, 1] * t[4]
 
 
-# Past this many pixels a file's block is too large to make a tile of.
+# A file's block of more pixels than this is too large to read as one tile.
 MAX_BLOCK_PIXELS = 2**25
 
 
 def cut(window: Window, shape: tuple[int, int]) -> Iterator[Window]:
-    """The window's share of each cell of a lattice that starts at the grid's corner, row by row."""
+    """Cut the window into tiles, row by row, along a lattice that starts at the grid's corner."""
     height, width = shape
     for row in range(window.row // height * height, window.row + window.height, height):
         for col in range(window.col // width * width, window.col + window.width, width):

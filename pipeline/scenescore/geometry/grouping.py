@@ -7,7 +7,7 @@ from scenescore.jit import kernel
 
 
 def grouped(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """The rows by rising `keys[row]`, and otherwise as they came. Keys are small integers from 0."""
+    """The rows, stably sorted by rising `keys[row]`. Keys are small integers from 0."""
     own = keys[rows].astype(np.int64, copy=False)
     counts = np.bincount(own)
     if len(counts) <= 1:
@@ -31,7 +31,7 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The rows by falling `scores[row]`, and otherwise as they came. NumPy's stable sort is slower."""
+    """The rows, stably sorted by falling `scores[row]`. This is faster than NumPy's stable sort."""
     rising, rank = np.argsort(scores), np.empty(len(scores), np.int64)
     falling = rising[::-1]
     ordered = scores[falling]

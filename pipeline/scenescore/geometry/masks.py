@@ -1,4 +1,4 @@
-"""Boolean masks of which None means "everywhere", as most tiles have no pixel to leave out."""
+"""Boolean masks in which None stands for all true, since most tiles have no pixel to leave out."""
 
 import numpy as np
 

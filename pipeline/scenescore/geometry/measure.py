@@ -1,4 +1,4 @@
-"""Areas and centroids of shapes, in their frame's units and on the ground."""
+"""Areas and centroids of shapes, in their own coordinates and in true metres."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from scenescore.jit import kernel
 # A projection's scale changes so slowly that a plane through each cell this wide is true to 1e-7.
 _CELL_METRES = 1000.0
 _METRES_PER_RADIAN = 6.4e6
-_SPECK = 0.01  # of the area of a shape's largest part
+_SPECK = 0.01  # a part is a speck below this share of the area of its shape's largest part
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def measure(shapes: Shapes) -> Measures:
     area, centroid = np.empty(len(shapes)), np.empty((len(shapes), 2))
     ring_signs = np.empty(len(shapes.ring_starts) - 1, np.int8)
     _measure(*shapes.arrays, area, centroid, ring_signs)
-    # The slack lets through a box whose corners were rounded one by one.
+    # The tolerance accepts a box whose corners were rounded separately.
     return Measures(area, centroid, area >= box_areas(shapes.bounds) * (1 - 1e-6), ring_signs)
 
 
@@ -55,20 +55,23 @@ def linear_part(georef: Georef) -> np.ndarray:
 
 
 def square_metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
-    """The true area of a unit square at each point of a frame that has a CRS."""
+    """The true area of a unit square at each point. The georef must have a CRS."""
     scale = _sampled(georef, xy, lambda matrices: determinants(matrices)[:, None])[:, 0]
     return scale * determinants(linear_part(georef))
 
 
 def metres_per_step(georef: Georef, xy: np.ndarray) -> np.ndarray:
-    """As `metres_per_unit`, for very many points of a frame that has a CRS."""
+    """As `metres_per_unit`, but fast for very many points. The georef must have a CRS."""
     return _sampled(georef, xy, lambda matrices: matrices.reshape(-1, 4)).reshape(-1, 2, 2) @ linear_part(
         georef
     )
 
 
 def _sampled(georef: Georef, xy: np.ndarray, pick: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Columns picked from the map's scale at each point. PROJ is asked once for each cell that holds any."""
+    """Values picked from the map's scale at each point.
+
+    PROJ is called once for each cell that holds a point.
+    """
     assert georef.crs is not None
     crs = parse_crs(georef.crs)
     unit = crs.axis_info[0].unit_conversion_factor * (_METRES_PER_RADIAN if crs.is_geographic else 1)
@@ -105,7 +108,8 @@ def _measure(
     for shape in range(len(area)):
         total, moment_x, moment_y, origin_x, origin_y = 0.0, 0.0, 0.0, 0.0, 0.0
         if shape_starts[shape] < shape_starts[shape + 1]:
-            # Products of raw map coordinates would lose half their digits.
+            # Coordinates are taken from the first vertex, since products of raw map coordinates would lose
+            # half their digits.
             first = ring_starts[part_starts[shape_starts[shape]]]
             origin_x, origin_y = xy[first, 0], xy[first, 1]
         for part in range(shape_starts[shape], shape_starts[shape + 1]):

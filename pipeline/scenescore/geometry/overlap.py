@@ -13,7 +13,7 @@ from scenescore.geometry.measure import measure
 from scenescore.geometry.polygons import Shapes, slice_shapes, starts_of
 from scenescore.jit import kernel
 
-# Costs count pairs of edges.
+# The costs below are numbers of pairs of edges.
 _FEW_VERTICES = 128
 _WORTH_CUTTING = 1_000_000
 _TASK_COST = 100_000_000
@@ -74,7 +74,10 @@ def _pairs_of_costly_shapes(shape: np.ndarray, cost: np.ndarray, among: np.ndarr
 
 
 def _parts(task: OverlapTask, tasks: list[np.ndarray]) -> Iterator[OverlapTask]:
-    """A job for each set of pairs, with few shapes that it doesn't need. Pairs rise by `one`."""
+    """A task for each set of pairs, which carries few shapes that it doesn't need.
+
+    Pairs are sorted by first shape.
+    """
     for pairs in tasks:
         one = task.one[pairs]
         others, other = np.unique(task.other[pairs], return_inverse=True)
@@ -116,7 +119,8 @@ def _by_cutting(task: OverlapTask) -> np.ndarray:
         for side in (1.0, -1.0):
             line = axis, float(sample[:, axis].mean()), side
             halves.append((_cut(large, *line)[0], *_cut(others, *line)))
-        # Long edges that lie side by side, as in a star, stay together however they are cut.
+        # Cutting doesn't help where long edges lie side by side, as in a star, so the recursion must give up
+        # there.
         helped = sum(len(half.xy) * len(rest.xy) for half, rest, _ in halves) < 0.8 * cost
         patience = _FRUITLESS_CUTS if helped else patience - 1
         pieces += [(half, rest, owners[kept], patience) for half, rest, kept in halves if len(half)]

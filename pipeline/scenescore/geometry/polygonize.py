@@ -15,8 +15,8 @@ ROW, START, STOP = range(3)
 @dataclass(frozen=True)
 class Runs:
     spans: np.ndarray  # (runs, 3) int32: row, first column, and the column past the last
-    # Each sum of scores is two floats, the second holding what the first rounded away. That is exact
-    # for any scores that a raster holds in practice, so no mean depends on where tiles cut the runs.
+    # Each sum of scores is two floats, the second holding the first's rounding error. That is exact for the
+    # scores that rasters hold in practice, so no mean depends on where tiles cut the runs.
     sums: np.ndarray  # (runs, 2)
 
     def take(self, which: np.ndarray) -> "Runs":

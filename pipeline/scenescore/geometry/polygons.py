@@ -37,21 +37,21 @@ class Shapes:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """xmin, ymin, xmax and ymax of each shape. An empty one's are inside out, so it meets nothing."""
+        """xmin, ymin, xmax and ymax of each shape. An empty shape has min > max, so it intersects nothing."""
         bounds = np.empty((len(self), 4))
         _fill_bounds(self.xy, self.vertex_starts, bounds)
         return bounds
 
     @property
     def extent(self) -> Bounds | None:
-        """The bounds of them all."""
+        """The bounds of all the shapes together."""
         if not len(self.xy):
             return None
         left, low, right, high = self.bounds.T
         return float(left.min()), float(low.min()), float(right.max()), float(high.max())
 
     def intersects(self, box: Bounds) -> np.ndarray:
-        """Which shapes' bounds meet the box."""
+        """Which shapes' bounds intersect the box."""
         return boxes_intersect(self.bounds, box)
 
     def with_xy(self, xy: np.ndarray) -> "Shapes":
@@ -67,7 +67,7 @@ class Shapes:
 
 
 def boxes_intersect(bounds: np.ndarray, box: Bounds) -> np.ndarray:
-    """Which rows of xmin, ymin, xmax and ymax meet the box."""
+    """Which rows of xmin, ymin, xmax and ymax intersect the box."""
     left, low, right, high = bounds.T
     return (left <= box[2]) & (right >= box[0]) & (low <= box[3]) & (high >= box[1])
 

@@ -1,7 +1,7 @@
-"""Shapes to pixels.
+"""Rasterizing polygons.
 
 A pixel is burned when its centre is inside. A centre exactly on an edge belongs to the shape that lies left
-of it or, on a level edge, below it (in columns and rows), so a shared wall leaves no gap and no overlap.
+of it or, on a horizontal edge, below it (in columns and rows), so a shared wall leaves no gap and no overlap.
 Shapes stay in the scene's pixel coordinates, so no rounding depends on the window.
 """
 
@@ -13,7 +13,8 @@ from scenescore.geometry.grid import Window
 from scenescore.geometry.polygons import Shapes
 from scenescore.jit import kernel
 
-# An edge along a pixel's border doesn't touch it, even after a reprojection's rounding.
+# An edge this near a pixel's border doesn't count as touching the pixel, which absorbs a reprojection's
+# rounding.
 GRAZE = 1e-6
 
 
@@ -90,7 +91,8 @@ def _burn_shapes(
 
             for ring in range(part_starts[part], part_starts[part + 1]):
                 for i in range(ring_starts[ring], ring_starts[ring + 1] - 1):
-                    # Always downward, so that both owners of a wall compute the same crossings.
+                    # Edges are always walked downward, so that two shapes that share a wall compute the same
+                    # crossings.
                     a, b = (i, i + 1) if xy[i, 1] <= xy[i + 1, 1] else (i + 1, i)
                     x0, y0, x1, y1 = xy[a, 0], xy[a, 1], xy[b, 0], xy[b, 1]
                     for row in range(_clamp(y0, row0, row1), _clamp(y1 + 1, row0, row1)):

@@ -1,4 +1,4 @@
-"""Moving points from one georeferencing to another, and how long a step is in true metres."""
+"""Reprojecting points, and the length of a map unit in true metres."""
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from scenescore.geometry.polygons import Bounds
 
 
 def reproject(xy: np.ndarray, source: Georef, target: Georef, near: Bounds | None = None) -> np.ndarray:
-    """Points of one frame in another. Both have a CRS, or neither. Unreachable points become infinite.
+    """Take points from one georef to another. Both have a CRS, or neither. Unreachable points become
+    infinite.
 
-    A map that repeats around the globe gives the copy nearest to `near`, which is in the target's frame.
+    On a map that repeats around the globe, the result is the copy nearest to `near`, which is in the target's
+    coordinates.
     """
     if source == target and near is None:
         return xy
@@ -26,9 +28,9 @@ def reproject(xy: np.ndarray, source: Georef, target: Georef, near: Bounds | Non
 
 
 def metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
-    """At each point, the (2, 2) matrix that turns a small step in the frame into true metres east and north.
+    """At each point, the (2, 2) matrix that turns a small step into true metres east and north.
 
-    Without a CRS it is the identity, so sizes stay in the frame's own units.
+    Without a CRS it is the identity, so sizes stay in the georef's units.
     """
     if georef.crs is None:
         return np.broadcast_to(np.eye(2), (len(xy), 2, 2))
@@ -36,7 +38,7 @@ def metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
     a, b, _, d, e, _ = georef.transform
     to_map, unit = np.array([[a, b], [d, e]]), crs.axis_info[0].unit_conversion_factor
     globe = crs.get_geod()
-    if globe is None:  # a site's own plane
+    if globe is None:  # a local engineering CRS, which is a plane
         return np.broadcast_to(to_map * unit, (len(xy), 2, 2))
     step = (1e-6 if crs.is_geographic else 5.0) / unit
     nearby = georef.to_map(xy)[:, None, :] + np.array([[-step, 0], [step, 0], [0, -step], [0, step]])

@@ -1,4 +1,7 @@
-"""Which boxes meet which: a packed R-tree, which one huge box can't slow down."""
+"""Finding the pairs of boxes that intersect, with a packed R-tree.
+
+Unlike a grid, one huge box can't slow it.
+"""
 
 import numpy as np
 
@@ -14,7 +17,10 @@ _SPREAD = tuple((shift, (2**64 - 1) // (2**shift + 1)) for shift in (16, 8, 4, 2
 
 
 class TooManyPairs(Exception):
-    """More pairs meet than the caller has room for. The argument is a query of the scene that passed it."""
+    """More pairs intersect than the caller allows.
+
+    The argument is a query in the scene that passed the limit.
+    """
 
 
 def intersecting_pairs(
@@ -56,7 +62,7 @@ def intersecting_pairs(
 
 
 def _along_curve(boxes: np.ndarray, scene: np.ndarray) -> np.ndarray:
-    """The boxes' positions by scene, then along a Z curve over the scene's own extent."""
+    """The boxes' positions sorted by scene, then along a Z-order curve over that scene's extent."""
     # A key ends in its position, since sorting values is several times as fast as argsort.
     scenes, position_bits = int(scene.max()) + 1, len(boxes).bit_length()
     curve_bits = min((63 - scenes.bit_length() - position_bits) // 2, _CURVE_BITS)
@@ -68,7 +74,7 @@ def _along_curve(boxes: np.ndarray, scene: np.ndarray) -> np.ndarray:
 
 
 def _tree(boxes: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes, then the bounds of each run of eight, and so on up to one, with each level's offset."""
+    """The tree's levels end to end, and each level's offset. Each node holds the bounds of eight below it."""
     sizes = [len(boxes)]
     while sizes[-1] > 1:
         sizes.append(-(-sizes[-1] >> _FAN_BITS))
@@ -88,7 +94,10 @@ def _fill_keys(
     extents: np.ndarray,
     keys: np.ndarray,
 ) -> None:
-    """`extents` takes each scene's least middles, and its greatest negated."""
+    """Compute each box's sort key.
+
+    `extents` receives each scene's least box centre, and its greatest negated.
+    """
     for i in range(len(boxes)):
         for axis in range(2):
             middle = boxes[i, axis] + boxes[i, axis + 2]  # NaN for an empty shape, which min passes over
@@ -129,7 +138,10 @@ def _search(
     group: np.ndarray,
     found: np.ndarray,
 ) -> tuple[int, int]:
-    """Go on from `done` queries and `count` pairs until `found` is full. Returns the two again."""
+    """Resume after `done` queries and `count` pairs, until `found` is full.
+
+    Returns the new `done` and `count`.
+    """
     top, scene = len(level_starts) - 2, 0
     while done < len(turns):
         while query_starts[scene + 1] <= done:
@@ -146,7 +158,7 @@ def _search(
         while leaf < end:
             node = level_starts[level] + (leaf >> _FAN_BITS * level)
             x0, y0, x1, y1 = nodes[node, 0], nodes[node, 1], nodes[node, 2], nodes[node, 3]
-            members = 0  # a bit for each query that meets the node
+            members = 0  # a bit for each query that intersects the node
             if (x0 <= right) & (x1 >= left) & (y0 <= high) & (y1 >= low):
                 for member in range(size):
                     across = (x0 <= group[2, member]) & (x1 >= group[0, member])

@@ -1,4 +1,4 @@
-"""Scored ground as geometry."""
+"""The valid area of a scene, which is the part of it that is scored, as geometry."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,22 +18,22 @@ _EDGE_STEPS = 256  # enough for a scene's edge to follow a reprojection
 
 @dataclass(frozen=True)
 class ValidArea:
-    """A scene's scored ground, in the scene's frame."""
+    """The part of a scene that is scored, in the scene's coordinates."""
 
     box: Bounds = EVERYWHERE
-    shape: Shapes | None = None  # one shape, where the ground is not all of the box
-    excluded: bool = False  # the ground has no end, and is everything but `shape`
+    shape: Shapes | None = None  # one shape, if the valid area is not the whole box
+    excluded: bool = False  # the scene has no extent, and everything outside `shape` is valid
 
     @property
     def outline(self) -> Shapes | None:
-        """None when nothing says where the scene ends."""
+        """The valid area as one shape, or None if the scene has no extent."""
         if self.box == EVERYWHERE:
             return None
         return box_shapes(np.array(self.box)) if self.shape is None else self.shape
 
 
 def into_georef(shapes: Shapes, grid: Grid, georef: Georef) -> Shapes:
-    """Shapes in a grid's pixels, moved so that the antimeridian doesn't tear them."""
+    """Reproject shapes from a grid's pixels, without letting the antimeridian split them."""
     if georef == grid.georef:
         return shapes
     ((x, y),) = reproject(np.array([[grid.width / 2, grid.height / 2]]), grid.georef, georef)
@@ -41,7 +41,7 @@ def into_georef(shapes: Shapes, grid: Grid, georef: Georef) -> Shapes:
 
 
 def grid_valid_area(grid: Grid, lost: Shapes | None, georef: Georef) -> ValidArea:
-    """A grid without the `lost` pixels."""
+    """The area of a grid without its `lost` pixels."""
     if georef == grid.georef and not lost:
         return ValidArea(grid.window.bounds)
     shape, straight = box_shapes(np.array(grid.window.bounds)), same_crs(grid.georef.crs, georef.crs)
@@ -61,7 +61,7 @@ def grid_valid_area(grid: Grid, lost: Shapes | None, georef: Georef) -> ValidAre
 
 
 def narrowed(valid_area: ValidArea, aoi: Shapes | None, ignore: Shapes | None) -> ValidArea:
-    """The part of the ground that is inside `aoi` and outside `ignore`."""
+    """The part of the valid area that is inside `aoi` and outside `ignore`."""
     if aoi is None and not ignore:
         return valid_area
     import shapely
@@ -88,7 +88,10 @@ def polygons_of(geometry: Any) -> Any:
 
 
 def valid_geos(shapes: Shapes) -> np.ndarray:
-    """Rings that touch may cross by a rounding error once they are moved, and GEOS would refuse them."""
+    """Shapes as valid GEOS geometries.
+
+    Rings that touched may cross by a rounding error after a reprojection.
+    """
     import shapely
 
     geometries = to_geos(shapes)

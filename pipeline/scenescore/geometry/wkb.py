@@ -25,7 +25,7 @@ class WkbError(ValueError):
 def parse_wkb(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Shapes:
     """The polygons of each run of bytes, without Z and M. Points, lines and empty runs have no part."""
     data = data.view()
-    data.flags.writeable = False  # writable bytes would be a second signature to compile
+    data.flags.writeable = False  # numba would compile a second version for a writable array
     xy = np.empty((len(data) // 16, 2), "<f8")
     ring_starts, part_starts = np.empty((2, len(data) // 20 + 1), np.int64)
     shape_starts = np.empty(len(starts) + 1, np.int64)
@@ -65,7 +65,7 @@ def to_wkb(shapes: Shapes) -> "pa.Array":
 
 @kernel
 def _count(data: np.ndarray, at: int, end: int, flip: int) -> int:
-    """The 32-bit number at `at`. Past the end it is a count that nothing can fill."""
+    """The 32-bit count at offset `at`. Past the end of the data it is too large to be valid."""
     if at + 4 > end:
         return 1 << 40
     value = 0
@@ -94,7 +94,8 @@ def _parse(
                 return shape, _BROKEN
             flip = 0 if data[at] else 7
             code = _count(data, at + 1, end, flip)
-            # ISO says Z and M in the thousands. PostGIS says them, and a leading SRID, in the top bits.
+            # ISO WKB flags Z and M in the type's thousands. PostGIS flags them, and a leading SRID, in its
+            # top bits.
             kind, thousands = (code & 0xFFFF) % 1000, (code & 0xFFFF) // 1000
             stride = 8 * (2 + (thousands + 1) // 2 + (code >> 31 & 1) + (code >> 30 & 1))
             at += 5 + 4 * (code >> 29 & 1)

@@ -10,7 +10,7 @@ from scenescore.io.storage import optional_remote_stat, read_bytes
 from scenescore.io.tile_indexes import read_tile_index
 
 _WITHOUT_SIDECARS = {".zarr", ".fgb", ".geojson", ".geoparquet", ".json", ".parquet", ".txt", ".xml", ".zip"}
-# Each ending takes the place of the file's own, for which `*` stands.
+# Each ending replaces the file's own. A `*` in it stands for the file's ending.
 _SIDECARS = {
     ".shp": (".shx", ".dbf", ".prj", ".cpg"),
     ".csv": (".csvt", ".prj"),

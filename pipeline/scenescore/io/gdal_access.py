@@ -30,7 +30,7 @@ def gdal_read(path: str, read: Callable[[], T]) -> T:
 
 
 def confirmed_header(path: str, describe: Callable[[], T]) -> T:
-    """What `describe` says twice in a row, where a file has remote sidecars.
+    """Read a header until two answers in a row agree, if the file has remote sidecars.
 
     GDAL carries on without a sidecar that fails to load, so a single answer may lack a mask or a nodata
     value.

@@ -25,7 +25,7 @@ _retrying: ContextVar[bool] = ContextVar("retrying", default=False)
 
 
 class RequestFailed(OSError):
-    """A request of our own failed, as opposed to a fault in a file's contents."""
+    """A request failed, as opposed to a file's contents being wrong."""
 
     def __init__(self, reason: object, status: int | None = None) -> None:
         super().__init__(str(reason))
@@ -38,7 +38,7 @@ def retrying(url: str, read: Callable[[], T], before_retry: Callable[[], None] =
         return read()
     server = "/".join(url.split("/")[:3])
     unanswered = once(_unanswered_files, server)
-    if len(unanswered) >= MOST_UNANSWERED:  # or thousands of files would each wait out their retries
+    if len(unanswered) >= MOST_UNANSWERED:  # otherwise thousands of files would each wait for their retries
         raise InputError(server, "has stopped answering", _TRY_LATER)
     outer = _retrying.set(True)
     try:
@@ -94,6 +94,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _transfer_failure(error: BaseException) -> BaseException | None:
-    """The innermost cause that blames a request."""
+    """The innermost cause in the chain that is a failed request."""
     blamed = [e for e in _causes(error) if isinstance(e, RequestFailed) or _GDAL_TRANSFER.search(str(e))]
     return blamed[-1] if blamed else None

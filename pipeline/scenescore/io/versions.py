@@ -24,9 +24,9 @@ _SAMPLES, _SAMPLE_BYTES = 4, 4096
 
 
 def by_contents(path: str, found: os.stat_result) -> Hashable:
-    """The sample gives away most rewrites that kept the size and the modification time.
+    """The modification time and a sampled checksum, which catches most rewrites that kept the time.
 
-    The change time would give away all of them, but `chmod` and renaming alter it too.
+    The change time would catch all of them, but `chmod` and renaming alter it too.
     """
     return found.st_mtime_ns, found.st_ino, sampled_checksum(path, found.st_size, _SAMPLES)
 

@@ -28,7 +28,7 @@ MARKS: dict[str, dict[str, Any]] = {
     "best": {"marker": "D", "markersize": 8, "markerfacecolor": "none", "zorder": 5},
     "target": {"marker": "s", "markersize": 8, "markerfacecolor": "none", "zorder": 5},
 }
-# For the scripts that matplotlib's own font lacks, where one of them is installed.
+# These fonts, if installed, cover scripts that matplotlib's own font lacks.
 WIDER_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
 STYLE: dict[Any, Any] = {
     "font.size": 10,
@@ -111,7 +111,10 @@ def save_comparison(results: Mapping[str, RunData], views: Sequence[str], path: 
 def _save(
     path: Path, result: RunData, views: Sequence[str], keys: int, draw: Callable[[Axes, str, Space], None]
 ) -> None:
-    """A row of charts for each view, with room for so many keys. In inches, as automatic layout is slow."""
+    """Save a row of charts for each view, with room for `keys` legend entries.
+
+    The layout is fixed in inches, since matplotlib's automatic layout is slow.
+    """
     width, row, footer = 11.0, 4.75 + 0.17 * math.ceil(keys / 2), 0.35 * (len(views) > 1)
     height = row * len(views) + footer
     installed = {font.name for font in fontManager.ttflist}
@@ -132,7 +135,7 @@ def _save(
                 ax.set_title(series.SPACE_TITLES[space], loc="left", size=11)
                 ax.xaxis.set_label_coords(0.5, -0.09)
                 ax.yaxis.set_label_coords(-0.095, 0.5)
-                if not ax.texts:  # which would say why there is no curve
+                if not ax.texts:  # a text on the axes means that there is no curve
                     ax.legend(
                         loc="upper left", bbox_to_anchor=(-0.1, -0.15), ncols=2, fontsize=8.5, frameon=False
                     )
@@ -192,7 +195,7 @@ def _draw(ax: Axes, space: Space, curves: Mapping[SetName, Series], label: str |
 
 
 def _line(ax: Axes, space: Space, curve: Series, name: str | None, **style: Any) -> Any:
-    """Returns its colour. Shapes without scores have a point in place of a line."""
+    """Draw a curve and return its colour. Shapes without scores have a point in place of a line."""
     x, y = curve.line(space)
     if not len(x) and curve.view == "object":
         x, y = curve.place(space, curve.points.tp, curve.points.fp)

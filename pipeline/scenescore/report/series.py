@@ -68,7 +68,7 @@ class Series:
         return replace(self, points=self.points.take(self.points.thinning(most)))
 
     def marks(self) -> list[Mark]:
-        """Where the run counted, and the points that were tuned on it."""
+        """The operating points to mark: the run's thresholds, and the points that were tuned on the data."""
         metrics = self.metrics
         at = metrics["at"][: None if self.view == "pixel" else 1]
         points = [("counted", f"at {p['threshold']:g}" if len(at) > 1 else "as counted", p) for p in at]
@@ -137,7 +137,7 @@ def read_curves(result: RunData, view: str, sets: Mapping[SetName, AnyMetrics]) 
     names = zip(*([values[code] for code in own[starts].tolist()] for own, values in coded[:3]), strict=True)
     runs = zip(starts.tolist(), np.diff(starts, append=len(table)).tolist(), strict=True)
     first_runs = dict(reversed(list(zip(names, runs, strict=True))))
-    # One chart has one unit, so a scene's own area serves only where every scene's is known.
+    # A chart has one unit, so false alarms are per km² only if every scene's area is known.
     per_km2 = result.overall(view).get("area_km2")
     curves = {}
     for name, metrics in sets.items():
@@ -193,7 +193,7 @@ def axis_names(space: Space, curve: Series) -> tuple[str, str]:
 
 
 def area_under(space: Space, curve: Series) -> tuple[str, float | None]:
-    """The figure that sums up a curve in this space, and its name."""
+    """The name and value of the metric that sums up a curve in this space."""
     if space == "roc":
         return "AUC", curve.metrics["roc_auc"]
     metrics = curve.metrics if curve.view == "pixel" else curve.metrics["at"][0]

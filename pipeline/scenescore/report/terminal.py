@@ -109,7 +109,7 @@ def _reading_text(reading: AnyMetrics) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounded to all or to nothing."""
+    """A share as a percentage, which is never rounded to 0% or 100%."""
     if share in (0, 1):
         return f"{share:.0%}"
     return "over 99.9%" if share > 0.999 else "under 0.1%" if share < 0.001 else f"{share:.1%}"
@@ -225,7 +225,7 @@ def _object_text(run: RunData) -> str:
 
 
 def _interval_rows(overall: AnyMetrics, columns: Sequence[str]) -> list[Row]:
-    """The intervals, each end under its figure. A column without one has no name."""
+    """Two rows with the ends of the confidence intervals. `columns` has a metric's name or "" for each."""
     if not (intervals := overall.get("interval")):
         return []
 
@@ -269,7 +269,7 @@ def _rows(run: RunData, view: str, cells: Callable[[AnyMetrics], Row], intervals
 
 
 def error_rank(metrics: AnyMetrics) -> tuple[int, float]:
-    """What ranks sets where only some fit: their errors, and without a threshold their AP."""
+    """A key that ranks sets by their errors, and then by a lower AP."""
     point = metrics["at"][0] if metrics["at"] else {"fp": 0, "fn": 0}
     precision = point.get("average_precision", metrics.get("average_precision"))
     return point["fp"] + point["fn"], -1 if precision is None else -precision

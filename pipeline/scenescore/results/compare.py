@@ -31,7 +31,8 @@ from scenescore.stats.influence import estimates, stored_influences
 from scenescore.tables import table_of, text_column
 
 MOST_RUNS, MOST_SCENES = 12, 10
-FLOOR_TOLERANCE = 0.02  # of the scores' range: the lowest scores of two models never quite agree
+# As a share of the scores' range, since the lowest scores of two models never quite agree.
+FLOOR_TOLERANCE = 0.02
 
 
 class Comparison(NamedTuple):
@@ -87,7 +88,7 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
 
 
 def _named(runs: Sequence[str | os.PathLike | RunData]) -> dict[str, RunData]:
-    """By the shortest ends of their paths that tell them apart."""
+    """Name each run by the shortest end of its path that tells it from the others."""
     runs = [runs] if isinstance(runs, str | os.PathLike | RunData) else list(runs)
     if not 2 <= len(runs) <= MOST_RUNS:
         raise InputError(
@@ -167,7 +168,10 @@ def _overall_curve(result: RunData, view: str) -> Curve:
 
 
 def _moved_scenes(pair: Pair, view: str) -> list[dict[str, Any]]:
-    """Ranked by the change in errors, which weighs scenes as pooling does and includes background scenes."""
+    """The scenes that changed most, ranked by the change in their errors.
+
+    That weighs scenes as pooling does, and includes background scenes.
+    """
     names = sorted(pair.results[0].scenes.ids)
     before, after = (_scene_metrics(run.scenes, view) for run in pair.results)
     change = after["errors"] - before["errors"]

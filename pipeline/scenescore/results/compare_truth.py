@@ -113,7 +113,7 @@ def check_pixels(pair: Pair) -> None:
 
 
 def check_valid_areas(pair: Pair) -> list[str]:
-    """Returns notes."""
+    """Stop unless both runs scored the same valid areas. Returns notes on what could not be checked."""
     one, other = (_by_scene(result.tables["object_ground"]) for result in pair.results)
     differing: list[str] = []
     unknown: list[str] = []
@@ -151,7 +151,7 @@ def paired_truths(pair: Pair) -> tuple[pa.Table, pa.Table]:
     if (crss[0] is None) != (crss[1] is None):
         pair.refuse("only one has its truth on the map", _SAME_TRUTH)
 
-    # The truth may be in another order, or have been brought to another prediction's CRS.
+    # The truth may be in another order, or have been reprojected to another prediction's CRS.
     scene = pc.dictionary_encode(one["scene"].combine_chunks()).indices.to_numpy()
     (centres, sizes), (moved, _) = _centres(one), _centres(other)
     moved = reproject(moved, Georef(crss[1]), Georef(crss[0]))

@@ -32,7 +32,7 @@ class Folder:
     path: Path
     command: Command
     overwrite: bool = False
-    origin: str | None = None  # what a run is of
+    origin: str | None = None  # the config's file or the inputs, which identify the run
 
     @property
     def staging(self) -> Path:
@@ -52,7 +52,10 @@ class Folder:
             )
 
     def refuse_other_origin(self) -> None:
-        """For a folder that the user didn't name: two configs or predictions may have the same default."""
+        """Refuse to replace another config's run.
+
+        Two configs or predictions may have the same default folder.
+        """
         earlier = self._manifest().get("origin")
         is_taken = earlier not in (None, self.origin) and (self.path / LAST_FILES[self.command]).exists()
         if is_taken and not self.overwrite:
@@ -119,7 +122,7 @@ def _signature(file: Path) -> list[int]:
 def open_folder(
     path: str | os.PathLike, command: Command, overwrite: bool = False, origin: str | None = None
 ) -> Iterator[Folder]:
-    """Hold the folder against other runs. One that ends with nothing to keep is removed again."""
+    """Lock the folder against other runs. A folder that is left with nothing in it is removed again."""
     folder = Folder(Path(path), command, overwrite, origin)
     private = folder.path / PRIVATE
     made = [parent for parent in (private, *private.parents) if not os.path.lexists(parent)]

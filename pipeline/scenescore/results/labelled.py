@@ -38,7 +38,7 @@ def curve_dataset(table: pa.Table) -> xr.Dataset:
 
 
 def layer(table: pa.Table) -> GeoDataFrame:
-    """From GeoParquet. Ids stay integers where some are null."""
+    """A GeoParquet table as a GeoDataFrame. Ids stay integers even if some are null."""
     rows = table.drop_columns("geometry").to_pandas()
     if "partner" in rows:
         rows["partner"] = table["partner"].to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)

@@ -25,9 +25,10 @@ from scenescore.scenes.scene import Scene, grid_of
 from scenescore.scenes.tiles import TileRules, load_shapes, read_tile
 from scenescore.stages.tasks import TILE_SIDE
 
-# A chip's side is cut into this many cells, and each cell puts its best false alarm forward.
+# A chip's side is cut into this many cells, and each cell's best false alarm is a candidate.
 CELLS = 4
-# A chip can only be in the way of those within its own length, so this many suffice for each one wanted.
+# A chosen chip rules out only the candidates within its own length, so this many for each wanted chip
+# suffice.
 PEAKS_PER_CHIP = (3 * CELLS + 1) ** 2
 FRINGES_PER_SIDE, LEAST_FRINGE = 8, 4
 
@@ -50,7 +51,7 @@ class _Peak(NamedTuple):
 
 
 def find_chips(scenes: Sequence[Scene], search: Search, top: int, engine: Engine) -> list[TrainingChip]:
-    """Most confident first. Each is as near to centred on its false alarm as the ground allows."""
+    """The chips, most confident first. Each is centred on its false alarm as far as buildings allow."""
     scenes = sorted(scenes, key=lambda scene: scene.id)
     placed = [_on_image(scene) for scene in scenes]
     side = TILE_SIDE + -TILE_SIDE % _cell(search)
@@ -114,7 +115,7 @@ def _peaks(search: Search, tile: tuple[int, Scene, Window]) -> list[_Peak]:
     counts = np.bincount(cells)
     highest = np.full(len(counts), -np.inf)
     np.maximum.at(highest, cells, scores)
-    # Of equal scores, as a shape's all are, the middle one.
+    # Among equal scores, such as all of one shape's, take the middle pixel.
     best = np.flatnonzero(scores == highest[cells])
     best = best[np.argsort(cells[best], kind="stable")]
     _, first, equal = np.unique(cells[best], return_index=True, return_counts=True)
@@ -131,7 +132,7 @@ def _chip_around(scene: Scene, pixel: Window, taken: Sequence[Window], search: S
     for other in taken:
         if (shared := other.intersection(window)).pixels:
             free[shared.slices_in(window)] = False
-    if _any_in_square(~free, size).all():  # spares the reading
+    if _any_in_square(~free, size).all():  # no chip fits, so the scores needn't be read
         return None
     unfit, alarms = _read_chip_area(scene, window, search)
     corners = np.argwhere(~_any_in_square(unfit | ~free, size)) + window[:2]
@@ -147,8 +148,8 @@ def _chip_around(scene: Scene, pixel: Window, taken: Sequence[Window], search: S
 def _read_chip_area(scene: Scene, window: Window, search: Search) -> tuple[np.ndarray, Alarms]:
     """The pixels that no chip may hold, and the false alarms.
 
-    What a model marks just beside a building is that building's outline drawn too wide, and is as confident
-    as a true find. It would crowd out the things that the model mistakes for buildings.
+    Detections just beside a building are left out. They are that building's outline drawn too wide and have
+    high scores, so they would crowd out the things that the model mistakes for buildings.
     """
     fringe = max(search.size // FRINGES_PER_SIDE, LEAST_FRINGE)
     wider = window.pad(fringe).intersection(grid_of(scene).window)
@@ -172,14 +173,14 @@ def _read_chip_area(scene: Scene, window: Window, search: Search) -> tuple[np.nd
 
 
 def _buildings(scene: Scene, shapes: Mapping[str, Features], window: Window) -> np.ndarray:
-    """However small, and also those of the classes that the run left out."""
+    """Every building's pixels, however small it is, including the classes that the run left out."""
     if isinstance(truth := scene.truth, Raster):
         return reduce(np.logical_or, read_labels(truth, window, None).masks)
     return burn_mask(shapes.get("truth", no_features()).shapes, window, all_touched=True)
 
 
 def _off_buildings(detections: Features, buildings: np.ndarray, window: Window) -> Features:
-    """Those that cover no building's pixel. Each round drops the topmost of those that do."""
+    """The detections that cover no building's pixel. Each round drops the topmost of those that do."""
     while len(detections) and buildings.any():
         topmost = burn_highest(detections.shapes, np.arange(len(detections), dtype=float), window)[buildings]
         if not len(covering := topmost[topmost >= 0].astype(np.int64)):

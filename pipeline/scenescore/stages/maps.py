@@ -1,4 +1,4 @@
-"""Each pixel's outcome, read as the scan read it, in blocks that are ready for a file."""
+"""Error maps: each pixel's outcome, read as the scan read it and compressed in blocks."""
 
 from functools import partial
 from itertools import chain
@@ -21,7 +21,7 @@ from scenescore.scenes.validate.thresholds import no_threshold_error
 from scenescore.stages.scan import Scan
 from scenescore.stages.tasks import Chunk, Task, cut_tasks, scenes_to_scan
 
-MAX_MAP_CLASSES = 128  # each holds a row of begun blocks in memory
+MAX_MAP_CLASSES = 128  # each class holds a row of unfinished blocks in memory
 
 
 def check_maps(plan: Plan) -> None:

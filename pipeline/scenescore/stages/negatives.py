@@ -65,5 +65,5 @@ def _threshold(result: RunData, config: Config, scenes: Sequence[Scene]) -> floa
         raise InputError(result.folder, cause, "set `pixel.thresholds`, and run it again")
     if any(isinstance(scene.prediction, Raster) for scene in scenes):
         return DEFAULT_THRESHOLD if config.object.threshold is None else config.object.threshold
-    # Ground that no shape covers scores -inf.
+    # A pixel that no shape covers scores -inf.
     return float(np.finfo(float).min) if config.object.min_score is None else config.object.min_score

@@ -1,4 +1,4 @@
-"""Cutting scenes into jobs: a few tiles of a large scene, or a pack of small ones."""
+"""Cutting scenes into tasks: a few tiles of a large scene, or a pack of small ones."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ MAX_TILES = 20_000_000
 class Chunk:
     """Whole tiles of one scene."""
 
-    position: int  # the scene's, in the run
+    position: int  # the scene's position in the run
     scene: Scene
     area: Window
     tile: tuple[int, int]
@@ -43,7 +43,8 @@ def scene_tile(scene: Scene, size: int | None, classes: int) -> tuple[int, int]:
     inputs = (scene.prediction, scene.truth, scene.aoi, scene.ignore)
     rasters = [one for one in inputs if isinstance(one, Raster)]
     rows, cols = (max((raster.block[axis] for raster in rasters), default=1) for axis in (0, 1))
-    if rows * cols > MAX_BLOCK_PIXELS:  # tiles beside very wide strips: suit the first file
+    # The files' blocks don't fit together, so the tiles follow the first file's.
+    if rows * cols > MAX_BLOCK_PIXELS:
         rows, cols = rasters[0].block
     layers = max([classes, *(len(raster.bands) for raster in rasters)])
     side = TILE_SIDE // (1 if layers <= 3 else 2 if layers <= 16 else 4 if layers <= 128 else 16)
@@ -60,7 +61,10 @@ def count_tiles(scenes: Mapping[int, Scene], size: int | None, classes: int) -> 
 
 
 def cut_tasks(scenes: Mapping[int, Scene], size: int | None, classes: int) -> Iterator[Task]:
-    """Jobs grow with the run and not with the cluster, so checkpoints fit any number of workers."""
+    """The scan's tasks.
+
+    Their size doesn't depend on the cluster, so checkpoints fit any number of workers.
+    """
     windows = {scene.id: grid_of(scene).window for scene in scenes.values()}
     blocks, total = lay_blocks(windows), sum(window.pixels for window in windows.values())
     side = max(side for side in TASK_SIDES if side == TASK_SIDES[0] or total >= WANTED_TASKS * side * side)
@@ -87,5 +91,5 @@ def _near(scene: Scene, area: Window) -> Scene:
 
 
 def scenes_to_scan(plan: Plan) -> dict[int, Scene]:
-    """By position in the run."""
+    """The scenes whose pixels must be read, by their position in the run."""
     return {i: scene for i, scene in enumerate(plan.scenes) if "pixel" in plan.views or has_raster(scene)}

@@ -1,4 +1,4 @@
-"""95% limits by a studentised bootstrap over blocks of ground, for one run or for the difference of two."""
+"""95% confidence intervals by a studentised block bootstrap, for one run or for the difference of two."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,21 +12,24 @@ from scenescore.stats.influence import Influences
 
 RESAMPLES, SEED = 1999, 0
 LEVEL, NORMAL_QUANTILE = 0.95, 1.959964
-# A resample that misses the few blocks with errors has no spread, and would stretch the limits without end.
+# A resample that misses the few blocks with errors has a standard error of 0, which would make the interval
+# infinite. So a resample's is at least this share of the sample's.
 LEAST_SPREAD = 1 / 3
-# Errors also go together across the borders of blocks, which resampling takes as independent. In simulation
-# this much wider keeps 95% limits between 90 and 98%, from no such correlation to much.
+# Errors are also correlated across the borders of blocks, which resampling takes as independent. In
+# simulation, intervals this much wider cover the true value 90 to 98% of the time, from no such correlation
+# to much.
 NEIGHBOUR_ALLOWANCE = 1.1
 FEW_ERRORS = 10
-# Reprojection carries a few buildings over the borders of blocks, which only widens a paired interval.
+# Reprojection moves a few buildings into a neighbouring block, which only widens a paired interval. Up to
+# this share of them may differ between two runs.
 MOST_STRAYS = 0.2
-DECIMALS = 6  # the order of a sum moves only the digits past these
+DECIMALS = 6  # the order of a sum changes only the digits past these
 
 Estimates = Mapping[str, float | None]
 
 
 class Intervals(TypedDict):
-    interval: Any  # by metric, or None for the reason that the basis gives
+    interval: Any  # by metric, or None if there is none; the basis then gives the reason
     interval_basis: IntervalBasis
 
 
@@ -49,7 +52,7 @@ def intervals(influences: Influences, estimates: Estimates) -> Intervals:
 
 
 def paired_intervals(baseline: Influences, other: Influences, differences: Estimates) -> Intervals:
-    """The same for `other` minus `baseline`. Each resample takes the same ground from both."""
+    """The confidence intervals of `other` minus `baseline`. Each resample takes the same blocks from both."""
     blocks = np.union1d(baseline.blocks, other.blocks)
     baseline, other = (one.regrouped(one.blocks, blocks) for one in (baseline, other))
     basis = interval_basis(baseline)
@@ -62,7 +65,8 @@ def paired_intervals(baseline: Influences, other: Influences, differences: Estim
     for metric, difference in differences.items():
         if difference is not None and metric in baseline.terms and metric in other.terms:
             sides = [other.terms[metric], baseline.terms[metric] * [[-1], [1]]]
-            # Where a handful of blocks differ, all one way, no resample shows that it could be the other.
+            # If only a handful of blocks differ, all in one direction, no resample can show the other
+            # direction. The interval then gets a least width.
             low, high = difference + _reach(sides, weights, least=NORMAL_QUANTILE)
             limits[metric] = _rounded(max(low, -1), min(high, 1), difference)
     return {"interval": limits, "interval_basis": basis}
@@ -93,7 +97,9 @@ def _resamples(blocks: int) -> np.ndarray:
 
 
 def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray, least: float = 0) -> np.ndarray:
-    """How far below and above its estimate the limits of a sum of ratios lie: at least `least` errors."""
+    """The distances from the estimate of a sum of ratios to its interval's ends: at least `least` standard
+    errors.
+    """
     error = float(np.linalg.norm(np.sum([influence / size.sum() for influence, size in ratios], axis=0)))
     if not error:
         return np.zeros(2)
@@ -101,7 +107,7 @@ def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray, least: float = 0) 
     sums = weights @ rows.T
     sizes = np.where(sums[:, 1::2] > 0, sums[:, 1::2], np.inf)
     moves = sums[:, ::2] / sizes
-    # A block's residual in a resample mixes its rows by these factors.
+    # A block's residual in a resample is a combination of its rows with these factors.
     factors = np.stack([1 / sizes, -moves / sizes], axis=2).reshape(sums.shape)
     products = (weights @ (rows[:, None] * rows).reshape(-1, rows.shape[1]).T).reshape(
         -1, len(rows), len(rows)
@@ -113,7 +119,10 @@ def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray, least: float = 0) 
 
 
 def _wilson(share: float, count: float) -> tuple[float, float]:
-    """The limits were all that is counted independent. A bootstrap can't draw errors that it never saw."""
+    """Wilson's interval, which takes every count as independent.
+
+    It is a floor, because a bootstrap can't draw errors that the sample doesn't have.
+    """
     prior = NORMAL_QUANTILE**2 / count
     half = math.sqrt(prior * share * (1 - share) + prior**2 / 4)
     return (share + prior / 2 - half) / (1 + prior), (share + prior / 2 + half) / (1 + prior)

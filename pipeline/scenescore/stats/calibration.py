@@ -12,14 +12,14 @@ EDGES = np.arange(11) / 10
 
 
 def pixel_calibration(histogram: ScoreHistogram) -> Calibration | None:
-    """A bin of wide scores stands at its middle."""
+    """The calibration of the pixels' scores. A bin that holds a range of scores counts at its middle."""
     if not len(histogram) or not np.isfinite(histogram.scores[[0, -1]]).all():
         return None
     return _calibration((histogram.scores[:, 0] + histogram.scores[:, 1]) / 2, *histogram.pixels.T)
 
 
 def object_calibration(matches: Matches) -> Calibration | None:
-    """Of the chance that a detection is right at the first threshold. Misses have no part in it."""
+    """Scores as the probability that a detection matches at the first IoU threshold. Misses play no part."""
     if matches.scores is None:
         return None
     rising = matches.order[::-1]

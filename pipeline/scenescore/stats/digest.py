@@ -1,4 +1,6 @@
-"""Fingerprints of truth and scored ground, by which two runs show that they counted the same pixels."""
+"""Digests of the truth and the valid area, by which `compare` checks that two runs counted the same
+pixels.
+"""
 
 import zlib
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ _WORD = 4  # pixels, of a byte each
 
 
 def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np.ndarray:
-    """Two uint64, for the truth and for the ground left out. A scene's are the sums of its tiles'."""
+    """Two uint64 digests, of the truth and of the ignored pixels. A scene's are the sums of its tiles'."""
     part = window.slices_in(tile.window)
     counted = None if tile.counted is None else tile.counted[part]
     truth = sum(

@@ -13,7 +13,7 @@ from scenescore.tables import table_of
 
 
 def hull_of(histogram: ScoreHistogram) -> ScoreHistogram:
-    """The tally with its bins joined so that only the hull's corners remain as thresholds."""
+    """The histogram with its bins merged so that only the hull's corners remain as thresholds."""
     _, tp, fp = histogram.cumulative()
     corners = np.zeros(len(histogram) + 1, np.int64)
     count = _upper_hull(np.append(0.0, fp), np.append(0.0, tp), corners)
@@ -22,7 +22,7 @@ def hull_of(histogram: ScoreHistogram) -> ScoreHistogram:
 
 
 def achievable(pixel_counts: PixelCounts, pooled_hull: ScoreHistogram) -> Achievable | None:
-    """The areas under both. Over classes, ROC is pooled and PR is a mean, as for the curves themselves."""
+    """The areas under the hull and the achievable PR curve. Over classes, ROC is pooled and PR is a mean."""
     areas = curve_metrics(pooled_hull, 0)[0]
     if areas["roc_auc"] is None:
         return None

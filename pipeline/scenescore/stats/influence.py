@@ -1,7 +1,8 @@
-"""How much each block of ground moves each metric: all that intervals and paired comparisons need of a run.
+"""The influence of each block on each metric, which is all that confidence intervals need of a run.
 
-Every metric is taken as a ratio of sums over blocks. With each block counted w times, it moves by
-Σ w·pull / Σ w·size. That is exact for precision, recall, F1 and IoU, and true to first order for AUC and AP.
+Every metric is taken as a ratio of sums over blocks. With each block counted w times, it moves by Σ
+w·influence / Σ w·size. That is exact for precision, recall, F1 and IoU, and true to first order for AUC and
+AP.
 """
 
 from collections.abc import Mapping
@@ -21,21 +22,19 @@ METRICS = {
 
 
 def estimates(metrics: Mapping[str, Any], view: str) -> dict[str, float | None]:
-    """The figures of a PIXEL or an OBJECT that get intervals. Rates are those at the first threshold."""
+    """The metrics of a view that get confidence intervals. Rates are those at the first threshold."""
     known = {**metrics, **metrics["at"][0]} if metrics["at"] else metrics
     return {metric: known.get(metric) for metric in METRICS[view]}
 
 
 @dataclass(frozen=True)
 class Influences:
-    blocks: (
-        np.ndarray
-    )  # int64, rising: names that depend on the truth and the scenes, never on the prediction
-    truths: np.ndarray  # int64: the buildings, or their pixels, in each
-    terms: dict[str, np.ndarray]  # by metric, (2, blocks): pull and size
+    blocks: np.ndarray  # int64, rising: ids that depend on the truth and the scenes, never on the prediction
+    truths: np.ndarray  # int64: the buildings, or their pixels, in each block
+    terms: dict[str, np.ndarray]  # by metric, (2, blocks): influence and size
 
     def regrouped(self, names: np.ndarray, blocks: np.ndarray) -> "Influences":
-        """With each block added to the one of `blocks` that has its entry in `names`."""
+        """Merge blocks. `names` gives each block's new id, which is one of `blocks`."""
         into = np.searchsorted(blocks, names)
 
         def summed(values: np.ndarray) -> np.ndarray:
@@ -66,7 +65,7 @@ def stored_influences(table: pa.Table) -> Influences:
 
 
 def rate_terms(tp: np.ndarray, fp: np.ndarray, fn: np.ndarray) -> dict[str, np.ndarray]:
-    """From each block's counts. An undefined rate is left out."""
+    """Each rate's influence and size, from each block's counts. An undefined rate is left out."""
     sizes = {name: denominator(tp, fp, fn) for name, denominator in DENOMINATORS.items()}
     return {
         metric: np.array([tp - size * (tp.sum() / size.sum()), size])
@@ -90,7 +89,9 @@ def precision_slopes(false: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, n
 
 
 def roc_slopes(false: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pull on ROC AUC of a background, and of a building, pixel in each bin, best first."""
+    """The influence on ROC AUC of one background pixel, and of one building pixel, in each bin, best
+    first.
+    """
     beaten = 1 - (false.cumsum() - false / 2) / false.sum()
     beating = (true.cumsum() - true / 2) / true.sum()
     area = (true * beaten).sum() / true.sum()
@@ -98,5 +99,5 @@ def roc_slopes(false: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def class_weights(truths: np.ndarray) -> np.ndarray:
-    """What puts each class's terms on the footing of a mean over the classes that have truth."""
+    """The weight of each class's terms in a mean over the classes that have truth."""
     return np.where(truths > 0, truths.sum() / np.maximum(truths * np.count_nonzero(truths), 1), 0)

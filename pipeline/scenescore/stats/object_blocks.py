@@ -1,4 +1,4 @@
-"""The object view's outcomes to the influence of blocks of ground on its metrics."""
+"""The influence of each block on the object view's metrics."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,11 @@ from scenescore.stats.influence import Influences, class_weights, precision_slop
 
 SCORE_BINS = 256
 SAMPLED_TRUTHS = 20_000
-BUILDINGS_ACROSS = 4  # the least side of a block
-# Blocks start this share of a side before the truth does, where no regular layout puts a building.
+BUILDINGS_ACROSS = 4  # the least side of a block, in building widths
+# Blocks start this share of a side before the truth does, so that no regular street grid lies on their
+# borders.
 _MARGIN = 0.0618
-# Odd, so that the scenes, and the blocks of a scene, spread over all the bags.
+# These are odd, so that the scenes, and the blocks of a scene, spread over all the bootstrap groups.
 _SCENE_STRIDE, _ROW_STRIDE = 101, 23
 _MOST_CELLS_ACROSS = 2**20
 
@@ -45,7 +46,7 @@ def object_influences(matches: Matches, scene_ids: Sequence[str]) -> Influences:
 def _bootstrap_groups(
     matches: Matches, counted: np.ndarray, scene_ids: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each truth's and each detection's: by whole scenes if there are enough, else by squares of ground."""
+    """The group of each truth and detection: by whole scenes if there are enough, else by square blocks."""
     truths, detections = matches.truths, matches.detections
     rank = np.argsort(sorted(range(len(scene_ids)), key=scene_ids.__getitem__))
     truth_groups, bootstrap_groups = (rank[side.scene] * _SCENE_STRIDE for side in (truths, detections))
@@ -56,7 +57,7 @@ def _bootstrap_groups(
                 rows = slice(*np.searchsorted(side.scene, np.array([position, position + 1], np.int32)))
                 east, north = np.floor(to_cells @ side.centroid[rows].T - origin[:, None]).astype(np.int64)
                 own[rows] += north * _ROW_STRIDE + east
-        # A match stays with its truth, so that no border parts the two.
+        # A matched detection goes into its truth's group, so that no border separates the two.
         has_truth = matches.found >= 0
         bootstrap_groups[has_truth] = truth_groups[matches.found[has_truth]]
     return truth_groups % BOOTSTRAP_GROUPS, bootstrap_groups % BOOTSTRAP_GROUPS
@@ -90,7 +91,10 @@ def _squares(
 def _precision_terms(
     matches: Matches, scores: np.ndarray, bootstrap_groups: np.ndarray, truths: np.ndarray
 ) -> np.ndarray:
-    """(thresholds, 2, bags), from `truths` by bag and class. Interpolated AP moves as the step sum does."""
+    """AP's terms as (thresholds, 2, groups). `truths` is by group and class.
+
+    Interpolated AP is taken to move as the step sum does.
+    """
     shape = matches.class_count, SCORE_BINS, len(OUTCOMES)
     cells = (matches.detections.label * SCORE_BINS + _score_bins(scores, matches.order)) * len(OUTCOMES)
     totals = truths.sum(axis=0)
@@ -107,7 +111,10 @@ def _precision_terms(
 
 
 def _score_bins(scores: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """From 0 for the best, where they are finest. Equal scores share a bin."""
+    """Each score's bin.
+
+    Bins count from 0 for the best scores, where they are finest. Equal scores share a bin.
+    """
     bins = np.zeros(len(order), np.int64)
     if len(order):
         rising = -scores[order]

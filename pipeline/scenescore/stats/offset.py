@@ -12,9 +12,9 @@ from scenescore.objects.matched import Kind, Matches
 from scenescore.objects.places import metre_steps
 
 FEWEST_PAIRS = 8
-# Detections sampled: this many over all scenes, within these limits for one.
+# How many detections are sampled over all scenes, and the least and most for one scene.
 ALL_SAMPLES, SCENE_SAMPLES = 100_000, (32, 4000)
-MOST_AREA_RATIO = 3  # beyond it a pair is a merger or a fragment, whose centres differ without any shift
+MOST_AREA_RATIO = 3  # beyond this a pair is a merge or a fragment, whose centres differ without any shift
 REACH = 3  # how far to look for the nearest footprint, in sides of the detection
 FALSE_FLAG_CHANCE = 1e-3  # for a whole run
 # A shift matters from this share of a building's side, and in any case from this many metres or pixels.
@@ -59,13 +59,14 @@ def label_offsets(matches: Matches) -> list[LabelOffset | None]:
 
 
 def _pairs(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
-    """A sample of the detections, rising, each with its footprint."""
+    """A sample of the detections, in rising order, each paired with its footprint."""
     detections, truths, scenes = matches.detections, matches.truths, len(matches.scene_geometries)
     if not len(truths.ids):
         return np.empty(0, np.int64), np.empty(0, np.int64)
     sample = _sample(matches)
     scene, partner = detections.scene[sample], detections.partner[sample]
-    # Where most shapes overlap their like, that is the nearest, and a false alarm has no footprint at all.
+    # If most footprints have an overlapping detection, overlap gives the pairs and false alarms are left out.
+    # Otherwise the shift may exceed a building's size, and the nearest footprint is used.
     found = np.bincount(truths.scene, truths.partner >= 0, scenes)
     shapes = [np.bincount(side.scene, minlength=scenes) for side in (truths, detections)]
     adrift = found < np.minimum(*shapes) / 2
@@ -112,7 +113,10 @@ def _nearest(matches: Matches, rows: np.ndarray, truth_rows: np.ndarray) -> np.n
 
 
 def _medians(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Of consecutive runs of these lengths. Runs of one length are sorted together, as rows."""
+    """The median of each consecutive run of these lengths.
+
+    Runs of one length are sorted together, as rows.
+    """
     medians, first = np.empty(len(counts)), starts_of(counts)[:-1]
     for count in np.unique(counts).tolist():
         runs = np.flatnonzero(counts == count)

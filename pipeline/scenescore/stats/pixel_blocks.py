@@ -1,4 +1,4 @@
-"""The pixel view's bags of blocks to their influence on its metrics."""
+"""The influence of each block on the pixel view's metrics."""
 
 from collections.abc import Mapping, Sequence
 
@@ -48,7 +48,7 @@ def pixel_influences(bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[st
             [pooled.influence(*roc_slopes(*pooled.totals), len(bootstrap_groups)), truths]
         )
     names, scored = _larger_blocks(scenes, truths), totals.any(axis=(1, 2))
-    # Ground that isn't scored adds zeros to whichever block takes it.
+    # A block outside the valid area only adds zeros, so it can join any other.
     kept = np.unique(names[scored])
     if not len(kept):
         return NO_BLOCKS
@@ -58,7 +58,7 @@ def pixel_influences(bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[st
 
 
 class _Rows:
-    """The bins of the bags' tallies, brought to bins that all share, best first."""
+    """The histograms of the bootstrap groups, on bins that they all share, best first."""
 
     def __init__(self, histograms: Sequence[tuple[int, ScoreHistogram]]) -> None:
         shift = max(histogram.shift for _, histogram in histograms)
@@ -80,7 +80,7 @@ class _Rows:
 
 
 def _precision_terms(bootstrap_groups: Sequence[PixelCounts], truths: np.ndarray) -> np.ndarray:
-    """`truths` is by bag and class."""
+    """AP's influence and size for each group. `truths` is by group and class."""
     terms, weights = np.zeros((2, len(bootstrap_groups))), class_weights(truths.sum(axis=0))
     for label in np.flatnonzero(weights).tolist():
         rows = _Rows(
@@ -96,7 +96,7 @@ def _precision_terms(bootstrap_groups: Sequence[PixelCounts], truths: np.ndarray
 
 
 def _larger_blocks(scenes: Mapping[str, Window], truths: np.ndarray) -> np.ndarray:
-    """The block that each bag joins."""
+    """The larger block that each bootstrap group joins."""
     laid = lay_blocks(scenes)
     layouts = [cells(scenes[scene], (blocks.side, blocks.side)) for scene, blocks in laid.items()]
     counts = [down * across for down, across in layouts]

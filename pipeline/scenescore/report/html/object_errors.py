@@ -30,7 +30,7 @@ from scenescore.results.run_data import RunData
 from scenescore.tables import codes, float_values
 
 AREA_UNITS = {"m2": "m²", "px2": "px²"}
-MARGIN = 2.0  # a chip's side, in sides of its object
+MARGIN = 2.0  # a chip's side as a multiple of its object's
 CHIP_SIDES = 64, 768  # pixels, at least and at most
 MOST_NEIGHBOURS, MOST_EDGES = 200, 3000  # in a chip
 VIEW_SIDE = 1000  # of a chip's SVG, whose coordinates are whole numbers
@@ -40,7 +40,7 @@ Mover = Callable[[np.ndarray], np.ndarray]
 
 
 class ObjectTable:
-    """The run's table of objects. Outlines stay packed, but for the few that are drawn."""
+    """The run's table of objects. Outlines stay as WKB, except for the few that are drawn."""
 
     def __init__(self, table: pa.Table) -> None:
         self.table = table
@@ -57,7 +57,7 @@ class ObjectTable:
         return self.table[column][row].as_py()
 
     def outline(self, row: int) -> Shapes:
-        """Kept, since one vast outline can cross every chip."""
+        """One object's outline. It is cached, since one vast outline can cross every chip."""
         if row not in self._outlines:
             self._outlines[row] = self._unpacked(row, 1)[0]
         return self._outlines[row]
@@ -67,7 +67,7 @@ class ObjectTable:
         return [binary_shapes("objects.parquet", one, np.arange(len(one))) for one in chunks if len(one)]
 
     def of_scene(self, scene: int) -> tuple[np.ndarray, np.ndarray]:
-        """Its rows, and their least x, least y, greatest x and greatest y."""
+        """The scene's rows, and their bounds as xmin, ymin, xmax and ymax."""
         if scene not in self._bounds:
             rows = np.flatnonzero(self.scene == scene)
             breaks = (np.diff(rows) > 1) | (np.arange(1, len(rows)) % ROWS_AT_ONCE == 0)
@@ -111,7 +111,7 @@ def _worst_of_each_kind(rows: np.ndarray, kind: np.ndarray, score: np.ndarray, a
 
 
 def _drawing_transforms(objects: ObjectTable, grid: Grid | None, near: np.ndarray) -> tuple[Mover, Mover]:
-    """To and from the scene's pixels, or without a grid the ground around a point with north at the top."""
+    """Transforms to and from the drawing: the scene's pixels or, without a grid, metres with north up."""
     if grid:
         stored = Georef(grid.georef.crs and objects.crs)
         return (
@@ -158,7 +158,7 @@ def _chip(objects: ObjectTable, row: int, sources: Sources, unit: str | None, cl
 
 
 def _neighbours(objects: ObjectTable, row: int, box: Bounds) -> list[int]:
-    """The others whose bounds meet the box, those most like the object's own first."""
+    """The other objects whose bounds intersect the box, those nearest to the object's bounds first."""
     rows, bounds = objects.of_scene(objects.scene[row])
     near = np.flatnonzero(boxes_intersect(bounds.T, box))
     near = near[rows[near] != row]
@@ -192,7 +192,7 @@ def _path(edges: np.ndarray) -> str:
 
 def _caption(objects: ObjectTable, row: int, unit: str | None, classes: bool) -> tuple[str, list[str]]:
     score, area, iou = (objects.cell(column, row) for column in ("score", "area", "iou"))
-    hundredths = math.floor((iou or 0) * 100)  # rounded up, a near miss would look like a match
+    hundredths = math.floor((iou or 0) * 100)  # rounding up would make a near miss look like a match
     facts = [
         classes and objects.cell("class", row),
         score is not None and f"score {score:.3g}",
@@ -204,7 +204,7 @@ def _caption(objects: ObjectTable, row: int, unit: str | None, classes: bool) ->
 
 
 def _panel(objects: ObjectTable, number: int, across: int, sources: Sources) -> Panel:
-    """Each error counts in the cell that holds its middle."""
+    """A scene's map of errors. Each error counts in the cell that holds its centre."""
     scene = sources.scenes.get(name := objects.names[number])
     grid = scene.grid if scene else None
     rows, bounds = objects.of_scene(number)

@@ -1,4 +1,4 @@
-"""Templates to pages that stand alone: they load nothing, and only their own script and style may run."""
+"""Rendering self-contained pages: they load nothing, and only their own script and style may run."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""What the report shows of the errors' places: image chips, and a map of each scene."""
+"""The report's pictures of errors: image chips, and a map of each scene."""
 
 import base64
 import io
@@ -50,11 +50,11 @@ class Errors:
     scenes_with_errors: int = 0
     by_score: bool = False  # whether scores ranked the false alarms
     traced_at: float | None = None  # the threshold that turned rasters into objects
-    searched: tuple[int, int] | None = None  # how many of how many tiles with errors, unless all
+    searched: tuple[int, int] | None = None  # the tiles searched and the tiles with errors, if they differ
 
 
 def square_around(x: float, y: float, side: int, within: Window) -> Window:
-    """Moved to lie within, and cut where that is smaller."""
+    """A square window around a point, shifted to lie in the scene and cut if the scene is smaller."""
     row = max(min(round(y - side / 2), within.height - side), 0)
     col = max(min(round(x - side / 2), within.width - side), 0)
     return Window(row, col, side, side).intersection(within)
@@ -106,7 +106,7 @@ def _scores(sources: Sources, scene: Scene, window: Window) -> np.ndarray | None
 
 
 def _bytes(values: np.ndarray, valid: np.ndarray | None, span: tuple[float, float] | None) -> np.ndarray:
-    """Stretched over `span`, or over all but the outliers. What is not valid is black."""
+    """Values as bytes, stretched over `span` or else over all but the outliers. Invalid pixels are black."""
     shown = np.isfinite(values)
     if valid is not None:
         shown[~valid] = False

@@ -1,4 +1,4 @@
-"""Where the false and the missed pixels are thickest. The run's tile counts say which tiles to read again."""
+"""Finding where false and missed pixels are densest. The run's tile counts say which tiles to read again."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ from scenescore.tables import codes, float_values
 
 CELL, CHIP_CELLS = 32, 4
 CHIP_SIDE = CELL * CHIP_CELLS
-MOST_TILES, MOST_PIXELS = 36, 2**24  # to search; pixels count once for each class
+MOST_TILES, MOST_PIXELS = 36, 2**24  # the most that are searched; a pixel counts once for each class
 SIDES = ("fp", "fn")
 OPACITY = {"tp": 110, "fp": 165, "fn": 150}
 ZOOM = 3  # so that the truth's edge is thinner than a pixel
@@ -83,18 +83,18 @@ def _outcomes(tile: Tile, threshold: float) -> Iterator[dict[str, np.ndarray]]:
 
 
 def _search(tiles: TileCounts, sources: Sources, threshold: float) -> dict[int, np.ndarray]:
-    """The worst tiles as boxes of small cells."""
+    """Read the worst tiles again, and count their errors in small cells."""
     fp, fn = tiles.boxes[:, FP:].T
     rankings = [np.argsort(-wrong, kind="stable")[:MOST_TILES].tolist() for wrong in (fp, fn, fp + fn)]
     order = [t for t in dict.fromkeys(chain(*zip(*rankings, strict=True))) if tiles.boxes[t, FP:].any()]
     layers, left = len(sources.tile_rules.classes or [None]), MOST_PIXELS
-    # A search that covers every error also gives a fine map, which is worth twice the reading.
+    # A search that covers every error also gives a fine map, so it may read twice the usual allowance.
     if (whole := int(tiles.boxes[fp + fn > 0, HEIGHT:FP].prod(axis=1).sum()) * layers) <= 2 * MOST_PIXELS:
         left = whole
     cells: dict[int, np.ndarray] = {}
     for number in order[:MOST_TILES]:
         scene, window = sources.scenes.get(tiles.names[tiles.scene[number]]), tiles.window(number)
-        # One tile is searched even where the classes make it dearer than the whole allowance.
+        # At least one tile is searched, even if its classes alone exceed the allowance.
         if scene is None or window.pixels * (layers if cells else 1) > left:
             continue
         left -= window.pixels * layers
@@ -132,7 +132,7 @@ def _cells(tile: Tile, threshold: float) -> np.ndarray:
 def _thickest(
     tiles: TileCounts, cells: dict[int, np.ndarray], column: int, sources: Sources
 ) -> list[tuple[Scene, Window]]:
-    """Windows centred on the most errors of one side, which barely overlap."""
+    """Windows centred on the densest false alarms or misses. They overlap each other very little."""
     spots = []
     for number, boxes in cells.items():
         counts, reach = boxes[..., column].copy(), CHIP_CELLS - 1
@@ -164,13 +164,13 @@ def _thickest(
 def _chip(
     place: tuple[Scene, Window], side: str, sources: Sources, threshold: float
 ) -> tuple[int, Chip] | None:
-    """With its count of errors."""
+    """The chip of a window, and its number of errors."""
     scene, window = place
     if (tile := sources.tile(scene, window)) is None:
         return None
     each = list(_outcomes(tile, threshold))
     count = sum(int(np.count_nonzero(masks[side])) for masks in each)
-    # A pixel of the wrong class is both false and missed, and shows as what the gallery is about.
+    # A pixel of the wrong class is both a false alarm and a miss. It takes the colour of this gallery's kind.
     layers = ["tp", *sorted(SIDES, key=side.__eq__)]
     colours = np.zeros(window.shape, np.uint8)
     if tile.counted is not None:
@@ -190,7 +190,7 @@ def _chip(
 
 
 def _panel(tiles: TileCounts, scene: int, cells: dict[int, np.ndarray]) -> Panel:
-    """By tile, or by smaller cells where all the scene's errors were searched."""
+    """A scene's map of errors: by tile, or by smaller cells if all its errors were searched."""
     own = np.flatnonzero(tiles.scene == scene)
     boxes = tiles.boxes[own]
     ends = (boxes[:, ROW:HEIGHT] + boxes[:, HEIGHT:FP]).max(axis=0)

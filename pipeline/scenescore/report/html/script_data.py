@@ -12,7 +12,7 @@ from scenescore.report.series import OVERALL, SPACES, Series, SetName
 from scenescore.report.terminal import error_rank, short
 from scenescore.results.run_data import RunData
 
-# A page must stay small enough to mail, so of many sets it holds those with the most errors.
+# A page must stay small enough to mail, so if there are many sets it holds those with the most errors.
 MOST_CURVES = {"overall": 1, "group": 40, "class": 80, "scene": 40}
 MOST_ROWS = {"overall": 1, "group": 2000, "class": 2000, "scene": 12_000}
 ALL_POINTS, FEWEST_POINTS = 10_000, 60
@@ -109,7 +109,7 @@ def _lines(curve: Series) -> dict[str, list[list[float]]]:
 
 
 def _rounded(values: np.ndarray) -> list[float]:
-    """To four significant digits, which a log axis needs as much as any."""
+    """Round to four significant digits, so that small values stay apart on a log axis."""
     scale = 10 ** np.maximum(3 - np.floor(np.log10(np.where(values > 0, values, 1))), 0)
     return (np.rint(values * scale) / scale).tolist()
 

@@ -1,4 +1,4 @@
-"""The run's input files, as far as the report goes back to them for its pictures."""
+"""The run's input files, which the report reads again for its pictures."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,10 @@ T = TypeVar("T")
 
 @dataclass
 class Sources:
-    """No fault of an input stops the report: it becomes a remark, and the picture goes without."""
+    """Reads the inputs for pictures.
+
+    An input's error doesn't stop the report: it becomes a remark on the page.
+    """
 
     tile_rules: TileRules
     scenes: dict[str, Scene] = field(default_factory=dict)

@@ -112,7 +112,7 @@ def _attributes(
 
 
 def _spans(shapes: Shapes) -> Iterator[tuple[int, int]]:
-    """Few enough shapes at a time that their copies take little memory."""
+    """Runs of shapes that are short enough for their copies to take little memory."""
     cuts = np.flatnonzero(np.diff(shapes.vertex_starts[:-1] // _VERTICES_AT_ONCE)) + 1
     return zip([0, *cuts.tolist()], [*cuts.tolist(), len(shapes)], strict=True)
 

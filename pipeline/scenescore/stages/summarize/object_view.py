@@ -75,7 +75,7 @@ def summarize_objects(
     shifted = {
         name: offset for name, offset in zip(ids, offsets, strict=True) if offset and offset["systematic"]
     }
-    # The mean score of a raster's pixels is no probability that their outline matches a building.
+    # An object's score from a raster is the mean of its pixels', which is not the probability of a match.
     from_rasters = any(isinstance(scene.prediction, Raster) for scene in plan.scenes)
     overall |= {
         "protocol": config.object.protocol,
@@ -114,7 +114,7 @@ class _Pool:
     def __init__(self, config: Config, matches: Matches, gathered: Gathered) -> None:
         self.config, self.matches, self.gathered = config, matches, gathered
         self.uncovered = gathered.uncovered.take(gathered.uncovered.ignore_reason == Kind.NONE)
-        # A scene without any shape has no CRS to its name.
+        # A scene without any shape has no CRS, so it doesn't decide the unit.
         filled = np.flatnonzero(np.bincount(np.concatenate([matches.truths.scene, matches.detections.scene])))
         scene_geometries = [
             gathered.scene_geometries[position] for position in filled

@@ -46,7 +46,7 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     accumulator, rules = scan.totals.accumulator, cast(PixelRules, scan.rules.pixel_rules)
     scenes = {scene.id: accumulator.finished[position] for position, scene in enumerate(plan.scenes)}
     if not (config.pixel.thresholds or scan.units.from_0_to_1):
-        # The default threshold was counted before the units were known, and means nothing in them.
+        # The default threshold was applied before the units were known, and has no meaning in these units.
         rules = replace(rules, counting=replace(rules.counting, thresholds=()))
         for scene in scenes.values():
             scene.summary.metrics["at"] = []

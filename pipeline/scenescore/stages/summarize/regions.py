@@ -1,4 +1,4 @@
-"""The objects and the scored ground in each of the config's regions."""
+"""The objects and the valid area in each of the config's regions."""
 
 import math
 from collections import defaultdict
@@ -21,7 +21,7 @@ from scenescore.objects.sets import Members, Sets, overlapping
 
 
 def region_sets(regions: Vector, matches: Matches, uncovered: Objects) -> tuple[list[str], Sets]:
-    """The names of the regions that hold an object or scored ground, and a set for each."""
+    """The names of the regions that hold an object or some valid area, and a set for each."""
     scene_geometries = matches.scene_geometries
     sides = (
         (matches.truths.scene, matches.truths.centroid),
@@ -80,7 +80,7 @@ def _on_map(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray, xy: np
 
 
 def _named_regions(regions: Vector, georef: Georef, near: np.ndarray) -> tuple[list[str], Shapes]:
-    """One shape for each name, so that polygons of one name count their ground once."""
+    """One shape for each name, so that overlapping polygons of one name count their area once."""
     (left, low), (right, high) = near.min(axis=0).tolist(), near.max(axis=0).tolist()
     features = read_features(regions, georef, (left, low, right, high))
     rows_of = defaultdict(list)

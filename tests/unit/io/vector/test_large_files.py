@@ -12,7 +12,7 @@ import shapely
 
 from scenescore.config.schema import Source
 from scenescore.io import retries
-from scenescore.io.session import open_session
+from scenescore.io.session import current_session, join_session, open_session
 from scenescore.io.vector import geoparquet, indexed, loaded
 from scenescore.io.vector.cache import Cache
 from scenescore.io.vector.formats import open_layer
@@ -57,8 +57,14 @@ def decoded_groups(monkeypatch):
 def check_windows(path, **keys):
     everything = read(path, **keys)
     assert sorted(map(tuple, everything.shapes.bounds)) == sorted(map(tuple, BOXES))
+    token = current_session().token
+
+    def read_window(window):
+        with join_session(token):
+            return read(path, bounds=window, **keys)
+
     with ThreadPoolExecutor(2) as pool:
-        found = list(pool.map(lambda window: read(path, bounds=window, **keys), WINDOWS))
+        found = list(pool.map(read_window, WINDOWS))
     for window, features in zip(WINDOWS, found, strict=True):
         expected = shapely.intersects(shapely.box(*everything.shapes.bounds.T), shapely.box(*window))
         assert features.ids.tolist() == everything.ids[expected].tolist()
