@@ -63,7 +63,7 @@ class InputErrors(InputError):
 
 def raise_all(errors: Iterable[InputError]) -> None:
     """Raise the distinct errors as one, if there are any."""
-    flat = (one for error in errors for one in getattr(error, "errors", [error]))
+    flat = (single for error in errors for single in getattr(error, "errors", [error]))
     distinct = list({str(error): error for error in flat}.values())
     if distinct:
         raise distinct[0] if len(distinct) == 1 else InputErrors(distinct)

@@ -60,7 +60,7 @@ def _plain(node: yaml.Node, keys: tuple[str, ...], where: object) -> Any:
 
 
 def _mapping(node: yaml.MappingNode, keys: tuple[str, ...], where: object) -> dict[str, Any]:
-    own: dict[str, Any] = {}
+    mapping: dict[str, Any] = {}
     inherited: dict[str, Any] = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
@@ -71,11 +71,11 @@ def _mapping(node: yaml.MappingNode, keys: tuple[str, ...], where: object) -> di
                 if not isinstance(parent, dict):
                     raise InputError(_line(key, where), "`<<` is not given a mapping", "name one's anchor")
                 inherited = parent | inherited
-        elif key.value in own:
+        elif key.value in mapping:
             raise InputError(_line(key, where), f"the key `{key.value}` appears twice", "keep one")
         else:
-            own[key.value] = _plain(value, (*keys, key.value), where)
-    return inherited | own
+            mapping[key.value] = _plain(value, (*keys, key.value), where)
+    return inherited | mapping
 
 
 def _line(node: yaml.Node, where: object) -> str:

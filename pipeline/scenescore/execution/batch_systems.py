@@ -73,8 +73,8 @@ def jobqueue_arguments(cluster: Cluster, private: Path) -> dict[str, Any]:
             "accounting_group": cluster.account,
             "allowed_execute_duration": cluster.walltime and _seconds(cluster.walltime),
         }
-        own = {name: value for name, value in directives.items() if value}
-        options["job_extra_directives"] = own | dict(given("job_extra_directives") or {})
+        stated = {name: value for name, value in directives.items() if value}
+        options["job_extra_directives"] = stated | dict(given("job_extra_directives") or {})
         arguments["disk"] = given("disk") or "1GB"
     else:
         arguments["queue"] = cluster.queue

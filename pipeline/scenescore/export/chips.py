@@ -37,11 +37,11 @@ def write_chips(chips: Sequence[TrainingChip], folder: Folder) -> None:
     for path in _PATHS.values():
         (folder.staging / path).parent.mkdir()
     features = []
-    for rank, (chip, own) in enumerate(zip(chips, files, strict=True), 1):
-        bands = _write_image(chip, folder.staging / own["image"])
-        (folder.staging / own["voc"]).write_bytes(_voc(chip, Path(own["image"]), bands))
-        (folder.staging / own["yolo"]).touch()
-        features.append(_feature(chip, rank, own))
+    for rank, (chip, paths) in enumerate(zip(chips, files, strict=True), 1):
+        bands = _write_image(chip, folder.staging / paths["image"])
+        (folder.staging / paths["voc"]).write_bytes(_voc(chip, Path(paths["image"]), bands))
+        (folder.staging / paths["yolo"]).touch()
+        features.append(_feature(chip, rank, paths))
     index = {"type": "FeatureCollection", "features": features}
     (folder.staging / INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
 

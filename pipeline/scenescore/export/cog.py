@@ -56,13 +56,13 @@ class Cog:
 
     def write(self, path: Path, legend: Legend) -> None:
         sizes = [places[..., 1].ravel() for places in self._places]
-        assert all(own.all() for own in sizes), "every block has come"
+        assert all(level_sizes.all() for level_sizes in sizes), "every block has come"
         described = _gdal_tags(self._grid.georef.crs, legend)
         shared = {tag: described[tag] for tag in (_COLOUR_MAP, _NODATA)}
         levels = [{**_level_tags(level, i > 0), **shared} for i, level in enumerate(self._levels)]
         levels[0] |= {**described, **_placing_tags(self._grid)}
         start = len(_header(levels, sizes, 0, big=False))
-        big = start + sum(int((own + 8).sum()) for own in sizes) >= CLASSIC_TIFF_BYTES
+        big = start + sum(int((level_sizes + 8).sum()) for level_sizes in sizes) >= CLASSIC_TIFF_BYTES
         with path.open("wb") as file:
             file.write(_header(levels, sizes, len(_header(levels, sizes, 0, big)) if big else start, big))
             for places in reversed(self._places):
@@ -77,9 +77,11 @@ def _header(levels: list[dict], sizes: list[np.ndarray], start: int, big: bool) 
     count, word, offset_type = ("Q", "Q", _LONG8) if big else ("H", "I", _LONG)
     width = struct.calcsize(f"<{word}")
     directories: list[Tags] = []
-    for tags, own in zip(reversed(levels), reversed(sizes), strict=True):
-        ends = start + np.cumsum(own + 8)
-        directories.insert(0, {**tags, _OFFSETS: (offset_type, ends - own - 4), _SIZES: (_LONG, own)})
+    for tags, level_sizes in zip(reversed(levels), reversed(sizes), strict=True):
+        ends = start + np.cumsum(level_sizes + 8)
+        directories.insert(
+            0, {**tags, _OFFSETS: (offset_type, ends - level_sizes - 4), _SIZES: (_LONG, level_sizes)}
+        )
         start = int(ends[-1])
 
     magic, ghost = b"II+\0\x08\0\0\0" if big else b"II*\0", _even(_GHOST)

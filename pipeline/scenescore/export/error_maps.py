@@ -25,7 +25,7 @@ COLOURS = OUTCOME_COLOURS | {"tn": "#F2F2F2"}
 
 def map_files(plan: Plan) -> dict[tuple[str, ...], str]:
     """Each map's path in the run folder, by its scene's id and, with classes, its class."""
-    names = [(scene.id, *own) for scene in plan.scenes for own in _class_parts(plan)]
+    names = [(scene.id, *parts) for scene in plan.scenes for parts in _class_parts(plan)]
     return {name: f"{FOLDER}/{stem}.tif" for name, stem in file_stems(names).items()}
 
 
@@ -35,12 +35,12 @@ def write_error_maps(
     """`chunks` come scene after scene. Returns what summary.json says of the maps."""
     files, classes = map_files(plan), _class_parts(plan)
     (folder / FOLDER).mkdir()
-    for position, own in groupby(chunks, itemgetter(0)):
+    for position, scene_chunks in groupby(chunks, itemgetter(0)):
         scene = plan.scenes[position]
         grid = grid_of(scene)
         with SpooledTemporaryFile(SPOOLED_BYTES, dir=str(folder)) as spool:
             maps = [(Pyramid(grid.window), Cog(grid, spool)) for _ in classes]
-            for _, by_class in own:
+            for _, by_class in scene_chunks:
                 for (pyramid, cog), blocks in zip(maps, by_class, strict=True):
                     for whole in (whole for block in blocks for whole in pyramid.join(block)):
                         cog.add(whole)

@@ -34,7 +34,9 @@ def lazy_mask(footprints: Source, like: Source, all_touched: bool) -> xr.DataArr
         _, row, col = in_memory(like, model).axes
         dims = str(model.dims[row]), str(model.dims[col])
         coords = {
-            name: own.variable for name, own in model.coords.items() if own.dims and set(own.dims) <= {*dims}
+            name: coord.variable
+            for name, coord in model.coords.items()
+            if coord.dims and set(coord.dims) <= {*dims}
         }
         chunks = (model.chunks[row], model.chunks[col]) if model.chunks else chunks  # type: ignore[assignment]
     elif grid.georeferenced and transform.b == transform.d == 0:

@@ -52,8 +52,8 @@ def write_mask(footprints: Source, like: Source, output: Path, all_touched: bool
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".scenescore-", dir=output.parent) as scratch:
             draft = Path(scratch) / "mask.tif"
-            burned, met = _write(vector, grid, draft, all_touched)
-            if not met and read_header(vector.source).count:
+            burned, touches = _write(vector, grid, draft, all_touched)
+            if not touches and read_header(vector.source).count:
                 raise _off_grid_error(vector, grid, like)
             draft.replace(output)
     except OSError as error:
@@ -69,18 +69,18 @@ def _write(vector: Vector, grid: Grid, path: Path, all_touched: bool) -> tuple[i
     )
     layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "bigtiff": "if_safer"}
     packing = {"compress": "deflate", "zlevel": 3, "num_threads": "all_cpus"}
-    burned, met = 0, False
+    burned, touches = 0, False
     with rasterio.open(
         path, "w", "GTiff", grid.width, grid.height, 1, dtype="uint8", **placing, **layout, **packing
     ) as file:
         for area in cut(grid.window, (AREA, AREA)):
             shapes = read_features(vector, grid.georef, area.bounds).shapes
-            met |= len(shapes) > 0
+            touches |= len(shapes) > 0
             for tile in cut(area, (TILE, TILE)):
                 mask = burn_mask(shapes, tile, all_touched)
                 burned += int(np.count_nonzero(mask))
                 file.write(mask.view(np.uint8), 1, window=_ranges(tile))
-    return burned, met
+    return burned, touches
 
 
 def _ranges(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:

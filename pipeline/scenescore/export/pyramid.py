@@ -69,7 +69,7 @@ class Pyramid:
         canvas[part.slices_in(cell)] = values
         parts.append(part)
         inside = cell.intersection(self._levels[level])
-        if sum(one.pixels for one in parts) == inside.pixels:
+        if sum(part.pixels for part in parts) == inside.pixels:
             del self._begun[level, cell]
             yield Block(level, inside, _deflate(canvas), whole=True)
 

@@ -8,12 +8,12 @@ from scenescore.jit import kernel
 
 def grouped(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """The rows, stably sorted by rising `keys[row]`. Keys are small integers from 0."""
-    own = keys[rows].astype(np.int64, copy=False)
-    counts = np.bincount(own)
+    row_keys = keys[rows].astype(np.int64, copy=False)
+    counts = np.bincount(row_keys)
     if len(counts) <= 1:
         return rows
     ordered = np.empty(len(rows), np.int64)
-    _deal(rows, own, starts_of(counts), ordered)
+    _deal(rows, row_keys, starts_of(counts), ordered)
     return ordered
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def both(one: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
-    return other if one is None else one if other is None else one & other
+def both(first: np.ndarray | None, other: np.ndarray | None) -> np.ndarray | None:
+    return other if first is None else first if other is None else first & other
 
 
 def inside(mask: np.ndarray, valid_area: np.ndarray | None) -> np.ndarray:

@@ -22,25 +22,25 @@ _FRUITLESS_CUTS = 4
 
 @dataclass(frozen=True)
 class OverlapTask:
-    ones: Shapes
+    firsts: Shapes
     others: Shapes
-    one: np.ndarray  # for each pair, a position in `ones`
+    first: np.ndarray  # for each pair, a position in `firsts`
     other: np.ndarray
 
 
 Spread = Callable[[Callable[[OverlapTask], np.ndarray], Iterable[OverlapTask]], Iterable[np.ndarray]]
 
 
-def box_overlaps(ones: np.ndarray, others: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def box_overlaps(firsts: np.ndarray, others: np.ndarray, first: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The area that each pair of upright boxes shares."""
-    areas = np.empty(len(one))
-    _share_boxes(ones, others, one, other, areas)
+    areas = np.empty(len(first))
+    _share_boxes(firsts, others, first, other, areas)
     return areas
 
 
 def overlaps(task: OverlapTask, spread: Spread = map) -> np.ndarray:
     """The area that each pair shares. Much work is split into tasks for `spread`, which changes no result."""
-    vertices = np.diff(task.ones.vertex_starts)[task.one], np.diff(task.others.vertex_starts)[task.other]
+    vertices = np.diff(task.firsts.vertex_starts)[task.first], np.diff(task.others.vertex_starts)[task.other]
     cost = vertices[0] * vertices[1]
     if cost.sum() <= _WORTH_CUTTING:
         return _by_edges(task)
@@ -49,17 +49,17 @@ def overlaps(task: OverlapTask, spread: Spread = map) -> np.ndarray:
     for side, larger in (
         (task, first_is_larger & (vertices[0] > _FEW_VERTICES)),
         (
-            OverlapTask(task.others, task.ones, task.other, task.one),
+            OverlapTask(task.others, task.firsts, task.other, task.first),
             ~first_is_larger & (vertices[1] > _FEW_VERTICES),
         ),
     ):
-        if costly := _pairs_of_costly_shapes(side.one, cost, larger):
+        if costly := _pairs_of_costly_shapes(side.first, cost, larger):
             for pairs, shared in zip(costly, spread(_by_cutting, _parts(side, costly)), strict=True):
                 areas[pairs], plain[pairs] = shared, False
     rest = np.flatnonzero(plain)
     tasks = np.split(rest, np.flatnonzero(np.diff(np.cumsum(cost[rest]) // _TASK_COST)) + 1)
     if len(tasks) == 1:
-        areas[rest] = _by_edges(OverlapTask(task.ones, task.others, task.one[rest], task.other[rest]))
+        areas[rest] = _by_edges(OverlapTask(task.firsts, task.others, task.first[rest], task.other[rest]))
     else:
         for pairs, shared in zip(tasks, spread(_by_edges, _parts(task, tasks)), strict=True):
             areas[pairs] = shared
@@ -79,10 +79,10 @@ def _parts(task: OverlapTask, tasks: list[np.ndarray]) -> Iterator[OverlapTask]:
     Pairs are sorted by first shape.
     """
     for pairs in tasks:
-        one = task.one[pairs]
+        first = task.first[pairs]
         others, other = np.unique(task.other[pairs], return_inverse=True)
-        ones = slice_shapes(task.ones, one.min(), one.max() + 1)
-        yield OverlapTask(ones, task.others.take(others), one - one.min(), other)
+        firsts = slice_shapes(task.firsts, first.min(), first.max() + 1)
+        yield OverlapTask(firsts, task.others.take(others), first - first.min(), other)
 
 
 def _by_edges(task: OverlapTask) -> np.ndarray:
@@ -94,10 +94,10 @@ def _by_edges(task: OverlapTask) -> np.ndarray:
             measure(shapes).ring_signs,
         )
 
-    areas = np.empty(len(task.one))
+    areas = np.empty(len(task.first))
     if len(areas):
         _sum_edge_pairs(
-            *rings(task.ones), *rings(task.others), task.others.bounds, task.one, task.other, areas
+            *rings(task.firsts), *rings(task.others), task.others.bounds, task.first, task.other, areas
         )
     return areas
 
@@ -105,7 +105,7 @@ def _by_edges(task: OverlapTask) -> np.ndarray:
 def _by_cutting(task: OverlapTask) -> np.ndarray:
     """One intricate shape against many: halve the plane until each piece holds few pairs of edges."""
     areas = np.zeros(len(task.others))
-    pieces = [(task.ones, task.others, np.arange(len(areas)), _FRUITLESS_CUTS)]
+    pieces = [(task.firsts, task.others, np.arange(len(areas)), _FRUITLESS_CUTS)]
     while pieces:
         large, others, owners, patience = pieces.pop()
         cost = len(large.xy) * len(others.xy)
@@ -140,9 +140,11 @@ def _cut(shapes: Shapes, axis: int, at: float, side: float) -> tuple[Shapes, np.
 
 
 @kernel
-def _share_boxes(a: np.ndarray, b: np.ndarray, one: np.ndarray, other: np.ndarray, areas: np.ndarray) -> None:
+def _share_boxes(
+    a: np.ndarray, b: np.ndarray, first: np.ndarray, other: np.ndarray, areas: np.ndarray
+) -> None:
     for pair in range(len(areas)):
-        i, j = one[pair], other[pair]
+        i, j = first[pair], other[pair]
         width, height = (
             min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]),
             min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1]),
@@ -193,14 +195,14 @@ def _sum_edge_pairs(
     b_rings: np.ndarray,
     b_signs: np.ndarray,
     b_bounds: np.ndarray,
-    one: np.ndarray,
+    first: np.ndarray,
     other: np.ndarray,
     areas: np.ndarray,
 ) -> None:
     # Only differences of coordinates are multiplied, so a far origin costs no digits.
     for pair in range(len(areas)):
         total, shape = 0.0, other[pair]
-        for a_ring in range(a_rings[one[pair]], a_rings[one[pair] + 1]):
+        for a_ring in range(a_rings[first[pair]], a_rings[first[pair] + 1]):
             for i in range(a_starts[a_ring], a_starts[a_ring + 1] - 1):
                 ax, ay, a_run = a[i, 0], a[i, 1], a[i + 1, 0] - a[i, 0]
                 a_left, a_right = min(ax, a[i + 1, 0]), max(ax, a[i + 1, 0])

@@ -150,13 +150,13 @@ def _connect(spans: np.ndarray, parent: np.ndarray) -> None:
             above += 1
         touching = above
         while spans[touching, ROW] < row and spans[touching, START] < stop:
-            one, other = run, touching
-            while parent[one] != parent[other]:  # Rem's algorithm, with splicing
-                if parent[one] < parent[other]:
-                    one, other = other, one
-                following = parent[one]
-                parent[one] = parent[other]
-                one = following
+            this, other = run, touching
+            while parent[this] != parent[other]:  # Rem's algorithm, with splicing
+                if parent[this] < parent[other]:
+                    this, other = other, this
+                following = parent[this]
+                parent[this] = parent[other]
+                this = following
             touching += 1
     count = 0
     for run in range(len(spans)):

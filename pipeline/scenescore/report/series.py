@@ -133,8 +133,10 @@ def read_curves(result: RunData, view: str, sets: Mapping[SetName, AnyMetrics]) 
     """Object curves are those of the first IoU threshold."""
     table = result.tables[f"{view}_curves"]
     coded = [codes(table, name) for name in SetName._fields + ("iou_threshold",) * (view == "object")]
-    starts = np.flatnonzero(np.any([np.diff(own, prepend=-1) != 0 for own, _ in coded], axis=0))
-    names = zip(*([values[code] for code in own[starts].tolist()] for own, values in coded[:3]), strict=True)
+    starts = np.flatnonzero(np.any([np.diff(numbers, prepend=-1) != 0 for numbers, _ in coded], axis=0))
+    names = zip(
+        *([values[code] for code in numbers[starts].tolist()] for numbers, values in coded[:3]), strict=True
+    )
     runs = zip(starts.tolist(), np.diff(starts, append=len(table)).tolist(), strict=True)
     first_runs = dict(reversed(list(zip(names, runs, strict=True))))
     # A chart has one unit, so false alarms are per km² only if every scene's area is known.

@@ -16,11 +16,12 @@ _DIGITS = 4
 def comparison_text(comparison: dict[str, Any]) -> str:
     blocks = []
     for view in comparison["views"]:
-        overall = {name: own[view] for name, own in comparison["overall"].items()}
+        overall = {name: both[view] for name, both in comparison["overall"].items()}
         metrics = worth_showing(list(overall.values()))
         if len(overall) > 2:
             rows = [
-                [short(name), *(number(own[m], _DIGITS) for m in metrics)] for name, own in overall.items()
+                [short(name), *(number(values[m], _DIGITS) for m in metrics)]
+                for name, values in overall.items()
             ]
             blocks.append(
                 f"{view.capitalize()} view\n{text_table([['', *(METRIC_NAMES[m] for m in metrics)], *rows])}"
@@ -57,23 +58,23 @@ def worth_showing(runs: list[AnyMetrics]) -> list[str]:
 
 
 def _pair_lines(pair: dict[str, Any], view: str, metrics: list[str]) -> Iterator[str]:
-    own, names = pair[view], [short(pair["baseline"]), short(pair["other"])]
+    compared, names = pair[view], [short(pair["baseline"]), short(pair["other"])]
     rows: list[Row] = [["", *names, "difference", "95% interval", ""]]
     for metric in metrics:
-        entry = own["differences"][metric]
+        entry = compared["differences"][metric]
         sides = [number(entry[side], _DIGITS) for side in ("baseline", "other")]
         rows.append([METRIC_NAMES[metric], *sides, *difference_texts(entry), entry["verdict"] or ""])
     yield f"{view.capitalize()} view: {pair['other']} against {pair['baseline']}"
     yield text_table(rows)
-    if reason := own["interval_basis"]["reason"]:
+    if reason := compared["interval_basis"]["reason"]:
         yield f"No intervals: {reason}."
     yield dominance_text(pair, view)
-    if buildings := own.get("buildings"):
+    if buildings := compared.get("buildings"):
         counts = "{gained:,} gained, {lost:,} lost, {both:,} found by both, {neither:,} by neither"
         yield f"Buildings: {counts.format(**buildings)}"
-    if own["scenes"]:
+    if compared["scenes"]:
         yield "Scenes that moved most:"
-    for scene in own["scenes"][:MOST_SCENES]:
+    for scene in compared["scenes"][:MOST_SCENES]:
         changes = [
             f"{METRIC_NAMES.get(key, key)} {number(before)} to {number(scene['other'][key])}"
             for key, before in scene["baseline"].items()

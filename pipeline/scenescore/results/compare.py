@@ -46,10 +46,12 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
     results = _named(runs)
     views: list[str] = [view for view in VIEWS if all(result.overall(view) for result in results.values())]
     if not views:
-        own = "; ".join(
+        their_views = "; ".join(
             f"{name} has {' and '.join(r.summary['run']['views'])}" for name, r in results.items()
         )
-        raise InputError(listing(results), f"they share no view: {own}", "run them with the same `views`")
+        raise InputError(
+            listing(results), f"they share no view: {their_views}", "run them with the same `views`"
+        )
     for name, result in results.items():
         if any(f"{view}_{table}" not in result.tables for view in views for table in ("blocks", "ground")):
             raise InputError(
@@ -60,7 +62,9 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
     alike = {
         name: with_same_ids(Pair((first, name), (results[first], r)), views[0]) for name, r in results.items()
     }
-    pairs = [Pair((one, other), (alike[one], alike[other])) for one, other in combinations(results, 2)]
+    pairs = [
+        Pair((earlier, other), (alike[earlier], alike[other])) for earlier, other in combinations(results, 2)
+    ]
     notes = list(_notes(results, views))
     for pair in pairs:
         check_rules(pair, views)
@@ -128,8 +132,8 @@ def _view(pair: Pair, view: str) -> dict[str, Any]:
     overall = [result.overall(view) for result in pair.results]
     before, after = (estimates(metrics, view) for metrics in overall)
     gaps = {metric: _gap(before[metric], after[metric]) for metric in before}
-    one, other = (stored_influences(result.tables[f"{view}_blocks"]) for result in pair.results)
-    paired = paired_intervals(one, other, gaps)
+    baseline, other = (stored_influences(result.tables[f"{view}_blocks"]) for result in pair.results)
+    paired = paired_intervals(baseline, other, gaps)
     differences = {}
     for metric, gap in gaps.items():
         limits = (paired["interval"] or {}).get(metric)
@@ -241,11 +245,11 @@ def _notes(results: dict[str, RunData], views: list[str]) -> Iterator[str]:
     cuts = {}
     if "pixel" in views:
         cuts["pixel.thresholds"] = {
-            name: own["pixel"]["at"][0]["threshold"] if own["pixel"]["at"] else None
-            for name, own in overall.items()
+            name: both["pixel"]["at"][0]["threshold"] if both["pixel"]["at"] else None
+            for name, both in overall.items()
         }
     if "object" in views:
-        cuts["object.min_score"] = {name: own["object"]["min_score"] for name, own in overall.items()}
+        cuts["object.min_score"] = {name: both["object"]["min_score"] for name, both in overall.items()}
     for key, values in cuts.items():
         if len(set(values.values())) > 1:
             yield f"`{key}` differs ({each(values)}), so precision, recall and F1 are each run's at its own"
@@ -253,7 +257,7 @@ def _notes(results: dict[str, RunData], views: list[str]) -> Iterator[str]:
         ranges = {
             name: pc.min_max(result.tables["objects"]["score"]).as_py() for name, result in results.items()
         }
-        floors = {name: own["min"] for name, own in ranges.items() if own["min"] is not None}
+        floors = {name: span["min"] for name, span in ranges.items() if span["min"] is not None}
         if len(floors) > 1:
             low, high = min(floors.values()), max(ranges[name]["max"] for name in floors)
             if max(floors.values()) - low > FLOOR_TOLERANCE * (high - low):

@@ -55,8 +55,10 @@ def with_same_ids(pair: Pair, view: str) -> RunData:
     counts = truths(first, only[0])
     if not (in_step and (len(ids) == 1 or counts == truths(second, only[1])) and all(counts)):
         sides = zip(pair.names, only, strict=True)
-        own = "; ".join(f"only {name} has {listing(scenes, 3)}" for name, scenes in sides if scenes)
-        pair.refuse(f"their scenes differ: {own}", "run both on the same scenes, each under the same `id`")
+        difference = "; ".join(f"only {name} has {listing(scenes, 3)}" for name, scenes in sides if scenes)
+        pair.refuse(
+            f"their scenes differ: {difference}", "run both on the same scenes, each under the same `id`"
+        )
     tables = dict(second.tables)
     for name in tables.keys() & {"objects", "pixel_ground", "object_ground", "scenes"}:
         table = tables[name]
@@ -70,11 +72,11 @@ def check_rules(pair: Pair, views: list[str]) -> None:
     rules = [_rules(result, views) for result in pair.results]
     if "object" in views:
         overall = (result.overall("object") for result in pair.results)
-        if not all(own["detections"] + own["ignored_detections"] for own in overall):
+        if not all(metrics["detections"] + metrics["ignored_detections"] for metrics in overall):
             del rules[0]["object.geometry"]  # a run without detections scores the same either way
     for key, value in rules[0].items():
         if value != rules[1][key]:
-            shown = " and ".join("not set" if own[key] is None else str(own[key]) for own in rules)
+            shown = " and ".join("not set" if rule[key] is None else str(rule[key]) for rule in rules)
             fix = f"run both with the same `{key}`"
             if key == "object.geometry":
                 fix = "set `object.geometry: box` in both, as `auto` goes by the shapes of each model"
@@ -98,7 +100,7 @@ def _rules(result: RunData, views: list[str]) -> dict[str, Any]:
 
 
 def check_pixels(pair: Pair) -> None:
-    one, other = (_by_scene(result.tables["pixel_ground"]) for result in pair.results)
+    baseline, other = (_by_scene(result.tables["pixel_ground"]) for result in pair.results)
     for columns, cause, fix in (
         (
             ("height", "width"),
@@ -108,17 +110,19 @@ def check_pixels(pair: Pair) -> None:
         (("ground_digest",), "their scored ground differs", _SAME_VALID_AREA),
         (("truth_digest",), "their truth differs", _SAME_TRUTH),
     ):
-        if scenes := [name for name in one if any(one[name][key] != other[name][key] for key in columns)]:
+        if scenes := [
+            name for name in baseline if any(baseline[name][key] != other[name][key] for key in columns)
+        ]:
             pair.refuse(f"{cause} in {listing(scenes, 3)}", fix)
 
 
 def check_valid_areas(pair: Pair) -> list[str]:
     """Stop unless both runs scored the same valid areas. Returns notes on what could not be checked."""
-    one, other = (_by_scene(result.tables["object_ground"]) for result in pair.results)
+    baseline, other = (_by_scene(result.tables["object_ground"]) for result in pair.results)
     differing: list[str] = []
     unknown: list[str] = []
-    for name in one:
-        areas = one[name]["area"], other[name]["area"]
+    for name in baseline:
+        areas = baseline[name]["area"], other[name]["area"]
         known = [area for area in areas if area is not None]
         if len(known) == 1:
             (unknown if known[0] > 0 else differing).append(name)
@@ -140,29 +144,29 @@ def _by_scene(table: pa.Table) -> Mapping[str, dict[str, Any]]:
 def paired_truths(pair: Pair) -> tuple[pa.Table, pa.Table]:
     """Each run's counted truths, the same building in the same row. Stops if the buildings differ."""
     counted = (pc.field("role") == "truth") & (pc.field("outcome") != "ignored")
-    one, other = (result.tables["objects"].filter(counted).sort_by("scene") for result in pair.results)
+    baseline, other = (result.tables["objects"].filter(counted).sort_by("scene") for result in pair.results)
     counts = [result.scenes.truths("object") for result in pair.results]
     if scenes := [name for name in counts[0] if counts[0][name] != counts[1][name]]:
-        both = " against ".join(f"{own[scenes[0]]:,}" for own in counts)
+        both = " against ".join(f"{by_scene[scenes[0]]:,}" for by_scene in counts)
         pair.refuse(f"their truth differs in {listing(scenes, 3)} ({both} buildings)", _SAME_TRUTH)
-    crss = table_crs(one), table_crs(other)
-    if crss[0] == crss[1] and all(one[key].equals(other[key]) for key in ("class", "geometry")):
-        return one, other
+    crss = table_crs(baseline), table_crs(other)
+    if crss[0] == crss[1] and all(baseline[key].equals(other[key]) for key in ("class", "geometry")):
+        return baseline, other
     if (crss[0] is None) != (crss[1] is None):
         pair.refuse("only one has its truth on the map", _SAME_TRUTH)
 
     # The truth may be in another order, or have been reprojected to another prediction's CRS.
-    scene = pc.dictionary_encode(one["scene"].combine_chunks()).indices.to_numpy()
-    (centres, sizes), (moved, _) = _centres(one), _centres(other)
+    scene = pc.dictionary_encode(baseline["scene"].combine_chunks()).indices.to_numpy()
+    (centres, sizes), (moved, _) = _centres(baseline), _centres(other)
     moved = reproject(moved, Georef(crss[1]), Georef(crss[0]))
-    partner = _alike(scene, centres, moved, sizes * _PLACE_TOLERANCE, one, other)
+    partner = _alike(scene, centres, moved, sizes * _PLACE_TOLERANCE, baseline, other)
     if (partner < 0).any():
-        names = pc.unique(one["scene"].filter(partner < 0)).to_pylist()
+        names = pc.unique(baseline["scene"].filter(partner < 0)).to_pylist()
         pair.refuse(
             f"their truth differs in {listing(names, 3)} (buildings are moved, redrawn or renamed)",
             _SAME_TRUTH,
         )
-    return one, other.take(partner)
+    return baseline, other.take(partner)
 
 
 def _centres(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -181,7 +185,7 @@ def _alike(
     centres: np.ndarray,
     moved: np.ndarray,
     slack: np.ndarray,
-    one: pa.Table,
+    baseline: pa.Table,
     other: pa.Table,
 ) -> np.ndarray:
     """For each row of `one`, a row of its own in `other` with the same place, area and class, or -1."""
@@ -189,8 +193,8 @@ def _alike(
 
     boxes = np.hstack([centres - slack[:, None], centres + slack[:, None]])
     rows, near = intersecting_pairs(boxes, np.nan_to_num(np.hstack([moved, moved])), scene, scene)
-    fits = np.isclose(one["area"].to_numpy()[rows], other["area"].to_numpy()[near], rtol=_AREA_TOLERANCE)
-    fits &= pc.equal(one["class"].take(rows), other["class"].take(near)).to_numpy()
+    fits = np.isclose(baseline["area"].to_numpy()[rows], other["area"].to_numpy()[near], rtol=_AREA_TOLERANCE)
+    fits &= pc.equal(baseline["class"].take(rows), other["class"].take(near)).to_numpy()
     partner, taken = np.full(len(centres), -1), set()
     for row, candidate in sorted(zip(rows[fits].tolist(), near[fits].tolist(), strict=True)):
         if partner[row] < 0 and candidate not in taken:

@@ -20,7 +20,7 @@ def curve_dataset(table: pa.Table) -> xr.Dataset:
     name = name.cat.set_categories(name.cat.categories.union([""]))
     levels = {
         "scope": scope,
-        **{level: name.where(scope == own, "") for own, level in _NAMED_BY.items()},
+        **{level: name.where(scope == named_scope, "") for named_scope, level in _NAMED_BY.items()},
         "value": value,
     }
     if "iou_threshold" in points:
@@ -32,7 +32,7 @@ def curve_dataset(table: pa.Table) -> xr.Dataset:
     points["f1"] = rate("f1", tp, fp, fn)
 
     codes, labels = zip(*(pd.factorize(level) for level in levels.values()), strict=True)
-    index = pd.MultiIndex([np.asarray(own) for own in labels], codes, names=list(levels))
+    index = pd.MultiIndex([np.asarray(label) for label in labels], codes, names=list(levels))
     variables = {column: ("point", points[column].to_numpy()) for column in points}
     return xr.Dataset(variables, xr.Coordinates.from_pandas_multiindex(index, "point"))
 

@@ -65,7 +65,7 @@ def read_run(path: str | os.PathLike) -> RunData:
         if summary["format"] > FORMAT:
             cause = f"it has format {summary['format']}, and this version reads up to {FORMAT}"
             raise InputError(file, cause, "upgrade scenescore")
-        names = [name for view, own in TABLES.items() if summary["overall"][view] for name in own]
+        names = [name for view, stems in TABLES.items() if summary["overall"][view] for name in stems]
         names += [name for name in summary["run"]["tables"] if name not in names and name.isidentifier()]
         config = yaml.safe_load((file := folder / CONFIG).read_bytes())
         tables = {}

@@ -169,7 +169,7 @@ def _read_chip_area(scene: Scene, window: Window, search: Search) -> tuple[np.nd
         fit &= pixels.values.any(axis=0)
     if "ignore" in shapes:
         fit &= ~burn_mask(shapes["ignore"].shapes, window, all_touched=True)
-    return ~fit, [(own.detected(search.threshold) & apart, own) for own in tile.scores]
+    return ~fit, [(scores.detected(search.threshold) & apart, scores) for scores in tile.scores]
 
 
 def _buildings(scene: Scene, shapes: Mapping[str, Features], window: Window) -> np.ndarray:
@@ -192,7 +192,7 @@ def _off_buildings(detections: Features, buildings: np.ndarray, window: Window) 
 def _listed(alarms: Alarms, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The flat positions and the scores of every class's detections among the wanted pixels."""
     places = [np.flatnonzero(detected & wanted) for detected, _ in alarms]
-    scores = [own.of(where) for (_, own), where in zip(alarms, places, strict=True)]
+    scores = [scores.of(where) for (_, scores), where in zip(alarms, places, strict=True)]
     return np.concatenate(places), np.concatenate(scores)
 
 

@@ -64,10 +64,12 @@ def _chunk_blocks(chunk: Chunk, tile_rules: TileRules, threshold: float) -> list
     for window in cut(chunk.area, chunk.tile):
         tile = read_tile(chunk.scene, shapes, window, tile_rules)
         ignored = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(MAP_NODATA)
-        for scores, building, pyramid, own in zip(tile.scores, tile.buildings, pyramids, blocks, strict=True):
+        for scores, building, pyramid, class_blocks in zip(
+            tile.scores, tile.buildings, pyramids, blocks, strict=True
+        ):
             outcomes = building.view(np.uint8) * np.uint8(MAP_VALUES["fn"])
             outcomes |= scores.detected(threshold).view(np.uint8)
             if ignored is not None:
                 outcomes |= ignored
-            own += pyramid.add(window, outcomes)
+            class_blocks += pyramid.add(window, outcomes)
     return [[*own, *pyramid.rest()] for own, pyramid in zip(blocks, pyramids, strict=True)]

@@ -41,7 +41,7 @@ def scene_tile(scene: Scene, size: int | None, classes: int) -> tuple[int, int]:
     if size:
         return size, size
     inputs = (scene.prediction, scene.truth, scene.aoi, scene.ignore)
-    rasters = [one for one in inputs if isinstance(one, Raster)]
+    rasters = [file for file in inputs if isinstance(file, Raster)]
     rows, cols = (max((raster.block[axis] for raster in rasters), default=1) for axis in (0, 1))
     # The files' blocks don't fit together, so the tiles follow the first file's.
     if rows * cols > MAX_BLOCK_PIXELS:

@@ -54,7 +54,7 @@ def intervals(influences: Influences, estimates: Estimates) -> Intervals:
 def paired_intervals(baseline: Influences, other: Influences, differences: Estimates) -> Intervals:
     """The confidence intervals of `other` minus `baseline`. Each resample takes the same blocks from both."""
     blocks = np.union1d(baseline.blocks, other.blocks)
-    baseline, other = (one.regrouped(one.blocks, blocks) for one in (baseline, other))
+    baseline, other = (side.regrouped(side.blocks, blocks) for side in (baseline, other))
     basis = interval_basis(baseline)
     if np.abs(baseline.truths - other.truths).sum() > MOST_STRAYS * baseline.truths.sum():
         basis["reason"] = "the runs' blocks don't line up, as their truth differs in order or in CRS"

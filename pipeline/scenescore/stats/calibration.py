@@ -41,11 +41,11 @@ def _calibration(scores: np.ndarray, false: np.ndarray, true: np.ndarray) -> Cal
     bins: list[CalibrationBin] = []
     gap, squares = 0.0, 0.0
     for number in range(len(EDGES) - 1):
-        own = slice(starts[number], starts[number + 1])
-        weighted = scores[own] * counts[own]
-        count, hits, expected = int(counts[own].sum()), int(true[own].sum()), float(weighted.sum())
+        members = slice(starts[number], starts[number + 1])
+        weighted = scores[members] * counts[members]
+        count, hits, expected = int(counts[members].sum()), int(true[members].sum()), float(weighted.sum())
         gap += abs(hits - expected)
-        squares += float((scores[own] * (weighted - 2.0 * true[own])).sum()) + hits
+        squares += float((scores[members] * (weighted - 2.0 * true[members])).sum()) + hits
         low, high = EDGES[number : number + 2].tolist()
         mean_score, observed = ratio(expected, count), ratio(hits, count)
         bins.append(

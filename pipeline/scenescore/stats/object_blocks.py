@@ -25,9 +25,9 @@ def object_influences(matches: Matches, scene_ids: Sequence[str]) -> Influences:
     truth_groups, bootstrap_groups = _bootstrap_groups(matches, counted, scene_ids)
     true, detected = (
         np.bincount(
-            own * len(OUTCOMES) + side.outcome[0], minlength=BOOTSTRAP_GROUPS * len(OUTCOMES)
+            groups * len(OUTCOMES) + side.outcome[0], minlength=BOOTSTRAP_GROUPS * len(OUTCOMES)
         ).reshape(BOOTSTRAP_GROUPS, -1)
-        for own, side in ((truth_groups, matches.truths), (bootstrap_groups, matches.detections))
+        for groups, side in ((truth_groups, matches.truths), (bootstrap_groups, matches.detections))
     )
     truths = true.sum(axis=1) - true[:, IGNORED]
     terms = rate_terms(true[:, TP], detected[:, FP], truths - true[:, TP])
@@ -53,10 +53,10 @@ def _bootstrap_groups(
     counts = np.bincount(truths.scene, counted, len(scene_ids))
     if counts.sum() >= FEWEST_EFFECTIVE > effective_count(counts):
         for position, origin, to_cells in _squares(matches, counted, rank):
-            for side, own in ((truths, truth_groups), (detections, bootstrap_groups)):
+            for side, groups in ((truths, truth_groups), (detections, bootstrap_groups)):
                 rows = slice(*np.searchsorted(side.scene, np.array([position, position + 1], np.int32)))
                 east, north = np.floor(to_cells @ side.centroid[rows].T - origin[:, None]).astype(np.int64)
-                own[rows] += north * _ROW_STRIDE + east
+                groups[rows] += north * _ROW_STRIDE + east
         # A matched detection goes into its truth's group, so that no border separates the two.
         has_truth = matches.found >= 0
         bootstrap_groups[has_truth] = truth_groups[matches.found[has_truth]]
@@ -77,9 +77,9 @@ def _squares(
     samples = [rows[start : start + count : stride] for start, count in zip(first, counts, strict=True)]
     sampled = np.concatenate(samples)
     side = BUILDINGS_ACROSS * np.sqrt(np.median(truths.area[sampled])) or 1.0
-    points = [truths.centroid[own] @ step.T / side for own, step in zip(samples, steps, strict=True)]
-    origins = [own.min(axis=0) - _MARGIN for own in points]
-    cell = np.concatenate([own - origin for own, origin in zip(points, origins, strict=True)])
+    points = [truths.centroid[sample] @ step.T / side for sample, step in zip(samples, steps, strict=True)]
+    origins = [centres.min(axis=0) - _MARGIN for centres in points]
+    cell = np.concatenate([centres - origin for centres, origin in zip(points, origins, strict=True)])
     cell = cell.clip(max=_MOST_CELLS_ACROSS).astype(np.int64)
     scale = 2 ** doublings(rank[truths.scene[sampled]], cell, np.ones(len(cell)))
     return [

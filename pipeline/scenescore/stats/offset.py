@@ -75,8 +75,8 @@ def _pairs(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
         partner[adrift[scene]] = _nearest(
             matches, sample[adrift[scene]], np.flatnonzero(adrift[truths.scene])
         )
-    own, other = detections.area[sample], truths.area[partner]
-    kept = (partner >= 0) & (own <= MOST_AREA_RATIO * other) & (other <= MOST_AREA_RATIO * own)
+    area, other = detections.area[sample], truths.area[partner]
+    kept = (partner >= 0) & (area <= MOST_AREA_RATIO * other) & (other <= MOST_AREA_RATIO * area)
     kept &= (truths.kind[partner] != Kind.CUT_BY_EDGE) & (truths.kind[partner] != Kind.CROWD)
     return sample[kept], partner[kept]
 
@@ -93,21 +93,21 @@ def _nearest(matches: Matches, rows: np.ndarray, truth_rows: np.ndarray) -> np.n
     if not len(rows):
         return nearest
     points, targets = detections.centroid[rows], matches.truths.centroid[truth_rows]
-    positions, first, own = np.unique(detections.scene[rows], return_index=True, return_inverse=True)
+    positions, first, scene_number = np.unique(detections.scene[rows], return_index=True, return_inverse=True)
     steps = metre_steps(
         [matches.scene_geometries[position] for position in positions.tolist()], points[first]
     )
     # A scene's usual size sets the reach, so that one huge detection can't pair with everything.
-    reach = REACH * np.sqrt(_medians(detections.area[rows], np.bincount(own)))
-    radius = (np.linalg.norm(np.linalg.inv(steps), axis=2) * reach[:, None])[own]
+    reach = REACH * np.sqrt(_medians(detections.area[rows], np.bincount(scene_number)))
+    radius = (np.linalg.norm(np.linalg.inv(steps), axis=2) * reach[:, None])[scene_number]
     boxes = np.hstack([points - radius, points + radius]), np.hstack([targets, targets])
     query, target = intersecting_pairs(*boxes, detections.scene[rows], matches.truths.scene[truth_rows])
     distance = np.linalg.norm(
-        np.einsum("nij,nj->ni", steps[own[query]], targets[target] - points[query]), axis=1
+        np.einsum("nij,nj->ni", steps[scene_number[query]], targets[target] - points[query]), axis=1
     )
     least = np.full(len(rows), np.inf)
     np.minimum.at(least, query, distance)
-    best = (distance == least[query]) & (distance <= reach[own[query]])
+    best = (distance == least[query]) & (distance <= reach[scene_number[query]])
     np.maximum.at(nearest, query[best], truth_rows[target[best]])
     return nearest
 

@@ -64,7 +64,9 @@ class ObjectTable:
 
     def _unpacked(self, first: int, count: int) -> list[Shapes]:
         chunks = self.table["geometry"].slice(first, count).chunks
-        return [binary_shapes("objects.parquet", one, np.arange(len(one))) for one in chunks if len(one)]
+        return [
+            binary_shapes("objects.parquet", chunk, np.arange(len(chunk))) for chunk in chunks if len(chunk)
+        ]
 
     def of_scene(self, scene: int) -> tuple[np.ndarray, np.ndarray]:
         """The scene's rows, and their bounds as xmin, ymin, xmax and ymax."""
@@ -103,9 +105,9 @@ def _worst_of_each_kind(rows: np.ndarray, kind: np.ndarray, score: np.ndarray, a
     """The kinds take turns, the commonest first, so that one of them doesn't fill the gallery."""
     counts, queues = np.bincount(kind[rows]), []
     for number in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
-        own = rows[kind[rows] == number]
-        own = own[score[own] >= np.sort(score[own])[-CHIPS:][0]]
-        queues.append(own[np.lexsort((-area[own], -score[own]))[:CHIPS]].tolist())
+        of_kind = rows[kind[rows] == number]
+        of_kind = of_kind[score[of_kind] >= np.sort(score[of_kind])[-CHIPS:][0]]
+        queues.append(of_kind[np.lexsort((-area[of_kind], -score[of_kind]))[:CHIPS]].tolist())
     chosen = set([row for row in chain(*zip_longest(*queues)) if row is not None][:CHIPS])
     return [row for row in chain(*queues) if row in chosen]
 
@@ -144,13 +146,13 @@ def _chip(objects: ObjectTable, row: int, sources: Sources, unit: str | None, cl
     zoom = VIEW_SIDE / ((box[2:] - box[:2]).max() or 1)
 
     outlines, allowance = [], MOST_EDGES
-    for one in [row, *_neighbours(objects, row, reach)]:
-        edges, whole = _edges_within(objects.outline(one), reach, allowance)
+    for drawn in [row, *_neighbours(objects, row, reach)]:
+        edges, whole = _edges_within(objects.outline(drawn), reach, allowance)
         if len(edges):
             allowance -= len(edges)
             ends = (there(edges.reshape(-1, 2)) - box[:2]) * zoom
-            style = f"{objects.cell('role', one)} {objects.cell('outcome', one)}"
-            style += (" subject" + " whole" * whole) * (one == row)
+            style = f"{objects.cell('role', drawn)} {objects.cell('outcome', drawn)}"
+            style += (" subject" + " whole" * whole) * (drawn == row)
             outlines.append((style, _path(ends.reshape(-1, 4))))
     width, height = np.rint((box[2:] - box[:2]) * zoom).tolist()
     title, facts = _caption(objects, row, unit, classes)
@@ -216,8 +218,8 @@ def _panel(objects: ObjectTable, number: int, across: int, sources: Sources) -> 
     counts = np.maximum(np.rint(span / span.max() * across), 1).astype(int)
 
     def by_cell(wrong: np.ndarray) -> list[int]:
-        own = bounds[:, wrong[rows] & (bounds[0] <= bounds[2])]
-        middles = there(np.ascontiguousarray((own[:2] + own[2:]).T / 2))
+        error_bounds = bounds[:, wrong[rows] & (bounds[0] <= bounds[2])]
+        middles = there(np.ascontiguousarray((error_bounds[:2] + error_bounds[2:]).T / 2))
         x, y = ((middles - low) / span * counts).astype(int).clip(0, counts - 1).T
         return np.bincount(y * counts[0] + x, minlength=counts.prod()).tolist()
 

@@ -73,8 +73,10 @@ def _page(template: str, scripts: tuple[str, ...], data: Any, /, **context: Any)
     def text(name: str) -> str:
         return (TEMPLATES / name).read_text(encoding="utf-8")
 
-    colours = {**OUTCOME_COLOURS, **{f"line{i}": own for i, own in enumerate(LINE_COLOURS)}}
-    style = f":root{{{''.join(f'--{name}:{own};' for name, own in colours.items())}}}\n{text('style.css')}"
+    colours = {**OUTCOME_COLOURS, **{f"line{i}": colour for i, colour in enumerate(LINE_COLOURS)}}
+    style = (
+        f":root{{{''.join(f'--{name}:{colour};' for name, colour in colours.items())}}}\n{text('style.css')}"
+    )
     script = "\n".join(['"use strict";', *(text(f"{name}.js") for name in scripts)])
     policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
     return (

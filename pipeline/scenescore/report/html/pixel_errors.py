@@ -61,8 +61,8 @@ def find_pixel_errors(result: RunData, sources: Sources) -> Errors:
     errors, wrong = Errors(), tiles.boxes[:, FP:].sum(axis=1)
     for column, side in enumerate(SIDES, FP):
         places = _thickest(tiles, cells, column, sources)
-        found = [one for place in places if (one := _chip(place, side, sources, threshold))]
-        errors.chips[side] = [chip for _, chip in sorted(found, key=lambda one: -one[0])]
+        found = [counted for place in places if (counted := _chip(place, side, sources, threshold))]
+        errors.chips[side] = [chip for _, chip in sorted(found, key=lambda entry: -entry[0])]
     by_scene = np.bincount(tiles.scene, wrong)
     errors.scenes_with_errors = int(np.count_nonzero(by_scene))
     worst = np.argsort(-by_scene, kind="stable")[: min(PANELS, errors.scenes_with_errors)]
@@ -154,8 +154,8 @@ def _thickest(
             window = square_around(x, y, CHIP_SIDE, grid_of(scene).window)
             if all(
                 4 * window.intersection(taken).pixels <= window.pixels
-                for own, taken in chosen
-                if own is scene
+                for its_scene, taken in chosen
+                if its_scene is scene
             ):
                 chosen.append((scene, window))
     return chosen
@@ -191,10 +191,10 @@ def _chip(
 
 def _panel(tiles: TileCounts, scene: int, cells: dict[int, np.ndarray]) -> Panel:
     """A scene's map of errors: by tile, or by smaller cells if all its errors were searched."""
-    own = np.flatnonzero(tiles.scene == scene)
-    boxes = tiles.boxes[own]
+    of_scene = np.flatnonzero(tiles.scene == scene)
+    boxes = tiles.boxes[of_scene]
     ends = (boxes[:, ROW:HEIGHT] + boxes[:, HEIGHT:FP]).max(axis=0)
-    wrong = own[boxes[:, FP:].any(axis=1)].tolist()
+    wrong = of_scene[boxes[:, FP:].any(axis=1)].tolist()
     if all(number in cells for number in wrong):
         boxes = np.concatenate([cells[number].reshape(-1, 6) for number in wrong])
         side = CELL * -(-ends.max() // (CELL * PANEL_CELLS))

@@ -125,8 +125,8 @@ class _Pool:
     def of_scenes(self, set_of_scene: np.ndarray, count: int) -> Sets:
         """Sets of whole scenes. A scene's -1 leaves it out."""
         areas: list[list[float | None]] = [[] for _ in range(count + 1)]
-        for own, area in zip(set_of_scene.tolist(), self.gathered.areas_km2, strict=True):
-            areas[own].append(area)
+        for number, area in zip(set_of_scene.tolist(), self.gathered.areas_km2, strict=True):
+            areas[number].append(area)
         sides = set_of_scene[self.matches.truths.scene], set_of_scene[self.matches.detections.scene]
         return partition(
             self.matches, *sides, set_of_scene[self.uncovered.scene], list(map(total_area, areas[:-1]))

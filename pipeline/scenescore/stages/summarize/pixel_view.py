@@ -143,15 +143,17 @@ def _notes(
 
 def _curve_table(curves: Mapping[CurveName, PixelSummary]) -> pa.Table:
     summaries = list(curves.values())
-    owner = np.repeat(np.arange(len(curves)), [len(one.curve.tp) for one in summaries])
-    tp, fp = (np.concatenate([getattr(one.curve, name) for one in summaries]) for name in ("tp", "fp"))
+    owner = np.repeat(np.arange(len(curves)), [len(summary.curve.tp) for summary in summaries])
+    tp, fp = (
+        np.concatenate([getattr(summary.curve, name) for summary in summaries]) for name in ("tp", "fp")
+    )
     building = np.array([summary.metrics["truth_pixels"] for summary in summaries])[owner]
     background = np.array([summary.metrics["background_pixels"] for summary in summaries])[owner]
     names = {
         key: text_column(column, owner)
         for key, column in zip(("scope", "name", "value"), zip(*curves, strict=True), strict=True)
     }
-    thresholds = np.concatenate([one.curve.thresholds for one in summaries])
+    thresholds = np.concatenate([summary.curve.thresholds for summary in summaries])
     counts = {"threshold": thresholds, "tp": tp, "fp": fp, "fn": building - tp, "tn": background - fp}
     return table_of({**names, **counts})
 

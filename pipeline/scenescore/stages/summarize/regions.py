@@ -44,7 +44,10 @@ def region_sets(regions: Vector, matches: Matches, uncovered: Objects) -> tuple[
             if valid_area is not None
         ]
         everything = np.concatenate(
-            [*(xy[own] for xy, own in zip(points, rows, strict=True)), *(g.xy for g in valid_areas)]
+            [
+                *(xy[side_rows] for xy, side_rows in zip(points, rows, strict=True)),
+                *(g.xy for g in valid_areas),
+            ]
         )
         if not len(everything):
             continue
