@@ -21,10 +21,10 @@ def crs_name(crs: str | None) -> str:
 
 
 @lru_cache(maxsize=256)
-def same_crs(one: str | None, other: str | None) -> bool:
-    if one is None or other is None or one == other:
-        return one == other
-    first, second = parse_crs(one), parse_crs(other)
+def same_crs(this: str | None, other: str | None) -> bool:
+    if this is None or other is None or this == other:
+        return this == other
+    first, second = parse_crs(this), parse_crs(other)
     if first.is_engineering and second.is_engineering:  # formats keep only such a CRS's name and unit
         names = {crs.name.replace("_", " ").casefold() for crs in (first, second)}
         units = {round(crs.axis_info[0].unit_conversion_factor, 9) for crs in (first, second)}

@@ -153,10 +153,10 @@ def _side(
     of_truths: bool,
 ) -> Outcomes:
     step = -1 if of_truths else 1
-    own, other = (pairs.detection, pairs.truth)[::step]
+    this, other = (pairs.detection, pairs.truth)[::step]
     covered, partner_covered = (pairs.detection_covered, pairs.truth_covered)[::step]
     partner, overlap = np.full(len(objects), -1), np.zeros((3, len(objects)))
-    _pick_partners(own, other, merit, pairs.iou, covered, partner_covered, partner, overlap)
+    _pick_partners(this, other, merit, pairs.iou, covered, partner_covered, partner, overlap)
     identity = objects.scene, objects.label, objects.ids, objects.area, objects.centroid
     return Outcomes(*identity, outcome, kind.astype(np.int8), partner, *overlap)
 
@@ -179,7 +179,7 @@ def _mark_hits(
 
 @kernel
 def _pick_partners(
-    own: np.ndarray,
+    this: np.ndarray,
     other: np.ndarray,
     merit: np.ndarray,
     iou: np.ndarray,
@@ -189,10 +189,10 @@ def _pick_partners(
     overlap: np.ndarray,
 ) -> None:
     """The pair of most merit, and of equals the first partner. `partner` holds pairs until the end."""
-    for pair in range(len(own)):
-        best = partner[own[pair]]
+    for pair in range(len(this)):
+        best = partner[this[pair]]
         if best < 0 or (merit[pair], -other[pair]) > (merit[best], -other[best]):
-            partner[own[pair]] = pair
+            partner[this[pair]] = pair
     for i in range(len(partner)):
         best = partner[i]
         if best >= 0:

@@ -1,4 +1,4 @@
-"""How much of each of a raster's detections goes on outside the valid area."""
+"""How much of each detection in a raster continues outside the valid area."""
 
 import numpy as np
 

@@ -79,12 +79,12 @@ def find_pairs(
         rows = np.arange(len(truth)), np.arange(len(truth))
     if as_boxes:
         shared = box_overlaps(boxes, truth_boxes, *rows)
-        own, other = box_areas(boxes), box_areas(truth_boxes)
+        detection_areas, other = box_areas(boxes), box_areas(truth_boxes)
     else:
         shared = overlaps(OverlapTask(detections.shapes, truths.shapes, detection, truth), spread)
-        own, other = detections.native_area, truths.native_area
+        detection_areas, other = detections.native_area, truths.native_area
     ratios = np.empty((3, len(shared)))
-    _fill_ratios(shared, own, other, *rows, ratios)
+    _fill_ratios(shared, detection_areas, other, *rows, ratios)
 
     near, distance = ratios[0] > 0, np.zeros(len(shared))
     if reach:
@@ -111,14 +111,14 @@ def _fill_ratios(
 ) -> None:
     """Each pair's IoU, and the shares of its detection and of its truth that are covered."""
     for pair in range(len(overlap)):
-        shared, own, other = overlap[pair], areas[detection[pair]], truth_areas[truth[pair]]
-        smaller = min(own, other)
+        shared, area, other = overlap[pair], areas[detection[pair]], truth_areas[truth[pair]]
+        smaller = min(area, other)
         # Rounding leaves a trace where shapes only touch, and a gap where one holds the other.
         if shared <= smaller * 1e-10 or smaller <= 0:  # annotation formats allow boxes without area
             ratios[0, pair] = ratios[1, pair] = ratios[2, pair] = 0
             continue
         if shared >= smaller * (1 - 1e-12):
             shared = smaller
-        iou = shared / (max(own, other) + (smaller - shared))
+        iou = shared / (max(area, other) + (smaller - shared))
         ratios[0, pair] = 1.0 if iou > 1 - 1e-12 else iou
-        ratios[1, pair], ratios[2, pair] = shared / own, shared / other
+        ratios[1, pair], ratios[2, pair] = shared / area, shared / other

@@ -1,4 +1,4 @@
-"""Where each scene lies, and how large things are there."""
+"""Each scene's coordinates and valid area, and true sizes there."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class SceneGeometry:
 
 
 def by_georef(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray) -> Iterator[tuple[Georef, slice]]:
-    """The runs of objects that share a frame, given each one's scene, rising."""
+    """The runs of objects that share a georef, given each object's scene in rising order."""
     last, start = 0, 0
     for georef, run in groupby(scene_geometry.georef for scene_geometry in scene_geometries):
         last += sum(1 for _ in run)
@@ -93,7 +93,7 @@ _ROWS_RUN_DOWN = np.diag([1.0, -1.0])
 
 
 def metre_steps(scene_geometries: Sequence[SceneGeometry], points: np.ndarray) -> np.ndarray:
-    """At a point of each place, the matrix that turns a step into metres east and north.
+    """At a point of each scene, the matrix that turns a step into metres east and north.
 
     Without a CRS it gives pixels to the right and up.
     """

@@ -58,7 +58,7 @@ class TileComponents:
 
     detected: tuple[TileMask | IdPatch, ...] = ()
     truth: tuple[TileMask | IdPatch, ...] = ()
-    lost: tuple[TileMask, ...] = ()  # what is not scored ground
+    lost: tuple[TileMask, ...] = ()  # the pixels outside the valid area
     gaps: tuple[TileMask, ...] = ()  # the part of `lost` that only the prediction's nodata takes away
     outside: tuple[TileMask | IdPatch, ...] = ()  # what the prediction detects outside the valid area
 
@@ -96,7 +96,7 @@ def merge_components(parts: Sequence[TileComponents]) -> TileComponents:
 
 
 def stitch(found: Sequence[TileMask | IdPatch], classes: Sequence[str] | None = None) -> Features:
-    """Whole objects in the grid's frame, by class and then by first pixel."""
+    """Whole objects in the grid's pixels, by class and then by first pixel."""
     if id_patches := [tile_mask for tile_mask in found if isinstance(tile_mask, IdPatch)]:
         return _stitch_ids(id_patches, classes)
     tile_masks = [tile_mask for tile_mask in found if isinstance(tile_mask, TileMask)]

@@ -42,7 +42,7 @@ class OpenScene:
     pixel_counts: PixelCounts
     wide: bool
     pixels: int
-    scored: Counter[Window]  # by block, since a pixel's area on the ground varies across a scene
+    scored: Counter[Window]  # by block, since a pixel's true area varies across a scene
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class PixelAccumulator:
     pools: dict[Hashable, PixelCounts] = field(default_factory=dict)  # the two above, and each (tag, value)
     bootstrap_groups: dict[int, PixelCounts] = field(
         default_factory=dict
-    )  # coarse ledgers of blocks, for intervals
+    )  # coarse counts by bootstrap group, for the confidence intervals
     # scene, row, col, height, width, ignored, background, building, then fp and tp at each threshold
     tiles: list[list[int]] = field(default_factory=list)
 
@@ -72,7 +72,7 @@ class PixelAccumulator:
         wide: bool,
         pixel_rules: PixelRules,
     ) -> None:
-        """Enter a tile, given as its share of each block."""
+        """Add a tile's counts, given for each block that it overlaps."""
         scored: Counter[Window] = Counter()
         for piece, pixel_counts in pieces.items():
             block = blocks.around(piece).intersection(grid.window) if blocks else grid.window
@@ -86,7 +86,11 @@ class PixelAccumulator:
         window = Window(*first[:2], last.row + last.height - first.row, last.col + last.width - first.col)
         self._add_open(position, OpenScene(pixel_counts, wide, window.pixels, scored))
         totals = np.sum(
-            [(one.ignored, *one.histogram.totals, *one.at[:, :2].flat) for one in pixel_counts.classes], 0
+            [
+                (counts.ignored, *counts.histogram.totals, *counts.at[:, :2].flat)
+                for counts in pixel_counts.classes
+            ],
+            0,
         )
         self.tiles.append([position, *window, *totals.tolist()])
 

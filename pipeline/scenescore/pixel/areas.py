@@ -1,4 +1,4 @@
-"""A tally to the areas under its curves, with proven bounds on what binning did to them."""
+"""The areas under a histogram's curves, with proven bounds on the error that binning causes."""
 
 import math
 
@@ -43,7 +43,7 @@ def largest_error_bound(metrics: CurveMetrics) -> float:
 
 
 def error_bound_by_bin(histogram: ScoreHistogram) -> np.ndarray:
-    """Each bin's share of the two error bounds, in the tally's order."""
+    """Each bin's share of the two error bounds, in the histogram's order."""
     _, tp, fp = histogram.cumulative()
     error_bound = np.zeros(len(histogram))
     _walk(histogram.scores, tp, fp, error_bound)
@@ -76,7 +76,7 @@ def _walk(
         building, background = tp[i] - true, fp[i] - false
         low, high = scores[len(tp) - 1 - i, 0], scores[len(tp) - 1 - i, 1]
         f1 = tp[i] / f1_denominator(tp[i], fp[i], tp[-1] - tp[i])
-        # Ground that no shape covers scores -inf, which is no threshold to recommend.
+        # A pixel that no shape covers scores -inf, which can't be recommended as a threshold.
         if f1 > best_f1 and low > -np.inf:
             best, best_f1 = i, f1
         if building == 0:

@@ -1,4 +1,4 @@
-"""Bins for scores too wide to tally one by one.
+"""Bins for scores of over 16 bits, which have too many values to count one by one.
 
 A score's bin is the leading bits of its distance from 0 or, between 0.5 and 1, from 1. So bins are finest
 where sigmoid outputs crowd, and they cover every float without a first look at the data.
@@ -15,7 +15,7 @@ MANTISSA_BITS = 12
 ZERO, HALF, ONE = (exponent << MANTISSA_BITS for exponent in (256, 126, 127))
 BINS = 2 * ZERO + 2 * HALF + 2 - ONE
 GROUP_BITS = 5
-# How many edges a closer look may add.
+# How many bin edges a second pass may add.
 NEW_EDGES = 2**18
 
 _tables = threading.local()
@@ -24,7 +24,10 @@ _tables = threading.local()
 def binned_histogram(
     scores: np.ndarray, labels: np.ndarray, part: tuple[slice, slice], edges: np.ndarray | None
 ) -> ScoreHistogram:
-    """Tally a part of float32 or float64 scores. Label 0 is background, 1 building, others ignored."""
+    """The histogram of float32 or float64 scores.
+
+    Label 0 is background, 1 is building, and others are ignored.
+    """
     table, touched = _table(scores.dtype, BINS if edges is None else max(BINS, len(edges) + 1))
     rows, cols = part
     keys = np.empty(cols.stop - cols.start, np.int32)
@@ -35,21 +38,21 @@ def binned_histogram(
         room = empty_histogram(groups << GROUP_BITS)
         return room.first(_drain(table, touched, room.keys, room.scores, room.pixels))
     except BaseException:
-        _tables.__dict__.clear()  # counts left behind would enter this thread's next tally
+        _tables.__dict__.clear()  # counts left behind would enter this thread's next histogram
         raise
 
 
 def rebinned(exact: ScoreHistogram, edges: np.ndarray | None) -> ScoreHistogram:
-    """An exact tally in the bins of wide scores, so that the two can be pooled."""
+    """An exact histogram in the bins of wide scores, so that the two kinds can be pooled."""
     keys = np.empty(len(exact), np.int32)
     _find_bins(exact.scores[:, 0].copy(), _or_none(edges), keys)
     return exact.rekeyed(keys.astype(np.int64))
 
 
 def refined_edges(histogram: ScoreHistogram, error_bound: np.ndarray) -> np.ndarray:
-    """Bin edges that keep the tally's, and split each bin by its share of the doubt."""
+    """Finer bin edges, which keep the histogram's and split each bin by its share of the error bound."""
     low, high = histogram.scores.T
-    # Splitting a bin in n cuts its doubt n times, so the square root spends the edges best.
+    # Splitting a bin in n divides its error bound by n, so shares by the square root use the edges best.
     weights = np.sqrt(np.where(np.isfinite(histogram.scores).all(axis=1), error_bound, 0))
     splits = np.ceil(weights * (NEW_EDGES / (weights.sum() or 1))).astype(np.int64)
     owner = np.repeat(np.arange(len(histogram)), splits)
@@ -141,7 +144,8 @@ def _drain(
                 counter = table[key]
                 if counter.pixels:
                     keys[found] = key
-                    scores[found, 0], scores[found, 1] = counter.low + 0.0, counter.high + 0.0  # -0 is 0
+                    # Adding 0 turns -0 into 0.
+                    scores[found, 0], scores[found, 1] = counter.low + 0.0, counter.high + 0.0
                     pixels[found, 0], pixels[found, 1] = counter.pixels & 0xFFFFFFFF, counter.pixels >> 32
                     found += 1
     return found

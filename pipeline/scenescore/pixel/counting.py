@@ -1,4 +1,4 @@
-"""A tile's scores and truth to ledgers."""
+"""Counting a tile's scores against its truth."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,8 +29,8 @@ class Tile:
     buildings: Sequence[np.ndarray]
     valid_area: np.ndarray | None  # scored ground
     counted: np.ndarray | None  # the same without the boundaries that `ignore_boundary` takes out
-    raster_valid_area: np.ndarray | None  # scored ground as far as the rasters alone decide it
-    # Where the rasters would be scored but that the prediction has no value. None means nowhere.
+    raster_valid_area: np.ndarray | None  # the valid area as far as the raster inputs alone decide it
+    # The pixels that only the prediction's nodata keeps from being scored. None means that there are none.
     prediction_gaps: np.ndarray | None = None
     area: np.ndarray | None = None  # inside `aoi` and outside `ignore`
     layers: Mapping[str, RasterTile] = field(default_factory=dict)  # the raster inputs, by role
@@ -41,13 +41,13 @@ class Counting:
     thresholds: tuple[float, ...]
     tolerance: float = 0
     confusion: bool = False
-    edges: np.ndarray | None = None  # the bins of a closer look
+    edges: np.ndarray | None = None  # the finer bins of a second pass
 
 
 def count_tile(
     tile: Tile, pieces: Sequence[tuple[Window, np.ndarray | None]], counting: Counting
 ) -> list[PixelCounts]:
-    """A ledger for each piece: a window of the tile, and optionally a mask of the tile that narrows it."""
+    """The counts of each piece, which is a window of the tile and optionally a mask that narrows it."""
     parts = [window.slices_in(tile.window) for window, _ in pieces]
     uncounted = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(2)
     gaps = None if tile.prediction_gaps is None else inside(tile.prediction_gaps, tile.area)
@@ -56,13 +56,13 @@ def count_tile(
         labels = building.view(np.uint8) if uncounted is None else building.view(np.uint8) | uncounted
         cuts = np.array([scores.scaling.cut(threshold) for threshold in counting.thresholds])
         for (window, mask), part, found in zip(pieces, parts, by_piece, strict=True):
-            own = labels if mask is None else labels | (~mask).view(np.uint8) * np.uint8(2)
-            histogram = scores.histogram(own, part, counting.edges)
+            codes = labels if mask is None else labels | (~mask).view(np.uint8) * np.uint8(2)
+            histogram = scores.histogram(codes, part, counting.edges)
             at = np.zeros((len(cuts), 4), np.int64)
-            at[:, :2] = scores.counts_at(cuts, own, part, histogram)
+            at[:, :2] = scores.counts_at(cuts, codes, part, histogram)
             pixels = window.pixels if mask is None else int(np.count_nonzero(mask[part]))
             covered, uncovered = histogram.totals[1], 0
-            if tile.counted is not tile.valid_area:  # the tally lacks the boundary pixels
+            if tile.counted is not tile.valid_area:  # the histogram lacks the boundary pixels
                 covered = int(np.count_nonzero(_within(building, part, tile.valid_area, mask)))
             if gaps is not None:
                 uncovered = int(np.count_nonzero(_within(building, part, gaps, mask)))

@@ -1,4 +1,7 @@
-"""All that the pixel view counts over some ground. A scene, a group and the whole run are sums of these."""
+"""Everything that the pixel view counts in an area.
+
+A scene's, a group's and a run's counts are sums of these.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +29,8 @@ class PixelCounts:
 
     def with_histograms(self, change: Callable[[ScoreHistogram], ScoreHistogram]) -> "PixelCounts":
         return replace(
-            self, classes=tuple(replace(one, histogram=change(one.histogram)) for one in self.classes)
+            self,
+            classes=tuple(replace(counts, histogram=change(counts.histogram)) for counts in self.classes),
         )
 
 
@@ -41,9 +45,9 @@ def sum_class_counts(parts: Sequence[ClassCounts]) -> ClassCounts:
 
 
 def sum_pixel_counts(parts: Sequence[PixelCounts]) -> PixelCounts:
-    """In pairs, so that a long tally is not copied once for every short one."""
+    """Add counts in pairs, so that a long histogram is not copied once for every short one."""
     if len(parts) == 1:
         return parts[0]
-    one, other = sum_pixel_counts(parts[: len(parts) // 2]), sum_pixel_counts(parts[len(parts) // 2 :])
-    classes = tuple(sum_class_counts(pair) for pair in zip(one.classes, other.classes, strict=True))
-    return PixelCounts(classes, None if one.confusion is None else one.confusion + other.confusion)
+    left, other = sum_pixel_counts(parts[: len(parts) // 2]), sum_pixel_counts(parts[len(parts) // 2 :])
+    classes = tuple(sum_class_counts(pair) for pair in zip(left.classes, other.classes, strict=True))
+    return PixelCounts(classes, None if left.confusion is None else left.confusion + other.confusion)

@@ -1,4 +1,4 @@
-"""Building and background pixels by score. Tallies merge by addition, in any order."""
+"""Building and background pixels by score. Histograms merge by addition, in any order."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ from scenescore.jit import kernel
 class ScoreHistogram:
     """Occupied bins in rising order. A bin whose lowest and highest score are equal loses nothing."""
 
-    keys: np.ndarray  # (bins,) int64: names the bin, alike in all tallies that will merge
-    scores: np.ndarray  # (bins, 2) float64: the lowest and the highest met
+    keys: np.ndarray  # (bins,) int64: the bin's id, the same in all histograms that will merge
+    scores: np.ndarray  # (bins, 2) float64: the lowest and the highest score in the bin
     pixels: np.ndarray  # (bins, 2) int64: background and building
     shift: int = 0  # how many low bits `coarsened` has dropped from the keys
 
@@ -29,7 +29,7 @@ class ScoreHistogram:
 
     def first(self, bins: int) -> "ScoreHistogram":
         keys, scores, pixels = self.keys[:bins], self.scores[:bins], self.pixels[:bins]
-        if 3 * bins < len(self):  # a slice would keep all the rest alive
+        if 3 * bins < len(self):  # a slice would keep the whole array in memory
             keys, scores, pixels = keys.copy(), scores.copy(), pixels.copy()
         return ScoreHistogram(keys, scores, pixels, self.shift)
 
@@ -49,7 +49,7 @@ class ScoreHistogram:
         return bool((np.searchsorted(lows, cuts) != np.searchsorted(highs, cuts)).any())
 
     def rekeyed(self, keys: np.ndarray, shift: int = 0) -> "ScoreHistogram":
-        """The same pixels under keys that never fall. Bins with equal keys become one."""
+        """The same pixels under new keys, which must not decrease. Bins with equal keys merge."""
         return _joined(ScoreHistogram(keys, self.scores, self.pixels, shift), EMPTY)
 
     def shifted(self, shift: int) -> "ScoreHistogram":
@@ -74,7 +74,7 @@ EMPTY = empty_histogram()
 def exact_histogram(scores: np.ndarray, pixels: np.ndarray) -> ScoreHistogram:
     """A bin for each distinct score, from scores in any order and their (background, building) pixels."""
     order = np.argsort(scores, kind="stable")
-    scores = scores[order] + 0.0  # -0 is 0
+    scores = scores[order] + 0.0  # adding 0 turns -0 into 0
     bits = scores.view(np.int64)
     keys = np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
     return _joined(
@@ -89,11 +89,11 @@ def merge_histograms(histograms: Iterable[ScoreHistogram]) -> ScoreHistogram:
     return reduce(_joined, (histogram.shifted(shift) for histogram in filled))
 
 
-def _joined(one: ScoreHistogram, other: ScoreHistogram) -> ScoreHistogram:
-    room = replace(empty_histogram(len(one) + len(other)), shift=one.shift)
+def _joined(left: ScoreHistogram, other: ScoreHistogram) -> ScoreHistogram:
+    room = replace(empty_histogram(len(left) + len(other)), shift=left.shift)
     arrays = [
         array
-        for histogram in (one, other, room)
+        for histogram in (left, other, room)
         for array in (histogram.keys, histogram.scores, histogram.pixels)
     ]
     return room.first(_join(*arrays))

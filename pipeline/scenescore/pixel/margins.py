@@ -1,4 +1,4 @@
-"""What lies within a Euclidean distance of what. Arrays need a halo of that many pixels around the tile."""
+"""Finding the pixels within a Euclidean distance of a mask. Arrays need a halo that wide around the tile."""
 
 import math
 

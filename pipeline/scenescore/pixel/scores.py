@@ -1,4 +1,4 @@
-"""A tile's scores for one class, in the two forms that are tallied: exactly, or in bins."""
+"""A tile's scores for one class, in the two forms that are counted: by exact value, or in bins."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,8 +12,8 @@ from scenescore.pixel.histogram import ScoreHistogram, exact_histogram
 Part = tuple[slice, slice]
 
 LABELS = 4  # background, building, and each of them ignored
-# Neighbours count in separate lanes, or a run of one value would wait on one counter. The gap keeps the
-# lanes' counters for a value from falling in one set of the processor's cache.
+# Neighbouring pixels count in separate lanes, since a run of one value would otherwise wait on one counter.
+# The gap keeps the lanes' counters for a value out of the same set of the processor's cache.
 LANES, LANE_GAP = 8, 16
 
 
@@ -66,8 +66,8 @@ class CodedScores:
             self.codes, labels, rows.start, rows.stop, cols.start, starts, size, cells, counts.ravel()
         )
         pixels = counts[:, : 2 * len(table)].sum(axis=0, dtype=np.uint32).reshape(2, -1).T
-        met = np.flatnonzero(pixels[:, 0] | pixels[:, 1])
-        return exact_histogram(table[met], pixels[met])
+        occurring = np.flatnonzero(pixels[:, 0] | pixels[:, 1])
+        return exact_histogram(table[occurring], pixels[occurring])
 
     def counts_at(
         self, cuts: np.ndarray, labels: np.ndarray, part: Part, histogram: ScoreHistogram

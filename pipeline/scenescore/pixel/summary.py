@@ -1,4 +1,4 @@
-"""A ledger to the PIXEL block of summary.json."""
+"""The pixel view's metrics, from its counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ def summarize_counts(
         at.append(pixel_point(threshold, tp, fp, building - tp, background - fp))
         if relaxed:
             precision, recall = ratio(near_detected, tp + fp), ratio(near_building, building)
-            f1 = at[-1]["f1"]  # 0 or undefined, where either rate is
+            f1 = at[-1]["f1"]  # F1 is 0 or undefined wherever precision or recall is
             if precision and recall:
                 f1 = 2 * precision * recall / (precision + recall)
             at[-1]["relaxed"] = {"precision": precision, "recall": recall, "f1": f1}
@@ -57,7 +57,7 @@ def summarize_pixels(
         each = [curve_metrics(counts.histogram, 0)[0] for counts in pixel_counts.classes]
         pooled.metrics["average_precision"] = mean_of_defined([areas["average_precision"] for areas in each])
         pooled.metrics["pr_auc"] = mean_of_defined([areas["pr_auc"] for areas in each])
-        bounds = [one["error_bound"]["average_precision"] for one in each]
+        bounds = [metrics["error_bound"]["average_precision"] for metrics in each]
         pooled.metrics["error_bound"]["average_precision"] = mean_of_defined(bounds)
     if classes and pixel_counts.confusion is not None and thresholds:
         labels = [*classes, "background"]

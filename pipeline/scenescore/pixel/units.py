@@ -58,18 +58,20 @@ def divisor_for(spans: Spans) -> int:
 
 def decide_units(spans: Spans) -> Units:
     divisor = divisor_for(spans)
-    own = {
+    by_type = {
         family: span
         for family, span in spans.items()
         if span.low[0] < -SLACK or span.high[0] > (1 + SLACK) * (divisor if family == "integer" else 1)
     }
-    if not own:
+    if not by_type:
         stored = "value / 255" if divisor > 1 else "mask"
         return Units(stored if set(spans) == {"integer"} else "probability", spans)  # type: ignore[arg-type]
-    # Zeros mean the same in any units, and `scale: 1` vouches for its own.
-    others = [span for family, span in spans.items() if family not in (*own, "stated") and span.high[0] > 0]
+    # Zeros mean the same in any units, and `scale: 1` declares that a file's scores are in their own.
+    others = [
+        span for family, span in spans.items() if family not in (*by_type, "stated") and span.high[0] > 0
+    ]
     if others:
-        odd = next(iter(own.values()))
+        odd = next(iter(by_type.values()))
         raise InputError(
             odd.file,
             f"its scores ({odd}) can't be pooled with those of {others[0].file}, which read as 0 to 1",

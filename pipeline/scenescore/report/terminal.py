@@ -17,7 +17,7 @@ from scenescore.scenes.scene import Plan
 
 MOST_ROWS, MOST_OFFSETS = 12, 3
 NAME_WIDTH = 30
-APART = "Pixels and objects are different things to count, so the two views' figures can't be compared."
+APART = "Pixels and objects are different things to count, so the two views' metrics can't be compared."
 ONE_THRESHOLD = "A mask has one threshold, so its ROC AUC and AP only restate these counts."
 METRIC_NAMES = {
     "roc_auc": "ROC AUC",

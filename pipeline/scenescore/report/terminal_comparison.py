@@ -38,8 +38,8 @@ def dominance_text(pair: dict[str, Any], view: str) -> str:
         return f"The {curves} are the same, to within {TOLERANCE:.1%} of the truth."
     if leader == "neither":
         return f"The {curves} cross, so which run is better depends on the threshold."
-    own = "ROC and PR curves are" if view == "pixel" else "PR curve is"
-    return f"{pair[leader]} dominates: its {own} nowhere lower."
+    subject = "ROC and PR curves are" if view == "pixel" else "PR curve is"
+    return f"{pair[leader]} dominates: its {subject} nowhere lower."
 
 
 def difference_texts(entry: AnyMetrics) -> tuple[str, str]:

@@ -136,13 +136,13 @@ def _view(pair: Pair, view: str) -> dict[str, Any]:
     paired = paired_intervals(baseline, other, gaps)
     differences = {}
     for metric, gap in gaps.items():
-        limits = (paired["interval"] or {}).get(metric)
+        interval = (paired["interval"] or {}).get(metric)
         sides = {"baseline": before[metric], "other": after[metric]}
         differences[metric] = {
             **sides,
             "difference": gap,
-            "interval": limits,
-            "verdict": limits and _verdict(*limits),
+            "interval": interval,
+            "verdict": interval and _verdict(*interval),
         }
     truths = overall[0][TRUTH_KEYS[view]]
     has_curves = gaps["average_precision"] is not None

@@ -107,7 +107,7 @@ def check_pixels(pair: Pair) -> None:
             "their grids differ",
             "predict on one grid, or compare runs of `views: [object]`",
         ),
-        (("ground_digest",), "their scored ground differs", _SAME_VALID_AREA),
+        (("ground_digest",), "their valid areas differ", _SAME_VALID_AREA),
         (("truth_digest",), "their truth differs", _SAME_TRUTH),
     ):
         if scenes := [
@@ -129,7 +129,7 @@ def check_valid_areas(pair: Pair) -> list[str]:
         elif known and abs(known[0] - known[1]) > _AREA_TOLERANCE * abs(known[0]):
             differing.append(name)
     if differing:
-        pair.refuse(f"their scored ground differs in {listing(differing, 3)}", _SAME_VALID_AREA)
+        pair.refuse(f"their valid areas differ in {listing(differing, 3)}", _SAME_VALID_AREA)
     note = (
         f"{listing(unknown, 3)}: only one of {' and '.join(pair.names)} says where the scene ends, "
         "so the other may count false alarms outside it; give both the same `image` or `aoi`"

@@ -1,4 +1,4 @@
-"""Whether inputs lie on the same ground, as far as their extents tell."""
+"""Whether inputs lie in the same place, as far as their extents tell."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,7 @@ FAR_METRES = 100_000
 
 
 class Extent(NamedTuple):
-    """An upright box in a frame."""
+    """An upright box in some georef."""
 
     bounds: Bounds
     georef: Georef
@@ -32,13 +32,15 @@ class Extent(NamedTuple):
         return reproject(outline(self.bounds, steps=8), self.georef, georef, near)
 
     def bounds_in(self, georef: Georef, near: Bounds | None = None) -> Bounds | None:
-        """Of the part that the frame can reach, if there is one."""
+        """The bounds, in another georef, of the part that it can reach. None if it reaches no part."""
         ring = self.ring_in(georef, near)
         ring = ring[np.isfinite(ring).all(axis=1)]
         return (*ring.min(axis=0).tolist(), *ring.max(axis=0).tolist()) if len(ring) else None
 
     def intersects(self, other: "Extent") -> bool:
-        """Each is tried in the other's frame, as a continent has no true outline in one town's projection."""
+        """Each is tested in the other's georef, since a continent has no true outline in one town's
+        projection.
+        """
         if self == other:
             return True
         return self._holds_middle_of(other) or self._intersects_here(other) or other._intersects_here(self)

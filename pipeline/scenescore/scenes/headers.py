@@ -1,4 +1,7 @@
-"""The headers of a run's files: each is read once, many at a time, and a fault is kept for later."""
+"""The headers of a run's files.
+
+Each is read once, many at a time, and an error is kept until it is asked for.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -47,7 +50,7 @@ class Headers:
             self._known.update(zip((key for key in wanted if key not in here), results, strict=True))
 
     def get(self, role: str, source: Source) -> Described:
-        """The header of a file that was loaded. Raises its fault, if it has one."""
+        """The header of a file that was loaded. Raises its error, if it has one."""
         if isinstance(found := self._known[_key(role, source)], InputError):
             raise found.with_traceback(None)
         return found

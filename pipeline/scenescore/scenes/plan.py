@@ -30,7 +30,7 @@ from scenescore.scenes.voc import with_voc_boxes
 
 
 def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread) -> Plan:
-    """Pair the files and place each scene. Raises every fault of every scene in one go."""
+    """Pair the files and place each scene. The errors of all scenes are raised together."""
     views = _views(config)
     headers = Headers(len(config.classes or ()), map_in_parallel)
     notes: list[str] = []
@@ -45,23 +45,28 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
             drafts[position], paired_by[position] = pair_files(entry, headers, notes, errors)
     headers.load(
         (role, file.source)
-        for some in drafts.values()
-        for draft in some
+        for of_entry in drafts.values()
+        for draft in of_entry
         for role, file in draft.files.items()
     )
 
     pieces: list[Scene] = []
     undecided: set[str] = set()  # the files of scenes that failed
-    for position, some in drafts.items():
-        placed = _place_all(some, position, config, "pixel" in views, headers, notes, errors)
+    for position, entry_drafts in drafts.items():
+        placed = _place_all(entry_drafts, position, config, "pixel" in views, headers, notes, errors)
         done = {scene.id for scene in placed}
-        undecided |= {file.source.path for one in some if one.id not in done for file in one.files.values()}
+        undecided |= {
+            file.source.path
+            for draft in entry_drafts
+            if draft.id not in done
+            for file in draft.files.values()
+        }
         pieces += placed
     with _collecting(errors):
         pieces = without_far_truth(config.scenes, pieces, headers, notes, errors)
 
     scenes: list[Scene] = []
-    comparable: list[Scene] = []  # those of the entries without a fault that would show as an overlap too
+    comparable: list[Scene] = []  # the scenes of entries without an error that would also show as an overlap
     for position, members in groupby(pieces, attrgetter("entry")):
         entry, placed = config.scenes[position], list(members)
         undivided = list(undivided_predictions(placed, headers))
@@ -116,8 +121,8 @@ def _shapes_read(headers: Collection[VectorHeader]) -> ShapesRead:
 
 def _views(config: Config) -> tuple[str, ...]:
     if config.views == "auto":
-        own = {"object" if is_vector(entry.prediction) else "pixel" for entry in config.scenes}
-        return tuple(view for view in ("pixel", "object") if view in own | config.model_fields_set)
+        native = {"object" if is_vector(entry.prediction) else "pixel" for entry in config.scenes}
+        return tuple(view for view in ("pixel", "object") if view in native | config.model_fields_set)
     return tuple(view for view in ("pixel", "object") if view in config.views)
 
 

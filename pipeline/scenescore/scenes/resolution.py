@@ -14,7 +14,7 @@ from scenescore.io.vector import VectorHeader, read_features
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.extents import Extent, extent_of, far_apart
 
-# Beyond this a projection's metres are too far from the ground's, as Web Mercator's are.
+# Beyond this a projection's metres differ too much from true metres, as Web Mercator's do.
 _NOMINAL_SCALE_WITHIN = 0.01
 
 
@@ -44,7 +44,11 @@ def grid_by_resolution(
 
 
 def _own_area(vector: Vector, header: VectorHeader) -> Extent | None:
-    """A file's extent also covers what `where` leaves out, and the globe if shapes flank the antimeridian."""
+    """The extent of the shapes themselves.
+
+    A file's extent also covers what `where` leaves out, and spans the globe if shapes lie on both sides of
+    the antimeridian.
+    """
     area = extent_of(vector, header)
     if area is None or header.in_pixels:
         return area

@@ -13,7 +13,10 @@ from scenescore.io.vector.vector import Vector
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    """Inputs that lie on one grid. It holds plain values only, so a task can carry it."""
+    """A prediction and its truth, with the inputs that limit them.
+
+    It holds plain values, so a task can carry it.
+    """
 
     id: str
     entry: int  # its place in the config's `scenes`
@@ -81,7 +84,7 @@ def grid_of(scene: Scene) -> Grid:
 
 
 def has_raster(scene: Scene) -> bool:
-    return any(isinstance(one, Raster) for one in (scene.prediction, scene.truth, scene.aoi, scene.ignore))
+    return any(isinstance(file, Raster) for file in (scene.prediction, scene.truth, scene.aoi, scene.ignore))
 
 
 def has_stated_grid(scene: Scene) -> bool:

@@ -142,8 +142,8 @@ def _burned_truth(
     if features.crowd is not None and features.crowd.any():
         crowds, features = features.take(features.crowd), features.take(~features.crowd)
     by_class = _by_class(features, scene.truth, window, tile_rules.classes)
-    masks = [burn_mask(own.shapes, window, tile_rules.all_touched) for own in by_class]
-    # A crowd's outline holds buildings and background alike, and doesn't say which pixel is which.
+    masks = [burn_mask(features.shapes, window, tile_rules.all_touched) for features in by_class]
+    # A crowd's outline holds both buildings and background, so its pixels have no known class.
     return masks, None if crowds is None else reduce(np.logical_or, masks, ~burn_mask(crowds.shapes, window))
 
 
@@ -158,14 +158,14 @@ def _shape_scores(
     return [
         WideScores(
             burn_highest(
-                own.shapes,
-                np.ones(len(own)) if own.scores is None else own.scores,
+                features.shapes,
+                np.ones(len(features)) if features.scores is None else features.scores,
                 window,
                 tile_rules.all_touched,
             ),
             Scaling("float64"),
         )
-        for own in by_class
+        for features in by_class
     ]
 
 

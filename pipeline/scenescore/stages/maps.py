@@ -72,4 +72,4 @@ def _chunk_blocks(chunk: Chunk, tile_rules: TileRules, threshold: float) -> list
             if ignored is not None:
                 outcomes |= ignored
             class_blocks += pyramid.add(window, outcomes)
-    return [[*own, *pyramid.rest()] for own, pyramid in zip(blocks, pyramids, strict=True)]
+    return [[*finished, *pyramid.rest()] for finished, pyramid in zip(blocks, pyramids, strict=True)]

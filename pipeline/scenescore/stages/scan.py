@@ -29,7 +29,7 @@ from scenescore.stages.tasks import Chunk, count_tiles, cut_tasks, scenes_to_sca
 
 MOST_REFINEMENTS = 4
 SAMPLED_SCENES, SAMPLE_SIDE = 4, 256
-# Points kept of each scene's curve: this many over all scenes, within these limits for one.
+# How many points of the scenes' curves are kept in all, and the least and most for one scene.
 ALL_SCENE_POINTS, SCENE_POINTS = 100_000, (40, 1000)
 
 
@@ -107,7 +107,7 @@ def _sample(config: Config, scenes: dict[int, Scene]) -> InputStats:
         chunks.append(Chunk(position, bare, area, (SAMPLE_SIDE, SAMPLE_SIDE), None))
     input_stats = InputStats()
     for chunk in chunks:
-        # The scan meets a broken file again, and names it along with all the others.
+        # The scan reads a broken file again, and reports it with all the others.
         with suppress(InputError):
             input_stats.add(scan_task(ScanRules(TileRules(config.classes, burn=False)), (chunk,)).input_stats)
     return input_stats

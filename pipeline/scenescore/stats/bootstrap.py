@@ -39,7 +39,7 @@ def intervals(influences: Influences, estimates: Estimates) -> Intervals:
     if basis["reason"]:
         return {"interval": None, "interval_basis": basis}
     weights = _resamples(len(influences.blocks))
-    limits: dict[str, list[float] | None] = dict.fromkeys(estimates)
+    by_metric: dict[str, list[float] | None] = dict.fromkeys(estimates)
     for metric, estimate in estimates.items():
         if estimate is not None and (terms := influences.terms.get(metric)) is not None:
             low, high = estimate + _reach([terms], weights)
@@ -47,8 +47,8 @@ def intervals(influences: Influences, estimates: Estimates) -> Intervals:
             if min(estimate, 1 - estimate) * size < FEW_ERRORS:
                 least, most = _wilson(estimate, size)
                 low, high = min(low, least), max(high, most)
-            limits[metric] = _rounded(max(low, 0), min(high, 1), estimate)
-    return {"interval": limits, "interval_basis": basis}
+            by_metric[metric] = _rounded(max(low, 0), min(high, 1), estimate)
+    return {"interval": by_metric, "interval_basis": basis}
 
 
 def paired_intervals(baseline: Influences, other: Influences, differences: Estimates) -> Intervals:
@@ -61,29 +61,29 @@ def paired_intervals(baseline: Influences, other: Influences, differences: Estim
     if basis["reason"]:
         return {"interval": None, "interval_basis": basis}
     weights = _resamples(len(blocks))
-    limits: dict[str, list[float] | None] = dict.fromkeys(differences)
+    by_metric: dict[str, list[float] | None] = dict.fromkeys(differences)
     for metric, difference in differences.items():
         if difference is not None and metric in baseline.terms and metric in other.terms:
             sides = [other.terms[metric], baseline.terms[metric] * [[-1], [1]]]
             # If only a handful of blocks differ, all in one direction, no resample can show the other
             # direction. The interval then gets a least width.
             low, high = difference + _reach(sides, weights, least=NORMAL_QUANTILE)
-            limits[metric] = _rounded(max(low, -1), min(high, 1), difference)
-    return {"interval": limits, "interval_basis": basis}
+            by_metric[metric] = _rounded(max(low, -1), min(high, 1), difference)
+    return {"interval": by_metric, "interval_basis": basis}
 
 
 def interval_basis(influences: Influences) -> IntervalBasis:
     holding, effective = int(np.count_nonzero(influences.truths)), effective_count(influences.truths)
     reason = None
     if not len(influences.blocks):
-        reason = "there is too little ground to cut into blocks"
+        reason = "there is too little area to cut into blocks"
     elif not holding:
         reason = "there is no building in the truth"
     elif holding < FEWEST_EFFECTIVE:
-        reason = f"the buildings lie in only {holding} of the {FEWEST_EFFECTIVE} blocks of ground needed"
+        reason = f"the buildings lie in only {holding} of the {FEWEST_EFFECTIVE} blocks needed"
     elif effective < FEWEST_EFFECTIVE:
         reason = (
-            f"the buildings crowd into so few of {holding} blocks of ground that they weigh as "
+            f"the buildings crowd into so few of {holding} blocks that they weigh as "
             f"{math.floor(effective)}, and {FEWEST_EFFECTIVE} are needed"
         )
     return {"blocks": holding, "reason": reason}

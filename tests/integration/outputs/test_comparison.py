@@ -78,7 +78,7 @@ def test_the_same_truth_in_another_file_order_and_crs_pairs_building_by_building
     [
         ({"truth": np.roll(MASK, 1, axis=1)}, "truth differs"),
         ({"prediction": WEAK_SCORES[:-1], "truth": MASK[:-1]}, "grids differ"),
-        ({"ignore": np.eye(768, dtype=bool)}, "scored ground differs"),
+        ({"ignore": np.eye(768, dtype=bool)}, "valid areas differ"),
         ({"pixel": {"ignore_boundary": 1}}, "`pixel.ignore_boundary` differs"),
         ({"classes": ["house"]}, "`classes` differs"),
         ({"views": "object"}, "share no view"),
@@ -96,7 +96,7 @@ def test_pixel_runs_that_differ_are_refused(change, reason):
         ({"truth": TRUTH[1:]}, "truth differs"),
         ({"truth": TRUTH.set_geometry(TRUTH.translate(1, 0))}, "truth differs"),
         ({"truth": TRUTH.set_geometry(TRUTH.scale(1.1, 1.1))}, "truth differs"),
-        ({"ignore": CORNER}, "scored ground differs"),
+        ({"ignore": CORNER}, "valid areas differ"),
         ({"object": {"protocol": "spacenet"}}, "`object.protocol` differs"),
         ({"object": {"iou_thresholds": 0.6}}, "`object.iou_thresholds` differs"),
         ({"prediction": WEAK.set_geometry(shapely.buffer(WEAK.geometry, 1))}, "object.geometry: box"),

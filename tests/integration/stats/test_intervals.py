@@ -105,7 +105,7 @@ def test_limits_ignore_tiles_and_scene_order(score, tmp_path):
 @pytest.mark.parametrize(
     ("side", "built", "reason"),
     [
-        (300, np.s_[::9], "too little ground"),
+        (300, np.s_[::9], "too little area"),
         (1024, np.s_[:200, :200], "only 4 of the 10"),
         (1024, np.s_[:0], "no building"),
     ],

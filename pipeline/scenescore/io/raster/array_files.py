@@ -27,9 +27,9 @@ _NETCDF_LOCK = threading.Lock()
 
 
 def with_array_file(source: Source, work: Callable[[ArrayReader], T]) -> T:
-    """Open the file for this work alone, with the libraries' failures told as faults of that file.
+    """Open the file for this one read, and report the libraries' failures as errors of that file.
 
-    A map that stayed open would count each page it has read towards the process's memory.
+    A memory map that stayed open would count each page it has read towards the process's memory.
     """
     kind = suffix(source.path)
     try:
@@ -83,7 +83,10 @@ def _open_netcdf(source: Source) -> Iterator[ArrayReader]:
 
 
 def _if_classic(path: str) -> mmap.mmap | None:
-    """Past the end of a truncated classic file the library reads zeros. Past the end of memory it fails."""
+    """The bytes of a classic NetCDF file, to be opened from memory.
+
+    The library reads zeros past the end of a truncated file, but fails past the end of a buffer.
+    """
     with open(path, "rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.read(3) == b"CDF" else None
 

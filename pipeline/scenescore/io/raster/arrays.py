@@ -56,14 +56,16 @@ class ArrayReader:
         if band is not None:
             index[band] = slice(first, max(bands))
         part = self.array[tuple(index)]
-        if hasattr(part, "compute"):  # this is a task already, so it must not wait for other tasks
+        # This runs inside a task, so it must not wait for other tasks.
+        if hasattr(part, "compute"):
             part = part.compute(scheduler="synchronous")
         kept = [axis for axis in self.axes if axis is not None]
         part = np.asanyarray(part).transpose([sorted(kept).index(axis) for axis in kept])
         part = part[None] if band is None else part
         if bands != tuple(range(first + 1, first + 1 + len(part))):
             part = part[[number - 1 - first for number in bands]]
-        # Always a copy: the caller may write to it, and a read-only array would be compiled for again.
+        # It is always copied: the caller may write to it, and numba would compile again for a read-only
+        # array.
         values = np.array(part, self._dtype, order="C")
         return Pixels(values, ~np.any(np.ma.getmaskarray(part), axis=0) if masked else None)
 

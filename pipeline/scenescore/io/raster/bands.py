@@ -50,7 +50,8 @@ def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, s
 
     values = sample(data)
     if len(data) == classes:
-        # A label picture saved as RGB also has three bands. Blank ground is alike in all and proves nothing.
+        # A label picture saved as RGB also has three bands. A blank sample is alike in all bands, and proves
+        # nothing.
         if all_alike(values) and len(np.unique(values)) > 1 and header.colours[:1] == ("red",):
             fix = f"set `band: 1` if it holds labels, or `band: {list(data)}` if each band is a class"
             raise InputError(source.path, f"has {classes} colour bands that look identical", fix)

@@ -70,7 +70,7 @@ def find_georef(source: Source, array: Any, variables: Mapping[str, Any], y: str
         return Georef(crs, stated or IDENTITY)
     xs, ys = array.coords[x].values, array.coords[y].values
     if not (crs or source.crs) and all(np.array_equal(along, np.arange(len(along))) for along in (xs, ys)):
-        return Georef(None)  # mere pixel numbers
+        return Georef(None)  # the coordinates are only pixel numbers
     a, b, c, d, e, f = _transform(source, xs, ys, stated)
     across, down = (_unit(array, name, crs or chosen_crs(source, None)) for name in (x, y))
     return Georef(crs, (a * across, b, c * across, d, e * down, f * down))
@@ -89,7 +89,7 @@ def _in_kilometres(array: Any, name: str) -> bool:
 
 
 def _unit(array: Any, name: str, crs: str | None) -> float:
-    """The CRS's units in one of the coordinate's."""
+    """How many of the CRS's units make one unit of the coordinate."""
     if crs is None or not _in_kilometres(array, name):
         return 1.0
     return 1000 / parse_crs(crs).axis_info[0].unit_conversion_factor
@@ -139,9 +139,10 @@ def _transform(source: Source, xs: np.ndarray, ys: np.ndarray, stated: Transform
 
 
 def _spacing(source: Source, centres: np.ndarray, stated: tuple[float, float] | None) -> tuple[float, float]:
-    """A pixel's size and the first one's outer edge.
+    """A pixel's size and the first pixel's outer edge.
 
-    The stated pair is free of rounding, but slicing an array leaves it stale, so it has to fit the centres.
+    The stated values have no rounding error, but slicing an array leaves them stale, so they are used only if
+    they fit the coordinates.
     """
     candidates = [stated] if stated else []
     if centres.dtype.kind in "fiu" and len(centres):

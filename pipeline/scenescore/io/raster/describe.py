@@ -1,4 +1,4 @@
-"""A raster's header and the config's word on it, joined into a Raster."""
+"""Combining a raster's header with its config keys into a Raster."""
 
 import math
 import os

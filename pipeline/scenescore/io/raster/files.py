@@ -34,7 +34,7 @@ def with_reader(
     key = source.path, keep_as, source.nodata, is_colour_coded(source), means_stored_values(source)
 
     def attempt() -> T:
-        # It goes back only after success, so that a retry starts from a fresh handle.
+        # The reader returns to the cache only after success, so that a retry starts from a fresh handle.
         reader = kept.pop(key, None) or open_raster(source, source.path, driver)
         result = work(reader)
         if keep_as is not None:

@@ -29,7 +29,7 @@ T = TypeVar("T")
 _SETTINGS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # look for sidecars by name: listing 20,000 chips is slow
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a truncated JPEG ends in grey
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # that shortcut reads a truncated PNG without a word
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",  # this optimization reads a truncated PNG without an error
     "VRT_SHARED_SOURCE": "0",  # or threads share a VRT's members
     "VRT_NUM_THREADS": "1",  # tiles already keep every core busy
 }
@@ -37,12 +37,12 @@ _SETTINGS = {
 _MASK_BANDS: list[list[MaskFlags]] = [[], [MaskFlags.per_dataset]]  # one for each band, or one for all
 _COLOUR_KEY = [MaskFlags.per_dataset, MaskFlags.nodata]
 
-# Planning deals with such files, and says what it did.
+# Planning handles files without georeferencing, and notes what it did.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=re.escape(__name__))
 
 
 def with_gdal(path: str, work: Callable[[], T]) -> T:
-    """Do work on a file under our GDAL settings, with GDAL's failures told as faults of that file."""
+    """Do work on a file under our GDAL settings, and report GDAL's failures as errors of that file."""
     try:
         with gdal_settings(**_SETTINGS):
             return gdal_read(path, work)
@@ -103,7 +103,7 @@ class GdalReader:
         colours = tuple(colour.name for colour in file.colorinterp)
         table = file.colormap(1) if colours[:1] == ("palette",) else {}
         attributes = [tags | file.tags(band) for band in file.indexes]
-        # A transparent colour is no nodata of each band: (255, 0, 255) must not hide white.
+        # A transparent colour is not a nodata value for each band: (255, 0, 255) must not hide white.
         colour_key = "NODATA_VALUES" in tags and any(map(float, tags["NODATA_VALUES"].split()))
         clear = [index for index, colour in table.items() if file.driver == "PNG" and not colour[3]]
         nodata = tuple(

@@ -16,10 +16,10 @@ _ROUNDING = 1e-3  # pixels: members that meet on a pixel's centre leave no gap
 class Member(NamedTuple):
     name: str  # as GDAL opens it
     band: int | None  # None where the member's mask is read as values
-    target: Edges = EVERYWHERE  # where it lies in the whole
+    target: Edges = EVERYWHERE  # where it lies in the virtual raster
     source: Edges | None = EVERYWHERE  # the part of it that lies there; None if georeferencing places it
-    georef: Georef | None = None  # its georeferencing, where the whole overrides the member's
-    nodata: float | None = None  # what the whole says of it, in addition to what it says itself
+    georef: Georef | None = None  # its georeferencing, if the virtual raster overrides the member's
+    nodata: float | None = None  # the nodata that the virtual raster gives it, in addition to its own
     options: tuple[tuple[str, str], ...] = ()  # GDAL's open options
     xml: str = ""  # how the VRT scales, looks up or interpolates its values, if it does
 

@@ -37,7 +37,7 @@ def join_pieces(pieces: Sequence[Raster], label: str) -> Raster:
     georef = Georef(first.grid.georef.crs, (a, b, c + a * left + b * top, d, e, f + d * left + e * top))
     grid = Grid(height, width, georef)
     check_size(label, grid, "make a mosaic of each place, with a placeholder in the pattern that names it")
-    order = np.lexsort((places[:, 1], places[:, 0]))  # settles ties, whatever the files are called
+    order = np.lexsort((places[:, 1], places[:, 0]))  # breaks ties by position, whatever the files are called
     mosaic = Mosaic(tuple(pieces[index] for index in order), places[order])
     source = first.source.model_copy(update={"path": label})
     return replace(first, source=source, grid=grid, mosaic=mosaic, lossy=any(piece.lossy for piece in pieces))
@@ -97,10 +97,13 @@ def read_mosaic(
     return Pixels(values, unless_all(owner >= 0), unless_all(extent))
 
 
-def _nearer(one: Window, other: Window, shared: Window) -> np.ndarray:
-    """Where `one` has the strictly nearer centre. Half pixels are the unit, so the sums are exact."""
+def _nearer(window: Window, other: Window, shared: Window) -> np.ndarray:
+    """Where the first window has the strictly nearer centre.
+
+    The unit is half a pixel, so the sums are exact.
+    """
     rows = 2 * np.arange(shared.row, shared.row + shared.height) + 1
     cols = 2 * np.arange(shared.col, shared.col + shared.width) + 1
-    down = (rows - 2 * one.row - one.height) ** 2 - (rows - 2 * other.row - other.height) ** 2
-    across = (cols - 2 * one.col - one.width) ** 2 - (cols - 2 * other.col - other.width) ** 2
+    down = (rows - 2 * window.row - window.height) ** 2 - (rows - 2 * other.row - other.height) ** 2
+    across = (cols - 2 * window.col - window.width) ** 2 - (cols - 2 * other.col - other.width) ** 2
     return down[:, None] < -across

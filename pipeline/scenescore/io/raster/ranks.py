@@ -36,12 +36,15 @@ def differs(values: np.ndarray, fills: tuple[float, ...]) -> np.ndarray | None:
 
 
 def replaces_nodata(member: Member, stated: tuple[float, ...]) -> bool:
-    """Whether the whole writes its nodata in place of the member's. As 0, a collar would be background."""
+    """Whether the VRT writes its nodata in place of the member's.
+
+    Written as 0, a collar would be background.
+    """
     return member.nodata is not None and bool(stated) and (stated[0] != 0 or member.nodata == 0)
 
 
 def member_nodata(member: Member, header: Header, stated: tuple[float, ...]) -> tuple[float, ...]:
-    """The member's nodata values, except one that the whole replaces."""
+    """The member's nodata values, except one that the VRT replaces."""
     nodata = header.nodata[member.band - 1] if member.band and member.band <= len(header.nodata) else ()
     if replaces_nodata(member, stated):
         return tuple(fill for fill in nodata if fill != member.nodata)

@@ -80,11 +80,11 @@ class Raster:
     block: tuple[int, int]
     scales: tuple[float, ...] | None = None
     offsets: tuple[float, ...] | None = None
-    zero_is_nodata: bool = False  # says the file; reads don't apply it, as a mask's 0 is background
+    zero_is_nodata: bool = False  # as the file states; reads don't apply it, since a mask's 0 is background
     nodata: tuple[tuple[float, ...], ...] = ()  # for each band, the values that reads do apply
     alpha: int | None = None
     masked: bool = False
-    twins: tuple[int, ...] = ()  # bands that equalled the delivered one in a sample: each read checks them
+    twins: tuple[int, ...] = ()  # bands that equalled the delivered one in a sample; each read checks that
     driver: str | None = None
     version: Hashable = None  # changes when the file does
     stored_grid: Grid | None = None  # the file's grid, where it is not `grid`
@@ -96,12 +96,14 @@ class Raster:
     brightness: Brightness | None = None  # what is delivered in place of the stored values
 
     def on(self, grid: Grid) -> "Raster":
-        """The same ground, delivered on another grid by nearest neighbour."""
+        """The same raster, resampled to another grid by nearest neighbour."""
         stored = self.stored_grid or self.grid
         return replace(self, grid=grid, stored_grid=None if stored == grid else stored)
 
     def near(self, window: Window) -> "Raster":
-        """Reads the same inside the window, without the weight of a mosaic's other pieces."""
+        """A raster that reads the same inside the window, without a mosaic's other pieces, so tasks stay
+        small.
+        """
         if self.mosaic is None or self.stored_grid is not None:
             return self
         return replace(self, mosaic=self.mosaic.near(window))
@@ -110,10 +112,10 @@ class Raster:
 @dataclass(frozen=True, slots=True)
 class Mosaic:
     pieces: tuple[Raster, ...]
-    places: np.ndarray = field(compare=False)  # each piece's window in the whole, as a row of four int64
+    places: np.ndarray = field(compare=False)  # each piece's window in the mosaic, as a row of four int64
 
     def near(self, window: Window) -> "Mosaic":
         row, col, height, width = self.places.T
         left, top, right, bottom = window.bounds
-        met = np.flatnonzero((row < bottom) & (row + height > top) & (col < right) & (col + width > left))
-        return Mosaic(tuple(self.pieces[index] for index in met), self.places[met])
+        near = np.flatnonzero((row < bottom) & (row + height > top) & (col < right) & (col + width > left))
+        return Mosaic(tuple(self.pieces[index] for index in near), self.places[near])

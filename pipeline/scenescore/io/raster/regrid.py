@@ -123,7 +123,7 @@ def _gather(stored: Raster, rows: np.ndarray, cols: np.ndarray, read: Read) -> P
     masks = pixels.valid, pixels.extent
     valid, extent = (both(covered, None if mask is None else take(mask[None])[0]) for mask in masks)
     values = take(pixels.values)
-    if covered is not None:  # or what lies outside would depend on the window
+    if covered is not None:  # otherwise the values outside the file would depend on the window
         np.copyto(values, 0, where=~covered)
     return Pixels(values, valid, extent)
 
@@ -155,7 +155,7 @@ def _locate_by_lattice(grid: Grid, stored: Grid, window: Window) -> tuple[np.nda
     )
     points = _centres(grid, stored, down[:, None], across[None, :])
     corners = np.ascontiguousarray(points[::2, ::2])
-    # A smooth map strays from the interpolation by at most the sum of its bends along the two axes.
+    # A smooth map differs from its interpolation by at most the sum of its curvatures along the two axes.
     with np.errstate(invalid="ignore"):
         bend_x = np.abs(points[:, 1::2] - (points[:, :-1:2] + points[:, 2::2]) / 2).max(axis=2)
         bend_y = np.abs(points[1::2] - (points[:-1:2] + points[2::2]) / 2).max(axis=2)

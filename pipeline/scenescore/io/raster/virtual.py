@@ -168,7 +168,10 @@ class VirtualReader:
     def _compute(
         self, number: int, band: Band, window: Window, values: np.ndarray, ranks: np.ndarray
     ) -> None:
-        """A computed value is spoilt by any member that has none, unless the band has a nodata to say so."""
+        """Let GDAL compute a band.
+
+        A pixel is invalid if any member has no value there, unless the band has a nodata.
+        """
         values[:] = _read_by_block(self.whole, number, window)
         ranks[:] = GAP if band.members else REAL
         for member, part in band.members_in(window):
@@ -182,7 +185,9 @@ class VirtualReader:
             ranks[here] = np.where(known, better(ranks[here], offered), np.maximum(ranks[here], offered))
 
     def _may_hide(self, member: Member, stated: tuple[float, ...]) -> bool:
-        """Whether the member may have pixels without a value that the nodata of the whole doesn't show."""
+        """Whether the member may have pixels without a value that the virtual raster's nodata doesn't
+        show.
+        """
         opened = self._open(member)
         header = opened.header
         marked = header.masked or header.colour_key or opened.alpha or any(header.valid_ranges)
@@ -192,7 +197,7 @@ class VirtualReader:
     def _read_member(
         self, number: int, member: Member, part: Window, computed: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The member's values in a part of the whole, and their ranks."""
+        """The member's values in a window of the virtual raster, and their ranks."""
         opened, dtype = self._open(member), self._stated.dtypes[number - 1]
         header, stated, setting = opened.header, self._stated.nodata[number - 1], self.source.nodata
         if member.band is None:
@@ -208,7 +213,8 @@ class VirtualReader:
         nodata = member_nodata(member, header, stated)
         ranks = rank_values(values, nodata, header.valid_ranges[member.band - 1], setting != "none")
         if opened.alpha:
-            # Where the whole has as many bands, it passes alpha on, and the config decides what that hides.
+            # A virtual raster with as many bands as its member passes alpha on, and the config decides what
+            # that hides.
             passed_on = len(self._stated.dtypes) >= opened.alpha or setting == "none"
             opaque = self._place(member, opened, opened.alpha, part, False).values[0] != 0
             lower(ranks, opaque, DOUBTFUL if passed_on else MASKED)
@@ -228,14 +234,14 @@ class VirtualReader:
             values[~kept] = stated[0]
         self._check_nodata(number, member, nodata, values, ranks)
         lower(ranks, kept, DOUBTFUL)
-        # These are hidden later, by the nodata of the whole, but must not cover a neighbour first.
+        # The virtual raster's nodata hides these pixels later, but they must not cover a neighbour's first.
         lower(ranks, differs(values, stated if isinstance(setting, str) else (*stated, setting)), DOUBTFUL)
         return values, ranks
 
     def _check_nodata(
         self, number: int, member: Member, nodata: tuple[float, ...], values: np.ndarray, ranks: np.ndarray
     ) -> None:
-        """The header speaks for all members after a look at a few, so raise for one that contradicts it."""
+        """The header was made from a sample of the members, so raise for a member that contradicts it."""
         stated = self._stated.nodata[number - 1]
         if self.source.nodata != "auto":
             return
@@ -248,7 +254,7 @@ class VirtualReader:
                 raise self._error(member, f"holds {fill:g} as a value, and it is another's nodata", fix)
 
     def _place(self, member: Member, opened: OpenMember, band: int, part: Window, computed: bool) -> Pixels:
-        """One band of the member on the grid of the whole, by nearest neighbour."""
+        """One band of the member on the virtual raster's grid, by nearest neighbour."""
         header, reader = opened.header, opened.reader
         masked = header.masked or (header.colour_key and self.source.nodata == "auto")
 

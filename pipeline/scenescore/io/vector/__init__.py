@@ -1,4 +1,4 @@
-"""Vector and annotation files to valid polygons in a scene's frame."""
+"""Reading vector and annotation files as valid polygons in a scene's coordinates."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,12 +34,12 @@ __all__ = [
 
 
 def read_header(source: Source) -> VectorHeader:
-    """What the file says of itself. A large file with an index or row groups is not loaded."""
+    """The file's header. A large file with an index or row groups is not loaded for it."""
     return open_layer(source).header
 
 
 def native_georef(vector: Vector) -> Georef:
-    """What the file's coordinates mean. Annotations in pixels have their image's frame."""
+    """The georef of the file's coordinates. Annotations in pixels have their image's."""
     return _native_georef(vector, read_header(vector.source))
 
 
@@ -56,7 +56,10 @@ def prefer_boxes(vector: Vector) -> Vector:
 
 
 def read_features(vector: Vector, georef: Georef, bounds: Bounds | None = None) -> Features:
-    """Valid polygons in `georef`, in file order: all, or those whose bounds meet `bounds`. Thread safe."""
+    """Valid polygons in `georef`, in file order: all, or those whose bounds intersect `bounds`.
+
+    Thread safe.
+    """
     layer = open_layer(vector.source)
     header = layer.header
     if header.extent is None:
@@ -83,7 +86,7 @@ def read_features(vector: Vector, georef: Georef, bounds: Bounds | None = None) 
 
 
 def read_scenes(vectors: Sequence[Vector], georefs: Sequence[Georef]) -> tuple[Features, np.ndarray]:
-    """Each vector's features in its frame, one after another, and their offsets with the closing entry."""
+    """The features of several scenes of one file, scene after scene, and the offsets at which each begins."""
 
     def alike(pair: tuple[Vector, Georef]) -> tuple:
         vector, georef = pair
@@ -133,7 +136,7 @@ def _native_georef(vector: Vector, header: VectorHeader) -> Georef:
 
 
 def _georef_beside(vector: Vector, header: VectorHeader, georef: Georef) -> Georef:
-    """The native frame, once it is known that shapes can move from it to `georef`."""
+    """The file's own georef, after checking that its shapes can be reprojected to `georef`."""
     native = _native_georef(vector, header)
     if (native.crs is None) == (georef.crs is None):
         return native

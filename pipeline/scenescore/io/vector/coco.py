@@ -145,7 +145,7 @@ def _with_catalogue(path: str, header: VectorHeader, document: Document) -> Vect
 
 
 def _id_order(name: str) -> tuple[int, int, str]:
-    """Numbers by value, before any text."""
+    """A sort key for ids: numbers by value, before any text."""
     return (0, int(name), name) if re.fullmatch(r"-?\d{1,99}", name) else (1, 0, name)
 
 

@@ -39,7 +39,10 @@ def _intersecting(file: BinaryIO, start: int, nodes: np.ndarray, box: Bounds) ->
 
 
 def _node_size(header: bytes) -> int:
-    """From the header's FlatBuffers table, which leaves out a field that has its default."""
+    """The index's node size, from the header's FlatBuffers table.
+
+    That leaves out a field that has its default.
+    """
     (table,) = struct.unpack_from("<I", header)
     fields = table - struct.unpack_from("<i", header, table)[0]
     slot = 4 + 2 * _NODE_SIZE_FIELD

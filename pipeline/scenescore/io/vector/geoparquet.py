@@ -55,7 +55,7 @@ def open_layer(source: Source) -> Layer:
     later_rows = batches()
     first_rows = next(later_rows)
     require_polygon(source.path, chain([first_rows], later_rows))
-    to_features(source, header, file.columns, first_rows)  # a fault of a whole column shows at once
+    to_features(source, header, file.columns, first_rows)  # so that an error in a whole column shows at once
     unmet = none_meets_where(source, file.columns, batches())
     return _RowGroups(
         file, replace(header, score_column=file.columns.score, where_unmet=unmet), first_rows.shapes.extent
@@ -116,11 +116,11 @@ class _File:
         """Each row group's bounds by the footer's statistics, and NaN where it has none."""
         bounds = np.full((len(self.groups), 4), np.nan)
         leaves = [self.metadata.schema.column(leaf).path for leaf in range(self.metadata.num_columns)]
-        own = [leaf for leaf in leaves if leaf.startswith(f"{self.column}.")]
+        geometry_leaves = [leaf for leaf in leaves if leaf.startswith(f"{self.column}.")]
         if covering := (self.geometry.get("covering") or {}).get("bbox"):
             sides = [".".join(covering.get(side) or ()) for side in BOX_SIDES]
         else:  # GeoArrow's x and y are columns themselves
-            sides = 2 * [leaf for axis in (".x", ".y") for leaf in own if leaf.endswith(axis)]
+            sides = 2 * [leaf for axis in (".x", ".y") for leaf in geometry_leaves if leaf.endswith(axis)]
         if len(sides) == 4 and set(sides) <= set(leaves):
             for row, group in zip(bounds, self.groups, strict=True):
                 found = [group.column(leaves.index(side)).statistics for side in sides]
@@ -133,7 +133,8 @@ class _File:
 
 
 class _RowGroups:
-    """A large file. Recent row groups stay in memory, and one that is needed again later goes to a shelf.
+    """A large file. Recent row groups stay in memory, and one that is needed again later goes to a spill
+    file.
 
     So however its rows are ordered, the file is decoded at most twice, in bounded memory.
     """
@@ -146,7 +147,8 @@ class _RowGroups:
         self._slots: dict[int, Slot] = {}
         self.nbytes = 10 * file.metadata.serialized_size
         extent = tuple(file.geometry.get("bbox") or ())
-        # A tool that moves shapes may leave their stated bounds as they were, which the first rows show.
+        # A tool that moves shapes may leave their stated bounds unchanged. The first rows then lie outside
+        # them.
         if first_extent and _sticks_out(first_extent, self._bounds[np.argmax(np.diff(file.first_rows) > 0)]):
             self._bounds[:], extent = np.nan, ()
         if first_extent and len(extent) == 4 and _sticks_out(first_extent, np.array(extent, np.float64)):

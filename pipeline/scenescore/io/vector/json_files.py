@@ -21,7 +21,7 @@ def read_json(path: str) -> bytes:
     data = read_utf8(path, MAX_JSON_BYTES)
     if (b"N" in data and b"NaN" in data) or (
         b"I" in data and b"Infinity" in data
-    ):  # one byte is found faster
+    ):  # searching for a single byte is faster
         return _NOT_A_NUMBER.sub(lambda match: match[1] or b"null", data)
     return data
 

@@ -1,4 +1,4 @@
-"""Reading files within limits that lie far above real use, and refuse an input before work is spent on it."""
+"""Size limits, which lie far above real use and refuse an absurd input before work is spent on it."""
 
 import codecs
 import io

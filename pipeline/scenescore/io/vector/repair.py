@@ -9,7 +9,7 @@ from scenescore.geometry.geos import from_geos, to_geos
 from scenescore.geometry.polygons import Shapes, concat_shapes, starts_of
 from scenescore.jit import kernel
 
-_MOST_SCREENED = 200  # the screen tries every pair of edges, so GEOS is quicker on longer rings
+_MOST_SCREENED = 200  # the screen tests every pair of edges, so GEOS is faster on longer rings
 
 
 def repair(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
@@ -28,7 +28,7 @@ def repair(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
     invalid = ~shapely.is_valid(geometries)
     if closed is as_given and not invalid.any():
         return shapes, repaired
-    # The default method would cut out the ground that two parts of one feature share.
+    # The default method would cut out the area that two parts of one feature share.
     mend = partial(shapely.make_valid, method="structure", keep_collapsed=False)
     geometries[invalid] = mend(mend(geometries[invalid]))  # one pass can leave lobes that share an edge
     repaired[unscreened] = invalid
@@ -51,10 +51,10 @@ def _close_rings(shapes: Shapes) -> Shapes:
 @kernel
 def _side(xy: np.ndarray, edge: int, point: int) -> int:
     """1 or -1 for a point left or right of the edge's line, and 0 where rounding could hide which."""
-    one = (xy[edge + 1, 0] - xy[edge, 0]) * (xy[point, 1] - xy[edge, 1])
+    left = (xy[edge + 1, 0] - xy[edge, 0]) * (xy[point, 1] - xy[edge, 1])
     other = (xy[edge + 1, 1] - xy[edge, 1]) * (xy[point, 0] - xy[edge, 0])
-    margin = 1e-12 * (abs(one) + abs(other))
-    return (one - other > margin) - (other - one > margin)
+    margin = 1e-12 * (abs(left) + abs(other))
+    return (left - other > margin) - (other - left > margin)
 
 
 @kernel

@@ -76,7 +76,7 @@ def _load(source: Source, file: Path) -> Layer:
 
 
 def _check_whole(path: str, shapes: Path) -> None:
-    """GDAL would read shapes that are cut off as null, and do without the columns."""
+    """Refuse a truncated Shapefile. GDAL would read the lost shapes as null, and leave out the columns."""
     found = {}
     for ending in _PIECES[:3]:
         pieces = [shapes.with_suffix(spelling) for spelling in (ending, ending.upper())]
@@ -101,7 +101,7 @@ def _check_whole(path: str, shapes: Path) -> None:
 
 
 def _check_in_step(path: str, shapes: Path, index: Path, rows: int) -> None:
-    """GDAL reads only as many shapes as both the .shx and the .dbf file list."""
+    """Refuse pieces that disagree. GDAL reads only as many shapes as both the .shx and the .dbf file list."""
     fix = "export the Shapefile again, or bring together its files from one export"
     records = np.fromfile(index, ">u4", offset=100)  # each shape's offset and length, in words of two bytes
     count = len(records) // 2

@@ -21,7 +21,7 @@ _BLOCK = 1024
 
 @dataclass(frozen=True)
 class Slot:
-    """Where one lot of features lies on a shelf."""
+    """Where one batch of features lies in a spill file."""
 
     offsets: np.ndarray
     bounds: np.ndarray
@@ -51,7 +51,7 @@ class SpillFile:
         return Slot(first + starts_of(np.array(sizes)), bounds, features.skipped)
 
     def fetch(self, slot: Slot, boxes: Sequence[Bounds]) -> Features:
-        """The features that meet one of the boxes, in no order."""
+        """The features that intersect one of the boxes, in no order."""
         blocks = []
         for block in np.flatnonzero(intersects_any(slot.bounds, boxes)):
             with self._lock:

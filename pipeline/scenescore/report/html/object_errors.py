@@ -127,16 +127,16 @@ def _drawing_transforms(objects: ObjectTable, grid: Grid | None, near: np.ndarra
 
 
 def _chip(objects: ObjectTable, row: int, sources: Sources, unit: str | None, classes: bool) -> Chip:
-    name, own = objects.names[objects.scene[row]], objects.outline(row)
+    name, shape = objects.names[objects.scene[row]], objects.outline(row)
     scene = sources.scenes.get(name)
     grid = scene.grid if scene else None
-    there, back = _drawing_transforms(objects, grid, own.xy[0])
-    corners = there(outline(tuple(own.bounds[0]), 1))
+    there, back = _drawing_transforms(objects, grid, shape.xy[0])
+    corners = there(outline(tuple(shape.bounds[0]), 1))
     middle, longest = (corners.min(axis=0) + corners.max(axis=0)) / 2, float(np.ptp(corners, axis=0).max())
     picture = None
     if scene and grid:
         side = min(max(math.ceil(longest * MARGIN), CHIP_SIDES[0]), CHIP_SIDES[1])
-        x, y = there(own.xy[:1])[0] if longest > side else middle
+        x, y = there(shape.xy[:1])[0] if longest > side else middle
         window = square_around(x, y, side, grid.window)
         box, picture = np.array(window.bounds, float), backdrop(sources, scene, window)
     else:

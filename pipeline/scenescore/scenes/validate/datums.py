@@ -1,4 +1,4 @@
-"""Checks that PROJ knows the way between the CRSs of each scene's inputs."""
+"""Checks that PROJ has a known transformation between the CRSs of each scene's inputs."""
 
 import re
 import warnings
@@ -59,12 +59,12 @@ def check_datums(scenes: Iterable[SceneCrss]) -> list[str]:
 def _same_datum(first: str, second: str) -> bool:
     if same_crs(first, second):
         return True
-    one, other = parse_crs(first), parse_crs(second)
-    if one.geodetic_crs is None or other.geodetic_crs is None:
+    source, other = parse_crs(first), parse_crs(second)
+    if source.geodetic_crs is None or other.geodetic_crs is None:
         return False
     if _is_unnamed(first) and _is_unnamed(second):
         return _axes(first) == _axes(second)
-    return one.geodetic_crs.equals(other.geodetic_crs, ignore_axis_order=True)
+    return source.geodetic_crs.equals(other.geodetic_crs, ignore_axis_order=True)
 
 
 def _is_unnamed(crs: str) -> bool:
@@ -93,7 +93,7 @@ def _one_in_each_cell(scenes: Sequence[SceneCrss]) -> Iterator[tuple[SceneCrss, 
 
 
 def _routes(first: str, second: str, lon: float, lat: float) -> TransformerGroup:
-    """The transformations at a point that are no guess."""
+    """The transformations that hold at a point, without PROJ's ballpark guesses."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Best transformation is not available")
         return TransformerGroup(

@@ -39,7 +39,7 @@ def far_from_truth(
 
 
 def _reach(area: Extent) -> np.ndarray:
-    """100 km along each axis of the area's frame."""
+    """100 km along each axis of the area's georef."""
     return np.nan_to_num(FAR_METRES / np.hypot(*metres_per_unit(area.georef, area.middle)[0]))
 
 

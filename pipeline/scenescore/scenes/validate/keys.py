@@ -96,7 +96,10 @@ def unmet_conditions(inputs: Iterable[tuple[str, Source, dict[str, VectorHeader]
 
 
 def _can_be_declared_empty(source: Source, header: VectorHeader) -> bool:
-    """A pattern needs `missing` for its absent files, so there it excuses only a plain cut on the scores."""
+    """Whether `missing` may allow a `where` that nothing meets.
+
+    A pattern needs `missing` for its absent files, so there it allows only a plain threshold on the scores.
+    """
     where = (source.where or "").lower()
     on_scores = bool(header.score_column and header.score_column.lower() in where and "'" not in where)
     return on_scores or source.data is not None or not parse_pattern(source.path).names

@@ -59,7 +59,8 @@ def run_errors(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
             if file.source.path not in undecided:
                 if header and role in ("aoi", "ignore"):
                     yield from _names_none_of_its_scenes(role, header, users)
-                # The reference scorers keep an image whose only box is off it, so such a file is one whole.
+                # The reference scorers keep an image whose only box lies outside it, so a file in pixels is
+                # judged as a whole.
                 for group in [users] if in_pixels else groups:
                     yield from _missing_their_scenes(role, group, headers, role in ("prediction", "ignore"))
     if not undecided:  # some files' detections may all be off their scene, but not every file's
@@ -104,16 +105,16 @@ def without_far_truth(
         for scene, area in far:
             by_missing[(entries[scene.entry].truth or truth.source).missing].append((scene, area))
         for missing, pairs in by_missing.items():
-            some = [scene for scene, _ in pairs]
+            members = [scene for scene, _ in pairs]
             if missing == "error":
-                errors.append(far_error(truth.source.path, extent, some, pairs[0][1]))
+                errors.append(far_error(truth.source.path, extent, members, pairs[0][1]))
             elif missing == "skip":
-                notes.append(f"{_ids(some)}: skipped, since the truth is far away")
-                changed |= dict.fromkeys(map(id, some))
+                notes.append(f"{_ids(members)}: skipped, since the truth is far away")
+                changed |= dict.fromkeys(map(id, members))
             else:
-                notes.append(f"{_ids(some)}: scored as having no buildings, since the truth is far away")
+                notes.append(f"{_ids(members)}: scored as having no buildings, since the truth is far away")
                 # The pieces of a mosaic need one truth for all.
-                apart = (scene for scene in some if not entries[scene.entry].mosaic)
+                apart = (scene for scene in members if not entries[scene.entry].mosaic)
                 changed |= {id(scene): replace(scene, truth=None) for scene in apart}
     return [kept for scene in scenes if (kept := changed.get(id(scene), scene))]
 
@@ -123,13 +124,15 @@ def _undivided(
 ) -> Iterator[InputError]:
     shared = f"is the truth of {len(scenes):,} scenes"
     if header and header.in_pixels:
-        pictures = {one.truth.image for one in scenes if isinstance(one.truth, Vector)}
-        names = {one.prediction.scene for one in scenes if isinstance(one.prediction, Vector)} - {None}
+        pictures = {member.truth.image for member in scenes if isinstance(member.truth, Vector)}
+        names = {member.prediction.scene for member in scenes if isinstance(member.prediction, Vector)} - {
+            None
+        }
         if len(pictures) > 1 or len(names) > 1:
             cause = f"{shared} ({_ids(scenes)}), but is in the pixels of one image"
             fix = "give each scene its own annotation, or give them all the `image` that was annotated"
             yield InputError(truth.source.path, cause, fix)
-    elif unplaced := [one for one in scenes if not (grid_giver(one) or one.aoi)]:
+    elif unplaced := [member for member in scenes if not (grid_giver(member) or member.aoi)]:
         prediction = scenes[0].prediction
         if len(scenes) > 1:
             cause = f"{shared}, and nothing says which part is for {_ids(unplaced)}"
@@ -147,7 +150,7 @@ def _undivided(
 def _missing_their_scenes(
     role: str, scenes: Sequence[Scene], headers: Headers, may_be_near: bool
 ) -> Iterator[InputError]:
-    """A fault if the files in this role hold something, and not one of them touches its scene."""
+    """An error if the files in this role hold something, and not one of them touches its scene."""
     missed = []
     for scene in scenes:
         if area := _area(scene, role, headers):
@@ -160,7 +163,7 @@ def _missing_their_scenes(
             missed.append((getattr(scene, role).source.path, area, scene))
     if missed:
         path, area, _ = missed[0]
-        yield off_scene_error(role, path, area, [scene for own, _, scene in missed if own == path])
+        yield off_scene_error(role, path, area, [scene for its_path, _, scene in missed if its_path == path])
 
 
 def regions_elsewhere(
@@ -168,10 +171,14 @@ def regions_elsewhere(
 ) -> Iterator[InputError]:
     if scenes and (area := extent_of(regions, header)):
         valid_areas = (scene_extent(scene, "regions", headers) for scene in scenes)
-        # A CRS on one side only is a fault of its own.
-        comparable = (one for one in valid_areas if one and (one.georef.crs is None) == (header.crs is None))
+        # A CRS on one side only is reported by another check.
+        comparable = (
+            valid_area
+            for valid_area in valid_areas
+            if valid_area and (valid_area.georef.crs is None) == (header.crs is None)
+        )
         if (first := next(comparable, None)) and not any(
-            one.is_near(area) for one in chain([first], comparable)
+            candidate.is_near(area) for candidate in chain([first], comparable)
         ):
             yield off_scene_error("regions", regions.source.path, area, scenes)
 

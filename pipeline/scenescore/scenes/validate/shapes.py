@@ -1,4 +1,4 @@
-"""What reading the shapes showed: faults to note, and faults that stop the run."""
+"""What reading the shapes showed: repairs to note, and errors that stop the run."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -17,9 +17,13 @@ NOUNS = {"truth": "footprint", "prediction": "detection"}
 
 @dataclass
 class FeatureRepairs:
-    """Ids and not counts, since several tiles and both views meet the same feature."""
+    """The features that were repaired or left out.
 
-    ids: dict[tuple[str, str, str], set[int]] = field(default_factory=dict)  # by fault, role and scene
+    They are kept by id, since several tiles and both views read them.
+    """
+
+    # By kind of repair, role and scene.
+    ids: dict[tuple[str, str, str], set[int]] = field(default_factory=dict)
 
     def add(self, scene_id: str, role: str, features: Features) -> None:
         for error, ids in (("repaired", features.ids[features.repaired]), ("skipped", features.skipped)):
@@ -30,7 +34,7 @@ class FeatureRepairs:
         self.ids.setdefault((error, role, scene_id), set()).update(ids)
 
     def merge(self, other: "FeatureRepairs") -> "FeatureRepairs":
-        """Take in the other's faults."""
+        """Add another task's repairs."""
         for key, ids in other.ids.items():
             self.ids.setdefault(key, set()).update(ids)
         return self
@@ -56,15 +60,18 @@ def _wording(error: str, role: str, count: int) -> str:
     return f"skipped {count:,} {role} feature{plural} without a polygon (null, point or line)"
 
 
-def check_truth_touches(plan: Plan, met: set[int]) -> None:
-    """Stop for each truth file that has shapes and touched none of its scenes, given those that met one."""
+def check_truth_touches(plan: Plan, with_truth: set[int]) -> None:
+    """Stop for each truth file that has shapes and touched none of its scenes, given the scenes that have
+    truth.
+    """
     scenes_of: dict[str, list[Scene]] = defaultdict(list)
     touched = set()
     for position, scene in enumerate(plan.scenes):
         if isinstance(scene.truth, Vector):
             scenes_of[scene.truth.source.path].append(scene)
-            # A scene that a file of many names may have no shape. Planning has checked those that do.
-            if position in met or scene.truth.scene is not None:
+            # In a file of many scenes, a scene may rightly have no shape. Planning has checked those that
+            # have some.
+            if position in with_truth or scene.truth.scene is not None:
                 touched.add(scene.truth.source.path)
     untouched = [scenes for path, scenes in scenes_of.items() if path not in touched]
     raise_all(

@@ -191,7 +191,7 @@ def _notes(plan: Plan, matches: Matches, gathered: Gathered) -> list[str]:
     if not (gathered.truths or gathered.detections or gathered.uncovered) and any(
         scene.aoi or scene.ignore for scene in plan.scenes
     ):
-        return ["no truth or detection lies on the ground that `aoi` and `ignore` leave"]
+        return ["no truth or detection lies in the area that `aoi` and `ignore` leave"]
     protocol = matches.protocol
     if not (protocol.min_pixels or protocol.size_ranges):
         return []

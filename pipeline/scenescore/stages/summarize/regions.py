@@ -52,11 +52,11 @@ def region_sets(regions: Vector, matches: Matches, uncovered: Objects) -> tuple[
         if not len(everything):
             continue
         names, shapes = _named_regions(regions, Georef(crs), everything)
-        for xy, own, found in zip(points, rows, members, strict=True):
-            held = holding(shapes, xy[own])
+        for xy, of_crs, found in zip(points, rows, members, strict=True):
+            held = holding(shapes, xy[of_crs])
             order = np.argsort(held.sets, kind="stable")
             ends = np.cumsum(np.bincount(held.sets, minlength=len(names)))
-            for name, inside in zip(names, np.split(own[held.rows[order]], ends), strict=False):
+            for name, inside in zip(names, np.split(of_crs[held.rows[order]], ends), strict=False):
                 if len(inside):
                     found[name].append(inside)
         for valid_area in valid_areas:
