@@ -1,5 +1,6 @@
 """Loading a config from a file or a dict, with its overrides applied and its paths made absolute."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -63,7 +64,13 @@ def origin_of(config: Config, file: str | os.PathLike | None) -> str:
     if file is not None:
         return os.path.realpath(file)
     sources = (source for scene in config.scenes for source in (scene.prediction, scene.truth) if source)
-    return listing(dict.fromkeys(redact_path(source.path) for source in sources), 6)
+    paths = listing(dict.fromkeys(redact_path(source.path) for source in sources), 6)
+    inputs = config.model_dump(include={"scenes", "regions"}, exclude_defaults=True)
+    for source in (inputs.get("regions"), *(scene.get(role) for scene in inputs["scenes"] for role in ROLES)):
+        if isinstance(source, dict):  # a URL that is signed anew is the same input
+            source["path"] = redact_path(source["path"])
+    digest = sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()
+    return f"{paths} (inputs and keys {digest[:12]})"
 
 
 def literal_path(path: object) -> str:
