@@ -23,6 +23,7 @@ class Objects:
     centroid: np.ndarray  # (objects, 2)
     traced: np.ndarray  # bool: it comes from a raster
     ignore_reason: np.ndarray  # int8: the Kind for which it is ignored, or 0
+    share: np.ndarray  # of the whole shape's area that is in the valid area
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -90,6 +90,7 @@ def prepare(
             measures.centroid,
             rasters[scene],
             ignore_reason,
+            share,
         )
 
     def is_large(objects: Objects) -> np.ndarray:

@@ -7,7 +7,6 @@ import pytest
 import shapely
 from rasterio.transform import Affine
 
-from scenescore.errors import InputError
 from scenescore.geometry.edges import split_long_edges
 from scenescore.geometry.geos import from_geos, to_geos
 from support.factories import UTM, write_raster, write_vector
@@ -109,8 +108,7 @@ def test_a_long_edge_is_straight_in_its_crs_without_a_grid(tmp_path):
     aoi = write_vector(tmp_path / "aoi.gpkg", [shapely.box(-89, 59, -85, 60)], crs=4326)
     assert ObjectRun(tmp_path, scene | {"aoi": aoi}).counts == (1, 0, 0)
     world = write_vector(tmp_path / "world.gpkg", [shapely.box(-180, -90, 180, 90)], crs=4326)
-    with pytest.raises(InputError, match="has no place"):
-        ObjectRun(tmp_path, scene | {"aoi": world})
+    assert ObjectRun(tmp_path, scene | {"aoi": world}).counts == (2, 0, 0)
 
 
 HOUSES = (2, 2, 8, 8), (17, 12, 27, 18), (30, 2, 36, 8), (30, 30, 36, 36), (38, 20, 48, 26)

@@ -21,6 +21,10 @@ _LONGEST_EDGE = 200.0  # metres; reprojection bends such an edge by about a mill
 _LARGE = 128  # of those edges across
 
 
+class OutOfReach(InputError):
+    """A shape lies beyond what a projection can show."""
+
+
 def search_boxes(bounds: Bounds, georef: Georef, native: Georef, extent: Bounds) -> list[Bounds] | None:
     """Where in the file to look for all whose bounds in `georef` meet `bounds`. None is everywhere."""
     ring = reproject(outline(bounds, steps=8), georef, native)
@@ -126,21 +130,13 @@ def _check_reach(path: str, features: Features, native: Georef, georef: Georef) 
     period, bounds = world_width(native.crs), features.shapes.bounds
     if not period or native.transform != IDENTITY or world_width(georef.crs):
         return
-    for row in np.flatnonzero(bounds[:, 2] - bounds[:, 0] > period / 2):
-        import shapely
-
-        shape = split_long_edges(features.shapes.take(np.array([row])), period / 3600)
-        inner = shapely.get_coordinates(shapely.point_on_surface(to_geos(shape)))
-        points = reproject(np.concatenate([inner, shape.xy]), native, georef)
-        if not np.isfinite(points).all() or not shapely.contains_xy(
-            to_geos(shape.with_xy(points[1:])), points[0]
-        ):
-            raise _no_place(path, features.ids[row], native, georef)
+    if (wide := bounds[:, 2] - bounds[:, 0] > period / 2).any():
+        raise _no_place(path, features.ids[wide][0], native, georef)
 
 
 def _no_place(path: str, feature: int, native: Georef, georef: Georef) -> InputError:
     cause = f"feature {feature} in {crs_name(native.crs)} has no place in {crs_name(georef.crs)}"
-    return InputError(
+    return OutOfReach(
         path, cause, "check `crs`, or give an `image` or a smaller `aoi` to say where the scene lies"
     )
 

@@ -21,7 +21,6 @@ class PartCounts:
     features: int
     extra_parts: int  # beyond the first of each feature
     most_parts: int  # of any one feature
-    file_features: int
     complete: bool  # these are all that the file has for the scene, and not a window on a larger file
 
 
@@ -44,9 +43,8 @@ def check_dissolved(scenes: Sequence[PartCounts], features: Mapping[tuple[str, i
 def _looks_dissolved(scene: PartCounts) -> bool:
     if scene.most_parts > _MOST_PARTS:
         return True
-    lone_truth = scene.role == "truth" and scene.file_features == 1
     many = scene.extra_parts >= scene.features and scene.extra_parts > _FEW_EXTRA_PARTS
-    return scene.complete and (lone_truth or many)
+    return scene.complete and many
 
 
 def _dissolved_errors(groups: Iterable[list[PartCounts]]) -> Iterator[InputError]:

@@ -54,13 +54,16 @@ def counted_twice(
                 continue
             # Shapes on the map in a scene that nothing places are a fault of their own.
             if header and not header.in_pixels:
-                group = [scene for scene in group if _is_placed(scene)]
-            if error := next(filter(None, (check(overlap, entries) for overlap in _overlaps(group))), None):
+                group = [scene for scene in group if is_placed(scene)]
+            if error := next(
+                filter(None, (check(overlap, entries) for overlap in scene_overlaps(group))), None
+            ):
                 reported.add(positions)
                 yield error
 
 
-def _overlaps(scenes: Sequence[Scene]) -> Iterator[Overlap]:
+def scene_overlaps(scenes: Sequence[Scene]) -> Iterator[Overlap]:
+    """The pairs of scenes that share more than a thin strip."""
     if len(set(map(_area_key, scenes))) == 1:
         return (Overlap(*pair) for pair in combinations(scenes, 2))
     return (
@@ -69,13 +72,13 @@ def _overlaps(scenes: Sequence[Scene]) -> Iterator[Overlap]:
     )
 
 
-def _is_placed(scene: Scene) -> bool:
+def is_placed(scene: Scene) -> bool:
     return bool(grid_giver(scene) or scene.aoi or isinstance(scene.truth, Raster))
 
 
 def _area_key(scene: Scene) -> Hashable:
     mask = scene.truth.stored_grid if isinstance(scene.truth, Raster) else None
-    grid = scene.grid if _is_placed(scene) else None  # another grid may only span the scene's shapes
+    grid = scene.grid if is_placed(scene) else None  # another grid may only span the scene's shapes
     return grid, mask, file_identity(scene.aoi), file_identity(scene.ignore)
 
 

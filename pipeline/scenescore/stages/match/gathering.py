@@ -23,6 +23,7 @@ from scenescore.scenes.scene import Plan, Scene
 from scenescore.scenes.validate.classes import check_class_names, unlisted_class_notes
 from scenescore.scenes.validate.features import check_dissolved
 from scenescore.scenes.validate.shapes import FeatureRepairs, check_truth_touches
+from scenescore.stages.match.borders import count_once
 from scenescore.stages.match.box_choice import BoxEvidence, ComparedGeometry, choose_geometry
 from scenescore.stages.match.reading import ROLES, Pack, PackObjects, read_pack
 
@@ -83,6 +84,10 @@ def gather(
         )
     areas = [area for pack_objects in packs_read for area in pack_objects.areas_km2]
     uncovered = _uncovered(sides["truth"], classes, plan)
+    truths, uncovered = count_once(config, plan.scenes, "truth", truths, uncovered)
+    detections, _ = count_once(
+        config, plan.scenes, "prediction", detections, detections.take(np.empty(0, np.int64))
+    )
     return Gathered(detections, truths, scene_geometries, areas, classes, geometry, uncovered, notes, repairs)
 
 

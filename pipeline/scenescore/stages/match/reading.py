@@ -16,12 +16,13 @@ from scenescore.geometry.features import Features, no_features
 from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.measure import determinants, large_parts, linear_part
-from scenescore.geometry.polygons import Bounds, starts_of
+from scenescore.geometry.polygons import Bounds, concat_shapes, starts_of
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, grid_valid_area, into_georef, narrowed
 from scenescore.io.paths import suffix
 from scenescore.io.raster import Raster
 from scenescore.io.vector import VectorHeader, prefer_boxes, read_features, read_header, read_scenes
+from scenescore.io.vector.reprojection import OutOfReach
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.outside import shares_inside
 from scenescore.objects.places import SceneGeometry, valid_area_km2
@@ -33,6 +34,7 @@ from scenescore.scenes.extents import Extent, far_apart
 from scenescore.scenes.scene import Scene, has_stated_grid
 from scenescore.scenes.validate.features import PartCounts, drops_repeats
 from scenescore.scenes.validate.shapes import FeatureRepairs
+from scenescore.stages.match.wide_areas import outside_of, window_around
 
 ROLES = ("prediction", "truth")
 _NO_COMPONENTS, _ALL_VALID = TileComponents(), ValidArea()
@@ -212,10 +214,21 @@ def _place(
     with_nodata = grid_valid_area(grid, None, georef) if grid and components.gaps else None
     for role in ("aoi", "ignore"):
         if isinstance(vector := getattr(scene, role), Vector):
-            features = read_features(vector, georef, _bounds(with_nodata or valid_area))
+            window = None
+            try:
+                features = read_features(vector, georef, _bounds(with_nodata or valid_area))
+            except OutOfReach:
+                compared = (file for file in (scene.prediction, scene.truth) if isinstance(file, Vector))
+                if (window := window_around(compared, georef)) is None:
+                    raise
+                features = read_features(vector, georef, window)
             repairs.add(scene.id, role, features)
             shapes = near_meridian(features.shapes, georef.crs, meridian)
             limits = (shapes, None) if role == "aoi" else (None, shapes)
+            if role == "aoi" and window:  # the scene then has no known end, and so no area
+                limits = None, outside_of(shapes, window)
+            elif valid_area.excluded and valid_area.shape is not None:
+                limits = None, concat_shapes([valid_area.shape, shapes])
             valid_area, with_nodata = (
                 narrowed(valid_area, *limits),
                 with_nodata and narrowed(with_nodata, *limits),
@@ -337,7 +350,7 @@ def _count_parts(
     complete = run[0].belongs_to_scene or len(features) == header.count
     for i in np.flatnonzero(extra).tolist():
         of_scene = parts[starts[i] : starts[i + 1]]
-        counts = len(of_scene), int(extra[i]), int(of_scene.max()), header.count
+        counts = len(of_scene), int(extra[i]), int(of_scene.max())
         pack_objects.part_counts.append(
             PartCounts(role, run[i].scene.entry, file.source.path, *counts, complete)
         )

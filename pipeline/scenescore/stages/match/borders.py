@@ -1,0 +1,96 @@
+"""Count a shape once when it lies across the border of scenes that share its file."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scenescore.config.schema import Config
+from scenescore.io.vector.vector import Vector
+from scenescore.objects.batch import Objects
+from scenescore.objects.matched import Kind
+from scenescore.objects.pairs import rounded_ratios
+from scenescore.scenes.scene import Scene, scenes_sharing
+from scenescore.scenes.validate.overlaps import is_placed, scene_overlaps
+
+
+def count_once(
+    config: Config, scenes: Sequence[Scene], role: str, objects: Objects, uncovered: Objects
+) -> tuple[Objects, Objects]:
+    """Give each such shape to the scene with its largest part, if the scenes hold half of it between them.
+
+    Equal parts go by scene id. `uncovered` has the truths under nodata, which are shared out likewise.
+    """
+    cut = np.unique(np.concatenate([side.ids[side.share < 1] for side in (objects, uncovered)]))
+    if len(scenes) < 2 or not len(cut):
+        return objects, uncovered
+    position = {scene.id: at for at, scene in enumerate(scenes)}
+    layer, rank = np.full(len(scenes), -1), np.zeros(len(scenes), np.int64)
+    for number, neighbours in enumerate(_layers(config, scenes, role)):
+        members = [position[name] for name in sorted(scene.id for scene in neighbours)]
+        layer[members], rank[members] = number, np.arange(len(members))
+    if layer.max() < 0:
+        return objects, uncovered
+
+    def pieces(side: Objects) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the shapes that some scene cuts, and a number for each such shape."""
+        rows = np.flatnonzero((layer[side.scene] >= 0) & np.isin(side.ids, cut))
+        return rows, layer[side.scene[rows]] * len(cut) + np.searchsorted(cut, side.ids[rows])
+
+    rows, shape = pieces(objects)
+    counts = _largest_parts(shape, objects.share[rows], rank[objects.scene[rows]])
+    objects = _recounted(objects, rows, counts, config.object.min_area)
+    if len(uncovered):
+        counted = shape[objects.ignore_reason[rows] == Kind.NONE]
+        rows, shape = pieces(uncovered)
+        counts = _largest_parts(shape, uncovered.share[rows], rank[uncovered.scene[rows]])
+        uncovered = _recounted(uncovered, rows, counts & ~np.isin(shape, counted), config.object.min_area)
+    return objects, uncovered
+
+
+def _largest_parts(shape: np.ndarray, share: np.ndarray, rank: np.ndarray) -> np.ndarray:
+    """Which parts are the largest of a shape whose parts make up at least half of it."""
+    order = np.lexsort([rank, -rounded_ratios(share), shape])
+    _, firsts, owner = np.unique(shape[order], return_index=True, return_inverse=True)
+    largest = np.zeros(len(shape), bool)
+    largest[order[firsts]] = rounded_ratios(np.bincount(owner, share[order]).astype(np.float64)) >= 0.5
+    return largest
+
+
+def _recounted(objects: Objects, rows: np.ndarray, counts: np.ndarray, min_area: float) -> Objects:
+    reasons = objects.ignore_reason.copy()
+    by_size = np.where(objects.area[rows] < min_area, Kind.TOO_SMALL, Kind.NONE)
+    is_marked = np.isin(reasons[rows], (Kind.CROWD, Kind.DIFFICULT))
+    reasons[rows] = np.where(is_marked, reasons[rows], np.where(counts, by_size, Kind.CUT_BY_EDGE))
+    return replace(objects, ignore_reason=reasons)
+
+
+def _layers(config: Config, scenes: Sequence[Scene], role: str) -> Iterator[list[Scene]]:
+    """Sets of scenes that share a file of shapes and lie side by side, such as the chips of one date."""
+    for group in scenes_sharing(scenes, role):
+        if len(group) == 1 or not isinstance(getattr(group[0], role), Vector):
+            continue
+        group = list(filter(is_placed, group))
+        entries = {scene.entry for scene in group}
+        if len(entries) == 1 and config.scenes[group[0].entry].mosaic is None:
+            yield group  # planning has refused any overlap
+        elif group:
+            yield from (layer for layer in _without_overlaps(group) if len(layer) > 1)
+
+
+def _without_overlaps(scenes: list[Scene]) -> Iterator[list[Scene]]:
+    """Divide the scenes by the tags, or else the entries, that tell the overlapping ones apart."""
+    pairs = [(overlap.first, overlap.second) for overlap in scene_overlaps(scenes)]
+    tags = sorted({name for a, b in pairs for name, _ in a.tags.items() ^ b.tags.items()})
+    by_entry = any(a.tags == b.tags and a.entry != b.entry for a, b in pairs)
+
+    def key(scene: Scene) -> Hashable:
+        return scene.entry if by_entry else None, *map(scene.tags.get, tags)
+
+    scored_apart = {scene.id for pair in pairs if key(pair[0]) == key(pair[1]) for scene in pair}
+    layers = defaultdict(list)
+    for scene in scenes:
+        if scene.id not in scored_apart:
+            layers[key(scene)].append(scene)
+    yield from layers.values()
