@@ -15,6 +15,7 @@ from scenescore.io.raster.describe import check_size
 from scenescore.io.vector import VectorHeader, check_georef
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.headers import Described
+from scenescore.scenes.image_files import paths_agree
 from scenescore.scenes.labels import class_labels
 from scenescore.scenes.pair import Draft, PairedFile, is_coco
 from scenescore.scenes.resolution import grid_by_resolution
@@ -104,9 +105,13 @@ def _scene_name(draft: Draft, file: PairedFile, header: VectorHeader) -> str | N
 
 def _same_image(partner: PairedFile, file: PairedFile, header: VectorHeader) -> str | None:
     """The name in this file of the image that is `partner` in another file of many scenes."""
-    if header.scene_aliases and (stem := partner.alias):
+    if header.scene_files and partner.image_file:
+        if scene := header.scenes_by_file.get(partner.image_file):
+            return scene
+        if not partner.alias and paths_agree(partner.image_file, header.scene_files.get(partner.scene or "")):
+            return partner.scene
         # An image that the file doesn't name must not be mistaken for one whose id equals its stem.
-        return header.scene_aliases.get(stem, f"{stem} (not listed)")
+        return header.scene_aliases.get(partner.alias or "", f"{partner.image_file} (not listed)")
     if is_coco(file.source, header) and suffix(partner.source.path) == ".json":
         return partner.scene
     if partner.alias and partner.alias in (header.scene_names or ()):

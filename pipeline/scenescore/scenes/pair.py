@@ -1,6 +1,6 @@
 """An entry of the config to its scenes' files: patterns, files of many scenes, and files that are absent."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -15,9 +15,12 @@ from scenescore.io.paths import is_http, suffix
 from scenescore.io.storage import exists
 from scenescore.io.vector import VectorHeader, is_vector
 from scenescore.scenes.headers import Headers, Use
+from scenescore.scenes.image_files import pair_image_files, paths_agree
 from scenescore.scenes.patterns import Pattern, Values, parse_pattern
-from scenescore.scenes.validate.image_names import Image, Origin, names_contradict_ids, pairs_by_file_name
+from scenescore.scenes.validate.image_names import Image, Origin, as_number, names_contradict_ids, pairs_by
 from scenescore.scenes.validate.keys import misplaced_key
+from scenescore.scenes.validate.scene_names import check_names_pair, check_shared_columns
+from scenescore.scenes.validate.tags import check_tags
 
 _COMPARED = ("prediction", "truth")
 _PROBED_NAMES = 16  # files that are looked for on a web server, to see how they are named
@@ -36,6 +39,7 @@ class PairedFile(NamedTuple):
     source: Source
     scene: str | None = None  # the scene's name in a file that holds many
     alias: str | None = None  # its other name there: COCO has both an id and a file name
+    image_file: str | None = None  # the whole path of which `alias` is the stem
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,9 +96,14 @@ def pair_files(entry: SceneEntry, headers: Headers, notes: list[str], errors: li
     sides = {role: _list(role, source, patterns) for role, source in sources.items()}
     prediction, truth = sides["prediction"], sides.get("truth")
     compared = [side for side in (prediction, truth) if side]
+    for side in sides.values():
+        if len(side.names) > 1 and side.files:
+            others = [other.pattern for other in sides.values() if other is not side]
+            check_tags(side.pattern, [file.values for file in side.files], others)
     _split_by_scene(compared, headers)
     if truth:
         _align(prediction, truth, entry)
+        _check_names(prediction, truth, sides.values(), headers)
 
     first = _leader(sides)
     drafts = [Draft(file.values, {first.role: file}) for file in _listed(first)]
@@ -235,19 +244,21 @@ def _split_by_scene(sides: list[RoleFiles], headers: Headers) -> None:
             for file, header in described:
                 aliases = {name: alias for alias, name in header.scene_aliases.items()}
                 side.files += [
-                    PairedFile(file.values | {"id": name}, file.source, name, aliases.get(name))
+                    PairedFile(
+                        file.values | {"id": name},
+                        file.source,
+                        name,
+                        aliases.get(name),
+                        header.scene_files.get(name),
+                    )
                     for name in header.scene_names or ()
                 ]
 
 
 def _align(prediction: RoleFiles, truth: RoleFiles, entry: SceneEntry) -> None:
     """Give a scene the same `{id}` on both sides, where a file of many scenes has two names for it."""
-    if _names_files(prediction) and _names_files(truth) and (prediction.is_coco or truth.is_coco):
-        if not (prediction.is_coco and truth.is_coco) or (
-            not (_asks_for_ids(prediction) or _asks_for_ids(truth))
-            and names_contradict_ids(prediction.pattern.fill({}), _images(truth), _images(prediction))
-        ):
-            truth.files, prediction.files = _by_stem(truth), _by_stem(prediction)
+    if _names_files(prediction) and _names_files(truth):
+        _align_by_path(prediction, truth)
         return
     for side, other in ((prediction, truth), (truth, prediction)):
         if not side.holds_many:
@@ -261,16 +272,73 @@ def _align(prediction: RoleFiles, truth: RoleFiles, entry: SceneEntry) -> None:
                 side.files, side.narrowed = picked, True
 
 
+def _align_by_path(prediction: RoleFiles, truth: RoleFiles) -> None:
+    """For two files of many scenes that both give their images' paths."""
+    both_coco, any_coco = prediction.is_coco and truth.is_coco, prediction.is_coco or truth.is_coco
+    if both_coco and (_asks_for_ids(prediction) or _asks_for_ids(truth)):
+        return
+    named_truth = replace(truth, files=_by_stem(truth) if any_coco else truth.files)
+    by_path = defaultdict(list)
+    for file in _by_stem(prediction) if any_coco else prediction.files or ():
+        by_path[file.source.path].append(file)
+    renamed, by_name = [], not both_coco
+    for path, files in by_path.items():
+        partners = named_truth.find({name: value for name, value in files[0].values.items() if name != "id"})
+        pairs = pair_image_files([file.image_file for file in files], [file.image_file for file in partners])
+        if both_coco:  # ids tell apart the images that their paths don't
+            taken = set(pairs.values())
+            free = {file.scene: at for at, file in enumerate(partners) if at not in taken}
+            for at, file in enumerate(files):
+                if (
+                    at not in pairs
+                    and file.scene in free
+                    and paths_agree(file.image_file, partners[free[file.scene]].image_file)
+                ):
+                    pairs[at] = free[file.scene]
+            by_name |= names_contradict_ids(path, _images(partners), _images(files), pairs)
+        elif not any_coco:  # tables may leave images out, so a stem in another folder may be another image
+            pairs = {
+                a: b for a, b in pairs.items() if paths_agree(files[a].image_file, partners[b].image_file)
+            }
+        renamed += [
+            _with_id(file, partners[pairs[at]].values["id"]) if at in pairs else file
+            for at, file in enumerate(files)
+        ]
+    if by_name:
+        truth.files, prediction.files = named_truth.files, renamed
+
+
+def _check_names(
+    prediction: RoleFiles, truth: RoleFiles, sides: Iterable[RoleFiles], headers: Headers
+) -> None:
+    """Stop where the two sides' scenes would be misread: spelt differently, or named in an unused column."""
+    if not (prediction.files and truth.files):
+        return
+    if "id" in prediction.names and "id" in truth.names:
+        pictures = (side for side in sides if side.role in ("image", "aoi") and "id" in side.names)
+        pictured = {file.values["id"] for side in pictures for file in side.files or ()}
+        pictured |= {file.values["id"] for file in truth.files if file.alias in pictured}
+        predicted, true = ({file.values["id"] for file in side.files or ()} for side in (prediction, truth))
+        check_names_pair(prediction.pattern.fill({}), predicted, true, pictured)
+    elif all("id" not in side.names and is_vector(side.source) for side in (prediction, truth)):
+        for file in prediction.files:
+            for partner in truth.find(file.values):
+                uses = [("prediction", file.source), ("truth", partner.source)]
+                if not headers.errors(uses):
+                    predicted_header, true_header = (headers.of_vector(*use) for use in uses)
+                    check_shared_columns(file.source, predicted_header, partner.source, true_header)
+
+
 def _names_files(side: RoleFiles) -> bool:
-    return side.holds_many and any(file.alias for file in side.files or ())
+    return side.holds_many and any(file.image_file for file in side.files or ())
 
 
 def _asks_for_ids(side: RoleFiles) -> bool:
     return (side.source.scene_column or "").lower() == "image_id"
 
 
-def _images(side: RoleFiles) -> set[Image]:
-    return {Image(file.scene or "", file.alias) for file in side.files or ()}
+def _images(files: Iterable[PairedFile]) -> list[Image]:
+    return [Image(file.scene or "", file.alias, file.image_file) for file in files]
 
 
 def _as_named_by(side: RoleFiles, other: RoleFiles) -> RoleFiles:
@@ -294,27 +362,37 @@ def _files_as_named_by(side: RoleFiles, other: RoleFiles) -> list[PairedFile]:
     else:
         names = {file.values["id"] for file in other.files}
     origin: Origin = "COCO ids" if other.is_coco else "column" if other.holds_many else "file names"
-    return _files_called(side, names, origin, other.role == "image")
+    return _files_called(side, names, origin, other.role == "image", other.is_coco and _asks_for_ids(other))
 
 
 def _files_called(
-    side: RoleFiles, names: set[str], origin: Origin, imagery: bool = False
+    side: RoleFiles, names: set[str], origin: Origin, imagery: bool = False, by_id: bool = False
 ) -> list[PairedFile]:
     """The scenes of a file of many, under their files' stems or their own names, whichever `names` are."""
-    images = _images(side)
+    images = set(_images(side.files or ()))
     if not side.is_coco:
         by_stem = sum(image.stem in names for image in images) > sum(image.id in names for image in images)
     elif imagery and all(image.stem in names for image in images):  # the very files that COCO names
         by_stem = True
     else:
-        by_stem = pairs_by_file_name(side.pattern.fill({}), images, names, origin, _asks_for_ids(side))
+        key = pairs_by(side.pattern.fill({}), images, names, origin, by_id or _asks_for_ids(side))
+        if key == "number":
+            return [_with_id(file, as_number(file.values["id"])) for file in _by_stem(side)]
+        by_stem = key == "stem"
     return _by_stem(side) if by_stem else [_with_id(file, file.scene or "") for file in side.files or ()]
 
 
 def _by_stem(side: RoleFiles) -> list[PairedFile]:
-    # A COCO image without a stem gets a name that no file has, since its id may be another image's stem.
+    """An image whose stem is not its own goes by its whole path."""
+    # A COCO image without either gets a name that no file has, since its id may be another image's stem.
     unnamed = f"{side.role} image {{}}" if side.is_coco else "{}"
-    return [_with_id(file, file.alias or unnamed.format(file.scene)) for file in side.files or ()]
+    uses = Counter((file.source.path, file.image_file) for file in side.files or () if not file.alias)
+
+    def name(file: PairedFile) -> str:
+        path = file.image_file if uses[file.source.path, file.image_file] == 1 else None
+        return file.alias or path or unnamed.format(file.scene)
+
+    return [_with_id(file, name(file)) for file in side.files or ()]
 
 
 def _with_id(file: PairedFile, name: str) -> PairedFile:

@@ -122,7 +122,7 @@ def test_a_column_of_numbers_that_fit_both_ways_needs_a_word(counts):
 
 
 def test_results_pair_by_id_unless_they_name_their_files(counts):
-    assert counts(text("p.json", [result(n) for n in (1, 2, 3)]), coco()) == PERFECT
+    assert counts(text("p.json", [result(n) for n in (1, 2, 3)]), by_id(coco())) == PERFECT
     named = [result(n, image_id=int(stem), file_name=f"{stem}.png") for n, stem in enumerate(STEMS, 1)]
     assert counts(text("named.json", named), "t.json") == PERFECT
     assert counts("named.json", files("xml", STEMS)) == PERFECT
@@ -139,7 +139,7 @@ def test_results_of_other_files_do_not_pair_by_id(counts):
 
 
 def test_images_and_masks_go_by_file_name_where_results_go_by_id(counts):
-    results = text("p.json", [result(n) for n in (1, 2, 3)])
+    results = by_id(text("p.json", [result(n) for n in (1, 2, 3)]))
     masks = files("png", STEMS, "m")
     scenes = plan({"prediction": results, "truth": coco(), "image": masks}).scenes
     assert [Path(scene.image.source.path).stem for scene in scenes] == STEMS

@@ -111,7 +111,7 @@ def test_views(raster, config, views):
 
 def test_every_fault_comes_in_one_go():
     Path("zero.geojson").touch()
-    chip("p/a.tif"), shapes("t/b.gpkg")
+    chip("p/a.tif"), shapes("t/b.gpkg"), chip("p/c.tif"), shapes("t/c.gpkg")
     message = fault(
         {"prediction": "absent.tif", "truth": "zero.geojson"},
         {"prediction": chip("far.tif", 900), "truth": shapes("near.gpkg")},

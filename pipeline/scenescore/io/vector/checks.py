@@ -59,9 +59,40 @@ def check_closed_lines(path: str, closed_lines: np.ndarray | None, ids: np.ndarr
 def check_pixel_values(path: str, column: str, values: np.ndarray, ids: np.ndarray) -> None:
     """Tools that polygonize a mask record each polygon's pixel value, and keep the background as 0."""
     if (zero := as_text(values) == "0").any():
-        cause = f"feature {ids[zero][0]} has {column} = 0, so it may be the background of a polygonized mask"
-        fix = f"set `where: {column} <> 0` to leave it out, or `where: {column} >= 0` if it is no background"
-        raise InputError(path, cause, fix)
+        raise _zero_polygon(path, column, ids[zero][0], bool(zero.all()))
+
+
+def check_spanning_zero(
+    path: str, columns: Columns, features: Features, zero: np.ndarray, scenes: np.ndarray
+) -> None:
+    """Under a name such as `value`, 0 marks the background only on a polygon that spans its scene.
+
+    That of an empty mask is alone in its scene, and has four corners.
+    """
+    if zero.any():
+        shapes = features.shapes
+        spans_scene = _box_areas(shapes.bounds) >= 0.99 * _scene_areas(shapes, scenes)
+        is_frame = (np.bincount(scenes)[scenes] > 1) | (np.diff(shapes.vertex_starts) == 5)
+        if (background := zero & spans_scene & is_frame).any():
+            raise _zero_polygon(path, str(columns.pixel_value), features.ids[background][0], bool(zero.all()))
+
+
+def _zero_polygon(path: str, column: str, feature: int, is_all: bool) -> InputError:
+    cause = f"feature {feature} has {column} = 0, so it may be the background of a polygonized mask"
+    fix = f"set `where: {column} <> 0` to leave it out, or `where: {column} >= 0` if it is no background"
+    if is_all:
+        fix += (
+            "; if no feature of any file is left, add `missing: empty`, or on a truth `missing: background`"
+        )
+    return InputError(path, cause, fix)
+
+
+def _scene_areas(shapes: Shapes, scenes: np.ndarray) -> np.ndarray:
+    """For each shape, the area of the box around all the shapes of its scene."""
+    lows, highs = np.full((scenes.max() + 1, 2), np.inf), np.full((scenes.max() + 1, 2), -np.inf)
+    np.minimum.at(lows, scenes, shapes.bounds[:, :2])
+    np.maximum.at(highs, scenes, shapes.bounds[:, 2:])
+    return _box_areas(np.hstack([lows, highs]))[scenes]
 
 
 def check_background(source: Source, columns: Columns, features: Features, scenes: np.ndarray) -> None:
@@ -69,11 +100,8 @@ def check_background(source: Source, columns: Columns, features: Features, scene
     shapes = features.shapes
     if not columns.seeks_background or len(shapes) < 2 or len(shapes.ring_starts) == len(shapes.part_starts):
         return
-    holes, areas = _hole_counts(shapes), _box_areas(shapes.bounds)
-    lows, highs = np.full((scenes.max() + 1, 2), np.inf), np.full((scenes.max() + 1, 2), -np.inf)
-    np.minimum.at(lows, scenes, shapes.bounds[:, :2])
-    np.maximum.at(highs, scenes, shapes.bounds[:, 2:])
-    spans_scene = areas >= _box_areas(np.hstack([lows, highs]))[scenes] / 2
+    holes = _hole_counts(shapes)
+    spans_scene = _box_areas(shapes.bounds) >= _scene_areas(shapes, scenes) / 2
     for place in np.flatnonzero((holes >= _MANY_HOLES) | (holes > 0) & spans_scene):
         near = (scenes == scenes[place]) & (
             spans_scene[place] | shapes.intersects(tuple(shapes.bounds[place]))

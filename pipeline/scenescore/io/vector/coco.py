@@ -15,7 +15,7 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.geometry.polygons import Shapes, starts_of
 from scenescore.io.vector.columns import USUAL_SCORES, as_text, find_column, objects, pick_columns
-from scenescore.io.vector.header import Layer, VectorHeader, scene_aliases
+from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches
 from scenescore.io.vector.loaded import Loaded, load
 from scenescore.io.vector.rows import Rows, checked_boxes
@@ -77,7 +77,7 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     columns = pick_columns(source, names + other_keys, ["image_id"], ["category_id"])
     other_keys = [name for name in columns.names if name in other_keys]
     files: set[tuple[str | None, _Id]] = set()
-    names_files = not header.scene_aliases and b'"file_name"' in data
+    names_files = not header.scene_files and b'"file_name"' in data
 
     def batches() -> Iterator[Rows]:
         for first, batch in decode_batches(source.path, annotations, _Annotation):
@@ -98,7 +98,7 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
 
     layer = load(source, header, columns, batches())
     if files and columns.scene == "image_id":
-        layer = replace(layer, header=replace(layer.header, scene_aliases=_file_aliases(source.path, files)))
+        layer = replace(layer, header=replace(layer.header, scene_files=_scene_files(source.path, files)))
     found, listed = layer.header.scene_names or (), header.scene_names or ()
     if listed and len(found) > len(listed):
         cause = f"an annotation is on image {found[len(listed)]}, which `images` doesn't list"
@@ -106,8 +106,8 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     return _in_id_order(layer) if found and not listed else layer
 
 
-def _file_aliases(path: str, files: set[tuple[str | None, _Id]]) -> dict[str, str]:
-    """The aliases of results that each give their image's `file_name` beside its id."""
+def _scene_files(path: str, files: set[tuple[str | None, _Id]]) -> dict[str, str]:
+    """Each image's path, from results that give its `file_name` beside its id."""
     scenes = as_text(objects(image_id for _, image_id in files))
     pairs = sorted({(file, scene) for (file, _), scene in zip(files, scenes, strict=True) if file})
     first_files: dict[str, str] = {}
@@ -115,7 +115,7 @@ def _file_aliases(path: str, files: set[tuple[str | None, _Id]]) -> dict[str, st
         if first_files.setdefault(scene, file) != file:
             cause = f"the `image_id` {scene} is given to both {first_files[scene]} and {file}"
             raise InputError(path, cause, "give each image an id of its own")
-    return scene_aliases(pairs)
+    return first_files
 
 
 def _with_catalogue(path: str, header: VectorHeader, document: Document) -> VectorHeader:
@@ -129,9 +129,7 @@ def _with_catalogue(path: str, header: VectorHeader, document: Document) -> Vect
     return replace(
         header,
         scene_names=tuple(sorted(by_name, key=_id_order)),
-        scene_aliases=scene_aliases(
-            (image.file_name, name) for name, image in by_name.items() if image.file_name
-        ),
+        scene_files={name: image.file_name for name, image in by_name.items() if image.file_name},
         image_sizes={
             name: (int(image.height), int(image.width))
             for name, image in by_name.items()

@@ -15,11 +15,14 @@ from scenescore.io.vector.where import mentions, passing
 USUAL_SCORES, _LABELS = ("score", "confidence", "conf"), ("class",)
 _WHOLE_NUMBER = re.compile(r"(?<=\d)\.0+$")
 _PIXEL_VALUES = "dn", "gridcode", "raster_val", "pixel_value", "pxlval"  # as polygonizing tools name it
+_VAGUE_PIXEL_VALUES = "value", "val"  # as scripts name it, and as a cadastre names a price
 _LIKE_A_SCORE = re.compile(
     r"(?<![a-z])(scores?|prob[as]?|probabil[a-z]*|confs?|confid[a-z]*|certainty|likelihood|objectness|logits?)"
     r"(?![a-z])"
 )
-_LIKE_A_SCENE = re.compile("image|img|(?<!pro)file|path|tile|chip|scene|frame|patch|photo", re.IGNORECASE)
+LIKE_A_SCENE = re.compile("image|img|(?<!pro)file|path|tile|chip|scene|frame|patch|photo", re.IGNORECASE)
+_LIKE_A_CLASS = re.compile("class|label|categor|type|kind|building|damage|status", re.IGNORECASE)
+_NUMBERED_NAMES = "id", "name", "source", "sample"  # may name images even by numbers
 _LIKE_A_SIZE = re.compile("width|height|size", re.IGNORECASE)
 IMAGE_FILE = re.compile(r"\.(tiff?|png|jpe?g|jp2|bmp|webp|vrt)$", re.IGNORECASE)
 
@@ -37,6 +40,11 @@ class Columns:
     possible_scenes: tuple[str, ...] = ()
     pixel_value: str | None = None
     seeks_background: bool = True  # whether a polygon that looks like a mask's background is refused
+    name_columns: tuple[str, ...] = ()  # not read; see `VectorHeader`
+
+    @property
+    def pixel_value_is_vague(self) -> bool:
+        return (self.pixel_value or "").lower() in _VAGUE_PIXEL_VALUES
 
     @property
     def names(self) -> list[str]:
@@ -67,7 +75,13 @@ def find_column(source: Source, names: Sequence[str], key: str, usual: Iterable[
 def may_be_picked(source: Source, name: str, sample: Mapping[str, Any] | None = None) -> bool:
     """For a format whose columns are all known only once its rows are read: whether to keep this one."""
     asked = source.score_column, source.class_column, source.scene_column, getattr(source, "by", None)
-    wanted = {*USUAL_SCORES, *_LABELS, *_PIXEL_VALUES, *(key.lower() for key in asked if key)}
+    wanted = {
+        *USUAL_SCORES,
+        *_LABELS,
+        *_PIXEL_VALUES,
+        *_VAGUE_PIXEL_VALUES,
+        *(key.lower() for key in asked if key),
+    }
     return (
         not wanted.isdisjoint([name.lower(), name.strip().lower()])
         or mentions(source, name)
@@ -85,7 +99,24 @@ def _may_name_scenes(source: Source, name: str, sample: Mapping[str, Any] | None
     if sample is None or source.scene_column is not None or _LIKE_A_SIZE.search(name):
         return False
     value = sample.get(name)
-    return bool(_LIKE_A_SCENE.search(name) or (isinstance(value, str) and IMAGE_FILE.search(value)))
+    return bool(LIKE_A_SCENE.search(name) or (isinstance(value, str) and IMAGE_FILE.search(value)))
+
+
+def name_columns(source: Source, sample: Mapping[str, Any] | None) -> tuple[str, ...]:
+    """The columns of a first row that hold names, and are not called as classes are."""
+    if source.scene_column is not None:
+        return ()
+    return tuple(
+        name
+        for name, value in (sample or {}).items()
+        if not (_LIKE_A_CLASS.search(name) or _LIKE_A_SIZE.search(name))
+        and name.lower() != (source.class_column or "").lower()
+        and (
+            name.lower() in _NUMBERED_NAMES
+            or LIKE_A_SCENE.search(name)
+            or (isinstance(value, str) and value and np.isnan(as_number(value.replace(",", "."))))
+        )
+    )
 
 
 def pick_columns(
@@ -103,7 +134,8 @@ def pick_columns(
         return Columns(label=find_column(source, names, "by"), tested=tested, seeks_background=False)
     score = find_column(source, names, "score_column", USUAL_SCORES)
     scene = find_column(source, names, "scene_column", usual_scenes)
-    pixel_value = next((name for name in names if name.lower() in _PIXEL_VALUES), None)
+    usual_values = _PIXEL_VALUES, _VAGUE_PIXEL_VALUES
+    pixel_value = next((name for usual in usual_values for name in names if name.lower() in usual), None)
     # A condition on the pixel value, or on no column at all, says which polygons are meant.
     seeks_background = not (source.where and (not tested or pixel_value in tested))
     return Columns(
@@ -117,6 +149,7 @@ def pick_columns(
         else tuple(name for name in names if _may_name_scenes(source, name, sample)),
         pixel_value=pixel_value if seeks_background else None,
         seeks_background=seeks_background,
+        name_columns=() if scene else name_columns(source, sample),
     )
 
 

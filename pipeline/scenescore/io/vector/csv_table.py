@@ -17,7 +17,7 @@ from scenescore.io.crs import chosen_crs, is_none
 from scenescore.io.paths import suffix
 from scenescore.io.vector.columns import IMAGE_FILE, find_column, objects, pick_columns
 from scenescore.io.vector.decimals import DecimalMarks
-from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader, scene_aliases
+from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
 from scenescore.io.vector.limits import MAX_CELL_CHARACTERS, open_buffered
 from scenescore.io.vector.loaded import load
 from scenescore.io.vector.read_errors import not_utf8, reading
@@ -86,10 +86,14 @@ def _load(source: Source, names: list[str], table: Iterator[list[str]]) -> Layer
     crs = chosen_crs(source, LON_LAT if lon_lat and not in_pixels else None)
     header = VectorHeader(crs, in_pixels=in_pixels, box_format=not wkt)
 
-    opening = list(islice(table, 1))
+    opening = list(islice(table, _BATCH))
     table = chain(opening, table)
     sample = None if crs or not opening else dict(zip(names, opening[0], strict=False))
-    columns = pick_columns(source, names, _SCENES, sample=sample)
+    tags = _mostly_blank(names, opening) if crs else set()
+    attributes = (
+        {name: value for name, value in sample.items() if name not in shape_columns} if sample else None
+    )
+    columns = pick_columns(source, names, set(_SCENES) - tags, sample=attributes)
     needed = [*shape_columns, *columns.names]
     if twice := [name for name in needed if names.count(name) > 1]:
         raise InputError(path, f"it has two columns named {twice[0]!r}", "remove or rename one")
@@ -126,10 +130,17 @@ def _load(source: Source, names: list[str], table: Iterator[list[str]]) -> Layer
             yield replace(rows, values=values | nulls)
 
     layer = load(source, header, columns, batches())
-    files = [name for name in layer.header.scene_names or () if IMAGE_FILE.search(name)]
-    return replace(
-        layer, header=replace(layer.header, scene_aliases=scene_aliases(zip(files, files, strict=True)))
-    )
+    files = {name: name for name in layer.header.scene_names or () if IMAGE_FILE.search(name)}
+    return replace(layer, header=replace(layer.header, scene_files=files))
+
+
+def _mostly_blank(names: list[str], rows: list[list[str]]) -> set[str]:
+    """Of the usual columns of scenes, those that are only a tag of a few features, as OSM's `image` is."""
+    return {
+        name.lower()
+        for at, name in enumerate(names)
+        if name.lower() in _SCENES and 2 * sum(not any(row[at : at + 1]) for row in rows) > len(rows)
+    }
 
 
 def _check_widths(path: str, batch: list[list[str]], ids: np.ndarray, width: int) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -14,7 +15,7 @@ from scenescore.geometry.polygons import Shapes
 from scenescore.io.crs import chosen_crs
 from scenescore.io.paths import suffix
 from scenescore.io.vector import coco
-from scenescore.io.vector.columns import may_be_picked, objects, pick_columns
+from scenescore.io.vector.columns import may_be_picked, name_columns, objects, pick_columns
 from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches, read_json
 from scenescore.io.vector.loaded import load, load_nothing
@@ -133,7 +134,7 @@ def _load(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
     if not features:
         return load_nothing(header)
     batches: list[Rows] = []
-    sample = None
+    sample, names_in_pixels = None, None
     kept: dict[str, bool] = {}  # for each column met so far, whether its values may be needed
     for first, batch in decode_batches(path, features, _Feature):
         properties = [feature.properties or {} for feature in batch]
@@ -143,13 +144,21 @@ def _load(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
         kept |= {name: may_be_picked(source, name, sample) for name in names - kept.keys()}
         values = {name: objects([row.get(name) for row in properties]) for name in names if kept[name]}
         shapes, ids = _shapes(batch), np.arange(first, first + len(batch))
+        if not first and crs is None and not source.crs and _is_pixel_sized(shapes):
+            names_in_pixels = name_columns(source, properties[0])
         batches.append(Rows(shapes, ids, values, closed_lines=_closed_lines(batch, shapes)))
     columns = pick_columns(source, sorted(kept), sample=sample)
+    columns = replace(columns, name_columns=names_in_pixels or columns.name_columns)
     for rows in batches:
         rows.values.update(
             {name: np.full(len(rows.ids), None) for name in columns.names - rows.values.keys()}
         )
     return load(source, header, columns, batches)
+
+
+def _is_pixel_sized(shapes: Shapes) -> bool:
+    """No building is a degree across, so these are small numbers of pixels that pass for degrees."""
+    return bool((shapes.bounds[:, 2] - shapes.bounds[:, 0] >= 1).mean() > 0.5)
 
 
 def _shapes(features: list[_Feature]) -> Shapes:

@@ -56,6 +56,7 @@ def open_layer(source: Source) -> Layer:
     first_rows = next(later_rows)
     require_polygon(source.path, chain([first_rows], later_rows))
     to_features(source, header, file.columns, first_rows)  # so that an error in a whole column shows at once
+    header = replace(header, name_columns=file.columns.name_columns)
     unmet = none_meets_where(source, file.columns, batches())
     return _RowGroups(
         file, replace(header, score_column=file.columns.score, where_unmet=unmet), first_rows.shapes.extent

@@ -3,8 +3,9 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 from scenescore.geometry.features import Features
@@ -23,7 +24,7 @@ class VectorHeader:
     rows: int = 0  # of a file that is read whole, before `where`
     scene_names: tuple[str, ...] | None = None  # of a file that holds many scenes
     scene_extents: dict[str, Bounds] = field(default_factory=dict)  # of those with shapes, unless in pixels
-    scene_aliases: dict[str, str] = field(default_factory=dict)  # an image file's stem to its scene's name
+    scene_files: dict[str, str] = field(default_factory=dict)  # the path of each scene's image, if given
     image_sizes: dict[str | None, tuple[int, int]] = field(default_factory=dict)  # height and width
     in_pixels: bool = False
     sub_pixel: bool = False  # every shape is under a pixel across, so the unit is hardly the pixel
@@ -32,6 +33,7 @@ class VectorHeader:
     has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
     score_column: str | None = None  # the column used for scores, as the file spells it
     scene_column: str | None = None
+    name_columns: tuple[str, ...] = ()  # unused columns of a table in pixels that could name its images
     where_unmet: bool = False  # the file has features, and none meets `where`
     class_names: tuple[str, ...] | None = None  # where the file declares them
     class_ids: tuple[tuple[str, str], ...] = ()  # the ids by which results name those classes
@@ -40,6 +42,16 @@ class VectorHeader:
     @property
     def has_scores(self) -> bool:
         return self.score_column is not None
+
+    @cached_property
+    def scene_aliases(self) -> dict[str, str]:
+        """The scene of each stem that only one image's file has."""
+        return _unique([(path_parts(file)[-1], scene) for scene, file in self.scene_files.items()])
+
+    @cached_property
+    def scenes_by_file(self) -> dict[str, str]:
+        """The scene of each path that only one image has."""
+        return _unique([(file, scene) for scene, file in self.scene_files.items()])
 
 
 class Layer(Protocol):
@@ -56,8 +68,12 @@ class Layer(Protocol):
         """In file order, at least the features that meet one of the boxes; with None, all of them."""
 
 
-def scene_aliases(files: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """From pairs of an image's file and its scene, the scene of each stem that only one file has."""
-    pairs = [(os.path.splitext(re.split(r"[/\\]", file)[-1])[0], scene) for file, scene in files]
-    uses = Counter(stem for stem, _ in pairs)
-    return {stem: scene for stem, scene in pairs if uses[stem] == 1}
+def path_parts(file: str) -> tuple[str, ...]:
+    """An image's folders and then its stem, whichever system wrote the path."""
+    *folders, name = re.split(r"[/\\]", file)
+    return *(folder for folder in folders if folder not in ("", ".")), os.path.splitext(name)[0]
+
+
+def _unique(pairs: list[tuple[str, str]]) -> dict[str, str]:
+    uses = Counter(key for key, _ in pairs)
+    return {key: value for key, value in pairs if uses[key] == 1}

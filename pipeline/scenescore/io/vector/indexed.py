@@ -66,6 +66,7 @@ def open_table(source: Source, header: VectorHeader, columns: Columns, query: Qu
     require_polygon(source.path, batches())
     for rows in query(None, PROBED_ROWS):  # a fault of a whole column shows before any tile is read
         to_features(source, header, columns, rows)
+    header = replace(header, name_columns=columns.name_columns)
     unmet = none_meets_where(source, columns, batches())
     return Indexed(source, replace(header, score_column=columns.score, where_unmet=unmet), columns, query)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.geometry.features import Features, concat_features, no_features
 from scenescore.geometry.polygons import Bounds, boxes_intersect, run_members, starts_of
-from scenescore.io.vector.checks import check_background, check_one_image
+from scenescore.io.vector.checks import check_background, check_one_image, check_spanning_zero
 from scenescore.io.vector.columns import Columns, as_text
 from scenescore.io.vector.header import VectorHeader
 from scenescore.io.vector.rows import (
@@ -99,6 +99,7 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     places = {name: place for place, name in enumerate(header.scene_names or ())}
     parts, scenes, skipped_scenes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     total = blank = 0
+    zeros = [np.empty(0, bool)]  # for each feature, whether a column such as `value` holds 0
     possible_scenes: dict[str, set[str]] = {name: set() for name in columns.possible_scenes}
     for rows in map(with_placeholders_blank, batches):
         total += len(rows.ids)
@@ -107,6 +108,9 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         for name, seen in possible_scenes.items():
             kept = np.searchsorted(rows.ids, feature_ids(source, part.ids))
             seen.update(as_text(rows.values[name][kept]))
+        if columns.pixel_value and columns.pixel_value_is_vague:
+            kept = np.searchsorted(rows.ids, feature_ids(source, part.ids))
+            zeros.append(as_text(rows.values[columns.pixel_value][kept]) == "0")
         if columns.scene:
             row_scenes = _number_scenes(source.path, columns.scene, rows, places)
             scenes.append(row_scenes[np.searchsorted(rows.ids, feature_ids(source, part.ids))])
@@ -116,9 +120,9 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         raise no_polygon(source.path)
     owners = np.concatenate(scenes)
     check_one_image(source.path, possible_scenes)
-    check_background(
-        source, columns, features, owners if columns.scene else np.zeros(len(features), np.int64)
-    )
+    scene_numbers = owners if columns.scene else np.zeros(len(features), np.int64)
+    check_spanning_zero(source.path, columns, features, np.concatenate(zeros), scene_numbers)
+    check_background(source, columns, features, scene_numbers)
     if columns.scene and not header.in_pixels:
         header = replace(header, scene_extents=_extents(list(places), owners, features.shapes.bounds))
     if len(features) and header.in_pixels and not header.relative:
@@ -131,6 +135,7 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         rows=total,
         score_column=columns.score,
         scene_column=columns.scene,
+        name_columns=columns.name_columns,
         where_unmet=bool(source.where) and total > blank and not len(features),
         scene_names=tuple(places) if columns.scene else None,
     )
@@ -150,7 +155,9 @@ def _number_scenes(path: str, column: str, rows: Rows, places: dict[str, int]) -
     # A scene's rows mostly follow each other, so only the first of each run is looked up.
     firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
     names = as_text(values[firsts])
-    require_names(path, column, names, rows.ids[firsts])
+    require_names(
+        path, column, names, rows.ids[firsts], ", or set `scene_column: none` if it names no scenes"
+    )
     codes = np.array([places.setdefault(name, len(places)) for name in names], np.int64)
     return np.repeat(codes, np.diff(firsts, append=len(values)))
 

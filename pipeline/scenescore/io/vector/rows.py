@@ -84,7 +84,7 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
     skipped = ids[:0].copy() if whole else ids[~np.isin(ids, feature_ids(source, rows.ids))]
 
     checks.check_unused_scores(source.path, columns, rows.values)
-    if name := columns.pixel_value:
+    if (name := columns.pixel_value) and not columns.pixel_value_is_vague:
         checks.check_pixel_values(source.path, name, rows.values[name], feature_ids(source, rows.ids))
     found = dict(rows.extras)
     if columns.score:
@@ -121,10 +121,10 @@ def feature_ids(source: Source, ids: np.ndarray) -> np.ndarray:
     return ids // PART_IDS if source.explode else ids
 
 
-def require_names(path: str, column: str, names: np.ndarray, ids: np.ndarray) -> None:
+def require_names(path: str, column: str, names: np.ndarray, ids: np.ndarray, otherwise: str = "") -> None:
     if (unnamed := names == "").any():
         cause = f"feature {ids[unnamed][0]} has nothing in the column {column!r}"
-        raise InputError(path, cause, "give every feature a name there")
+        raise InputError(path, cause, f"give every feature a name there{otherwise}")
 
 
 def no_polygon(path: str) -> InputError:

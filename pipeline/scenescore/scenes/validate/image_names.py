@@ -1,9 +1,10 @@
 """Whether COCO images pair by their file names or by their numeric ids, and when that can't be told."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Literal, NamedTuple
 
 from scenescore.errors import InputError
+from scenescore.io.vector.header import path_parts
 
 # Where the other input's scene names come from. COCO defines the `image_id` of a result as an id.
 Origin = Literal["file names", "column", "COCO ids"]
@@ -12,24 +13,40 @@ Origin = Literal["file names", "column", "COCO ids"]
 class Image(NamedTuple):
     id: str
     stem: str | None  # of its file's name; None if it has none, or if several images have the same
+    file: str | None = None
 
 
-def pairs_by_file_name(path: str, images: Set[Image], names: Set[str], origin: Origin, by_id: bool) -> bool:
-    """Whether another input's `names` are the stems of a COCO file's images, and not their ids.
+def pairs_by(
+    path: str, images: Set[Image], names: Set[str], origin: Origin, by_id: bool
+) -> Literal["id", "stem", "number"]:
+    """Whether another input's `names` are a COCO file's ids, its stems, or those stems read as numbers.
 
     `by_id` says that the config chose ids wherever they fit as well as the stems do.
     """
-    stems = {image.stem: image.id for image in images if image.stem}
-    fitting_stems, fitting_ids = len(names & stems.keys()), len(names & {image.id for image in images})
-    if by_id or not fitting_ids or (origin == "COCO ids" and fitting_ids == len(names)):
-        return fitting_stems > fitting_ids
-    if fitting_stems > fitting_ids or (fitting_stems == fitting_ids and origin == "file names"):
-        return True
-    for stem in sorted(stems):
-        name = stem if stem in names or not stem.isdecimal() else stem.lstrip("0") or "0"
-        if name in names and stems[stem] != name:
-            raise _ambiguous(path, name, stem, stems[stem], origin)
-    return False
+    stems = {image.stem for image in images if image.stem}
+    numbers = set(map(as_number, stems))
+    fitting_ids, fitting_stems = len(names & {image.id for image in images}), len(names & stems)
+    if len(numbers) == len(stems) and len(names & numbers) > max(fitting_ids, fitting_stems):
+        return "number"
+    if fitting_stems > fitting_ids:
+        return "stem"
+    if by_id or not fitting_ids:
+        return "id"
+    if fitting_stems == fitting_ids and origin == "file names":
+        return "stem"
+    named = [(image.stem or path_parts(image.file)[-1], image.id) for image in images if image.file]
+    readings = sorted((stem if stem in names else as_number(stem), stem, id_) for stem, id_ in named)
+    if origin == "COCO ids" and fitting_ids == len(names) and not names <= {name for name, *_ in readings}:
+        return "id"
+    for name, stem, image_id in readings:
+        if name in names and image_id != name:
+            raise _ambiguous(path, name, stem, image_id, origin)
+    return "id"
+
+
+def as_number(stem: str) -> str:
+    """The stem as a tool that takes it for a number writes it."""
+    return stem.lstrip("0") or "0" if stem.isdecimal() else stem
 
 
 def _ambiguous(path: str, name: str, stem: str, image_id: str, origin: Origin) -> InputError:
@@ -46,17 +63,22 @@ def _ambiguous(path: str, name: str, stem: str, image_id: str, origin: Origin) -
     return InputError(path, cause, fix)
 
 
-def names_contradict_ids(path: str, truth: Set[Image], results: Set[Image]) -> bool:
-    """Whether two COCO files that both name their images' files must be paired by those names."""
-    id_of = {image.stem: image.id for image in truth if image.stem}
-    named_ids = set(id_of.values())
-    named = sorted(image for image in results if image.stem)
-    unknown = [image for image in named if image.stem not in id_of and image.id in named_ids]
-    if unknown and not any(image.stem in id_of for image in named):
+def names_contradict_ids(
+    path: str, truth: Sequence[Image], results: Sequence[Image], pairs: Mapping[int, int]
+) -> bool:
+    """Whether two COCO files that both name their images' files must be paired by those names.
+
+    `pairs` leads from positions in `results` to those in `truth` with the same file.
+    """
+    named_ids = {image.id for image in truth if image.file}
+    unknown = [
+        image for at, image in enumerate(results) if image.file and at not in pairs and image.id in named_ids
+    ]
+    if unknown and not pairs:
         cause = (
             f"its `image_id`s fit the truth, but none of its file names does: image {unknown[0].id} "
-            f"is {unknown[0].stem} here, and has another name there"
+            f"is {unknown[0].file} here, and has another name there"
         )
         fix = "check that both are of the same images, and set `scene_column: image_id` on this file if so"
         raise InputError(path, cause, fix)
-    return bool(unknown) or any(id_of.get(image.stem or "", image.id) != image.id for image in named)
+    return bool(unknown) or any(results[ours].id != truth[theirs].id for ours, theirs in pairs.items())
