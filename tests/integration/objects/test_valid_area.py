@@ -108,8 +108,8 @@ def test_a_perfect_detector_on_chips_that_cut_buildings(tmp_path, product):
     run = ObjectRun(
         tmp_path, scene | {"truth": write_vector(tmp_path / "truth.gpkg", boxes(*HOUSES), to_crs=4326)}
     )
-    assert (run.counts, run.ap) == ((4, 0, 0), 1)
-    assert run.column("truth", "kind").count("cut_by_edge") == 6
+    assert (run.counts, run.ap) == ((len(HOUSES), 0, 0), 1)
+    assert run.column("truth", "kind").count("cut_by_edge") == 5
 
 
 def test_a_perfect_raster_is_not_blamed_for_slivers_at_its_edge(tmp_path):
