@@ -52,8 +52,8 @@ class Source(Section):
     """See `scale`."""
     activation: Annotated[Literal["sigmoid", "softmax"], AnyCase] | None = None
     """Turns logits into probabilities, after `scale`. `softmax` runs over all the bands."""
-    nodata: Annotated[Literal["auto", "none"] | float, AnyCase] = "auto"
-    """The stored value that marks pixels to ignore: `auto` (the file's), `none` or a number."""
+    nodata: Annotated[Literal["auto", "none"] | float | tuple[float, ...], AnyCase] = "auto"
+    """The stored value that marks pixels to ignore: `auto` (the file's), `none`, a number or a list."""
     nodata_means: Annotated[Literal["ignore", "background"], AnyCase] | None = None
     """What the pixels under nodata, NaN, alpha or a mask band are. Default: ignored, unless they seem to
     hide a class."""

@@ -114,12 +114,13 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
                 input_stats.add_scores(
                     counts.histogram, family, rules.tile_rules.divisor, scene.prediction.source.path
                 )
-        for role, stats, layout in survey_tile(
+        for role, path, stats, layout in survey_tile(
             scene, tile, window, piece_counts, rules.tile_rules, rules.graded
         ):
-            key = scene.entry, role, getattr(scene, role).source.path
+            key = scene.entry, role, path
             input_stats.add_raster(key, stats)
-            input_stats.add_layout(chunk.position, key, layout)
+            if layout:
+                input_stats.add_layout(chunk.position, key, layout)
         if rules.object_threshold is not None and has_raster(scene):
             components.append(_find_objects(scene, tile, window, rules.object_threshold))
     if components:

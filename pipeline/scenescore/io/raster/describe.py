@@ -23,7 +23,7 @@ from scenescore.io.raster.colours import (
     pack_colours,
 )
 from scenescore.io.raster.files import with_reader
-from scenescore.io.raster.markers import Range, can_hold
+from scenescore.io.raster.markers import Range, can_hold, given_nodata
 from scenescore.io.raster.photometric import choose_brightness
 from scenescore.io.raster.raster import Brightness, Header, Palette, Raster, Reader
 from scenescore.io.storage import exists
@@ -160,7 +160,7 @@ def _nodata(
             bool(zeros),
         )
     else:
-        stated, zero = [() if source.nodata == "none" else (source.nodata,)] * len(bands), False
+        stated, zero = [given_nodata(source)] * len(bands), False
     kept = tuple(tuple(value for value in values if can_hold(dtype, value)) for values in stated)
     return kept if any(kept) else (), zero
 

@@ -1,6 +1,7 @@
 """What a VRT or a tile index is made of: which files lie where in each of its bands."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,13 +37,23 @@ class Band:
         windows = np.floor(edges + 0.5 + np.array([-1, -1, 1, 1]) * _ROUNDING).astype(np.int64)
         return cls(tuple(members), windows, computed)
 
+    @cached_property
+    def joins_files(self) -> bool:
+        """Whether it lays several files together, each of them once."""
+        return not self.computed and 1 < len(self.members) == len({member.name for member in self.members})
+
     def members_in(self, window: Window) -> list[tuple[Member, Window]]:
         """The members that reach into the window, each with its part of the window."""
+        return self.places_near(window, window)
+
+    def places_near(self, window: Window, whole: Window) -> list[tuple[Member, Window]]:
+        """The members that reach into the window, each with its part of `whole`."""
         edges = np.clip(self.windows, window.bounds[:2] * 2, window.bounds[2:] * 2)
         found = np.flatnonzero((edges[:, :2] < edges[:, 2:]).all(axis=1))
+        places = np.clip(self.windows[found], whole.bounds[:2] * 2, whole.bounds[2:] * 2)
         return [
             (self.members[index], Window(top, left, bottom - top, right - left))
-            for index, (left, top, right, bottom) in zip(found, edges[found].tolist(), strict=True)
+            for index, (left, top, right, bottom) in zip(found, places.tolist(), strict=True)
         ]
 
 

@@ -7,11 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from scenescore.config.schema import Source
+
 Range = tuple[float, float]
 
 # Programs round float32's extreme, their favourite nodata, to anything from 3.4e38 on.
 _EXTREME = 3.39e38
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+
+
+def given_nodata(source: Source) -> tuple[float, ...]:
+    """The numbers under the config's `nodata`."""
+    if isinstance(source.nodata, str):
+        return ()
+    return source.nodata if isinstance(source.nodata, tuple) else (source.nodata,)
 
 
 def fill_values(attributes: Mapping[str, Any]) -> tuple[float, ...]:

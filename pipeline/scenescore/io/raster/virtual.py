@@ -19,7 +19,7 @@ from scenescore.io.raster.bands import looks_graded, sample_window
 from scenescore.io.raster.colours import is_colour_coded
 from scenescore.io.raster.gdal import GdalReader
 from scenescore.io.raster.layout import Band, Layout, Member
-from scenescore.io.raster.markers import can_hold
+from scenescore.io.raster.markers import can_hold, given_nodata
 from scenescore.io.raster.photometric import means_stored_values, stated_brightness
 from scenescore.io.raster.ranks import (
     DOUBTFUL,
@@ -131,6 +131,11 @@ class VirtualReader:
             return once(vrt_layout, self.whole.path)
         return once(_index_layout, self.whole.path)
 
+    def joined_band(self, number: int) -> Band | None:
+        """The band, if it lays several files together."""
+        band = self._layout.bands[number - 1]
+        return band if band.joins_files and not self._layout.warp else None
+
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
         values = np.zeros((len(bands), *window.shape), self._stated.dtypes[bands[0] - 1])
         ranks = np.zeros(values.shape, np.uint8)
@@ -235,7 +240,7 @@ class VirtualReader:
         self._check_nodata(number, member, nodata, values, ranks)
         lower(ranks, kept, DOUBTFUL)
         # The virtual raster's nodata hides these pixels later, but they must not cover a neighbour's first.
-        lower(ranks, differs(values, stated if isinstance(setting, str) else (*stated, setting)), DOUBTFUL)
+        lower(ranks, differs(values, (*stated, *given_nodata(self.source))), DOUBTFUL)
         return values, ranks
 
     def _check_nodata(

@@ -45,8 +45,11 @@ class InputStats:
             layout.add(before)
         if layout.pixels < layout.scene.pixels:
             self.layouts[position, key] = layout
-        elif layout.lines or len(layout.boxes) > 1:
-            self.add_raster(key, RasterStats(has_holes=layout.has_holes(), footprints=layout.footprints()))
+        elif layout.lines or layout.rows:
+            found = RasterStats(
+                has_holes=layout.has_holes(), footprints=layout.footprints(), runs=layout.runs()
+            )
+            self.add_raster(key, found)
 
     def add_digest(self, position: int, digest: np.ndarray) -> None:
         self.digests[position] = self.digests.get(position, 0) + digest

@@ -1,6 +1,6 @@
 """Where a raster's values and markers lie in one scene, which their counts alone don't tell.
 
-Both measures sample rows and columns that are fixed on the scene's grid, so neither depends on the tiles.
+All measures sample rows and columns that are fixed on the scene's grid, so none depends on the tiles.
 """
 
 from dataclasses import dataclass, field
@@ -13,22 +13,38 @@ from scenescore.jit import kernel
 
 MOST_LINES = 512
 TRACKED_VALUES = 16
-LEAST_FILL = 0.2  # of its bounding box, for a value's pixels to pass for one object
-VALUE, COUNT, TOP, LEFT, BOTTOM, RIGHT = range(6)
+MOST_ROWS, MOST_ROW_PIXELS = 128, 2**20
+LEAST_FILL = 0.2  # of its bounding box, upright or diagonal, for a value's pixels to pass for one object
+# A tracked value's columns. From TOP come the least row, column, row + column and row - column, and from
+# BOTTOM the greatest.
+VALUE, COUNT, TOP, LEFT, BOTTOM, RIGHT, COLUMNS = 0, 1, 2, 3, 6, 7, 10
 
 
 @dataclass(frozen=True)
 class Footprints:
     """How a scene's lowest nonzero values are laid out. An id fills one patch, and a score is scattered."""
 
-    values: int
-    compact: int  # how many of them fill one patch
-    nested: int  # how many lie within the box of the value before or around it, as the rings of a peak do
-    lowest: float
-    highest: float
     samples: int  # the sampled pixels that hold them
-    step: int  # between the sampled pixels
-    zero_share: float
+    values: tuple[float, ...]
+    scattered: tuple[float, ...]  # those that don't fill one patch
+    nested: int  # how many lie within the box of the value before or around it, as the rings of a peak do
+    thin: int  # how many are under 3 pixels across, as the steps of a slope are
+    in_scan_order: bool  # whether each starts no higher up than the one before, as labelled components do
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Stretches of one value along the sampled rows."""
+
+    nonzero: int = 0
+    # Those of one pixel, or of two beside another nonzero value. Graded scores have many, and labels few.
+    specks: int = 0
+    holes: int = 0  # runs of markers between two valid pixels
+    peaks: int = 0  # the holes that have a score near the top of the scale at both ends
+    top_pixels: int = 0  # those of the value 254 or 255
+
+    def __add__(self, other: "Runs") -> "Runs":
+        return Runs(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 @dataclass
@@ -39,9 +55,9 @@ class SceneLayout:
     pixels: int = 0
     # For the sampled rows, and for the columns: the first valid pixel, the last, and how many are valid.
     lines: list[np.ndarray] = field(default_factory=list)
-    boxes: np.ndarray = field(default_factory=lambda: np.empty((0, 6)))  # a row for each tracked value
-    samples: int = 0
-    zeros: int = 0
+    boxes: np.ndarray = field(default_factory=lambda: np.empty((0, COLUMNS)))  # by tracked value
+    rows: list[tuple[int, int, np.ndarray]] = field(default_factory=list)  # parts of them, with their corners
+    top: float = np.inf  # of the scale, if the raster's nodata is that value
 
     @property
     def step(self) -> int:
@@ -64,24 +80,48 @@ class SceneLayout:
             lines.append(ends)
         self._add_lines(lines)
 
+    @property
+    def row_step(self) -> int:
+        return max(-(-self.scene.height // MOST_ROWS), -(-self.scene.pixels // MOST_ROW_PIXELS))
+
+    def add_rows(
+        self, window: Window, band: np.ndarray, valid: np.ndarray | None, marked: np.ndarray | None
+    ) -> None:
+        """Runs cross tiles, so the rows are kept whole. Markers become NaN, and other gaps 0."""
+        picked = np.s_[-window.row % self.row_step :: self.row_step]
+        sample = band[picked].astype(np.float32)
+        if valid is not None:
+            sample[~valid[picked]] = 0
+        if marked is not None:
+            sample[marked[picked]] = np.nan
+        self.rows.append((-(-window.row // self.row_step), window.col, sample))
+
     def add_values(self, window: Window, band: np.ndarray, valid: np.ndarray | None) -> None:
         step = self.step
         picked = np.s_[-window.row % step :: step, -window.col % step :: step]
         sample = band[picked].astype(np.float64, order="C")
         if valid is not None:
             sample[~valid[picked]] = 0
-        boxes = np.full((TRACKED_VALUES, 6), np.inf)
-        zeros = _track_lowest(sample, -(-window.row // step), -(-window.col // step), boxes)
-        self.samples += sample.size
-        self.zeros += zeros
+        boxes = np.full((TRACKED_VALUES, COLUMNS), np.inf)
+        _track_lowest(sample, -(-window.row // step), -(-window.col // step), boxes)
         self._add_boxes(boxes[np.isfinite(boxes[:, VALUE])])
 
     def add(self, other: "SceneLayout") -> None:
         self.pixels += other.pixels
-        self.samples += other.samples
-        self.zeros += other.zeros
+        self.rows = self.rows + other.rows
+        self.top = min(self.top, other.top)
         self._add_lines(other.lines)
         self._add_boxes(other.boxes)
+
+    def runs(self) -> Runs:
+        if not self.rows:
+            return Runs()
+        sample = self.rows[0][2]
+        if sample.shape != (shape := (-(-self.scene.height // self.row_step), self.scene.width)):
+            sample = np.zeros(shape, np.float32)
+            for row, col, part in self.rows:
+                sample[row : row + part.shape[0], col : col + part.shape[1]] = part
+        return Runs(*_count_runs(np.ascontiguousarray(sample), 0.75 * self.top))
 
     def has_holes(self) -> bool:
         """Whether hidden pixels lie between valid ones. A collar's don't."""
@@ -89,16 +129,17 @@ class SceneLayout:
 
     def footprints(self) -> Footprints | None:
         rows = self.boxes.tolist()
-        if len(rows) < 2:
+        if not rows:
             return None
-        compact = sum(
-            count >= LEAST_FILL * (bottom - top + 1) * (right - left + 1)
-            for _, count, top, left, bottom, right in rows
-        )
-        nested = sum(_contains(a, b) or _contains(b, a) for a, b in pairwise(rows))
-        samples, zero_share = int(sum(row[COUNT] for row in rows)), self.zeros / self.samples
         return Footprints(
-            len(rows), compact, nested, rows[0][VALUE], rows[-1][VALUE], samples, self.step, zero_share
+            samples=int(sum(row[COUNT] for row in rows)),
+            values=tuple(row[VALUE] for row in rows),
+            scattered=tuple(row[VALUE] for row in rows if not _fills_one_patch(row)),
+            nested=sum(_contains(a, b) or _contains(b, a) for a, b in pairwise(rows)),
+            thin=sum(
+                (min(row[BOTTOM] - row[TOP], row[RIGHT] - row[LEFT]) + 1) * self.step < 3 for row in rows
+            ),
+            in_scan_order=all(a[TOP] <= b[TOP] + 1 for a, b in pairwise(rows)),
         )
 
     def _add_lines(self, lines: list[np.ndarray]) -> None:
@@ -123,19 +164,46 @@ class SceneLayout:
         self.boxes = np.column_stack([values, counts, lows, highs])[:TRACKED_VALUES]
 
 
+def _fills_one_patch(box: list[float]) -> bool:
+    height, width, rising, falling = (box[BOTTOM + k] - box[TOP + k] + 1 for k in range(4))
+    return box[COUNT] >= LEAST_FILL * min(height * width, rising * falling / 2)
+
+
 def _contains(outer: list[float], inner: list[float]) -> bool:
     starts_before = outer[TOP] <= inner[TOP] and outer[LEFT] <= inner[LEFT]
     return starts_before and outer[BOTTOM] >= inner[BOTTOM] and outer[RIGHT] >= inner[RIGHT]
 
 
 @kernel
-def _track_lowest(sample: np.ndarray, top: int, left: int, boxes: np.ndarray) -> int:
-    """Fill `boxes` with the lowest positive values, in rising order. Returns the number of zeros."""
-    zeros, last, place = 0, len(boxes) - 1, 0
+def _count_runs(rows: np.ndarray, high: float) -> tuple[int, int, int, int, int]:
+    """The fields of `Runs`."""
+    nonzero = specks = holes = peaks = top_pixels = 0
+    for i in range(rows.shape[0]):
+        row, hidden = rows[i], 0
+        for j in range(1, len(row) - 2):
+            starts = (row[j] > 0) & (row[j] != row[j - 1])
+            nonzero += starts
+            is_pair = (row[j] != row[j + 2]) & ((row[j - 1] > 0) | (row[j + 2] > 0))
+            specks += starts & ((row[j] != row[j + 1]) | is_pair)
+            top_pixels += (row[j] == 254) | (row[j] == 255)
+            hidden += row[j] != row[j]
+        last = -1
+        for j in range(len(row) if hidden else 0):
+            if row[j] == row[j]:
+                if 0 <= last < j - 1:
+                    holes += 1
+                    peaks += min(row[last], row[j]) >= high
+                last = j
+    return nonzero, specks, holes, peaks, top_pixels
+
+
+@kernel
+def _track_lowest(sample: np.ndarray, top: int, left: int, boxes: np.ndarray) -> None:
+    """Fill `boxes` with the lowest positive values, in rising order."""
+    last, place = len(boxes) - 1, 0
     for i in range(sample.shape[0]):
         for j in range(sample.shape[1]):
             value, row, col = sample[i, j], top + i, left + j
-            zeros += value == 0
             if not 0 < value <= boxes[last, VALUE]:
                 continue
             if boxes[place, VALUE] != value:
@@ -144,12 +212,12 @@ def _track_lowest(sample: np.ndarray, top: int, left: int, boxes: np.ndarray) ->
                     place += boxes[k, VALUE] < value
             if boxes[place, VALUE] != value:
                 for k in range(last, place, -1):
-                    for column in range(6):
+                    for column in range(COLUMNS):
                         boxes[k, column] = boxes[k - 1, column]
-                boxes[place, VALUE], boxes[place, COUNT], boxes[place, TOP] = value, 0, row
-                boxes[place, LEFT] = boxes[place, RIGHT] = col
+                boxes[place, VALUE], boxes[place, COUNT] = value, 0
+                for k in range(4):
+                    boxes[place, TOP + k], boxes[place, BOTTOM + k] = np.inf, -np.inf
             boxes[place, COUNT] += 1
-            boxes[place, BOTTOM] = row
-            boxes[place, LEFT] = min(boxes[place, LEFT], col)
-            boxes[place, RIGHT] = max(boxes[place, RIGHT], col)
-    return zeros
+            for k, position in enumerate((row, col, row + col, row - col)):
+                boxes[place, TOP + k] = min(boxes[place, TOP + k], position)
+                boxes[place, BOTTOM + k] = max(boxes[place, BOTTOM + k], position)

@@ -13,7 +13,7 @@ from scenescore.pixel.counting import RasterTile
 from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.scores import Part, Scaling
 from scenescore.scenes.labels import LOSSY_CUT
-from scenescore.scenes.validate.raster_layout import Footprints
+from scenescore.scenes.validate.raster_layout import Footprints, Runs
 
 END_VALUES = 9
 FEW_VALUES = 2 * END_VALUES - 2
@@ -32,11 +32,17 @@ class RasterStats:
     is_coloured: bool = False  # its labels are colours
     lossy: bool = False
     top_marker: float | None = None  # its nodata, where that is the value at which masks or scores end
+    nodata: tuple[float, ...] = ()  # the values that are markers
     # From the pixels.
     pixels: int = 0
     ignored: int = 0  # by its own markers or gaps
     marked: int = 0  # under its markers, where the other inputs would let them be scored
-    marked_buildings: int = 0  # those that are buildings in the truth; counted only with a `top_marker`
+    marked_buildings: int = 0  # those that are buildings in the truth
+    # Where markers need explaining: the pixels that count, and those with a building or a score from 0.5.
+    shown: int = 0
+    likely: int = 0
+    zeros: int = 0  # among labels or ids
+    infinities: tuple[float, ...] = ()
     has_holes: bool = False
     # The lowest and highest distinct stored values. For labels, only the nonzero ones that aren't listed.
     values: tuple[float, ...] = ()
@@ -52,6 +58,12 @@ class RasterStats:
     higher: int = 0
     building_higher: int = 0
     footprints: Footprints | None = None
+    runs: Runs = Runs()  # noqa: RUF009, as it is frozen
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether its values change from pixel to pixel, where labels and ids fill areas."""
+        return self.runs.specks > 0.25 * self.runs.nonzero
 
     @property
     def has_few_values(self) -> bool:
@@ -81,6 +93,9 @@ _MERGES: dict[str, Callable] = {
     **{field.name: _BY_TYPE[field.type] for field in fields(RasterStats) if field.type in _BY_TYPE},
     "top_marker": lambda a, b: a or b,
     "values": lambda a, b: end_values(a + b),
+    "nodata": lambda a, b: end_values(a + b) if a != b else a,
+    "infinities": lambda a, b: end_values(a + b) if b else a,
+    "runs": Runs.__add__,
     "low": min,
     "high": max,
     "footprints": _fullest,
@@ -118,8 +133,7 @@ def layer_stats(raster: Raster, layer: RasterTile, part: Part, area: np.ndarray 
         is_coloured=bool(raster.colour_bands),
         lossy=raster.lossy,
         top_marker=top_marker(raster),
-        pixels=values[0].size,
-        ignored=0 if layer.valid is None else values[0].size - count(layer.valid, part),
+        nodata=tuple(sorted(raster.nodata[0])) if raster.nodata else (),
         marked=count(layer.marked, part, area),
     )
     if raster.zero_is_nodata and not raster.source.nodata_means:
@@ -137,12 +151,15 @@ def add_labels(stats: RasterStats, layer: RasterTile, part: Part, is_listed: boo
     values, shown = layer.values[:, *part], _shown(layer, part)
     buildings = reduce(np.logical_or, (mask[part] for mask in layer.masks))
     building_pixels = int(np.count_nonzero(buildings))
-    has_background = building_pixels < (buildings.size if shown is None else int(np.count_nonzero(shown)))
+    stats.shown = buildings.size if shown is None else int(np.count_nonzero(shown))
+    has_background = building_pixels < stats.shown
     if is_listed and not has_background and len(layer.masks) > 1:  # the classes may include the background
         has_background = bool(inside(values == 0, shown).any())
     if has_background or building_pixels:
         stats.low, stats.high = float(not has_background), float(building_pixels > 0)
+    stats.likely = building_pixels
     unlisted = inside(values != 0, shown)
+    stats.zeros = stats.shown * len(values) - int(np.count_nonzero(unlisted))
     if is_listed:
         unlisted &= ~buildings
     if unlisted.flat[first := unlisted.argmax()]:
@@ -161,7 +178,9 @@ def add_scores(stats: RasterStats, histograms: Sequence[ScoreHistogram], scaling
         for end in (histogram.scores[:END_VALUES], histogram.scores[-END_VALUES:])
     ]
     scores = np.concatenate(ends, axis=None)
-    if not len(scores := scores[np.isfinite(scores)]):
+    if not (finite := np.isfinite(scores)).all():
+        stats.infinities = end_values([*stats.infinities, *scores[np.isinf(scores)].tolist()])
+    if not len(scores := scores[finite]):
         return
     stats.low, stats.high = min(stats.low, float(scores.min())), max(stats.high, float(scores.max()))
     stored = (scores * scaling.divisor - scaling.offset) / scaling.scale

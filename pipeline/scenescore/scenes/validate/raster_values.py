@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
@@ -15,7 +16,10 @@ MOST_CLASS_NUMBER = 32
 FILL_VALUES = frozenset(
     {-1, -99, -128, -999, -9999, -32767, -32768, -99999, -999999, 255, 999, 9999, 32767, 65535, 99999}
 )
+BYTE_FILLS = (127, 254, 255)
 HUGE = 1e9  # the extremes of 32-bit types are fill values too
+FROM_ZERO = ". If the ids count from 0, add 1 to every value, since 0 is always background"
+ONE_AS_BACKGROUND = ", and add `nodata: 1` with `nodata_means: background` to ids whose background is 1"
 BY_255 = "`scale: 0.003921568627451` if the scores are value / 255"
 
 
@@ -52,11 +56,12 @@ def label_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
     elif any_nonzero and nonzero[0] < 0:
         label = f"{nonzero[0]:.12g}"
         other = f"`values: [{label}]`" if source.kind != "instances" else "`values: nonzero`"
+        lowest = min(exact, key=lambda file: (file.stats.values[0], file.path))
         yield InputError(
-            min(exact, key=lambda file: (file.stats.values[0], file.path)).path,
+            lowest.path,
             f"the {role} holds {label}, and a negative value more often means unlabelled than {meaning}",
-            f"give it `nodata: {label}` if it does (with `nodata_means: background` if it is the "
-            f"background), or else {other}",
+            f"give it {_nodata_key(lowest, nonzero[0])} if it does (with `nodata_means: background` if it is "
+            f"the background), or else {other}{FROM_ZERO if source.kind == 'instances' else ''}",
         )
     elif zeros and source.kind != "instances" and len(nonzero) > (0 if is_listed else 1):
         yield InputError(
@@ -66,7 +71,15 @@ def label_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
         )
 
 
+def _nodata_key(file: RasterFile, fill: float) -> str:
+    """The key replaces the file's markers, so it has to repeat them."""
+    kept = file.stats.nodata
+    words = [f"{value:.12g}".replace("inf", ".inf") for value in (*kept, fill)]
+    return f"`nodata: [{', '.join(words)}]`" if kept else f"`nodata: {words[0]}`"
+
+
 def lossy_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
+    highest = max((file.stats.values[-1] for file in files if file.stats.values), default=0)
     for file in files:
         stats = file.stats
         if not stats.lossy:
@@ -76,6 +89,8 @@ def lossy_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
             # A building just outside the scored window leaves faint ringing in it.
             if stats.greys or not any(other.stats.whites for other in files):
                 yield lossy_labels_error(file.path)
+        elif stats.is_plain_integer and not file.source.kind and highest == 1 and 1 in stats.values:
+            yield lossy_labels_error(file.path)
         elif not stats.as_labels and is_mask and not file.source.kind and len(stats.values) > 2:
             yield InputError(
                 file.path,
@@ -89,23 +104,24 @@ def fill_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
     files = [
         file
         for file in files
-        if file.stats.values and (not file.stats.as_labels or file.source.kind == "instances")
+        if (file.stats.values or file.stats.infinities)
+        and (not file.stats.as_labels or file.source.kind == "instances")
     ]
     # A file may hold little but fill, and then only the other files show what is usual.
     pooled = end_values(value for file in files if file.stats.is_plain_integer for value in file.stats.values)
     for file in files:
-        values = file.stats.values
-        fill = _fill_value(file, values)
-        if fill is None and file.stats.is_plain_integer and (fill := _fill_value(file, pooled)) not in values:
-            continue
+        fill = _infinite_fill(file) or _fill_value(file, file.stats.values)
+        if fill is None and file.stats.is_plain_integer:
+            fill = _fill_value(file, pooled) or _byte_fill(file, pooled)
+            fill = fill if fill in file.stats.values else None
         if fill is None:
             continue
         cause = f"it holds {fill:.12g}, far from the other values, so that may mean no data"
         fix = (
-            f"give the {file.role} `nodata: {fill:.12g}` if it means no data (with `nodata_means: "
+            f"give the {file.role} {_nodata_key(file, fill)} if it means no data (with `nodata_means: "
             "background` if it means no building), "
         )
-        if fill == BYTE_MOST and not file.stats.as_labels and file.stats.as_stored:
+        if fill in BYTE_FILLS and not file.stats.as_labels and file.stats.as_stored:
             yield InputError(
                 file.path, cause, f"{fix}`values: nonzero` if all but 0 are buildings, or {BY_255}"
             )
@@ -113,9 +129,27 @@ def fill_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
             yield InputError(file.path, cause, f"{fix}or `nodata: none` if it is a value like the others")
 
 
+def _infinite_fill(file: RasterFile) -> float | None:
+    """Logits may be infinite, but probabilities can't."""
+    stats = file.stats
+    in_range = stats.low >= -0.001 and stats.high <= 1.001
+    return stats.infinities[-1] if stats.infinities and in_range and file.source.nodata != "none" else None
+
+
+def _byte_fill(file: RasterFile, pooled: Sequence[float]) -> float | None:
+    """Graded scores that fill an area at the top of the scale also take the values just under it."""
+    below = [value for value in pooled if value < BYTE_MOST - 1]
+    if file.source.nodata == "none" or pooled[-1] > BYTE_MOST or len(pooled) <= FEW_VALUES:
+        return None
+    is_apart = below[-1] < 0.85 * BYTE_MOST and file.stats.is_graded and file.stats.runs.top_pixels >= 256
+    return file.stats.values[-1] if is_apart else None
+
+
 def _fill_value(file: RasterFile, values: Sequence[float]) -> float | None:
+    if not values:
+        return None
     source, low, high = file.source, values[0], values[-1]
-    if list(values) in ([0, 1, BYTE_MOST], [1, BYTE_MOST]) and not file.stats.as_labels:
+    if high in BYTE_FILLS and list(values[:-1]) in ([0, 1], [1]) and not file.stats.as_labels:
         # `nodata: none` doesn't say whether 1 is a building or the lowest score.
         return high if file.stats.as_stored and source.kind != "scores" else None
     if source.nodata == "none":
@@ -151,7 +185,7 @@ def kind_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
     """For all the run's predictions, since a file of low scores is told from labels by the other files."""
     scored = [file for file in files if not file.stats.as_labels and file.stats.values]
     pooled = end_values(value for file in scored if file.stats.as_stored for value in file.stats.values)
-    any_graded = any(not file.stats.has_few_values and _is_scattered(file.stats) for file in scored)
+    any_graded = any(file.stats.is_graded and not file.stats.has_few_values for file in scored)
     for file in scored:
         stats = file.stats
         if file.source.kind or not stats.as_stored or not stats.is_whole or stats.values[0] < 0:
@@ -169,20 +203,19 @@ def kind_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
             )
         elif (
             (high > 1 and pooled[-1] <= MOST_CLASS_NUMBER)
-            or _holds_ids(stats, any_graded)
-            or (_holds_class_codes(stats) and (len(pooled) <= FEW_VALUES or any_graded))
+            or (stats.has_palette and 3 <= len(stats.values) <= FEW_VALUES and high > MOST_CLASS_NUMBER)
+            or (
+                _fills_areas(stats, any_graded)
+                and (_holds_ids(stats) or _holds_codes(stats, pooled, any_graded))
+            )
         ):
             yield InputError(
                 file.path,
                 f"its values ({shown}) look like class labels or object ids, which can't be ranked as scores",
                 "list the buildings' labels under the prediction's `values`, or give it `kind: instances` "
                 "if each value is one object, or `kind: scores` if they are scores. Name any value that "
-                "means no data under `nodata`",
+                f"means no data under `nodata`{ONE_AS_BACKGROUND if stats.values[0] == 1 else ''}",
             )
-
-
-def _is_scattered(stats: RasterStats) -> bool:
-    return stats.footprints is not None and stats.footprints.compact <= 0.75 * stats.footprints.values
 
 
 def _is_mask_among_scores(stats: RasterStats) -> bool:
@@ -196,26 +229,39 @@ def _is_mask_among_scores(stats: RasterStats) -> bool:
     )
 
 
-def _holds_ids(stats: RasterStats, any_graded: bool) -> bool:
-    """Ids fill one patch each. So do objects' scores, but those don't count up from 1 or in turn."""
+def _fills_areas(stats: RasterStats, any_graded: bool) -> bool:
+    """Whether its values lie in flat patches. Beside graded files, a few pixels are too little to go by."""
     found = stats.footprints
-    if found is None or found.values < 4 or found.zero_share < 0.05 or _is_scattered(stats):
+    if found is None or stats.is_graded or (any_graded and stats.runs.nonzero < 32):
         return False
-    if found.nested > found.values / 4:
-        return False
-    in_turn = found.highest - found.lowest < 1.25 * found.values and (found.lowest <= 2 or found.values >= 8)
-    if found.samples < 4 * found.values:  # a value that is sampled once looks compact, whatever it is
-        return in_turn and not any_graded and found.samples * found.step**2 >= 4 * found.values
-    return in_turn or found.lowest <= BYTE_MOST / 20 or stats.values[-1] > BYTE_MOST
+    return len(found.values) < 4 or found.nested + found.thin <= 0.6 * len(found.values)
 
 
-def _holds_class_codes(stats: RasterStats) -> bool:
-    """A few values that are far apart and each cover many places, as 0, 76 and 150 in a grey class map."""
-    if not 3 <= len(stats.values) <= FEW_VALUES or stats.values[-1] <= MOST_CLASS_NUMBER:
-        return False
+def _holds_ids(stats: RasterStats) -> bool:
+    """Ids fill one patch each. So do objects' scores, but those follow no order and reach high."""
     found = stats.footprints
-    repeats = found is not None and _is_scattered(stats) and found.samples * found.step**2 >= 256
-    return repeats or stats.has_palette
+    if found is None or len(found.values) < 4 or len(found.scattered) > len(found.values) / 4:
+        return False
+    steps = [b - a for a, b in pairwise(found.values)]
+    in_turn = max(steps) - min(steps) <= 1 or (len(steps) >= 7 and sum(steps) <= 2.5 * len(steps))
+    in_order = found.in_scan_order and len(found.values) >= 6
+    return in_turn or in_order or not BYTE_MOST / 2 < stats.values[-1] <= BYTE_MOST
+
+
+def _holds_codes(stats: RasterStats, pooled: Sequence[float], any_graded: bool) -> bool:
+    """A few values that are far apart, as 0, 76 and 150 in a grey class map or 0 and 127 in a mask."""
+    found, values = stats.footprints, stats.values
+    if found is None or len(values) < 2 or values[-1] <= MOST_CLASS_NUMBER:
+        return False
+    if not stats.has_few_values or values[-1] - values[0] < 2 * len(values):
+        return False
+    if len(pooled) > FEW_VALUES and not any_graded:
+        return False  # a score for each object
+    # Objects' scores tie only near the top, whereas a class recurs anywhere.
+    recurs = len(values) > 2 and any(value < 0.9 * BYTE_MOST for value in found.scattered)
+    nonzero = [value for value in pooled if value]
+    is_dim = len(nonzero) <= 4 and 1 < nonzero[0] <= 128 and nonzero not in ([PERCENT_MOST], [128])
+    return recurs or (is_dim and (len(values) > 2 or values[0] == 0))
 
 
 def hidden_building_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
@@ -228,13 +274,15 @@ def hidden_building_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
         stats, top = file.stats, file.stats.top_marker
         if not _is_unexplained(file) or stats.is_listed:
             continue
+        below = stats.values[-1] if stats.values else 0
+        on_buildings = stats.marked_buildings > stats.marked / 2
         if top is None:
             if file.role in ("aoi", "ignore") and stats.high == 0 and not any_building:
                 yield _empty_area_error(file)
-            continue
-        below = stats.values[-1] if stats.values else 0
-        on_buildings = stats.marked_buildings > stats.marked / 2
-        if stats.high == -math.inf:  # it is all nodata
+                continue
+            likely = on_buildings or (file.role == "truth" and stats.has_holes and not any_building)
+            hides = stats.high == 0 and likely and None not in proven
+        elif stats.high == -math.inf:  # it is all nodata
             hides = top in highest
         elif stats.high == 0:
             likely = stats.has_holes or on_buildings or not (any_building or file.role == "prediction")
@@ -242,20 +290,31 @@ def hidden_building_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
         elif stats.as_labels:
             hides = file.source.kind == "instances" and below == top - 1 and stats.has_holes
         else:
+            # Saturated pixels lie among high scores, whereas a cloud's edge crosses any.
+            are_peaks = stats.runs.peaks > stats.runs.holes / 3
             saturates = below < top and (
-                (below >= 0.99 * top and stats.has_holes) or (below >= 0.9 * top and on_buildings)
+                (are_peaks and (below >= 0.99 * top or on_buildings))
+                or (below >= 0.9 * top and stats.marked_buildings > 0.9 * stats.marked and stats.has_holes)
             )
             hides = saturates or (on_buildings and not _shows_buildings(stats) and top not in proven)
         if hides:
-            what = "its inside" if file.role in ("aoi", "ignore") else "its buildings"
-            gaps = "background" if file.role in ("aoi", "ignore") else "ignore"
-            yield InputError(
-                file.path,
-                f"its nodata is {top:g}, which may also be the value of "
-                f"{what if stats.as_labels or not below else 'its highest scores'}",
-                f"give the {file.role} `nodata: none` if {top:g} is a value, or `nodata_means: {gaps}` if "
-                "it marks gaps",
-            )
+            yield _hidden_building_error(file, below)
+
+
+def _hidden_building_error(file: RasterFile, below: float) -> InputError:
+    is_area = file.role in ("aoi", "ignore")
+    what = "its inside" if is_area else "its buildings"
+    gaps = f"`nodata_means: {'background' if is_area else 'ignore'}`"
+    marker = file.stats.top_marker or max(file.stats.nodata, default=0)
+    if not 0 < marker < HUGE:
+        cause = "it holds only zeros, so its nodata, NaN or transparency may be the buildings"
+        return InputError(file.path, cause, f"write the buildings as 1, or give it {gaps} if those are gaps")
+    return InputError(
+        file.path,
+        f"its nodata is {marker:g}, which may also be the value of "
+        f"{what if file.stats.as_labels or not below else 'its highest scores'}",
+        f"give the {file.role} `nodata: none` if {marker:g} is a value, or {gaps} if it marks gaps",
+    )
 
 
 def _empty_area_error(file: RasterFile) -> InputError:
@@ -273,34 +332,73 @@ def _shows_buildings(stats: RasterStats) -> bool:
 
 def _is_unexplained(file: RasterFile) -> bool:
     """Whether markers hide pixels, and the config doesn't say what they mean."""
-    stated = file.source.nodata_means or isinstance(file.source.nodata, float)
+    stated = file.source.nodata_means or not isinstance(file.source.nodata, str)
     return file.stats.marked > 0 and not stated
 
 
 def hidden_background_errors(files: Sequence[RasterFile], units: Units) -> Iterator[InputError]:
     """Markers that may stand for the background. In `aoi` and `ignore` they do so anyway."""
+    # A file that shows background beside its markers suggests that they mark gaps in its neighbours too.
+    proven = {
+        (file.role, file.source.path)
+        for file in files
+        if file.stats.marked and file.stats.low < _middle(file.stats, units) / 2
+    }
     for file in files:
         stats = file.stats
         if file.role not in ("prediction", "truth") or stats.low == math.inf:
             continue
-        middle = DEFAULT_THRESHOLD
-        if not (stats.as_labels or units.from_0_to_1):
-            middle = 0 if units.span.low[0] < 0 else units.span.high[0] / 2
+        middle = _middle(stats, units)
         if file.source.nodata_means == "background" and stats.marked and middle == 0:
             yield InputError(
                 file.path,
                 f"`nodata_means: background` gives a score of 0, which isn't the lowest of {units.span}",
                 "give the prediction the `activation` or `scale` that makes its scores 0 to 1",
             )
-        # Scores that were kept only above some low cut are islands in a sea of nodata.
-        islands = stats.has_holes and stats.marked > stats.pixels / 2
-        was_cut = islands and middle / 10 <= stats.low and stats.high >= middle
-        if _is_unexplained(file) and (stats.low >= middle or was_cut):
+        if _has_object_zero(file):
+            yield InputError(
+                file.path,
+                "its nodata is the background, so its few zeros may be an object",
+                f"give the {file.role} `values: nonzero` if they are background too{FROM_ZERO}",
+            )
+        is_sliver = not stats.has_holes and (file.role, file.source.path) in proven
+        only_buildings = stats.low >= middle and not is_sliver
+        if _is_unexplained(file) and (only_buildings or _shows_islands(stats, middle, units)):
             shown = "buildings" if stats.as_labels or stats.low == stats.high else "likely buildings"
             yield InputError(
                 file.path,
-                f"it shows only {shown}, so its {stats.marked:,} pixels of nodata, NaN or transparency may "
-                "be the background",
+                f"it shows little but {shown}, so its {stats.marked:,} pixels of nodata, NaN or "
+                "transparency may be the background",
                 f"give the {file.role} `nodata_means: background` if they are, or `nodata_means: ignore` "
                 "if they are gaps",
             )
+
+
+def _middle(stats: RasterStats, units: Units) -> float:
+    if stats.as_labels or units.from_0_to_1:
+        return DEFAULT_THRESHOLD
+    return 0 if units.span.low[0] < 0 else units.span.high[0] / 2
+
+
+def _has_object_zero(file: RasterFile) -> bool:
+    source, stats = file.source, file.stats
+    if source.kind != "instances" or source.nodata_means != "background" or source.values:
+        return False
+    return min(stats.nodata, default=0) < 0 and 0 < stats.zeros < min(stats.marked, stats.likely)
+
+
+def _shows_islands(stats: RasterStats, middle: float, units: Units) -> bool:
+    """Whether the markers surround the buildings, as where scores were kept only above a low cut.
+
+    Clouds cover buildings as often as other ground, and a mask of water leaves the lowest scores in view.
+    """
+    if not stats.has_holes or stats.marked < stats.shown / 3 or stats.high < middle:
+        return False
+    if stats.as_labels:
+        lacks_background = not stats.zeros and stats.likely > stats.shown / 2 and stats.marked > stats.shown
+    elif units.from_0_to_1:
+        is_dense = stats.likely > stats.shown / 4 or (stats.low >= 0.05 and stats.marked > stats.shown)
+        lacks_background = stats.low >= 0.99 / BYTE_MOST and is_dense
+    else:
+        lacks_background = stats.low >= middle / 10 and stats.marked > stats.shown
+    return lacks_background and stats.marked_buildings / stats.marked < stats.likely / max(stats.shown, 1) / 2
