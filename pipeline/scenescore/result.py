@@ -20,8 +20,9 @@ class Result(RunData):
     ----------
     summary : dict
         What summary.json holds. ``summary["scenes"]`` is a mapping by scene id at any number of scenes.
-    tables : dict of pyarrow.Table
-        The tables of the run folder, by the stem of their Parquet file.
+    tables : mapping of pyarrow.Table
+        The tables of the run folder, by the stem of their Parquet file. A large table of objects is read
+        each time it is asked for; ``tables.batches("objects", columns)`` gives it in pieces.
     config : dict
         What config.yaml holds.
     folder : pathlib.Path or None

@@ -64,7 +64,7 @@ def with_same_ids(pair: Pair, view: str) -> RunData:
         table = tables[name]
         which = pc.index_in(table["scene"], pa.array(own_ids)).to_numpy()
         tables[name] = table.set_column(table.column_names.index("scene"), "scene", text_column(ids, which))
-    return replace(second, tables=tables)
+    return replace(second, tables=second.tables | tables)
 
 
 def check_rules(pair: Pair, views: list[str]) -> None:

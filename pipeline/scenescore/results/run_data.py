@@ -1,21 +1,20 @@
-"""All that a run produced, in memory."""
+"""All that a run produced."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-import pyarrow as pa
-
 from scenescore.config.schema import View
 from scenescore.results.scene_rows import SceneRows
 from scenescore.results.summary import Summary
+from scenescore.results.table_files import Tables
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RunData:
     summary: Summary
-    tables: dict[str, pa.Table]  # by the stem of their Parquet file
+    tables: Tables
     config: dict[str, Any]  # as config.yaml holds it
     folder: Path | None = None
 

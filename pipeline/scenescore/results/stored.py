@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 import yaml
 
 from scenescore.config.schema import Config
@@ -17,6 +15,8 @@ from scenescore.results.migrations import migrate
 from scenescore.results.run_data import RunData
 from scenescore.results.scene_rows import MOST_SCENES_IN_SUMMARY, SceneRows
 from scenescore.results.summary import FORMAT
+from scenescore.results.table_files import TableFile, Tables, open_table
+from scenescore.results.table_writer import write_table
 
 SUMMARY, CONFIG = "summary.json", "config.yaml"
 REPORT_FILES = REPORT, CURVES = "report.html", "curves.png"
@@ -35,15 +35,8 @@ def write_run(run: RunData, folder: Path) -> None:
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text = yaml.dump(run.config, Dumper=dumper, sort_keys=False, allow_unicode=True, width=1000)
     (folder / CONFIG).write_text(text, encoding="utf-8")
-    for name, table in run.tables.items():
-        text_columns = [field.name for field in table.schema if not pa.types.is_primitive(field.type)]
-        with (folder / f"{name}.parquet").open("wb") as file:
-            pq.write_table(
-                table,
-                file,
-                use_dictionary=[c for c in text_columns if c != "geometry"],
-                write_statistics=False,
-            )
+    for name, table in run.tables.stored.items():
+        write_table(table, folder / f"{name}.parquet")
     summary: dict[str, Any] = dict(run.summary)
     if len(run.scenes) > MOST_SCENES_IN_SUMMARY:
         summary |= {"scenes": None, "run": summary["run"] | {"inputs": None}}
@@ -70,8 +63,8 @@ def read_run(path: str | os.PathLike) -> RunData:
         config = yaml.safe_load((file := folder / CONFIG).read_bytes())
         tables = {}
         for name in names:
-            with (file := folder / f"{name}.parquet").open("rb") as opened:
-                tables[name] = pq.ParquetFile(opened).read()
+            file = folder / f"{name}.parquet"
+            tables[name] = open_table(file) if name == "objects" else TableFile(file).read()
         file = folder / SUMMARY
         migrate(summary, tables)
         scenes = SceneRows(tables["scenes"])
@@ -80,7 +73,7 @@ def read_run(path: str | os.PathLike) -> RunData:
     except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError) as error:
         cause = f"it can't be read as part of a run: {getattr(error, 'strerror', None) or error!r}"
         raise InputError(file, cause, "restore the file, or run the config again") from None
-    return RunData(summary, tables, config, folder)
+    return RunData(summary, Tables(tables), config, folder)
 
 
 def _redacted(value: Any) -> Any:

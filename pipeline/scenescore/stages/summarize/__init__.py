@@ -23,6 +23,7 @@ from scenescore.results.run_data import RunData
 from scenescore.results.scene_rows import SceneRows, scene_rows
 from scenescore.results.stored import stored_config
 from scenescore.results.summary import FORMAT, Background, BothViews, FalseAlarms, Summary
+from scenescore.results.table_files import Tables
 from scenescore.scenes.scene import Plan
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match import ObjectMatches
@@ -76,7 +77,7 @@ def summarize(
         },
     }
     summary["require"] = judge(config.require, summary)
-    return RunData(summary, tables, stored_config(config.model_copy(update={"views": plan.views})))
+    return RunData(summary, Tables(tables), stored_config(config.model_copy(update={"views": plan.views})))
 
 
 def _both_views(metrics: Mapping[View, Any]) -> BothViews:

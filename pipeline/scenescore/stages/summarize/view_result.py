@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from scenescore.metrics import ObjectMetrics, PixelMetrics
+from scenescore.results.table_files import StoredTable
 from scenescore.scenes.validate.shapes import FeatureRepairs
 
 Metrics = TypeVar("Metrics", PixelMetrics, ObjectMetrics)
@@ -23,7 +24,7 @@ class ViewResult(Generic[Metrics]):
     is_background: np.ndarray  # by scene: whether its valid area holds no truth
     background_areas_km2: list[float | None]
     without_background: Metrics | None
-    tables: dict[str, pa.Table]  # by file stem
+    tables: dict[str, StoredTable]  # by file stem
     notes: list[str]
     repairs: FeatureRepairs
 

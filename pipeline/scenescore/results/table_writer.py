@@ -1,0 +1,121 @@
+"""Writing a run's tables as Parquet, whole or as their rows arrive."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from scenescore.results import table_files
+from scenescore.results.table_files import StoredTable, TableFile
+
+_GROUP_BYTES = 32 * 2**20
+
+
+def write_table(table: StoredTable, path: Path) -> None:
+    if isinstance(table, TableFile):
+        table.save(path)
+        return
+    with path.open("wb") as file:
+        pq.write_table(table, file, row_group_size=table_files.GROUP_ROWS, **_options(table.schema))
+
+
+class TableWriter:
+    """Joins tables of one schema: in memory while they are small, and beyond that in a Parquet file.
+
+    The file lies in `folder`, or else in the system's temporary folder, until it is saved or its table is
+    dropped. A text column may be given as a dictionary, which is quicker to encode; it comes back as text.
+    Used in a `with` statement, the writer also removes its file when an error keeps it from finishing.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+        self._draft: _Draft | None = None
+
+    def append(self, table: pa.Table) -> None:
+        """Waits only if the rows before these are still being written. A full disk raises `OSError`."""
+        self._waiting.append(table)
+        self._waiting_bytes += table.nbytes
+        if self._waiting_bytes > (_GROUP_BYTES if self._draft else table_files.MOST_BYTES_IN_MEMORY):
+            self._draft = self._draft or _Draft(self._folder, self._waiting[0].schema)
+            self._draft.write(self._take_waiting())
+
+    def finish(self) -> StoredTable:
+        """All the rows in the order in which they came. It takes at least one table, which may be empty."""
+        if self._draft is None:
+            return _with_plain_text(self._take_waiting())
+        if self._waiting:
+            self._draft.write(self._take_waiting())
+        file, self._draft = self._draft.finish(), None
+        return file
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and self._draft:
+            self._draft.discard()
+
+    def _take_waiting(self) -> pa.Table:
+        tables, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        return pa.concat_tables(tables)
+
+
+class _Draft:
+    """A Parquet file that a thread writes, one table behind the caller."""
+
+    def __init__(self, folder: Path | None, schema: pa.Schema) -> None:
+        self._folder = TemporaryDirectory(prefix="scenescore-", dir=folder, ignore_cleanup_errors=True)
+        self._path = Path(self._folder.name, "table.parquet")
+        self._file = pa.OSFile(os.fspath(self._path), "wb")
+        # Without Arrow's schema in the file, dictionaries are read back as plain text.
+        self._writer = pq.ParquetWriter(self._file, schema, store_schema=False, **_options(schema))
+        self._writer.add_key_value_metadata(schema.metadata or {})
+        self._thread = ThreadPoolExecutor(1, "scenescore-table")
+        self._writing: Future[None] | None = None
+
+    def write(self, table: pa.Table) -> None:
+        self._wait()
+        self._writing = self._thread.submit(self._encode, table)
+
+    def finish(self) -> TableFile:
+        self._wait()
+        self._close()
+        return TableFile(self._path, self._folder)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._close()
+        self._folder.cleanup()
+
+    def _encode(self, table: pa.Table) -> None:
+        if len(table):
+            groups = -(-len(table) // table_files.GROUP_ROWS)
+            self._writer.write_table(table.unify_dictionaries(), -(-len(table) // groups))
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _close(self) -> None:
+        self._thread.shutdown()
+        with self._file:
+            self._writer.close()
+
+
+def _options(schema: pa.Schema) -> dict[str, Any]:
+    text = [field.name for field in schema if not pa.types.is_primitive(field.type)]
+    return {"use_dictionary": [name for name in text if name != "geometry"], "write_statistics": False}
+
+
+def _with_plain_text(table: pa.Table) -> pa.Table:
+    for number, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):
+            table = table.set_column(number, field.name, table[number].cast(field.type.value_type))
+    return table
