@@ -95,7 +95,7 @@ JOBS = [
         "430,000 scored polygons against 470,000 footprints",
         (CITY,),
         objects("city/detections.gpkg", "city/truth.gpkg"),
-        (Peer("STRtree and shapely", script("city/detections.gpkg city/truth.gpkg"), 3),),
+        (Peer("STRtree and shapely", script("city/detections.gpkg city/truth.gpkg"), 5),),
         max_megabytes=2000,
     ),
     Job(
