@@ -22,6 +22,8 @@ class SceneGeometry:
     meridian: float | None = None  # the middle of a scene without a grid, on a map that repeats
     # Only where the prediction has nodata: the grid inside `aoi` and outside `ignore`, if those are polygons.
     with_nodata: ValidArea | None = None
+    # Only where `valid_area` ends at a mosaic's seams: the same with what lies beyond, to cut shapes to.
+    across_seams: ValidArea | None = None
 
 
 def by_georef(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray) -> Iterator[tuple[Georef, slice]]:

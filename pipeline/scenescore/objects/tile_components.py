@@ -61,6 +61,7 @@ class TileComponents:
     lost: tuple[TileMask, ...] = ()  # the pixels outside the valid area
     gaps: tuple[TileMask, ...] = ()  # the part of `lost` that only the prediction's nodata takes away
     outside: tuple[TileMask | IdPatch, ...] = ()  # what the prediction detects outside the valid area
+    beyond_seams: tuple[TileMask, ...] = ()  # the pixels that belong to another scene of the mosaic
 
 
 def components_in_tile(
@@ -70,6 +71,7 @@ def components_in_tile(
     truth: Sequence[np.ndarray | Instances] | None,
     gaps: np.ndarray | None = None,
     outside: Sequence[tuple[np.ndarray, None] | Instances] = (),
+    beyond_seams: np.ndarray | None = None,
 ) -> TileComponents:
     """`detected` has a mask for each class, inside `valid_area`, with its true pixels' scores.
 
@@ -82,6 +84,7 @@ def components_in_tile(
         () if valid_area is None else _area(window, ~valid_area),
         () if gaps is None else _area(window, gaps),
         _objects(window, outside),
+        () if beyond_seams is None else _area(window, beyond_seams),
     )
 
 
@@ -92,6 +95,7 @@ def merge_components(parts: Sequence[TileComponents]) -> TileComponents:
         tuple(tile_mask for part in parts for tile_mask in part.lost),
         tuple(tile_mask for part in parts for tile_mask in part.gaps),
         tuple(tile_mask for part in parts for tile_mask in part.outside),
+        tuple(tile_mask for part in parts for tile_mask in part.beyond_seams),
     )
 
 

@@ -34,6 +34,8 @@ class Tile:
     prediction_gaps: np.ndarray | None = None
     area: np.ndarray | None = None  # inside `aoi` and outside `ignore`
     layers: Mapping[str, RasterTile] = field(default_factory=dict)  # the raster inputs, by role
+    # In a mosaic of several CRSs, the pixels that no other scene has. Only `counted` leaves the others out.
+    this_side: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ def count_tile(
             pixels = window.pixels if mask is None else int(np.count_nonzero(mask[part]))
             covered, uncovered = histogram.totals[1], 0
             if tile.counted is not tile.valid_area:  # the histogram lacks the boundary pixels
-                covered = int(np.count_nonzero(_within(building, part, tile.valid_area, mask)))
+                covered = int(
+                    np.count_nonzero(_within(building, part, tile.valid_area, tile.this_side, mask))
+                )
             if gaps is not None:
                 uncovered = int(np.count_nonzero(_within(building, part, gaps, mask)))
             found.append(ClassCounts(histogram, at, pixels - int(histogram.pixels.sum()), covered, uncovered))

@@ -6,9 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scenescore.config.loading import ROLES
-from scenescore.geometry.grid import Grid
+from scenescore.geometry.grid import Grid, Window
 from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
+
+
+@dataclass(frozen=True, slots=True)
+class Seam:
+    """Where a scene meets another of its mosaic, which has another CRS."""
+
+    neighbour: Raster  # the other scene's prediction
+    shared: Window  # holds all of this scene's pixels that lie on the neighbour's grid
+    step: float  # the size of this scene's pixels, as a multiple of the mosaic's finest
+    neighbours_step: float
+    neighbour_is_first: bool  # whether it has the places that are as deep in both
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +38,7 @@ class Scene:
     aoi: Raster | Vector | None = None
     ignore: Raster | Vector | None = None
     tags: dict[str, str] = field(default_factory=dict)
+    seams: tuple[Seam, ...] = ()
 
     def rasters(self) -> dict[str, Any]:
         """The inputs that are rasters, by role."""

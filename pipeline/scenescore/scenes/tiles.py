@@ -22,6 +22,7 @@ from scenescore.pixel.scores import Scaling, Scores, WideScores, is_wide, mask_s
 from scenescore.pixel.units import Family
 from scenescore.scenes.labels import holds_labels, read_labels, read_layer
 from scenescore.scenes.scene import Scene, grid_of
+from scenescore.scenes.seams import this_side
 
 Mask = np.ndarray | None
 
@@ -78,12 +79,12 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
         valid = layers["prediction"].valid
     else:
         scores, valid = _shape_scores(scene, shapes, window, tile_rules), None
-    gaps = None if valid is None else inside(~valid, both(raster_area, known))
+    side = this_side(scene, window, valid)
+    gaps = None if valid is None else inside(~valid, both(both(raster_area, known), side))
     raster_valid_area = both(both(raster_area, known), valid)
     valid_area, area = both(raster_valid_area, drawn_area), both(raster_area, drawn_area)
-    return Tile(
-        window, scores, buildings, valid_area, both(valid_area, clear), raster_valid_area, gaps, area, layers
-    )
+    counted = both(both(valid_area, clear), side)
+    return Tile(window, scores, buildings, valid_area, counted, raster_valid_area, gaps, area, layers, side)
 
 
 def _cropped(layer: RasterTile, part: tuple[slice, slice]) -> RasterTile:

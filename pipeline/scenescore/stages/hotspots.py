@@ -164,7 +164,9 @@ def _read_chip_area(scene: Scene, window: Window, search: Search) -> tuple[np.nd
     tile = read_tile(scene, shapes, window, search.tile_rules)
     image = cast(Raster, scene.image)
     pixels = read_window(image, window)
-    fit = inside(~buildings[window.slices_in(wider)], both(tile.valid_area, pixels.valid))
+    fit = inside(
+        ~buildings[window.slices_in(wider)], both(both(tile.valid_area, tile.this_side), pixels.valid)
+    )
     if image.zero_is_nodata:
         fit &= pixels.values.any(axis=0)
     if "ignore" in shapes:

@@ -182,7 +182,8 @@ def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) ->
         None if tile.raster_valid_area is None else np.ascontiguousarray(tile.raster_valid_area[part])
     )
     gaps = None if tile.prediction_gaps is None else np.ascontiguousarray(tile.prediction_gaps[part])
-    return components_in_tile(window, valid_area, detected, truth, gaps, outside)
+    beyond_seams = None if tile.this_side is None else ~tile.this_side[part]
+    return components_in_tile(window, valid_area, detected, truth, gaps, outside, beyond_seams)
 
 
 def _detected_outside(

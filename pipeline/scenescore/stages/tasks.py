@@ -9,6 +9,7 @@ from scenescore.geometry.blocks import Blocks, lay_blocks
 from scenescore.geometry.grid import MAX_BLOCK_PIXELS, Window, cells, cut, tile_shape
 from scenescore.io.raster import Raster
 from scenescore.scenes.scene import Plan, Scene, grid_of, has_raster
+from scenescore.scenes.seams import seams_near
 
 TILE_SIDE = 2048
 TASK_SIDES = (2048, 4096, 8192)
@@ -87,7 +88,7 @@ def _near(scene: Scene, area: Window) -> Scene:
     """The scene without the imagery and the pieces of its mosaics that the area doesn't need."""
     reach = area.pad(2 * MAX_MARGIN)
     near = {role: file.near(reach) for role, file in scene.rasters().items()}
-    return replace(scene, **{**near, "image": None})  # type: ignore[arg-type]
+    return replace(scene, **{**near, "image": None, "seams": seams_near(scene, reach)})  # type: ignore[arg-type]
 
 
 def scenes_to_scan(plan: Plan) -> dict[int, Scene]:

@@ -1,5 +1,6 @@
-"""Aligned files as one raster."""
+"""Several files as one raster."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from scenescore.geometry.crs import crs_name, same_crs
 from scenescore.geometry.grid import Georef, Grid, Window
 from scenescore.io.raster.describe import check_size
 from scenescore.io.raster.raster import Mosaic, Pixels, Raster, unless_all
-from scenescore.io.raster.regrid import whole_pixel_shift
+from scenescore.io.raster.regrid import covering_window, whole_pixel_shift
 
 _SHARED = {
     "dtype": "data type",
@@ -23,6 +24,7 @@ _SHARED = {
 
 def join_pieces(pieces: Sequence[Raster], label: str) -> Raster:
     """One raster over the pieces' bounding box. `label` stands for its path in messages."""
+    pieces = _files_of(pieces)
     first = pieces[0]
     shifts = [whole_pixel_shift(piece.grid, first.grid) for piece in pieces]
     errors = (_error(piece, first, shift is not None) for piece, shift in zip(pieces, shifts, strict=True))
@@ -33,10 +35,58 @@ def join_pieces(pieces: Sequence[Raster], label: str) -> Raster:
     top, left = places[:, :2].min(axis=0).tolist()
     places[:, :2] -= top, left
     height, width = (places[:, :2] + places[:, 2:]).max(axis=0).tolist()
-    a, b, c, d, e, f = first.grid.georef.transform
-    georef = Georef(first.grid.georef.crs, (a, b, c + a * left + b * top, d, e, f + d * left + e * top))
-    grid = Grid(height, width, georef)
+    grid = _grid_of(Window(top, left, height, width), first.grid)
     check_size(label, grid, "make a mosaic of each place, with a placeholder in the pattern that names it")
+    return _mosaic(first, pieces, places, grid, label)
+
+
+def join_on(pieces: Sequence[Raster], grid: Grid, label: str) -> Raster:
+    """One raster on a scene's grid. Unlike scores, labels and imagery may come from any grids and CRSs."""
+    pieces = _files_of(pieces)
+    first = pieces[0]
+    if grid.georef.crs is None or all(whole_pixel_shift(piece.grid, first.grid) for piece in pieces):
+        return join_pieces(pieces, label).on(grid)
+    raise_all(error for piece in pieces if (error := _error(piece, first, True)))
+    covered = [
+        (piece, at) for piece in pieces if (at := covering_window(piece.grid, piece.grid.window, grid))
+    ]
+    if not covered:
+        return join_pieces(pieces[:1], label).on(grid)
+    places = np.array([place for _, place in covered])
+    return _mosaic(first, [piece.on(_grid_of(place, grid)) for piece, place in covered], places, grid, label)
+
+
+def by_crs(pieces: Sequence[Raster]) -> dict[str, list[int]]:
+    """The pieces' positions, under a name for each of their CRSs. The order is that of the names."""
+    groups: dict[str | None, list[int]] = {}
+    for position, piece in enumerate(pieces):
+        crs = piece.grid.georef.crs
+        groups.setdefault(next((known for known in groups if same_crs(known, crs)), crs), []).append(position)
+    if len(groups) > 1 and None in groups:
+        unplaced, placed = pieces[groups.pop(None)[0]], pieces[next(iter(groups.values()))[0]]
+        raise_all(filter(None, [_error(unplaced, placed, True)]))
+    named: dict[str, list[int]] = {}
+    for name, crs in sorted((re.sub(r"\W+", "-", crs_name(crs)), crs) for crs in groups):
+        named[f"{name}-{len(named) + 1}" if name in named else name] = groups[crs]
+    return named
+
+
+def _files_of(rasters: Sequence[Raster]) -> list[Raster]:
+    """Each file once and on its stored grid, also where it is part of a mosaic already."""
+    mosaics = {id(raster.mosaic or raster): raster for raster in rasters}.values()
+    files = (file for raster in mosaics for file in (raster.mosaic.pieces if raster.mosaic else [raster]))
+    return [
+        file.on(file.stored_grid or file.grid) for file in {file.source.path: file for file in files}.values()
+    ]
+
+
+def _grid_of(window: Window, grid: Grid) -> Grid:
+    (a, b, c, d, e, f), (top, left) = grid.georef.transform, window[:2]
+    transform = a, b, c + a * left + b * top, d, e, f + d * left + e * top
+    return Grid(*window.shape, Georef(grid.georef.crs, transform))
+
+
+def _mosaic(first: Raster, pieces: Sequence[Raster], places: np.ndarray, grid: Grid, label: str) -> Raster:
     order = np.lexsort((places[:, 1], places[:, 0]))  # breaks ties by position, whatever the files are called
     mosaic = Mosaic(tuple(pieces[index] for index in order), places[order])
     source = first.source.model_copy(update={"path": label})
@@ -48,9 +98,11 @@ def _error(piece: Raster, first: Raster, aligned: bool) -> InputError | None:
     if not piece.grid.georeferenced:
         return InputError(path, "has no georeferencing, so no place in a `mosaic`", "georeference it")
     fix = "write all the pieces on one grid, since scores are never resampled, or set `mosaic: false`"
-    if not same_crs(crs := piece.grid.georef.crs, first.grid.georef.crs):
+    crs, wanted = piece.grid.georef.crs, first.grid.georef.crs
+    if (crs is None) != (wanted is None) or not (aligned or same_crs(crs, wanted)):
+        cause = f"has {crs_name(crs)}, and {other} has {crs_name(wanted)}"
         return InputError(
-            path, f"has {crs_name(crs)}, and {other} has {crs_name(first.grid.georef.crs)}", fix
+            path, cause, fix if crs and wanted else "write a CRS into all the pieces, or set `crs`"
         )
     if not aligned:
         return InputError(path, f"its pixels don't line up with those of {other}", fix)

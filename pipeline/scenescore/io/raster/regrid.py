@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from scenescore.geometry.crs import same_crs
-from scenescore.geometry.grid import Grid, Window
+from scenescore.geometry.grid import Grid, Window, outline
 from scenescore.geometry.masks import both
 from scenescore.geometry.reproject import reproject
 from scenescore.io.raster.layout import Edges
@@ -32,6 +32,18 @@ def whole_pixel_shift(grid: Grid, base: Grid) -> tuple[int, int] | None:
     shifts = reproject(corners, grid.georef, base.georef, base.window.bounds) - corners
     col, row = whole = np.rint(shifts[0])
     return (int(row), int(col)) if np.abs(shifts - whole).max() <= ALIGNED_WITHIN else None
+
+
+def covering_window(grid: Grid, window: Window, other: Grid) -> Window | None:
+    """A window of the other grid that holds all that it has of this one's window. None if they are apart."""
+    ring = reproject(outline(window.bounds), grid.georef, other.georef, other.window.bounds)
+    if not len(ring := ring[np.isfinite(ring).all(axis=1)]):
+        return None
+    margin = 1 + np.ptp(ring, axis=0).max() / 1000  # an edge may bulge between the ring's points
+    left, top = np.floor(ring.min(axis=0) - margin).tolist()
+    right, bottom = np.ceil(ring.max(axis=0) + margin).tolist()
+    shared = Window(*map(int, (top, left, bottom - top, right - left))).intersection(other.window)
+    return shared if shared.pixels else None
 
 
 def read_regridded(raster: Raster, window: Window, read: Read) -> Pixels:

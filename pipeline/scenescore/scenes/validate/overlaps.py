@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scenescore.config.schema import SceneEntry
 from scenescore.errors import InputError
+from scenescore.geometry.crs import same_crs
 from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.headers import Headers
@@ -69,7 +70,17 @@ def scene_overlaps(scenes: Sequence[Scene]) -> Iterator[Overlap]:
     return (
         Overlap(scenes[first], scenes[second], *shares)
         for first, second, *shares in overlapping_areas(scenes)
+        if not (
+            _has_seam_towards(scenes[first], scenes[second])
+            or _has_seam_towards(scenes[second], scenes[first])
+        )
     )
+
+
+def _has_seam_towards(scene: Scene, other: Scene) -> bool:
+    """Whether the other is its neighbour in a mosaic, or has that neighbour's CRS and is compared with it."""
+    crs = other.grid and other.grid.georef.crs
+    return any(same_crs(seam.neighbour.grid.georef.crs, crs) for seam in scene.seams)
 
 
 def is_placed(scene: Scene) -> bool:

@@ -34,6 +34,7 @@ from scenescore.scenes.extents import Extent, far_apart
 from scenescore.scenes.scene import Scene, has_stated_grid
 from scenescore.scenes.validate.features import PartCounts, drops_repeats
 from scenescore.scenes.validate.shapes import FeatureRepairs
+from scenescore.stages.match.seams import up_to_seams
 from scenescore.stages.match.wide_areas import outside_of, window_around
 
 ROLES = ("prediction", "truth")
@@ -112,6 +113,9 @@ def read_pack(
                     features, starts = _drop(
                         repeats, run, role, options.protocol, features, starts, pack_objects.repairs
                     )
+                if run[0].scene_geometry.across_seams:
+                    features = up_to_seams(features, run[0].scene_geometry, options.max_distance)
+                    starts = np.array([0, len(features)])
             except InputError as error:
                 errors.append(error)
                 continue
@@ -179,7 +183,7 @@ def _places(
         grid = scene.grid if has_stated_grid(scene) else None
         georef, extent = _georef(scene, grid, prediction, truth)
         meridian = meridian_of(extent, georef.crs) if extent and not grid else None
-        key = None if own.lost or scene.aoi or scene.ignore else (grid, georef, meridian)
+        key = None if own.lost or scene.seams or scene.aoi or scene.ignore else (grid, georef, meridian)
         same = key and key == before
         scene_geometries.append(
             scene_geometries[-1] if same else _place(scene, grid, georef, meridian, own, repairs)
@@ -233,7 +237,12 @@ def _place(
                 narrowed(valid_area, *limits),
                 with_nodata and narrowed(with_nodata, *limits),
             )
-    return SceneGeometry(georef, valid_area, _pixels_per_unit(grid, georef), meridian, with_nodata)
+    across_seams = valid_area if components.beyond_seams else None
+    if across_seams:
+        valid_area = narrowed(across_seams, None, stitch(components.beyond_seams).shapes)
+    return SceneGeometry(
+        georef, valid_area, _pixels_per_unit(grid, georef), meridian, with_nodata, across_seams
+    )
 
 
 def _pixels_per_unit(grid: Grid | None, georef: Georef) -> float:
@@ -260,7 +269,7 @@ def _valid_area_for(one: _Input, role: str, clips: bool) -> ValidArea:
         return _ALL_VALID  # its objects are made of pixels in the valid area
     # The reference scorers keep an annotation that reaches past its image.
     uncut = not clips and one.belongs_to_scene and one.scene_geometry.valid_area.shape is None
-    return _ALL_VALID if uncut else one.scene_geometry.valid_area
+    return _ALL_VALID if uncut else one.scene_geometry.across_seams or one.scene_geometry.valid_area
 
 
 def _is_off_scene(one: _Input) -> bool:
@@ -271,7 +280,7 @@ def _is_off_scene(one: _Input) -> bool:
     if box == EVERYWHERE or box[0] == box[2]:
         return False
     if (
-        one.scene.aoi or one.scene.ignore or one.components.lost
+        one.scene.aoi or one.scene.ignore or one.scene.seams or one.components.lost
     ):  # they may be on the scene, and off its ground
         return far_apart(one.file, one.header, Extent(box, one.scene_geometry.georef)) is not None
     return True
@@ -281,6 +290,7 @@ def _reading_key(one: _Input) -> Any:
     """Equal for the scenes that one call reads."""
     if isinstance(one.file, Vector) and one.file.scene is not None:
         return (
+            one.scene.id if one.scene.seams else None,
             one.file.source,
             one.file.image and one.file.image.georef,
             one.scene_geometry.georef,
@@ -310,7 +320,8 @@ def _read(
         vectors = [one.file for one in run if isinstance(one.file, Vector)]
         features, starts = read_scenes(vectors, [georef] * len(run))
     else:
-        area = first.scene_geometry.with_nodata or first.scene_geometry.valid_area
+        area = first.scene_geometry.with_nodata or first.scene_geometry.across_seams
+        area = area or first.scene_geometry.valid_area
         features = read_features(file, georef, None if first.belongs_to_scene else _bounds(area))
         starts = np.array([0, len(features)])
     features = replace(
