@@ -61,6 +61,14 @@ def intersecting_pairs(
     return query.astype(np.int64), order[leaf]
 
 
+def packed(boxes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Blocks of `size` neighbouring boxes: their members, offsets and bounds."""
+    order, firsts = _along_curve(boxes, np.zeros(len(boxes), np.int32)), np.arange(0, len(boxes), size)
+    ordered = boxes.take(order, axis=0)
+    bounds = np.minimum.reduceat(ordered[:, :2], firsts), np.maximum.reduceat(ordered[:, 2:], firsts)
+    return order, np.append(firsts, len(boxes)), np.hstack(bounds)
+
+
 def _along_curve(boxes: np.ndarray, scene: np.ndarray) -> np.ndarray:
     """The boxes' positions sorted by scene, then along a Z-order curve over that scene's extent."""
     # A key ends in its position, since sorting values is several times as fast as argsort.

@@ -15,6 +15,7 @@ from scenescore.geometry.masks import both, inside
 from scenescore.geometry.rasterize import burn_highest, burn_mask
 from scenescore.io.raster import Raster
 from scenescore.io.vector import read_features
+from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
 from scenescore.pixel.counting import RasterTile, Tile
 from scenescore.pixel.margins import boundary
@@ -45,7 +46,8 @@ def load_shapes(scene: Scene, area: Window, tile_rules: TileRules) -> dict[str, 
     shapes = {}
     for role in ("aoi", "ignore", "truth", "prediction")[: 4 if tile_rules.burn else 2]:
         if isinstance(vector := getattr(scene, role), Vector):
-            features = read_features(vector, grid.georef, bounds)
+            read = read_area if role in ("aoi", "ignore") else read_features
+            features = read(vector, grid.georef, bounds)
             near = features.shapes.intersects(bounds)
             shapes[role] = features if near.all() else features.take(near)
     return shapes

@@ -13,7 +13,7 @@ from scenescore.geometry.grid import Window, cut
 from scenescore.geometry.masks import inside
 from scenescore.geometry.rasterize import burn_mask
 from scenescore.io.raster import Raster
-from scenescore.io.vector import read_features
+from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.tile_components import Instances, TileComponents, components_in_tile, merge_components
 from scenescore.pixel.accumulator import PixelAccumulator, PixelRules
@@ -96,7 +96,7 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
             input_stats.class_names.setdefault(role, set()).update(features.labels)
     if len(shapes.get("truth", ())):
         input_stats.touched_by_truth.add(chunk.position)
-    regions = read_features(rules.regions, grid.georef, chunk.area.bounds) if rules.regions else None
+    regions = read_area(rules.regions, grid.georef, chunk.area.bounds) if rules.regions else None
 
     components = []
     for window in cut(chunk.area, chunk.tile):

@@ -10,7 +10,8 @@ from scenescore.geometry.grid import Georef, Grid, outline
 from scenescore.geometry.polygons import Bounds
 from scenescore.geometry.reproject import reproject
 from scenescore.io.raster import Raster
-from scenescore.io.vector import read_features, read_header
+from scenescore.io.vector import read_header
+from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.extents import Extent, extent_of, grid_extent
 from scenescore.scenes.labels import read_labels
@@ -104,7 +105,7 @@ def _marked(file: Raster | Vector, georef: Georef, near: Bounds, bounds: Bounds)
     from scenescore.geometry.geos import to_geos
 
     if isinstance(file, Vector):
-        return shapely.union_all(to_geos(read_features(file, georef, bounds).shapes))
+        return shapely.union_all(to_geos(read_area(file, georef, bounds).shapes))
     if (file.stored_grid or file.grid).window.pixels > MAX_MASK_PIXELS:
         return None
     grid = _coarse(file.grid)

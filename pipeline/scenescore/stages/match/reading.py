@@ -22,6 +22,7 @@ from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, grid_valid_are
 from scenescore.io.paths import suffix
 from scenescore.io.raster import Raster
 from scenescore.io.vector import VectorHeader, prefer_boxes, read_features, read_header, read_scenes
+from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.reprojection import OutOfReach
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.outside import shares_inside
@@ -220,7 +221,7 @@ def _place(
         if isinstance(vector := getattr(scene, role), Vector):
             window = None
             try:
-                features = read_features(vector, georef, _bounds(with_nodata or valid_area))
+                features = read_area(vector, georef, _bounds(with_nodata or valid_area))
             except OutOfReach:
                 compared = (file for file in (scene.prediction, scene.truth) if isinstance(file, Vector))
                 if (window := window_around(compared, georef)) is None:
