@@ -32,11 +32,18 @@ class InMemory:
     value: Any
 
 
+Format = Literal[
+    "csv", "fgb", "geojson", "geojsonl", "geoparquet", "gpkg", "ogr", "raster", "shp", "voc", "yolo", "zip"
+]
+
+
 class Source(Section):
     """An input file in its long form. A plain path is the short form."""
 
     path: PathText
     """A file, a URL, or a pattern with `{id}` and other placeholders."""
+    format: Annotated[Format, AnyCase] | None = None
+    """The file's format, where its name doesn't tell. `ogr` is any other format of shapes that GDAL reads."""
     kind: Annotated[Literal["scores", "labels", "instances"], AnyCase] | None = None
     """What a raster holds: scores to rank, class labels, or an id for each object. Needed where its values
     don't tell."""

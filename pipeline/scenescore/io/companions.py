@@ -4,6 +4,7 @@ import os
 from functools import lru_cache
 from xml.etree.ElementTree import Element
 
+from scenescore.io.folders import files_in, is_glob
 from scenescore.io.paths import is_http, is_tile_index, is_url, path_in_gdal_name, sibling, suffix
 from scenescore.io.session import once
 from scenescore.io.storage import optional_remote_stat, read_bytes
@@ -25,7 +26,7 @@ _SIDECARS = {
 def sidecars(path: str) -> list[str]:
     """The files beside this one that hold its mask, nodata, CRS, georeferencing or columns."""
     ending, remote = suffix(path), is_url(path)
-    if ending in _WITHOUT_SIDECARS or (is_http(path) and "?" in path):
+    if ending in _WITHOUT_SIDECARS or is_glob(path) or (is_http(path) and "?" in path):
         return []
     stem = path[: len(path) - len(ending)]
     names = (stem + tail for tail in _sidecar_endings(path[len(stem) :], remote))
@@ -45,7 +46,9 @@ def _sidecar_endings(ending: str, remote: bool) -> list[str]:
 
 
 def members(path: str) -> list[str]:
-    """The files that a VRT or a tile index is made of. Any other file has none."""
+    """The files that a VRT or a tile index is made of, or that a `*` matches. Any other file has none."""
+    if is_glob(path):
+        return list(files_in(path))
     if suffix(path) == ".vrt":
         return once(vrt_members, path)
     return once(_indexed_tiles, path) if is_tile_index(path) else []

@@ -11,6 +11,7 @@ from hashlib import sha256
 from typing import TypeVar
 
 from scenescore.io.companions import members, sidecars
+from scenescore.io.folders import is_glob
 from scenescore.io.paths import is_url
 from scenescore.io.session import once
 from scenescore.io.storage import remote_stat
@@ -42,7 +43,7 @@ def file_version(path: str, identify: Identify = by_contents) -> str:
 
 
 def file_versions(paths: list[str]) -> list[str]:
-    return _each(file_version, paths)
+    return for_each_path(file_version, paths)
 
 
 def changed_files() -> list[str]:
@@ -71,12 +72,14 @@ def _file_version(path: str, identify: Identify) -> str:
         for file in files:
             if not is_url(file):
                 once(_last_writes).setdefault(file, _last_write(file))
-        seen.update(zip(files, _each(with_sidecars, files), strict=True))
+        seen.update(zip(files, for_each_path(with_sidecars, files), strict=True))
         files = sorted({member for file in files if seen[file] for member in members(file)} - seen.keys())
     return _digest(seen)
 
 
 def _describe(path: str, identify: Identify) -> tuple[int, Hashable] | None:
+    if is_glob(path):  # the files that it matches are its members
+        return 0, None
     if is_url(path):
         remote = remote_stat(path)
         return remote and (remote.size, remote.version)
@@ -101,9 +104,9 @@ def _last_write(path: str) -> Hashable:
     return None
 
 
-def _each(look: Callable[[str], T], paths: list[str]) -> list[T]:
+def for_each_path(look: Callable[[str], T], paths: list[str]) -> list[T]:
     """In parallel for URLs, since there may be thousands and each waits for a server."""
-    if len(paths) == 1 or not any(map(is_url, paths)):
+    if len(paths) <= 1 or not any(map(is_url, paths)):
         return list(map(look, paths))
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         contexts = [copy_context() for _ in paths]

@@ -74,10 +74,13 @@ def grid_extent(grid: Grid) -> Extent:
 
 
 def extent_of(vector: Vector, header: VectorHeader) -> Extent | None:
-    """The extent of the scene's shapes. For a file of many scenes in pixels, that of them all."""
+    """The extent of the scene's shapes. For a file of many scenes in pixels, that of them all.
+
+    None too for a layer whose extent is not known until all of it is read.
+    """
     name = None if header.in_pixels else vector.scene
     extent = header.extent if name is None else header.scene_extents.get(name)
-    if extent is None:
+    if extent is None or header.estimated:
         return None
     if header.relative and vector.image:
         return grid_extent(vector.image)

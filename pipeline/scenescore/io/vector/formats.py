@@ -1,36 +1,40 @@
 """Choosing a source's reader, and keeping what it opened."""
 
+from collections.abc import Hashable
 from importlib import import_module
+from types import ModuleType
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
 from scenescore.io import storage
-from scenescore.io.paths import is_tile_index, suffix
+from scenescore.io.paths import suffix
 from scenescore.io.session import once
 from scenescore.io.vector.cache import Cache
+from scenescore.io.vector.endings import ENDINGS, RASTER_ENDINGS, format_by_name
 from scenescore.io.vector.header import Layer
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.reprojection import check_degrees
+from scenescore.io.vector.shard_files import holds_shapes
+from scenescore.io.vector.table import Table
 from scenescore.io.versions import file_version
 
 # Readers are imported on use: GDAL's brings pandas with it, which takes longer than most files do.
 _READERS = {
-    ".geojson": "geojson",
-    ".geojsonl": "geojson",
-    ".geojsons": "geojson",
-    ".json": "geojson",
-    ".gpkg": "ogr",
-    ".shp": "shapefile",
-    ".zip": "shapefile",
-    ".fgb": "ogr",
-    ".parquet": "geoparquet",
-    ".geoparquet": "geoparquet",
-    ".csv": "csv_table",
-    ".csv.gz": "csv_table",
-    ".xml": "voc",
-    ".txt": "yolo",
+    "geojson": "geojson",
+    "geojsonl": "geojson",
+    "gpkg": "ogr",
+    "shp": "shapefile",
+    "zip": "shapefile",
+    "fgb": "ogr",
+    "ogr": "ogr",
+    "geoparquet": "geoparquet",
+    "csv": "csv_table",
+    "voc": "voc",
+    "yolo": "yolo",
 }
+_WITH_LAYERS = "gpkg", "shp", "zip", "fgb", "ogr"
 _KEYS = (
+    "format",
     "layer",
     "where",
     "crs",
@@ -44,44 +48,58 @@ _KEYS = (
 )
 
 
+def format_of(source: Source) -> str | None:
+    return source.format or format_by_name(source.path)
+
+
 def is_vector(source: Source) -> bool:
-    """Whether it is shapes, by its type or its name. The file is not opened."""
+    """Whether it is shapes, by its type or its name, or by the names in its folder. No file is opened."""
     if source.data is not None:
         return any(kind.__module__.startswith("geopandas.") for kind in type(source.data.value).__mro__)
-    return _ending(source.path) in _READERS and not is_tile_index(source.path)
+    if name := format_of(source):
+        return name != "raster"
+    return suffix(source.path) not in RASTER_ENDINGS and once(holds_shapes, source.path)
+
+
+def reading_key(source: Source) -> Hashable:
+    """Equal for sources that give the same features, as long as the files don't change."""
+    return source.path, *(getattr(source, name, None) for name in _KEYS)
 
 
 def open_layer(source: Source) -> Layer:
+    """`open_file`, kept for the session while there is room."""
     content = file_version(source.path) if source.data is None else source.data
-    key = source.path, content, *(getattr(source, name, None) for name in _KEYS)
-    return once(_layer_cache).get(key, lambda: _open(source))
+    return once(_layer_cache).get((content, reading_key(source)), lambda: open_file(source))
 
 
-def _ending(path: str) -> str:
-    last = suffix(path)
-    doubles = (
-        double for double in (".csv.gz", ".zarr.zip") if double.endswith(last) and double in path.lower()
-    )
-    return next(doubles, last)
-
-
-def _open(source: Source) -> Layer:
-    path = source.path
-    if not is_vector(source):
-        raise InputError(
-            path, "it is not in a known format of shapes", f"give one of {listing(_READERS, 20)}"
-        )
-    name = "memory" if source.data is not None else _READERS[_ending(path)]
-    if source.layer and name not in ("ogr", "shapefile"):
-        raise InputError(path, "its format has no layers", "remove `layer`")
-    with reading(path):
-        # YOLO's tools write an empty file for an image without objects.
-        if name != "memory" and not storage.size(path) and name != "yolo":
-            fix = "write it again; for no buildings, give a file with no features or `background: true`"
-            raise InputError(path, "the file is empty (0 bytes)", fix)
-        layer = import_module(f"{__package__}.{name}").open_layer(source)
-    check_degrees(path, layer.header.crs, layer.header.extent)
+def open_file(source: Source) -> Layer:
+    with reading(source.path):
+        layer = _reader(source).open_layer(source)
+    check_degrees(source.path, layer.header.crs, layer.header.extent)
     return layer
+
+
+def open_table(source: Source) -> Table | None:
+    """The file's rows on demand, without loading any. None where it can only be read whole."""
+    with reading(source.path):
+        reader = _reader(source)
+        return reader.open_table(source) if hasattr(reader, "open_table") else None
+
+
+def _reader(source: Source) -> ModuleType:
+    path, name = source.path, format_of(source)
+    if not is_vector(source) or (source.data is None and name is None):
+        endings = listing((endings[0] for endings in ENDINGS.values()), 20)
+        raise InputError(
+            path, "it is not in a known format of shapes", f"give one of {endings}, or set `format`"
+        )
+    if source.layer and (source.data is not None or name not in _WITH_LAYERS):
+        raise InputError(path, "its format has no layers", "remove `layer`")
+    # YOLO's tools write an empty file for an image without objects.
+    if source.data is None and not storage.size(path) and name != "yolo":
+        fix = "write it again; for no buildings, give a file with no features or `background: true`"
+        raise InputError(path, "the file is empty (0 bytes)", fix)
+    return import_module(f"{__package__}.{'memory' if source.data is not None else _READERS[str(name)]}")
 
 
 def _layer_cache() -> Cache[Layer]:

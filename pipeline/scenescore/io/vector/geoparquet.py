@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -22,6 +23,7 @@ from scenescore.io.paths import is_url
 from scenescore.io.session import once
 from scenescore.io.vector import indexed
 from scenescore.io.vector.arrow import batch_values, binary_rows, nested_shapes
+from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.cache import Cache
 from scenescore.io.vector.columns import find_column, pick_columns
 from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
@@ -37,29 +39,34 @@ from scenescore.io.vector.rows import (
     to_features,
 )
 from scenescore.io.vector.spill_file import Slot, SpillFile
+from scenescore.io.vector.table import PART_ROWS, Span, Table
+from scenescore.tables import float_values, number_column
 
 _NOWHERE = np.inf, np.inf, -np.inf, -np.inf
+_PROBED_ROWS = 1024
 ROW_GROUP_CACHE_BYTES = 384 << 20
+
+
+def open_table(source: Source) -> Table:
+    return _File(source)
 
 
 def open_layer(source: Source) -> Layer:
     file = _File(source)
     header = VectorHeader(file.crs, count=file.metadata.num_rows)
     groups = range(file.metadata.num_row_groups)
-    if header.count <= indexed.MOST_LOADED or file.columns.scene or file.columns.possible_scenes:
-        return load(source, header, file.columns, (rows for group in groups for rows in file.rows(group)))
+    if not indexed.is_large(header, file.columns):
+        return load(source, header, file.columns, file.rows(None, None))
 
     def batches() -> Iterator[Rows]:
-        return (rows for group in groups for rows in file.rows(group, indexed.PROBED_ROWS * 16))
+        return (rows for group in groups for rows in file.group_rows(group, _PROBED_ROWS))
 
     later_rows = batches()
     first_rows = next(later_rows)
     require_polygon(source.path, chain([first_rows], later_rows))
     to_features(source, header, file.columns, first_rows)  # so that an error in a whole column shows at once
-    header = replace(header, name_columns=file.columns.name_columns)
-    unmet = none_meets_where(source, file.columns, batches())
     return _RowGroups(
-        file, replace(header, score_column=file.columns.score, where_unmet=unmet), first_rows.shapes.extent
+        file, replace(file.header, where_unmet=none_meets_where(source, file.columns, batches()))
     )
 
 
@@ -90,10 +97,12 @@ class _File:
         self.first_rows = starts_of(np.array([group.num_rows for group in self.groups], np.int64))
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def _open(self, whole_groups: bool = True) -> Iterator[pq.ParquetFile]:
         path = self.source.path
         with reading(path, pa.ArrowException, json.JSONDecodeError), storage.open_binary(path) as opened:
-            yield pq.ParquetFile(opened, metadata=self.metadata, buffer_size=4 << 20, pre_buffer=is_url(path))
+            yield pq.ParquetFile(
+                opened, metadata=self.metadata, buffer_size=4 << 20, pre_buffer=whole_groups and is_url(path)
+            )
 
     def _first_row(self) -> dict[str, Any]:
         with self._open() as file:
@@ -101,36 +110,129 @@ class _File:
             batches = file.iter_batches(1, columns=texts, use_threads=False)
             return next((row for batch in batches for row in batch.to_pylist()), {})
 
-    def rows(self, group: int, batch_rows: int = BATCH_ROWS) -> Iterator[Rows]:
-        first, names = self.first_rows[group], self.columns.names
-        with self._open() as file:
-            for batch in file.iter_batches(batch_rows, [group], [self.column, *names], use_threads=False):
-                ids = np.arange(first, first + len(batch))
-                first += len(batch)
-                array, values = batch[self.column], batch_values(batch, names)
-                if self.encoding == "wkb":
-                    yield binary_rows(self.source.path, array, ids, values)
-                else:
-                    yield Rows(nested_shapes(array), ids, values)
+    @cached_property
+    def header(self) -> VectorHeader:
+        return indexed.with_columns(
+            VectorHeader(self.crs, self._extent(), self.metadata.num_rows), self.columns
+        )
 
-    def stated_bounds(self) -> np.ndarray:
-        """Each row group's bounds by the footer's statistics, and NaN where it has none."""
-        bounds = np.full((len(self.groups), 4), np.nan)
-        leaves = [self.metadata.schema.column(leaf).path for leaf in range(self.metadata.num_columns)]
+    def spans(self, boxes: np.ndarray | None) -> list[Span]:
+        """Whole row groups, since one can't be entered midway."""
+        spans: list[Span] = []
+        held = PART_ROWS
+        for group in np.flatnonzero(may_meet(self.bounds, boxes)).tolist():
+            first, end = self.first_rows[group : group + 2].tolist()
+            if held + end - first <= PART_ROWS * 1.25 and held < PART_ROWS:
+                spans[-1], held = (spans[-1][0], end), held + end - first
+            elif end > first:
+                spans, held = [*spans, (first, end)], end - first
+        return spans
+
+    def rows(self, span: Span | None, boxes: np.ndarray | None) -> Iterator[Rows]:
+        first, end = span or (0, self.metadata.num_rows)
+        wanted = (self.first_rows[:-1] >= first) & (self.first_rows[:-1] < end)
+        if boxes is not None:
+            wanted &= may_meet(self.bounds, boxes)
+        with self._open() as file:
+            for group in np.flatnonzero(wanted).tolist():
+                near = None if boxes is None else self._rows_near(file, group, boxes)
+                if near is None or near.any():
+                    yield from self._rows_of(file, group, BATCH_ROWS, near)
+
+    def group_rows(self, group: int, batch_rows: int = BATCH_ROWS) -> Iterator[Rows]:
+        with self._open() as file:
+            yield from self._rows_of(file, group, batch_rows)
+
+    def _rows_of(
+        self, file: pq.ParquetFile, group: int, batch_rows: int, near: np.ndarray | None = None
+    ) -> Iterator[Rows]:
+        start, done, names = self.first_rows[group], 0, self.columns.names
+        for batch in file.iter_batches(batch_rows, [group], [self.column, *names], use_threads=False):
+            places = np.arange(len(batch))
+            if near is not None:
+                places = np.flatnonzero(near[done : done + len(batch)])
+            ids, done = start + done + places, done + len(batch)
+            if len(places) < len(batch):
+                batch = batch.take(number_column(places))
+            array, values = batch[self.column], batch_values(batch, names)
+            if self.encoding == "wkb":
+                yield binary_rows(self.source.path, array, ids, values)
+            else:
+                yield Rows(nested_shapes(array), ids, values)
+            if near is not None and not near[done:].any():
+                return
+
+    def _rows_near(self, file: pq.ParquetFile, group: int, boxes: np.ndarray) -> np.ndarray | None:
+        """Which of a row group's rows meet a box, if a column has their bounds."""
+        left, low, right, high = self.bounds[group]
+        covers = (boxes[:, :2] <= (left, low)).all(axis=1) & (boxes[:, 2:] >= (right, high)).all(axis=1)
+        if not self._covering or np.isnan(left) or covers.any():
+            return None
+        near = []
+        for batch in file.iter_batches(BATCH_ROWS, [group], self._covering, use_threads=False):
+            flat = pa.Table.from_batches([batch]).flatten()
+            sides = [float_values(flat[side]) for side in self._covering]
+            # Bounds in float32 may have been rounded inward.
+            slack = 1e-7 * np.abs(self.bounds[group]).max() * (flat[self._covering[0]].type == pa.float32())
+            near.append(may_meet(np.column_stack(sides), boxes + slack * np.array([-1, -1, 1, 1])))
+        return np.concatenate(near) if near else None
+
+    @cached_property
+    def _covering(self) -> list[str]:
+        """The columns of each row's bounds. Overture's early releases have them without saying so."""
+        named = (self.geometry.get("covering") or {}).get("bbox") or {
+            side: ("bbox", side) for side in BOX_SIDES
+        }
+        sides = [".".join(named.get(side) or ()) for side in BOX_SIDES]
+        return sides if set(sides) <= set(self._leaves) else []
+
+    @cached_property
+    def _leaves(self) -> list[str]:
+        return [self.metadata.schema.column(leaf).path for leaf in range(self.metadata.num_columns)]
+
+    @cached_property
+    def _first_extent(self) -> Bounds | None:
+        """A tool that moves shapes may leave their stated bounds unchanged. The first rows then show it."""
+        filled = np.flatnonzero(np.diff(self.first_rows))
+        if not len(filled):
+            return None
+        with self._open(whole_groups=False) as file:
+            return next(self._rows_of(file, int(filled[0]), _PROBED_ROWS)).shapes.extent
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Each row group's bounds by the footer's statistics, and NaN where it has none that hold."""
+        bounds, leaves = np.full((len(self.groups), 4), np.nan), self._leaves
         geometry_leaves = [leaf for leaf in leaves if leaf.startswith(f"{self.column}.")]
-        if covering := (self.geometry.get("covering") or {}).get("bbox"):
-            sides = [".".join(covering.get(side) or ()) for side in BOX_SIDES]
-        else:  # GeoArrow's x and y are columns themselves
-            sides = 2 * [leaf for axis in (".x", ".y") for leaf in geometry_leaves if leaf.endswith(axis)]
-        if len(sides) == 4 and set(sides) <= set(leaves):
+        # GeoArrow's x and y are columns themselves.
+        axes = [leaf for axis in (".x", ".y") for leaf in geometry_leaves if leaf.endswith(axis)]
+        if len(sides := self._covering or 2 * axes) == 4:
             for row, group in zip(bounds, self.groups, strict=True):
                 found = [group.column(leaves.index(side)).statistics for side in sides]
                 if all(side is not None and side.has_min_max and not side.null_count for side in found):
                     row[:] = found[0].min, found[1].min, found[2].max, found[3].max
+        if self._first_extent and _sticks_out(
+            self._first_extent, bounds[np.argmax(np.diff(self.first_rows) > 0)]
+        ):
+            bounds[:] = np.nan
         return bounds
 
+    def _extent(self) -> Bounds | None:
+        if len(self.bounds) and not np.isnan(self.bounds).any():
+            return _around(self.bounds)
+        stated = tuple(self.geometry.get("bbox") or ())
+        if len(stated) != 4 or not stated[0] <= stated[2]:
+            return None
+        return (
+            None
+            if self._first_extent and _sticks_out(self._first_extent, np.array(stated, float))
+            else stated
+        )
+
     def measured_bounds(self, group: int) -> Bounds:
-        return _around(np.array([rows.shapes.extent or _NOWHERE for rows in self.rows(group)] or [_NOWHERE]))
+        return _around(
+            np.array([rows.shapes.extent or _NOWHERE for rows in self.group_rows(group)] or [_NOWHERE])
+        )
 
 
 class _RowGroups:
@@ -140,21 +242,14 @@ class _RowGroups:
     So however its rows are ordered, the file is decoded at most twice, in bounded memory.
     """
 
-    def __init__(self, file: _File, header: VectorHeader, first_extent: Bounds | None) -> None:
-        self._file, self._bounds = file, file.stated_bounds()
+    def __init__(self, file: _File, header: VectorHeader) -> None:
+        self._file, self._bounds = file, file.bounds.copy()
         self._locks = [threading.Lock() for _ in file.groups]
         self._token, self._decoded = object(), np.zeros(len(file.groups), bool)
         self._spill_file = SpillFile()
         self._slots: dict[int, Slot] = {}
         self.nbytes = 10 * file.metadata.serialized_size
-        extent = tuple(file.geometry.get("bbox") or ())
-        # A tool that moves shapes may leave their stated bounds unchanged. The first rows then lie outside
-        # them.
-        if first_extent and _sticks_out(first_extent, self._bounds[np.argmax(np.diff(file.first_rows) > 0)]):
-            self._bounds[:], extent = np.nan, ()
-        if first_extent and len(extent) == 4 and _sticks_out(first_extent, np.array(extent, np.float64)):
-            extent = ()
-        if len(extent) != 4 or not extent[0] <= extent[2] or not np.isnan(self._bounds).any():
+        if (extent := header.extent) is None:
             for group in range(len(file.groups)):
                 self._learn_bounds(group)
             extent = _around(self._bounds)
@@ -192,7 +287,10 @@ class _RowGroups:
     def _decode(self, group: int) -> Features:
         file = self._file
         return concat_features(
-            [indexed.part_features(file.source, self.header, file.columns, rows) for rows in file.rows(group)]
+            [
+                indexed.part_features(file.source, self.header, file.columns, rows)
+                for rows in file.group_rows(group)
+            ]
         )
 
 

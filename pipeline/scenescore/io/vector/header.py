@@ -32,12 +32,16 @@ class VectorHeader:
     box_format: bool = False
     has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
     score_column: str | None = None  # the column used for scores, as the file spells it
+    class_column: str | None = None
     scene_column: str | None = None
     name_columns: tuple[str, ...] = ()  # unused columns of a table in pixels that could name its images
     where_unmet: bool = False  # the file has features, and none meets `where`
     class_names: tuple[str, ...] | None = None  # where the file declares them
     class_ids: tuple[tuple[str, str], ...] = ()  # the ids by which results name those classes
     numbered_classes: bool = False  # labels are positions in a list that the file doesn't hold
+    # Not all was looked at: `count` comes from the size, and there may be shapes outside `extent`.
+    estimated: bool = False
+    shards: int = 1  # the files of a folder, or of a path with `*`
 
     @property
     def has_scores(self) -> bool:

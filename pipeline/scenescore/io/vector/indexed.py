@@ -55,9 +55,18 @@ def in_file_order(parts: Sequence[Features]) -> Features:
     return features.take(np.unique(features.ids, return_index=True)[1])
 
 
+def is_large(header: VectorHeader, columns: Columns) -> bool:
+    """Whether a table is read a piece at a time. One that may hold several scenes never is."""
+    return header.count > MOST_LOADED and not (columns.scene or columns.possible_scenes or header.in_pixels)
+
+
+def with_columns(header: VectorHeader, columns: Columns) -> VectorHeader:
+    return replace(header, score_column=columns.score, class_column=columns.label, scene_column=columns.scene)
+
+
 def open_table(source: Source, header: VectorHeader, columns: Columns, query: Query) -> Layer:
     """Query a large table by box, and load any other. Only a table with an index comes with an extent."""
-    if header.extent is None or header.count <= MOST_LOADED or columns.scene or columns.possible_scenes:
+    if header.extent is None or not is_large(header, columns):
         return load(source, header, columns, query(None, None))
 
     def batches() -> Iterable[Rows]:
@@ -68,7 +77,7 @@ def open_table(source: Source, header: VectorHeader, columns: Columns, query: Qu
         to_features(source, header, columns, rows)
     header = replace(header, name_columns=columns.name_columns)
     unmet = none_meets_where(source, columns, batches())
-    return Indexed(source, replace(header, score_column=columns.score, where_unmet=unmet), columns, query)
+    return Indexed(source, replace(with_columns(header, columns), where_unmet=unmet), columns, query)
 
 
 def pick_layer(source: Source, names: Sequence[str]) -> str:

@@ -134,6 +134,7 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         count=len(features),
         rows=total,
         score_column=columns.score,
+        class_column=columns.label,
         scene_column=columns.scene,
         name_columns=columns.name_columns,
         where_unmet=bool(source.where) and total > blank and not len(features),

@@ -25,7 +25,9 @@ class OutOfReach(InputError):
     """A shape lies beyond what a projection can show."""
 
 
-def search_boxes(bounds: Bounds, georef: Georef, native: Georef, extent: Bounds) -> list[Bounds] | None:
+def search_boxes(
+    bounds: Bounds, georef: Georef, native: Georef, extent: Bounds | None
+) -> list[Bounds] | None:
     """Where in the file to look for all whose bounds in `georef` meet `bounds`. None is everywhere."""
     ring = reproject(outline(bounds, steps=8), georef, native)
     if not np.isfinite(ring).all():
@@ -41,10 +43,36 @@ def search_boxes(bounds: Bounds, georef: Georef, native: Georef, extent: Bounds)
     low, high = float(y.min() - margin), float(y.max() + margin)
     boxes = [(left, low, right, high)]
     if period:  # the same ground, a turn of the globe away
-        west, east = extent[0], extent[2] + period * NEAR_SEAM
+        west, east = (extent[0], extent[2] + period * NEAR_SEAM) if extent else (-period, period * 1.1)
         shifts = [shift for shift in (-period, period) if left + shift <= east and right + shift >= west]
         boxes += [(left + shift, low, right + shift, high) for shift in shifts]
     return boxes
+
+
+def all_search_boxes(boxes: np.ndarray, georef: Georef, native: Georef) -> np.ndarray | None:
+    """`search_boxes` for thousands of boxes at once."""
+    period = world_width(native.crs) if native.transform == IDENTITY else None
+    unit = outline((0, 0, 1, 1), steps=4)
+    rings = boxes[:, None, :2] + unit * (boxes[:, None, 2:] - boxes[:, None, :2])
+    rings = reproject(rings.reshape(-1, 2), georef, native).reshape(rings.shape)
+    if not np.isfinite(rings).all():
+        return None
+    steps = np.abs(np.diff(rings, axis=1))
+    turn = (steps.min(axis=2) / np.maximum(steps.max(axis=2), 1e-300)).max(axis=1)
+    largest = _LARGEST_BUILDING * (period / _EQUATOR if period else 1)
+    margin = (turn * largest + 1e-3 * steps.sum(axis=(1, 2)))[:, None]
+    found = np.hstack([rings.min(axis=1) - margin, rings.max(axis=1) + margin])
+    if not period:
+        return found
+    on_seam = (np.abs(found[:, ::2]).max(axis=1) > period / 2 - largest) | (
+        found[:, 2] - found[:, 0] > period / 2
+    )
+    searched = [found[~on_seam], found[~on_seam & (found[:, 0] < 0)] + (period, 0, period, 0)]
+    for box in boxes[on_seam].tolist():
+        if (copies := search_boxes(tuple(box), georef, native, None)) is None:
+            return None
+        searched.append(np.array(copies))
+    return np.concatenate(searched)
 
 
 def _margin(x: np.ndarray, y: np.ndarray, period: float | None) -> float:
@@ -102,13 +130,17 @@ def place_within(
     return features if wanted.all() else features.take(wanted)
 
 
-@lru_cache(maxsize=256)
 def _longest_edge(native: Georef) -> float:
-    """In the frame's units."""
+    return _LONGEST_EDGE * units_per_metre(native)
+
+
+@lru_cache(maxsize=256)
+def units_per_metre(native: Georef) -> float:
+    """By the CRS's nominal unit, wherever on the map."""
     assert native.crs is not None
     crs, (a, b, _, d, e, _) = parse_crs(native.crs), native.transform
     metres = crs.axis_info[0].unit_conversion_factor * (_EQUATOR / (2 * np.pi) if crs.is_geographic else 1)
-    return _LONGEST_EDGE / (metres * abs(a * e - b * d) ** 0.5)
+    return 1 / (metres * abs(a * e - b * d) ** 0.5)
 
 
 def _cut(shapes: Shapes, boxes: list[Bounds], step: float) -> Shapes:

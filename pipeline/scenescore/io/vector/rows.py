@@ -11,7 +11,7 @@ from scenescore.errors import InputError
 from scenescore.geometry.antimeridian import join_across_seam
 from scenescore.geometry.features import Features
 from scenescore.geometry.geos import from_geos
-from scenescore.geometry.polygons import Shapes, box_shapes, starts_of
+from scenescore.geometry.polygons import Bounds, Shapes, box_shapes, starts_of
 from scenescore.geometry.wkb import WkbError, parse_wkb
 from scenescore.io.vector import checks
 from scenescore.io.vector.columns import Columns, as_numbers, as_text
@@ -37,6 +37,12 @@ class Rows:
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # columns of Features, ready as they are
     blank: np.ndarray | None = None  # rows that only name a scene, and are no feature
     closed_lines: np.ndarray | None = None  # rows that have no polygon, but a line that ends where it starts
+
+    @property
+    def finite_extent(self) -> Bounds | None:
+        """None if a coordinate is not a number, which `to_features` reports."""
+        extent = self.shapes.extent
+        return extent if extent and np.isfinite(extent).all() else None
 
     def keep(self, which: np.ndarray) -> "Rows":
         return self if which.all() else self.take(np.flatnonzero(which))

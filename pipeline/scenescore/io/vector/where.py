@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -26,6 +27,12 @@ def mentions(source: Source, name: str) -> bool:
     return bool(source.where and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", source.where, re.IGNORECASE))
 
 
+def hive_keys(path: str) -> dict[str, str]:
+    """What folders such as `country=PT` say of every row below them."""
+    folders = (folder.partition("=") for folder in re.split(r"[/\\]", path.partition("?")[0])[:-1])
+    return {unquote(key): unquote(value) for key, equals, value in folders if key and equals}
+
+
 def used_as_text(source: Source, name: str) -> bool:
     """Whether the condition compares the column with text, or gives it to a text function."""
     return any(_use(match) == "text" for match in _mention(name).finditer(_condition(source)))
@@ -33,6 +40,12 @@ def used_as_text(source: Source, name: str) -> bool:
 
 def passing(source: Source, tested: Mapping[str, np.ndarray], count: int) -> np.ndarray:
     """Which rows meet `where`. Each distinct row is judged once."""
+    lower_names = {name.lower() for name in tested}
+    tested = dict(tested) | {
+        key: np.full(count, value, object)
+        for key, value in hive_keys(source.path).items()
+        if key.lower() not in lower_names and mentions(source, key)
+    }
     rows = zip(*(values.tolist() for values in tested.values()), strict=True) if tested else [()] * count
     distinct: dict[tuple, int] = {}
     condition, stored, shown = _condition(source), "", ""

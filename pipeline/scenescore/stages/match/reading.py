@@ -21,7 +21,14 @@ from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, grid_valid_area, into_georef, narrowed
 from scenescore.io.paths import suffix
 from scenescore.io.raster import Raster
-from scenescore.io.vector import VectorHeader, prefer_boxes, read_features, read_header, read_scenes
+from scenescore.io.vector import (
+    VectorHeader,
+    prefer_boxes,
+    read_features,
+    read_header,
+    read_scenes,
+    repeats_across_shards,
+)
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.reprojection import OutOfReach
 from scenescore.io.vector.vector import Vector
@@ -328,6 +335,10 @@ def _read(
     features = replace(
         features, shapes=near_meridian(features.shapes, georef.crs, first.scene_geometry.meridian)
     )
+    if header.shards > 1:
+        copies = repeats_across_shards(file.source, features, georef, classes is not None)
+        features = features.take(np.delete(np.arange(len(features)), copies)) if len(copies) else features
+        starts = np.array([0, len(features)])
     _add_repairs(run, role, features, starts, repairs)
     return features, starts
 

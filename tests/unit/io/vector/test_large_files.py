@@ -44,13 +44,13 @@ def session():
 
 @pytest.fixture
 def decoded_groups(monkeypatch):
-    groups, rows = [], geoparquet._File.rows
+    groups, rows = [], geoparquet._File.group_rows
 
     def recorded(file, group, *more):
         groups.append(group)
         return rows(file, group, *more)
 
-    monkeypatch.setattr(geoparquet._File, "rows", recorded)
+    monkeypatch.setattr(geoparquet._File, "group_rows", recorded)
     return groups
 
 

@@ -1,0 +1,40 @@
+"""Which format of shapes a file's name stands for."""
+
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from scenescore.io.paths import is_http, is_tile_index, suffix
+
+# By the names that the `format` key takes. `ogr` is any other format that GDAL reads.
+ENDINGS = {
+    "geojson": (".geojson", ".json"),
+    "geojsonl": (".geojsonl", ".geojsons", ".geojsonseq", ".jsonl", ".ndjson"),
+    "geoparquet": (".parquet", ".geoparquet", ".pq"),
+    "csv": (".csv", ".tsv"),
+    "gpkg": (".gpkg",),
+    "fgb": (".fgb",),
+    "shp": (".shp",),
+    "zip": (".zip", ".shz"),
+    "ogr": (
+        *(".gdb", ".kml", ".kmz", ".gml", ".sqlite", ".spatialite", ".tab", ".mif", ".topojson"),
+        *(".dxf", ".dgn", ".gmt", ".jml", ".pmtiles", ".mvt"),
+    ),
+    "voc": (".xml",),
+    "yolo": (".txt",),
+}
+RASTER_ENDINGS = frozenset(
+    (
+        *(".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp", ".gif"),
+        *(".vrt", ".img", ".nc", ".h5", ".npy", ".npz", ".zarr"),
+    )
+)
+_FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
+
+
+@lru_cache(maxsize=256)
+def format_by_name(path: str) -> str | None:
+    """A `.gz` at the end is looked past."""
+    name = (urlsplit(path).path if is_http(path) else path).rstrip("/").lower()
+    if is_tile_index(path) or name.endswith(".zarr.zip"):
+        return None
+    return _FORMATS.get(suffix(name.removesuffix(".gz")))

@@ -1,0 +1,105 @@
+"""Which of the files in a folder, or of those that a `*` matches, make up a layer."""
+
+import re
+from contextlib import suppress
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError, listing
+from scenescore.io.folders import files_in, is_folder, is_glob
+from scenescore.io.paths import suffix
+from scenescore.io.session import once
+from scenescore.io.vector.endings import RASTER_ENDINGS, format_by_name
+from scenescore.io.vector.read_errors import reading
+from scenescore.io.vector.where import hive_keys, mentions, passing
+
+_PLACEHOLDER = re.compile(r"(?<!\{)\{\w+\}")
+_GEODATABASE = re.compile(r"(?<=\.gdb)/.*", re.IGNORECASE)  # a folder that is one dataset
+_UNFINISHED = ".part", ".partial", ".crdownload", ".download", ".aria2"
+# Files with these endings also lie beside other data, as its notes, metadata or list of contents.
+_NOTES, _LISTS = (".txt", ".xml"), (".json", ".csv", ".tsv")
+_SIDECARS = ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qmd", ".csvt", ".crc", ".md"
+
+
+def is_sharded(source: Source) -> bool:
+    """Whether the path is a folder or has a `*`."""
+    return source.data is None and once(_is_sharded, source.path)
+
+
+def _is_sharded(path: str) -> bool:
+    return is_glob(path) or (suffix(path) != ".gdb" and is_folder(path))
+
+
+def holds_shapes(path: str) -> bool:
+    """For a path whose ending doesn't tell: whether it is a folder of shapes, or matches files of them."""
+    path = _PLACEHOLDER.sub("*", path)
+    if not once(_is_sharded, path):
+        return False
+    with reading(path):
+        files = _datasets(path)
+    endings = {suffix(file) for file in files if format_by_name(file)}
+    if any(suffix(file) in RASTER_ENDINGS or ".zarr/" in file for file in files):
+        return bool(endings.difference(_NOTES, _LISTS))
+    return bool(endings) and not any(file.endswith("/zarr.json") for file in files)
+
+
+def shard_paths(source: Source) -> list[str]:
+    """In the order that numbers them."""
+    path = source.path
+    with reading(path):
+        files = _datasets(path)
+    if unfinished := [file for file in files if suffix(file) in _UNFINISHED]:
+        raise InputError(unfinished[0], "it is an unfinished download", "finish it, or delete it")
+    shards = [file for file in files if format_by_name(file) and suffix(file) not in _NOTES]
+    if source.format:
+        named = [file for file in files if format_by_name(file) == source.format]
+        shards = named or [file for file in files if suffix(file) not in _SIDECARS]
+        shards += [file for file in files if named and not suffix(file)]
+    elif shards and (rasters := [file for file in files if suffix(file) in RASTER_ENDINGS]):
+        cause = f"it holds both shapes and rasters, such as {shards[0]} and {rasters[0]}"
+        raise InputError(path, cause, f"end the path in `*{suffix(shards[0])}` or `*{suffix(rasters[0])}`")
+    if source.format in ("voc", "yolo") or (not shards and any(map(format_by_name, files))):
+        raise per_image_error(source, next(filter(format_by_name, files), path))
+    if not shards:
+        cause = f"it has no file of shapes, but {listing(files, 3)}" if files else "it matches no file"
+        raise InputError(path, cause, "check the path, or set `format` if the files' names don't tell it")
+    return _of_one_type(source, _meeting_where(source, sorted(shards)))
+
+
+def per_image_error(source: Source, example: str) -> InputError:
+    pattern = f"{example.rpartition('/')[0]}/{{id}}{suffix(example)}"
+    fix = f"write `{pattern}` to make each file a scene"
+    if suffix(example) not in _NOTES:
+        fix += "; if they are parts of one layer, set `crs`, or `crs: none` and `scene_column: none`"
+    return InputError(source.path, "its files have no CRS, so each may annotate another image", fix)
+
+
+def _datasets(path: str) -> list[str]:
+    return list(dict.fromkeys(_GEODATABASE.sub("", file) for file in files_in(path)))
+
+
+def _meeting_where(source: Source, files: list[str]) -> list[str]:
+    """Without the files that a `where` on hive keys alone rules out."""
+    if not source.where:
+        return files
+    ruled_out = set()
+    for folder, file in {file.rpartition("/")[0]: file for file in files}.items():
+        with suppress(InputError):  # the condition names columns too, so the rows decide
+            shard = source.model_copy(update={"path": file})
+            if any(mentions(source, key) for key in hive_keys(file)) and not passing(shard, {}, 1)[0]:
+                ruled_out.add(folder)
+    # If none is left, one file shows that no feature meets the condition.
+    return [file for file in files if file.rpartition("/")[0] not in ruled_out] or files[:1]
+
+
+def _of_one_type(source: Source, files: list[str]) -> list[str]:
+    """Overture keeps each type of feature in a hive folder. Building parts repeat their building's ground."""
+    keys = {file: hive_keys(file) for file in files}
+    types = {found["type"] for found in keys.values() if "type" in found}
+    if mentions(source, "type") or len(types) < 2:
+        return files
+    if types == {"building", "building_part"}:
+        return [file for file in files if keys[file].get("type") != "building_part"]
+    if "building_part" in types or any("theme" in found for found in keys.values()):
+        cause = f"it holds several types of features: {listing(sorted(types))}"
+        raise InputError(source.path, cause, "name the folder of one, or set `where: type = 'building'`")
+    return files

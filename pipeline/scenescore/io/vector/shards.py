@@ -1,0 +1,177 @@
+"""Many files as one layer: its header, and the checks that its files are alike."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.geometry.grid import Georef, outline
+from scenescore.geometry.polygons import Bounds
+from scenescore.geometry.reproject import reproject
+from scenescore.io import storage
+from scenescore.io.crs import is_none
+from scenescore.io.session import once
+from scenescore.io.vector.formats import format_of, open_file, open_table, reading_key
+from scenescore.io.vector.header import VectorHeader
+from scenescore.io.vector.loaded import intersects_any
+from scenescore.io.vector.read_errors import reading
+from scenescore.io.vector.reprojection import check_degrees, search_boxes
+from scenescore.io.vector.shard_files import per_image_error, shard_paths
+from scenescore.io.versions import for_each_path
+
+MOST_READ_BYTES = 16 << 20  # a layer up to this size is read for its header, which is then exact
+_WITH_HEADERS = "geoparquet", "gpkg", "fgb", "shp"
+_SAMPLED = 4  # files of the other formats that are opened, to estimate the rest by their size
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """What every shard of a layer has to share with its first."""
+
+    path: str
+    has_crs: bool
+    has_scores: bool
+    has_labels: bool
+
+
+@dataclass(frozen=True)
+class Shard:
+    source: Source
+    header: VectorHeader | None  # None if it was not opened, or can't be. Whoever reads it reports that
+
+    @property
+    def extent(self) -> Bounds | None:
+        """In its own coordinates, if all its shapes are known to lie within one."""
+        return self.header.extent if self.header and not self.header.estimated else None
+
+    def may_hold(self, georef: Georef, bounds: Bounds | None) -> bool:
+        if not (self.header and self.extent and bounds) or (self.header.crs is None) != (georef.crs is None):
+            return not self.is_empty
+        boxes = search_boxes(bounds, georef, Georef(self.header.crs), self.extent)
+        return boxes is None or bool(intersects_any(np.array([self.extent]), boxes)[0])
+
+    @property
+    def is_empty(self) -> bool:
+        return self.header is not None and not (self.header.count or self.header.estimated)
+
+
+@dataclass(frozen=True)
+class Shards:
+    header: VectorHeader
+    files: tuple[Shard, ...]
+    likeness: Likeness
+
+
+def open_shards(source: Source) -> Shards:
+    known, key = once(_opened), reading_key(source)
+    if key not in known:
+        known[key] = _open(source)
+    return known[key]
+
+
+def check_alike(path: str, header: VectorHeader, first: Likeness) -> None:
+    """Refuse a shard that can't be part of one layer with the first."""
+    if not header.count:
+        return
+    if header.scene_names is not None or header.scene_column:
+        cause = f"its column {header.scene_column!r} names scenes, but it is read as part of one layer"
+        raise InputError(path, cause, "put a placeholder such as `{part}` in place of the file's name")
+    found = _likeness(path, header)
+    for what, here, there, fix in (
+        ("a CRS", found.has_crs, first.has_crs, "set `crs` if all the files are in one"),
+        ("scores", found.has_scores, first.has_scores, "set `score_column: none` to use no scores"),
+        ("classes", found.has_labels, first.has_labels, "set `class_column: none` to use no classes"),
+    ):
+        if here != there:
+            has, lacks = (path, first.path) if here else (first.path, path)
+            raise InputError(lacks, f"it lacks {what}, unlike {has} of the same layer", fix)
+
+
+def _opened() -> dict[Hashable, Shards]:
+    return {}
+
+
+def _likeness(path: str, header: VectorHeader) -> Likeness:
+    return Likeness(path, header.crs is not None, header.has_scores, header.class_column is not None)
+
+
+def _open(source: Source) -> Shards:
+    paths = shard_paths(source)
+    sources = {path: source.model_copy(update={"path": path}) for path in paths}
+    sizes = dict(zip(paths, for_each_path(_size, paths), strict=True))
+    is_small = sum(sizes.values()) <= MOST_READ_BYTES
+
+    def describe(path: str) -> VectorHeader | InputError:
+        try:
+            return open_file(sources[path]).header if is_small else _stated_header(sources[path])
+        except InputError as error:
+            return error
+
+    cheap = [path for path in paths if is_small or format_of(sources[path]) in _WITH_HEADERS]
+    found = dict(zip(cheap, for_each_path(describe, cheap), strict=True))
+    sampled = 0
+    for path in paths:
+        if path not in found and sampled < _SAMPLED:
+            found[path] = header = describe(path)
+            sampled += isinstance(header, VectorHeader) and header.count > 0
+    headers = {path: header for path in paths if isinstance(header := found.get(path), VectorHeader)}
+    filled = {path: header for path, header in headers.items() if header.count}
+    # A fault that no file is free of lies in the config, or leaves no work to keep.
+    if not filled and (errors := [error for error in found.values() if isinstance(error, InputError)]):
+        raise errors[0]
+    first_path, first = next(iter((filled or headers).items()))
+    likeness = _likeness(first_path, first)
+    for path, header in filled.items():
+        check_alike(path, header, likeness)
+    vouched = is_none(source.crs) and is_none(source.scene_column) and not first.in_pixels
+    if filled and first.crs is None and not vouched:
+        raise per_image_error(source, first_path)
+
+    counted = sum(header.count for header in filled.values())
+    unopened = sum(size for path, size in sizes.items() if path not in headers)
+    header = VectorHeader(
+        first.crs,
+        _extent(list(filled.values()), first.crs),
+        counted + counted * unopened // max(sum(map(sizes.__getitem__, filled)), 1),
+        rows=sum(header.rows for header in headers.values()),
+        box_format=first.box_format,
+        score_column=first.score_column,
+        class_column=first.class_column,
+        where_unmet=not filled and any(header.where_unmet for header in headers.values()),
+        estimated=len(headers) < len(paths) or any(header.estimated for header in filled.values()),
+        shards=len(paths),
+    )
+    return Shards(header, tuple(Shard(sources[path], headers.get(path)) for path in paths), likeness)
+
+
+def _size(path: str) -> int:
+    try:
+        with reading(path):
+            return storage.size(path)
+    except InputError:  # whoever reads it reports that
+        return 0
+
+
+def _stated_header(source: Source) -> VectorHeader:
+    table = open_table(source)
+    if table is None:
+        return open_file(source).header
+    header = table.header
+    check_degrees(source.path, header.crs, header.extent)
+    if header.count and header.extent is None:
+        batches = (rows.shapes.extent for rows in table.rows(None, None))
+        return replace(header, extent=next(filter(None, batches), None), estimated=True)
+    return header
+
+
+def _extent(headers: list[VectorHeader], crs: str | None) -> Bounds | None:
+    rings = [
+        reproject(outline(header.extent), Georef(header.crs), Georef(crs))
+        for header in headers
+        if header.extent
+    ]
+    points = np.concatenate([np.empty((0, 2)), *rings])
+    points = points[np.isfinite(points).all(axis=1)]
+    return (*points.min(axis=0).tolist(), *points.max(axis=0).tolist()) if len(points) else None

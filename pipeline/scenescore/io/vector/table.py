@@ -1,0 +1,39 @@
+"""A file whose rows are read when they are asked for, and kept nowhere."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from scenescore.io.vector.columns import Columns
+from scenescore.io.vector.header import VectorHeader
+from scenescore.io.vector.rows import Rows
+
+PART_ROWS = 200_000  # about as many as one task reads
+
+Span = tuple[int, int]  # the ids from the first up to, but without, the second
+
+
+class Table(Protocol):
+    """Boxes are rows of xmin, ymin, xmax and ymax in the file's coordinates. None stands for everywhere."""
+
+    @property
+    def header(self) -> VectorHeader:
+        """With the rows before `where` as its count, and the extent if the file states one."""
+
+    @property
+    def columns(self) -> Columns: ...
+
+    def spans(self, boxes: np.ndarray | None) -> Sequence[Span | None]:
+        """Rising runs of rows that together hold all that meet a box. None is the whole file."""
+
+    def rows(self, span: Span | None, boxes: np.ndarray | None) -> Iterator[Rows]:
+        """In file order, at least the span's rows that meet a box."""
+
+
+def even_spans(first: int, end: int, rows: int) -> list[Span]:
+    """The ids from `first` to `end`, which `rows` rows have, in runs of about `PART_ROWS` rows."""
+    count = max(round(rows / PART_ROWS), 1)
+    cuts = [first + (end - first) * part // count for part in range(count + 1)]
+    return list(pairwise(cuts))
