@@ -116,7 +116,7 @@ def _open(source: Source) -> Shards:
         if path not in found and sampled < _SAMPLED:
             found[path] = header = describe(path)
             sampled += isinstance(header, VectorHeader) and header.count > 0
-    headers = {path: header for path in paths if isinstance(header := found.get(path), VectorHeader)}
+    headers = {path: opened for path in paths if isinstance(opened := found.get(path), VectorHeader)}
     filled = {path: header for path, header in headers.items() if header.count}
     # A fault that no file is free of lies in the config, or leaves no work to keep.
     if not filled and (errors := [error for error in found.values() if isinstance(error, InputError)]):
