@@ -8,19 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from scenescore.curves import Curve
 from scenescore.errors import InputError, listing
-from scenescore.results.compare_truth import (
-    Pair,
-    check_pixels,
-    check_rules,
-    check_valid_areas,
-    paired_truths,
-    with_same_ids,
-)
+from scenescore.results.compare_buildings import Buildings, paired_buildings
+from scenescore.results.compare_truth import Pair, check_pixels, check_rules, check_valid_areas, with_same_ids
 from scenescore.results.run_data import RunData
 from scenescore.results.scene_rows import SceneRows
 from scenescore.results.stored import read_run
@@ -28,7 +21,6 @@ from scenescore.results.summary import FORMAT, TRUTH_KEYS, VIEWS
 from scenescore.stats.bootstrap import paired_intervals
 from scenescore.stats.dominance import dominance
 from scenescore.stats.influence import estimates, stored_influences
-from scenescore.tables import table_of, text_column
 
 MOST_RUNS, MOST_SCENES = 12, 10
 # As a share of the scores' range, since the lowest scores of two models never quite agree.
@@ -38,7 +30,7 @@ FLOOR_TOLERANCE = 0.02
 class Comparison(NamedTuple):
     summary: dict[str, Any]  # as comparison.json holds it
     runs: dict[str, RunData]
-    truths: dict[str, pa.Table]  # each run's counted truths, with the same building in the same row
+    buildings: Buildings | None  # in the object view
 
 
 def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
@@ -72,9 +64,7 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
             check_pixels(pair)
         if "object" in views:
             notes += check_valid_areas(pair)
-    truths: dict[str, pa.Table] = {}  # each run's, row for row with the first run's
-    for pair in pairs[: len(results) - 1] if "object" in views else ():
-        truths.update(zip(pair.names, paired_truths(pair), strict=True))
+    buildings = paired_buildings(results) if "object" in views else None
     comparison = {
         "format": FORMAT,
         "runs": [
@@ -85,10 +75,10 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
             name: {view: estimates(r.overall(view), view) if view in views else None for view in VIEWS}
             for name, r in results.items()
         },
-        "pairs": [_entry(pair, views, truths) for pair in pairs],
+        "pairs": [_entry(pair, views, buildings) for pair in pairs],
         "notes": notes,
     }
-    return Comparison(comparison, results, truths)
+    return Comparison(comparison, results, buildings)
 
 
 def _named(runs: Sequence[str | os.PathLike | RunData]) -> dict[str, RunData]:
@@ -114,17 +104,10 @@ def _named(runs: Sequence[str | os.PathLike | RunData]) -> dict[str, RunData]:
     return dict(zip(names, results, strict=True))
 
 
-def _entry(pair: Pair, views: list[str], truths: dict[str, pa.Table]) -> dict[str, Any]:
+def _entry(pair: Pair, views: list[str], buildings: Buildings | None) -> dict[str, Any]:
     each: dict[str, Any] = {view: _view(pair, view) if view in views else None for view in VIEWS}
-    if objects := each["object"]:
-        before, after = (_found(truths[name]) for name in pair.names)
-        kinds = {
-            "gained": after & ~before,
-            "lost": before & ~after,
-            "both": before & after,
-            "neither": ~before & ~after,
-        }
-        objects["buildings"] = {kind: int(which.sum()) for kind, which in kinds.items()}
+    if buildings:
+        each["object"]["buildings"] = buildings.counts(*pair.names)
     return {"baseline": pair.names[0], "other": pair.names[1], **each}
 
 
@@ -209,27 +192,10 @@ def _scene_metrics(scenes: SceneRows, view: str) -> dict[str, np.ndarray]:
     return {key: values[order] for key, values in columns.items()}
 
 
-def _found(truths: pa.Table) -> np.ndarray:
-    return pc.equal(truths["outcome"], "tp").to_numpy()
-
-
-def changed_buildings(truths: dict[str, pa.Table]) -> pa.Table:
-    """GeoParquet: for each pair, the buildings that only one run finds."""
-    footprints, pieces = next(iter(truths.values())), []
-    for baseline, other in combinations(truths, 2):
-        gained = _found(truths[other])
-        rows = np.flatnonzero(_found(truths[baseline]) != gained)
-        columns = {
-            "baseline": text_column([baseline], np.zeros_like(rows)),
-            "other": text_column([other], np.zeros_like(rows)),
-            "change": text_column(["lost", "gained"], gained[rows]),
-            **{name: footprints[name].take(rows) for name in ("scene", "id", "class", "area")},
-            "baseline_iou": truths[baseline]["iou"].take(rows),
-            "other_iou": truths[other]["iou"].take(rows),
-            "geometry": footprints["geometry"].take(rows),
-        }
-        pieces.append(table_of(columns))
-    return pa.concat_tables(pieces).replace_schema_metadata(footprints.schema.metadata)
+def _score_range(result: RunData) -> tuple[float, float] | None:
+    spans = (pc.min_max(batch["score"]).as_py() for batch in result.tables.batches("objects", ["score"]))
+    scores = [score for span in spans for score in span.values() if score is not None]
+    return (min(scores), max(scores)) if scores else None
 
 
 def _notes(results: dict[str, RunData], views: list[str]) -> Iterator[str]:
@@ -254,12 +220,10 @@ def _notes(results: dict[str, RunData], views: list[str]) -> Iterator[str]:
         if len(set(values.values())) > 1:
             yield f"`{key}` differs ({each(values)}), so precision, recall and F1 are each run's at its own"
     if "object" in views:
-        ranges = {
-            name: pc.min_max(result.tables["objects"]["score"]).as_py() for name, result in results.items()
-        }
-        floors = {name: span["min"] for name, span in ranges.items() if span["min"] is not None}
+        ranges = {name: span for name, result in results.items() if (span := _score_range(result))}
+        floors = {name: span[0] for name, span in ranges.items()}
         if len(floors) > 1:
-            low, high = min(floors.values()), max(ranges[name]["max"] for name in floors)
+            low, high = min(floors.values()), max(span[1] for span in ranges.values())
             if max(floors.values()) - low > FLOOR_TOLERANCE * (high - low):
                 yield (
                     f"The score floors differ ({each(floors)}). A model cut off at a higher score has a "

@@ -4,24 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scenescore.errors import InputError, listing
-from scenescore.geometry.geoparquet import table_crs
-from scenescore.geometry.grid import Georef
-from scenescore.geometry.reproject import reproject
 from scenescore.results.run_data import RunData
 from scenescore.tables import text_column
 
-# Reprojection moves a footprint by less than this share of its size, and an area by less than this share.
-_PLACE_TOLERANCE, _AREA_TOLERANCE = 0.01, 1e-3
+AREA_TOLERANCE = 1e-3  # reprojection changes an area by less than this share
 _RULES: dict[str, dict[str, Any]] = {
     "pixel": {"all_touched": False, "ignore_boundary": 0},
     "object": {"min_area": 0, "max_detections": None},
 }
-_SAME_TRUTH = "run both against the same truth"
+SAME_TRUTH = "run both against the same truth"
 _SAME_VALID_AREA = (
     "give both the same `image`, `aoi` and `ignore`, with either prediction's nodata under `ignore`"
 )
@@ -37,7 +32,7 @@ class Pair:
 
 
 def with_same_ids(pair: Pair, view: str) -> RunData:
-    """The second run under the first one's scene ids.
+    """The second run under the first one's scene ids, in every table but that of its objects.
 
     A scene's default id is its prediction's file name, which differs from model to model. Such scenes are
     paired in the order of their ids, and the checks of their truth then prove them the same or stop.
@@ -59,9 +54,9 @@ def with_same_ids(pair: Pair, view: str) -> RunData:
         pair.refuse(
             f"their scenes differ: {difference}", "run both on the same scenes, each under the same `id`"
         )
-    tables = dict(second.tables)
-    for name in tables.keys() & {"objects", "pixel_ground", "object_ground", "scenes"}:
-        table = tables[name]
+    tables = {}
+    for name in second.tables.keys() & {"pixel_ground", "object_ground", "scenes"}:
+        table = second.tables[name]
         which = pc.index_in(table["scene"], pa.array(own_ids)).to_numpy()
         tables[name] = table.set_column(table.column_names.index("scene"), "scene", text_column(ids, which))
     return replace(second, tables=second.tables | tables)
@@ -108,7 +103,7 @@ def check_pixels(pair: Pair) -> None:
             "predict on one grid, or compare runs of `views: [object]`",
         ),
         (("ground_digest",), "their valid areas differ", _SAME_VALID_AREA),
-        (("truth_digest",), "their truth differs", _SAME_TRUTH),
+        (("truth_digest",), "their truth differs", SAME_TRUTH),
     ):
         if scenes := [
             name for name in baseline if any(baseline[name][key] != other[name][key] for key in columns)
@@ -126,7 +121,7 @@ def check_valid_areas(pair: Pair) -> list[str]:
         known = [area for area in areas if area is not None]
         if len(known) == 1:
             (unknown if known[0] > 0 else differing).append(name)
-        elif known and abs(known[0] - known[1]) > _AREA_TOLERANCE * abs(known[0]):
+        elif known and abs(known[0] - known[1]) > AREA_TOLERANCE * abs(known[0]):
             differing.append(name)
     if differing:
         pair.refuse(f"their valid areas differ in {listing(differing, 3)}", _SAME_VALID_AREA)
@@ -139,65 +134,3 @@ def check_valid_areas(pair: Pair) -> list[str]:
 
 def _by_scene(table: pa.Table) -> Mapping[str, dict[str, Any]]:
     return {row["scene"]: row for row in table.to_pylist()}
-
-
-def paired_truths(pair: Pair) -> tuple[pa.Table, pa.Table]:
-    """Each run's counted truths, the same building in the same row. Stops if the buildings differ."""
-    counted = (pc.field("role") == "truth") & (pc.field("outcome") != "ignored")
-    baseline, other = (result.tables["objects"].filter(counted).sort_by("scene") for result in pair.results)
-    counts = [result.scenes.truths("object") for result in pair.results]
-    if scenes := [name for name in counts[0] if counts[0][name] != counts[1][name]]:
-        both = " against ".join(f"{by_scene[scenes[0]]:,}" for by_scene in counts)
-        pair.refuse(f"their truth differs in {listing(scenes, 3)} ({both} buildings)", _SAME_TRUTH)
-    crss = table_crs(baseline), table_crs(other)
-    if crss[0] == crss[1] and all(baseline[key].equals(other[key]) for key in ("class", "geometry")):
-        return baseline, other
-    if (crss[0] is None) != (crss[1] is None):
-        pair.refuse("only one has its truth on the map", _SAME_TRUTH)
-
-    # The truth may be in another order, or have been reprojected to another prediction's CRS.
-    scene = pc.dictionary_encode(baseline["scene"].combine_chunks()).indices.to_numpy()
-    (centres, sizes), (moved, _) = _centres(baseline), _centres(other)
-    moved = reproject(moved, Georef(crss[1]), Georef(crss[0]))
-    partner = _alike(scene, centres, moved, sizes * _PLACE_TOLERANCE, baseline, other)
-    if (partner < 0).any():
-        names = pc.unique(baseline["scene"].filter(partner < 0)).to_pylist()
-        pair.refuse(
-            f"their truth differs in {listing(names, 3)} (buildings are moved, redrawn or renamed)",
-            _SAME_TRUTH,
-        )
-    return baseline, other.take(partner)
-
-
-def _centres(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """Each shape's centroid and width, in the table's CRS."""
-    import shapely
-
-    shapes = shapely.from_wkb(table["geometry"].to_numpy())
-    centroids = shapely.centroid(shapes)
-    return np.column_stack([shapely.get_x(centroids), shapely.get_y(centroids)]), np.sqrt(
-        shapely.area(shapes)
-    )
-
-
-def _alike(
-    scene: np.ndarray,
-    centres: np.ndarray,
-    moved: np.ndarray,
-    slack: np.ndarray,
-    baseline: pa.Table,
-    other: pa.Table,
-) -> np.ndarray:
-    """For each row of `one`, a row of its own in `other` with the same place, area and class, or -1."""
-    from scenescore.geometry.rtree import intersecting_pairs
-
-    boxes = np.hstack([centres - slack[:, None], centres + slack[:, None]])
-    rows, near = intersecting_pairs(boxes, np.nan_to_num(np.hstack([moved, moved])), scene, scene)
-    fits = np.isclose(baseline["area"].to_numpy()[rows], other["area"].to_numpy()[near], rtol=_AREA_TOLERANCE)
-    fits &= pc.equal(baseline["class"].take(rows), other["class"].take(near)).to_numpy()
-    partner, taken = np.full(len(centres), -1), set()
-    for row, candidate in sorted(zip(rows[fits].tolist(), near[fits].tolist(), strict=True)):
-        if partner[row] < 0 and candidate not in taken:
-            partner[row] = candidate
-            taken.add(candidate)
-    return partner

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scenescore.errors import InputError
+from scenescore.results.bounds_column import without_bounds
 
 MOST_BYTES_IN_MEMORY = 128 * 2**20
 GROUP_ROWS = 2**17
@@ -26,7 +27,8 @@ class TableFile:
         self._file = pa.OSFile(os.fspath(path))
         self._version = self._current_version()
         parquet = pq.ParquetFile(self._file)
-        self.metadata, self.schema = parquet.metadata, parquet.schema_arrow
+        self.metadata, self.schema = parquet.metadata, without_bounds(parquet.schema_arrow)
+        self.has_bounds = len(self.schema) < len(parquet.schema_arrow)
 
     def __len__(self) -> int:
         return self.metadata.num_rows
@@ -38,11 +40,13 @@ class TableFile:
 
     def read(self) -> pa.Table:
         with self._reading() as parquet:
-            return parquet.read(self.schema.names)
+            return parquet.read(self.schema.names).replace_schema_metadata(self.schema.metadata)
 
-    def read_group(self, number: int, columns: Sequence[str]) -> pa.Table:
-        with self._reading() as parquet:
-            return parquet.read_row_group(number, list(columns), use_threads=False)
+    def read_group(self, number: int, columns: Sequence[str], as_dictionaries: bool) -> pa.Table:
+        text = [field.name for field in self.schema if as_dictionaries and pa.types.is_string(field.type)]
+        with self._reading(text) as parquet:
+            table = parquet.read_row_group(number, list(columns), use_threads=False)
+        return table.replace_schema_metadata(self.schema.metadata)
 
     def save(self, path: Path) -> None:
         """Move a draft there. Any other file is copied, as is a draft on another file system."""
@@ -60,11 +64,11 @@ class TableFile:
         return status.st_size, status.st_mtime_ns
 
     @contextmanager
-    def _reading(self) -> Iterator[pq.ParquetFile]:
+    def _reading(self, dictionaries: Sequence[str] = ()) -> Iterator[pq.ParquetFile]:
         if self._current_version() != self._version:
             raise InputError(self._path, "it was edited after its run was opened", "load the run again")
         try:
-            yield pq.ParquetFile(self._file, metadata=self.metadata)
+            yield pq.ParquetFile(self._file, metadata=self.metadata, read_dictionary=dictionaries)
         except (OSError, pa.ArrowInvalid) as error:
             cause = f"it can't be read as part of a run: {error}"
             raise InputError(self._path, cause, "restore the file, or run the config again") from None
@@ -105,13 +109,23 @@ class Tables(Mapping[str, pa.Table]):
 
     def batches(self, name: str, columns: Sequence[str]) -> Iterator[pa.Table]:
         """Some columns of a table, a row group at a time."""
+        return (self.group(name, number, columns) for number in self.group_numbers(name))
+
+    def group_numbers(self, name: str) -> Sequence[int]:
+        """The row groups that have rows."""
         table = self.stored[name]
         if isinstance(table, TableFile):
-            for number in range(table.metadata.num_row_groups):
-                yield table.read_group(number, columns)
-        else:
-            for first in range(0, len(table), GROUP_ROWS):
-                yield table.select(list(columns)).slice(first, GROUP_ROWS)
+            return [i for i in range(table.metadata.num_row_groups) if table.metadata.row_group(i).num_rows]
+        return range(-(-len(table) // GROUP_ROWS))
+
+    def group(
+        self, name: str, number: int, columns: Sequence[str], as_dictionaries: bool = False
+    ) -> pa.Table:
+        """With `as_dictionaries`, text that is read from a file stays encoded, which is quicker."""
+        table = self.stored[name]
+        if isinstance(table, TableFile):
+            return table.read_group(number, columns, as_dictionaries)
+        return table.select(list(columns)).slice(number * GROUP_ROWS, GROUP_ROWS)
 
 
 def open_table(path: Path) -> StoredTable:

@@ -5,12 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scenescore.results import table_files
+from scenescore.results.bounds_column import BBOX, SIDES, is_layer, with_bounds
 from scenescore.results.table_files import StoredTable, TableFile
 
 _GROUP_BYTES = 32 * 2**20
@@ -21,7 +22,13 @@ def write_table(table: StoredTable, path: Path) -> None:
         table.save(path)
         return
     with path.open("wb") as file:
-        pq.write_table(table, file, row_group_size=table_files.GROUP_ROWS, **_options(table.schema))
+        pq.write_table(
+            table,
+            file,
+            row_group_size=table_files.GROUP_ROWS,
+            use_dictionary=_text_columns(table.schema),
+            write_statistics=False,
+        )
 
 
 class TableWriter:
@@ -68,14 +75,28 @@ class TableWriter:
 
 
 class _Draft:
-    """A Parquet file that a thread writes, one table behind the caller."""
+    """A Parquet file that a thread writes, one table behind the caller.
+
+    It isn't compressed: for outlines, Snappy would save 30% of the space and nearly triple the time.
+    """
 
     def __init__(self, folder: Path | None, schema: pa.Schema) -> None:
         self._folder = TemporaryDirectory(prefix="scenescore-", dir=folder, ignore_cleanup_errors=True)
         self._path = Path(self._folder.name, "table.parquet")
         self._file = pa.OSFile(os.fspath(self._path), "wb")
-        # Without Arrow's schema in the file, dictionaries are read back as plain text.
-        self._writer = pq.ParquetWriter(self._file, schema, store_schema=False, **_options(schema))
+        self._is_layer = is_layer(schema)
+        text = _text_columns(schema)
+        if self._is_layer:
+            schema = with_bounds(pa.Table.from_batches([], schema)).schema
+        self._writer = pq.ParquetWriter(
+            self._file,
+            schema,
+            use_dictionary=text,
+            compression="none",
+            write_statistics=[f"{BBOX}.{side}" for side in SIDES],
+            write_batch_size=2**14,
+            store_schema=False,  # so that dictionaries are read back as plain text
+        )
         self._writer.add_key_value_metadata(schema.metadata or {})
         self._thread = ThreadPoolExecutor(1, "scenescore-table")
         self._writing: Future[None] | None = None
@@ -96,6 +117,7 @@ class _Draft:
 
     def _encode(self, table: pa.Table) -> None:
         if len(table):
+            table = with_bounds(table) if self._is_layer else table
             groups = -(-len(table) // table_files.GROUP_ROWS)
             self._writer.write_table(table.unify_dictionaries(), -(-len(table) // groups))
 
@@ -109,9 +131,10 @@ class _Draft:
             self._writer.close()
 
 
-def _options(schema: pa.Schema) -> dict[str, Any]:
-    text = [field.name for field in schema if not pa.types.is_primitive(field.type)]
-    return {"use_dictionary": [name for name in text if name != "geometry"], "write_statistics": False}
+def _text_columns(schema: pa.Schema) -> list[str]:
+    return [
+        field.name for field in schema if not pa.types.is_primitive(field.type) and field.name != "geometry"
+    ]
 
 
 def _with_plain_text(table: pa.Table) -> pa.Table:

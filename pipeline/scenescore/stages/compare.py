@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
 from scenescore.errors import InputError
-from scenescore.results.compare import changed_buildings, compare_runs
+from scenescore.results.compare import compare_runs
 from scenescore.results.folder import LAST_FILES, open_folder, writing
 from scenescore.results.run_data import RunData
 from scenescore.results.stored import SUMMARY, json_bytes
+from scenescore.results.table_writer import TableWriter, write_table
 
 
 def run_comparison(
@@ -25,9 +24,11 @@ def run_comparison(
     if os.path.lexists(Path(output, SUMMARY)):
         raise InputError(output, "it holds a run", "give the comparison a folder of its own")
     with open_folder(output, "compare", overwrite) as folder, writing(folder):
-        if comparison.truths:
-            with (folder.staging / "buildings.parquet").open("wb") as file:
-                pq.write_table(changed_buildings(comparison.truths), file)
+        if comparison.buildings:
+            with TableWriter(folder.staging) as writer:
+                for table in comparison.buildings.changed():
+                    writer.append(table)
+                write_table(writer.finish(), folder.staging / "buildings.parquet")
         write_comparison(comparison.summary, comparison.runs, folder.staging)
         (folder.staging / LAST_FILES["compare"]).write_bytes(json_bytes(comparison.summary))
         folder.publish()

@@ -28,14 +28,14 @@ def offsets(array: pa.Array) -> np.ndarray:
 
 def binary_shapes(path: str, array: pa.Array, ids: np.ndarray) -> Shapes:
     """Shapes from a column of WKB."""
-    return wkb_shapes(path, _byte_runs(array), ids)
+    return wkb_shapes(path, byte_runs(array), ids)
 
 
 def binary_rows(path: str, array: pa.Array, ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
-    return wkb_rows(path, _byte_runs(array), ids, values)
+    return wkb_rows(path, byte_runs(array), ids, values)
 
 
-def _byte_runs(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def byte_runs(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     array = storage(array)
     if not (pa.types.is_binary(array.type) or pa.types.is_large_binary(array.type)):
         array = array.cast(pa.large_binary())

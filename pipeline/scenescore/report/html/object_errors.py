@@ -1,118 +1,74 @@
 """The worst false alarms and missed objects, drawn from the outlines that the run kept."""
 
 import math
-from collections.abc import Callable
-from itertools import chain, zip_longest
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from scenescore.geometry.geoparquet import table_crs
 from scenescore.geometry.grid import Georef, Grid, outline
-from scenescore.geometry.polygons import Bounds, Shapes, boxes_intersect
+from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.io.raster import Raster
-from scenescore.io.vector.arrow import binary_shapes
 from scenescore.pixel.units import DEFAULT_THRESHOLD
-from scenescore.report.html.pictures import (
-    CHIPS,
-    PANEL_CELLS,
-    PANELS,
-    Chip,
-    Errors,
-    Panel,
-    backdrop,
-    square_around,
-)
+from scenescore.report.html.object_search import SIDES, Drawn, Place, Ranking, Survey, errors_in, fetch
+from scenescore.report.html.pictures import PANEL_CELLS, PANELS, Chip, Errors, Panel, backdrop, square_around
 from scenescore.report.html.sources import Sources
+from scenescore.results.object_rows import ObjectGroup, ObjectRows
 from scenescore.results.run_data import RunData
-from scenescore.tables import codes, float_values
 
 AREA_UNITS = {"m2": "m²", "px2": "px²"}
 MARGIN = 2.0  # a chip's side as a multiple of its object's
 CHIP_SIDES = 64, 768  # pixels, at least and at most
 MOST_NEIGHBOURS, MOST_EDGES = 200, 3000  # in a chip
 VIEW_SIDE = 1000  # of a chip's SVG, whose coordinates are whole numbers
-ROWS_AT_ONCE = 20_000
 
 Mover = Callable[[np.ndarray], np.ndarray]
 
 
-class ObjectTable:
-    """The run's table of objects. Outlines stay as WKB, except for the few that are drawn."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self.table = table
-        self.scene, self.names = codes(table, "scene")
-        outcome, outcomes = codes(table, "outcome")
-        self.wrong = {
-            side: np.array([name == side for name in outcomes], bool)[outcome] for side in ("fp", "fn")
-        }
-        self.crs = table_crs(table)
-        self._outlines: dict[int, Shapes] = {}
-        self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
-
-    def cell(self, column: str, row: int) -> Any:
-        return self.table[column][row].as_py()
-
-    def outline(self, row: int) -> Shapes:
-        """One object's outline. It is cached, since one vast outline can cross every chip."""
-        if row not in self._outlines:
-            self._outlines[row] = self._unpacked(row, 1)[0]
-        return self._outlines[row]
-
-    def _unpacked(self, first: int, count: int) -> list[Shapes]:
-        chunks = self.table["geometry"].slice(first, count).chunks
-        return [
-            binary_shapes("objects.parquet", chunk, np.arange(len(chunk))) for chunk in chunks if len(chunk)
-        ]
-
-    def of_scene(self, scene: int) -> tuple[np.ndarray, np.ndarray]:
-        """The scene's rows, and their bounds as xmin, ymin, xmax and ymax."""
-        if scene not in self._bounds:
-            rows = np.flatnonzero(self.scene == scene)
-            breaks = (np.diff(rows) > 1) | (np.arange(1, len(rows)) % ROWS_AT_ONCE == 0)
-            runs = np.split(rows, np.flatnonzero(breaks) + 1)
-            parts = [shapes.bounds.T for run in runs for shapes in self._unpacked(run[0], len(run))]
-            self._bounds[scene] = rows, np.ascontiguousarray(np.hstack(parts))
-        return self._bounds[scene]
-
-
 def find_object_errors(result: RunData, sources: Sources) -> Errors:
+    """One pass over the objects chooses the chips and maps, and a second fills them."""
     errors = Errors()
     if any(isinstance(scene.prediction, Raster) for scene in sources.scenes.values()):
         errors.traced_at = result.config.get("object", {}).get("threshold", DEFAULT_THRESHOLD)
-    if not len(result.tables["objects"]):
+    objects = ObjectRows(result)
+    survey = Survey(objects)
+    by_scene = survey.errors_by_scene
+    errors.by_score, errors.scenes_with_errors = survey.has_scores, int(np.count_nonzero(by_scene))
+    if not errors.scenes_with_errors:
         return errors
-    objects = ObjectTable(result.tables["objects"])
-    unit = AREA_UNITS.get(result.overall("object")["area_unit"])
-    area, score = (float_values(objects.table[name]) for name in ("area", "score"))
-    kind, classes = codes(objects.table, "kind")[0], bool(result.summary["classes"])
-    errors.by_score = not np.isnan(score).all()
-    for side, wrong in objects.wrong.items():
-        worst = _worst_of_each_kind(np.flatnonzero(wrong & (area > 0)), kind, np.nan_to_num(score), area)
-        errors.chips[side] = [_chip(objects, row, sources, unit, classes) for row in worst]
-    by_scene = np.bincount(objects.scene, objects.wrong["fp"] | objects.wrong["fn"])
-    errors.scenes_with_errors = int(np.count_nonzero(by_scene))
+    subjects = fetch(objects, (place for side in SIDES for place in survey.worst(side)))
+    frames = {place: _Frame(objects, place, subject, sources) for place, subject in subjects.items()}
     worst = np.argsort(-by_scene, kind="stable")[: min(PANELS, errors.scenes_with_errors)].tolist()
     across = min(max(round(1.5 * math.sqrt(by_scene.max())), 12), PANEL_CELLS)
-    errors.panels = [_panel(objects, scene, across, sources) for scene in worst]
+    maps = [_ErrorMap(objects, scene, survey.scene_bounds[:, scene], across, sources) for scene in worst]
+
+    for group, bounds in zip(objects.groups(), survey.group_bounds, strict=True):
+        for frame in frames.values():
+            if _intersect(bounds, frame.reach):
+                frame.add_neighbours(group)
+        rows, sides = errors_in(group)
+        scenes = group.scene[rows]
+        for error_map in maps:
+            in_scene = scenes == error_map.scene
+            error_map.add(group, rows[in_scene], sides[in_scene])
+
+    neighbours = fetch(objects, (place for frame in frames.values() for place in frame.neighbours.places))
+    unit, classes = AREA_UNITS.get(result.overall("object")["area_unit"]), bool(result.summary["classes"])
+    for side in SIDES:
+        errors.chips[side] = [
+            frames[place].chip(neighbours, sources, unit, classes) for place in survey.worst(side)
+        ]
+    errors.panels = [error_map.panel() for error_map in maps]
     return errors
 
 
-def _worst_of_each_kind(rows: np.ndarray, kind: np.ndarray, score: np.ndarray, area: np.ndarray) -> list[int]:
-    """The kinds take turns, the commonest first, so that one of them doesn't fill the gallery."""
-    counts, queues = np.bincount(kind[rows]), []
-    for number in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
-        of_kind = rows[kind[rows] == number]
-        of_kind = of_kind[score[of_kind] >= np.sort(score[of_kind])[-CHIPS:][0]]
-        queues.append(of_kind[np.lexsort((-area[of_kind], -score[of_kind]))[:CHIPS]].tolist())
-    chosen = set([row for row in chain(*zip_longest(*queues)) if row is not None][:CHIPS])
-    return [row for row in chain(*queues) if row in chosen]
+def _intersect(bounds: Sequence[Any], box: Bounds) -> Any:
+    """Whether bounds intersect the box. Each of their four sides may be a column."""
+    return (bounds[0] <= box[2]) & (bounds[1] <= box[3]) & (bounds[2] >= box[0]) & (bounds[3] >= box[1])
 
 
-def _drawing_transforms(objects: ObjectTable, grid: Grid | None, near: np.ndarray) -> tuple[Mover, Mover]:
+def _drawing_transforms(objects: ObjectRows, grid: Grid | None, near: np.ndarray) -> tuple[Mover, Mover]:
     """Transforms to and from the drawing: the scene's pixels or, without a grid, metres with north up."""
     if grid:
         stored = Georef(grid.georef.crs and objects.crs)
@@ -126,46 +82,57 @@ def _drawing_transforms(objects: ObjectTable, grid: Grid | None, near: np.ndarra
     return lambda xy: (xy - near) @ step.T, lambda xy: xy @ np.linalg.inv(step).T + near
 
 
-def _chip(objects: ObjectTable, row: int, sources: Sources, unit: str | None, classes: bool) -> Chip:
-    name, shape = objects.names[objects.scene[row]], objects.outline(row)
-    scene = sources.scenes.get(name)
-    grid = scene.grid if scene else None
-    there, back = _drawing_transforms(objects, grid, shape.xy[0])
-    corners = there(outline(tuple(shape.bounds[0]), 1))
-    middle, longest = (corners.min(axis=0) + corners.max(axis=0)) / 2, float(np.ptp(corners, axis=0).max())
-    picture = None
-    if scene and grid:
-        side = min(max(math.ceil(longest * MARGIN), CHIP_SIDES[0]), CHIP_SIDES[1])
-        x, y = there(shape.xy[:1])[0] if longest > side else middle
-        window = square_around(x, y, side, grid.window)
-        box, picture = np.array(window.bounds, float), backdrop(sources, scene, window)
-    else:
-        box = np.concatenate([middle - longest * MARGIN / 2, middle + longest * MARGIN / 2])
-    seen = back(outline(tuple(box), 2))
-    reach = (*seen.min(axis=0), *seen.max(axis=0))
-    zoom = VIEW_SIDE / ((box[2:] - box[:2]).max() or 1)
+class _Frame:
+    """The square that a chip shows around an object, and the other objects in it."""
 
-    outlines, allowance = [], MOST_EDGES
-    for drawn in [row, *_neighbours(objects, row, reach)]:
-        edges, whole = _edges_within(objects.outline(drawn), reach, allowance)
-        if len(edges):
-            allowance -= len(edges)
-            ends = (there(edges.reshape(-1, 2)) - box[:2]) * zoom
-            style = f"{objects.cell('role', drawn)} {objects.cell('outcome', drawn)}"
-            style += (" subject" + " whole" * whole) * (drawn == row)
-            outlines.append((style, _path(ends.reshape(-1, 4))))
-    width, height = np.rint((box[2:] - box[:2]) * zoom).tolist()
-    title, facts = _caption(objects, row, unit, classes)
-    return Chip(name, title, facts, height, width, picture, outlines=tuple(reversed(outlines)))
+    def __init__(self, objects: ObjectRows, place: Place, subject: Drawn, sources: Sources) -> None:
+        self._place, self._subject = place, subject
+        name, shape = subject.values["scene"], subject.outline
+        self._scene, self._scene_number = sources.scenes.get(name), objects.scene_numbers[name]
+        grid = self._scene.grid if self._scene else None
+        self._there, back = _drawing_transforms(objects, grid, shape.xy[0])
+        corners = self._there(outline(tuple(shape.bounds[0]), 1))
+        middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+        longest = float(np.ptp(corners, axis=0).max())
+        self._window = None
+        if grid:
+            side = min(max(math.ceil(longest * MARGIN), CHIP_SIDES[0]), CHIP_SIDES[1])
+            x, y = self._there(shape.xy[:1])[0] if longest > side else middle
+            self._window = square_around(x, y, side, grid.window)
+            self._box = np.array(self._window.bounds, float)
+        else:
+            self._box = np.concatenate([middle - longest * MARGIN / 2, middle + longest * MARGIN / 2])
+        seen = back(outline(tuple(self._box), 2))
+        self.reach: Bounds = (*seen.min(axis=0), *seen.max(axis=0))
+        self.neighbours = Ranking(MOST_NEIGHBOURS)
 
+    def add_neighbours(self, group: ObjectGroup) -> None:
+        """Those whose bounds are nearest to the object's come first."""
+        near = _intersect(group.bounds, self.reach) & (group.scene == self._scene_number)
+        if group.number == self._place[0]:
+            near[self._place[1]] = False
+        rows = np.flatnonzero(near)
+        apart = np.abs(np.column_stack([side[rows] for side in group.bounds]) - self._subject.outline.bounds)
+        self.neighbours.add(group, rows, [apart.sum(axis=1)])
 
-def _neighbours(objects: ObjectTable, row: int, box: Bounds) -> list[int]:
-    """The other objects whose bounds intersect the box, those nearest to the object's bounds first."""
-    rows, bounds = objects.of_scene(objects.scene[row])
-    near = np.flatnonzero(boxes_intersect(bounds.T, box))
-    near = near[rows[near] != row]
-    apart = np.abs(bounds[:, near].T - objects.outline(row).bounds).sum(axis=1)
-    return rows[near[np.argsort(apart, kind="stable")[:MOST_NEIGHBOURS]]].tolist()
+    def chip(self, neighbours: dict[Place, Drawn], sources: Sources, unit: str | None, classes: bool) -> Chip:
+        box, subject = self._box, self._subject
+        picture = backdrop(sources, self._scene, self._window) if self._scene and self._window else None
+        zoom = VIEW_SIDE / ((box[2:] - box[:2]).max() or 1)
+        outlines, allowance = [], MOST_EDGES
+        for drawn in [subject, *(neighbours[place] for place in self.neighbours.places)]:
+            edges, whole = _edges_within(drawn.outline, self.reach, allowance)
+            if len(edges):
+                allowance -= len(edges)
+                ends = (self._there(edges.reshape(-1, 2)) - box[:2]) * zoom
+                style = f"{drawn.values['role']} {drawn.values['outcome']}"
+                style += (" subject" + " whole" * whole) * (drawn is subject)
+                outlines.append((style, _path(ends.reshape(-1, 4))))
+        width, height = np.rint((box[2:] - box[:2]) * zoom).tolist()
+        title, facts = _caption(subject.values, unit, classes)
+        return Chip(
+            subject.values["scene"], title, facts, height, width, picture, outlines=tuple(reversed(outlines))
+        )
 
 
 def _edges_within(shape: Shapes, box: Bounds, most: int) -> tuple[np.ndarray, bool]:
@@ -192,38 +159,48 @@ def _path(edges: np.ndarray) -> str:
     return path
 
 
-def _caption(objects: ObjectTable, row: int, unit: str | None, classes: bool) -> tuple[str, list[str]]:
-    score, area, iou = (objects.cell(column, row) for column in ("score", "area", "iou"))
+def _caption(values: dict[str, Any], unit: str | None, classes: bool) -> tuple[str, list[str]]:
+    score, area, iou = (values[column] for column in ("score", "area", "iou"))
     hundredths = math.floor((iou or 0) * 100)  # rounding up would make a near miss look like a match
     facts = [
-        classes and objects.cell("class", row),
+        classes and values["class"],
         score is not None and f"score {score:.3g}",
         unit and f"{area:{',.0f' if area >= 10 else '.2g'}} {unit}",
         hundredths and f"IoU {hundredths / 100:.2f}",
-        f"id {objects.cell('id', row)}",
+        f"id {values['id']}",
     ]
-    return objects.cell("kind", row).replace("_", " ").capitalize(), [fact for fact in facts if fact]
+    return values["kind"].replace("_", " ").capitalize(), [fact for fact in facts if fact]
 
 
-def _panel(objects: ObjectTable, number: int, across: int, sources: Sources) -> Panel:
+class _ErrorMap:
     """A scene's map of errors. Each error counts in the cell that holds its centre."""
-    scene = sources.scenes.get(name := objects.names[number])
-    grid = scene.grid if scene else None
-    rows, bounds = objects.of_scene(number)
-    extent = (*bounds[:2].min(axis=1), *bounds[2:].max(axis=1))
-    extent = extent if extent[0] < extent[2] and extent[1] < extent[3] else (0, 0, 1, 1)
-    there, _ = _drawing_transforms(objects, grid, np.array(extent[:2]))
-    corners = np.array([[0, 0], [grid.width, grid.height]]) if grid else there(outline(extent, 1))
-    low, span = corners.min(axis=0), np.ptp(corners, axis=0)
-    counts = np.maximum(np.rint(span / span.max() * across), 1).astype(int)
 
-    def by_cell(wrong: np.ndarray) -> list[int]:
-        error_bounds = bounds[:, wrong[rows] & (bounds[0] <= bounds[2])]
-        middles = there(np.ascontiguousarray((error_bounds[:2] + error_bounds[2:]).T / 2))
-        x, y = ((middles - low) / span * counts).astype(int).clip(0, counts - 1).T
-        return np.bincount(y * counts[0] + x, minlength=counts.prod()).tolist()
+    def __init__(
+        self, objects: ObjectRows, scene: int, bounds: np.ndarray, across: int, sources: Sources
+    ) -> None:
+        self.scene, self._name = scene, objects.scene_ids[scene]
+        grid = sources.scenes[self._name].grid if self._name in sources.scenes else None
+        extent = tuple(bounds) if (bounds[:2] < bounds[2:]).all() else (0, 0, 1, 1)
+        self._there, _ = _drawing_transforms(objects, grid, np.array(extent[:2]))
+        corners = np.array([[0, 0], [grid.width, grid.height]]) if grid else self._there(outline(extent, 1))
+        self._low, self._span = corners.min(axis=0), np.ptp(corners, axis=0)
+        self._cells = np.maximum(np.rint(self._span / self._span.max() * across), 1).astype(int)
+        self._counts = np.zeros((len(SIDES), *self._cells[::-1]), np.int64)
+        unit = "pixels" if grid else "m" if objects.crs else "units"
+        self._caption = f"cells of about {self._span.max() / across:,.0f} {unit}"
 
-    unit = "pixels" if grid else "m" if objects.crs else "units"
-    edges = list(range(counts[1] + 1)), list(range(counts[0] + 1))
-    cell = f"cells of about {span.max() / across:,.0f} {unit}"
-    return Panel(name, *edges, by_cell(objects.wrong["fp"]), by_cell(objects.wrong["fn"]), cell)
+    def add(self, group: ObjectGroup, rows: np.ndarray, sides: np.ndarray) -> None:
+        if not len(rows):
+            return
+        left, low, right, high = (side[rows] for side in group.bounds)
+        has_outline = left <= right
+        left, low, right, high = (side[has_outline] for side in (left, low, right, high))
+        middles = self._there(np.column_stack([left + right, low + high]) / 2)
+        x, y = ((middles - self._low) / self._span * self._cells).astype(int).clip(0, self._cells - 1).T
+        cells = np.ravel_multi_index((sides[has_outline] - 1, y, x), self._counts.shape)
+        self._counts += np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
+
+    def panel(self) -> Panel:
+        columns, rows = (list(range(count + 1)) for count in self._cells)
+        false_alarms, misses = (counts.ravel().tolist() for counts in self._counts)
+        return Panel(self._name, rows, columns, false_alarms, misses, self._caption)
