@@ -1,7 +1,7 @@
-"""The pixel view's running totals. A finished scene leaves only its metrics and its thinned curve."""
+"""The pixel view's running totals. A finished scene or group leaves only its metrics and thinned curve."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,11 +12,15 @@ from scenescore.geometry.grid import Grid, Window
 from scenescore.geometry.reproject import metres_per_unit
 from scenescore.pixel.binning import rebinned
 from scenescore.pixel.counting import Counting
-from scenescore.pixel.counts import PixelCounts, sum_pixel_counts
+from scenescore.pixel.counts import ClassCounts, PixelCounts, sum_pixel_counts
+from scenescore.pixel.sharing import map_shared
 from scenescore.pixel.summary import PixelSummary, summarize_pixels
 
 WITH_BUILDINGS, BACKGROUND = "with buildings", "background"
 BOOTSTRAP_GROUP_BINS = 1024
+# With more classes only the whole run has a confusion matrix, as each would take megabytes.
+MOST_CLASSES_FOR_EVERY_MATRIX = 255
+Group = tuple[str, str]  # a tag and its value, or the regions' column and a region's name
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,12 @@ class PixelRules:
         return summarize_pixels(
             pixel_counts, self.classes, self.counting.thresholds, bool(self.counting.tolerance), points
         )
+
+    def summarize_part(self, pixel_counts: PixelCounts, points: int) -> PixelSummary:
+        """For a scene or a group."""
+        if len(pixel_counts.classes) > MOST_CLASSES_FOR_EVERY_MATRIX:
+            pixel_counts = PixelCounts(pixel_counts.classes)
+        return self.summarize(pixel_counts, points)
 
     def poolable(self, pixel_counts: PixelCounts, wide: bool) -> PixelCounts:
         if wide or not self.binned:
@@ -56,7 +66,9 @@ class FinishedScene:
 class PixelAccumulator:
     open: dict[int, OpenScene] = field(default_factory=dict)  # by the scene's position in the run
     finished: dict[int, FinishedScene] = field(default_factory=dict)
-    pools: dict[Hashable, PixelCounts] = field(default_factory=dict)  # the two above, and each (tag, value)
+    pools: dict[Hashable, PixelCounts] = field(default_factory=dict)  # the two above, and each open group
+    pooled_scenes: Counter[Group] = field(default_factory=Counter)  # how many each tag's open groups hold
+    groups: dict[Group, PixelSummary] = field(default_factory=dict)  # those that are finished
     bootstrap_groups: dict[int, PixelCounts] = field(
         default_factory=dict
     )  # coarse counts by bootstrap group, for the confidence intervals
@@ -85,13 +97,7 @@ class PixelAccumulator:
         first, last = min(pieces), max(pieces)
         window = Window(*first[:2], last.row + last.height - first.row, last.col + last.width - first.col)
         self._add_open(position, OpenScene(pixel_counts, wide, window.pixels, scored))
-        totals = np.sum(
-            [
-                (counts.ignored, *counts.histogram.totals, *counts.at[:, :2].flat)
-                for counts in pixel_counts.classes
-            ],
-            0,
-        )
+        totals = np.sum(map_shared(_tile_totals, pixel_counts.classes), 0)
         self.tiles.append([position, *window, *totals.tolist()])
 
     def add_pool(self, key: Hashable, pixel_counts: PixelCounts) -> None:
@@ -106,7 +112,9 @@ class PixelAccumulator:
             self.add_pool(key, pixel_counts)
         for number, pixel_counts in other.bootstrap_groups.items():
             self._add_bootstrap_group(number, pixel_counts)
+        self.pooled_scenes.update(other.pooled_scenes)
         self.finished |= other.finished
+        self.groups |= other.groups
         self.tiles += other.tiles
 
     def finish_if_whole(
@@ -118,12 +126,21 @@ class PixelAccumulator:
         has_truth = any(counts.covered or counts.uncovered for counts in scene.pixel_counts.classes)
         background = not has_truth and scene.scored.total() > 0
         area = _area_km2(grid, scene.scored) if background else None
-        summary = pixel_rules.summarize(scene.pixel_counts, pixel_rules.scene_points)
+        summary = pixel_rules.summarize_part(scene.pixel_counts, pixel_rules.scene_points)
         self.finished[position] = FinishedScene(summary, background, area)
         poolable = pixel_rules.poolable(scene.pixel_counts, scene.wide)
         keys: Sequence[Hashable] = [BACKGROUND if background else WITH_BUILDINGS, *tags.items()]
         for key in keys:
             self.add_pool(key, poolable)
+        self.pooled_scenes.update(tags.items())
+
+    def finish_groups(
+        self, sizes: Mapping[Group, int], summarize: Callable[[PixelCounts], PixelSummary]
+    ) -> None:
+        """Drop the histograms of each group that holds as many scenes as `sizes` gives it."""
+        for group in [group for group, scenes in self.pooled_scenes.items() if sizes.get(group) == scenes]:
+            self.groups[group] = summarize(self.pools.pop(group))
+            del self.pooled_scenes[group]
 
     def overall(self) -> PixelCounts:
         return sum_pixel_counts(
@@ -144,6 +161,10 @@ class PixelAccumulator:
             if key in self.bootstrap_groups
             else pixel_counts
         )
+
+
+def _tile_totals(counts: ClassCounts) -> tuple[int, ...]:
+    return counts.ignored, *counts.histogram.totals, *counts.at[:, :2].ravel().tolist()
 
 
 def _coarse(pixel_counts: PixelCounts) -> PixelCounts:

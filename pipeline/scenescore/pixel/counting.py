@@ -7,9 +7,10 @@ import numpy as np
 
 from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import inside
-from scenescore.pixel.counts import ClassCounts, PixelCounts
+from scenescore.pixel.counts import ClassCounts, ConfusionCounts, PixelCounts
 from scenescore.pixel.margins import forgiven
 from scenescore.pixel.scores import Part, Scores
+from scenescore.pixel.sharing import map_shared
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,12 @@ def count_tile(
     parts = [window.slices_in(tile.window) for window, _ in pieces]
     uncounted = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(2)
     gaps = None if tile.prediction_gaps is None else inside(tile.prediction_gaps, tile.area)
-    by_piece: list[list[ClassCounts]] = [[] for _ in pieces]
-    for scores, building in zip(tile.scores, tile.buildings, strict=True):
+
+    def count_class(scores: Scores, building: np.ndarray) -> list[ClassCounts]:
+        found = []
         labels = building.view(np.uint8) if uncounted is None else building.view(np.uint8) | uncounted
         cuts = np.array([scores.scaling.cut(threshold) for threshold in counting.thresholds])
-        for (window, mask), part, found in zip(pieces, parts, by_piece, strict=True):
+        for (window, mask), part in zip(pieces, parts, strict=True):
             codes = labels if mask is None else labels | (~mask).view(np.uint8) * np.uint8(2)
             histogram = scores.histogram(codes, part, counting.edges)
             at = np.zeros((len(cuts), 4), np.int64)
@@ -77,19 +79,30 @@ def count_tile(
                 inside(building, tile.valid_area),
             )
             for column, near in enumerate(forgiven(detected, true, counting.tolerance), start=2):
-                for (_, mask), part, found in zip(pieces, parts, by_piece, strict=True):
-                    found[-1].at[row, column] = np.count_nonzero(_within(near, part, tile.counted, mask))
+                for (_, mask), part, counts in zip(pieces, parts, found, strict=True):
+                    counts.at[row, column] = np.count_nonzero(_within(near, part, tile.counted, mask))
+        return found
 
+    by_class = map_shared(count_class, tile.scores, tile.buildings)
+    by_piece = [tuple(found[number] for found in by_class) for number in range(len(pieces))]
     if not counting.confusion:
-        return [PixelCounts(tuple(found)) for found in by_piece]
-    pairs, side = _class_pairs(tile, counting.thresholds[0]), len(tile.scores) + 1
-    piece_counts = []
-    for (_, mask), part, found in zip(pieces, parts, by_piece, strict=True):
-        listed = pairs[part][_within(pairs != 0, part, tile.counted, mask)]
-        matrix = np.bincount(listed, minlength=side * side).reshape(side, side)
-        matrix[0, 0] = found[0].histogram.pixels.sum() - len(listed)
-        piece_counts.append(PixelCounts(tuple(found), np.roll(matrix, -1, axis=(0, 1))))
+        return list(map(PixelCounts, by_piece))
+    pairs, piece_counts = _class_pairs(tile, counting.thresholds[0]), []
+    is_listed = pairs != 0
+    for (_, mask), part, classes in zip(pieces, parts, by_piece, strict=True):
+        listed = pairs[part][_within(is_listed, part, tile.counted, mask)]
+        piece_counts.append(PixelCounts(classes, _confusion(listed, int(classes[0].histogram.pixels.sum()))))
     return piece_counts
+
+
+def _confusion(listed: np.ndarray, pixels: int) -> ConfusionCounts:
+    """From the class pairs of those among `pixels` that aren't background in both truth and prediction."""
+    if listed.max(initial=0) > len(listed):
+        cells, counts = np.unique(listed, return_counts=True)
+    else:
+        counts = np.bincount(listed)
+        cells, counts = np.flatnonzero(counts), counts[counts > 0]
+    return ConfusionCounts(np.append(0, cells.astype(np.int64)), np.append(pixels - len(listed), counts))
 
 
 def _within(pixels: np.ndarray, part: Part, *masks: np.ndarray | None) -> np.ndarray:
@@ -108,11 +121,15 @@ def _class_pairs(tile: Tile, threshold: float) -> np.ndarray:
     side = len(tile.scores) + 1
     truth, predicted = np.zeros((2, tile.window.pixels), np.min_scalar_type(side * side))
     best = np.full(tile.window.pixels, -np.inf)
+    has_truth = map_shared(np.any, tile.buildings)
+    detected = map_shared(lambda scores: scores.detected(threshold), tile.scores)
+    has_detected = map_shared(np.any, detected)
     for number in range(side - 1, 0, -1):
-        scores = tile.scores[number - 1]
-        truth[tile.buildings[number - 1].ravel()] = number * side
-        where = np.flatnonzero(scores.detected(threshold))
-        values = scores.of(where)
-        wins = values >= best[where]
-        best[where[wins]], predicted[where[wins]] = values[wins], number
+        if has_truth[number - 1]:
+            truth[tile.buildings[number - 1].ravel()] = number * side
+        if has_detected[number - 1]:
+            where = np.flatnonzero(detected[number - 1])
+            values = tile.scores[number - 1].of(where)
+            wins = values >= best[where]
+            best[where[wins]], predicted[where[wins]] = values[wins], number
     return (truth + predicted).reshape(tile.window.shape)

@@ -3,12 +3,15 @@
 A scene's, a group's and a run's counts are sums of these.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from scenescore.pixel.histogram import ScoreHistogram, merge_histograms
+from scenescore.pixel.sharing import map_shared, without_shared
 
 
 @dataclass(frozen=True)
@@ -23,31 +26,69 @@ class ClassCounts:
 
 
 @dataclass(frozen=True)
+class ConfusionCounts:
+    """The cells of a confusion matrix that aren't zero, since a thousand classes have a million cells."""
+
+    cells: np.ndarray  # the true class × (classes + 1) + the predicted one, with background as class 0
+    pixels: np.ndarray
+
+    def __add__(self, other: "ConfusionCounts") -> "ConfusionCounts":
+        cells, which = np.unique(np.concatenate([self.cells, other.cells]), return_inverse=True)
+        pixels = np.zeros(len(cells), np.int64)
+        np.add.at(pixels, which, np.concatenate([self.pixels, other.pixels]))
+        return ConfusionCounts(cells, pixels)
+
+    def matrix(self, classes: int) -> np.ndarray:
+        """Truth by prediction, with background last."""
+        matrix = np.zeros((classes + 1, classes + 1), np.int64)
+        matrix.flat[self.cells] = self.pixels
+        return np.roll(matrix, -1, axis=(0, 1))
+
+
+@dataclass(frozen=True)
 class PixelCounts:
-    classes: tuple[ClassCounts, ...]
-    confusion: np.ndarray | None = None  # truth by prediction, with background last
+    classes: tuple[ClassCounts, ...]  # those that are absent share one object
+    confusion: ConfusionCounts | None = None
 
     def with_histograms(self, change: Callable[[ScoreHistogram], ScoreHistogram]) -> "PixelCounts":
-        return replace(
-            self,
-            classes=tuple(replace(counts, histogram=change(counts.histogram)) for counts in self.classes),
-        )
+        def changed(counts: ClassCounts) -> ClassCounts:
+            histogram = change(counts.histogram)
+            return counts if histogram is counts.histogram else replace(counts, histogram=histogram)
+
+        return PixelCounts(tuple(map_shared(changed, self.classes)), self.confusion)
 
 
 def sum_class_counts(parts: Sequence[ClassCounts]) -> ClassCounts:
-    return ClassCounts(
-        merge_histograms(part.histogram for part in parts),
-        sum((part.at for part in parts[1:]), parts[0].at),
-        sum(part.ignored for part in parts),
-        sum(part.covered for part in parts),
-        sum(part.uncovered for part in parts),
-    )
+    copies = Counter(map(id, parts))
+    return reduce(_added, (_times(part, copies[id(part)]) for part in without_shared(parts)))
 
 
 def sum_pixel_counts(parts: Sequence[PixelCounts]) -> PixelCounts:
     """Add counts in pairs, so that a long histogram is not copied once for every short one."""
     if len(parts) == 1:
         return parts[0]
-    left, other = sum_pixel_counts(parts[: len(parts) // 2]), sum_pixel_counts(parts[len(parts) // 2 :])
-    classes = tuple(sum_class_counts(pair) for pair in zip(left.classes, other.classes, strict=True))
-    return PixelCounts(classes, None if left.confusion is None else left.confusion + other.confusion)
+    left, right = sum_pixel_counts(parts[: len(parts) // 2]), sum_pixel_counts(parts[len(parts) // 2 :])
+    confusion = left.confusion + right.confusion if left.confusion and right.confusion else None
+    return PixelCounts(tuple(map_shared(_added, left.classes, right.classes)), confusion)
+
+
+def _added(left: ClassCounts, right: ClassCounts) -> ClassCounts:
+    return ClassCounts(
+        merge_histograms((left.histogram, right.histogram)),
+        left.at + right.at,
+        left.ignored + right.ignored,
+        left.covered + right.covered,
+        left.uncovered + right.uncovered,
+    )
+
+
+def _times(counts: ClassCounts, copies: int) -> ClassCounts:
+    if copies == 1:
+        return counts
+    return ClassCounts(
+        replace(counts.histogram, pixels=counts.histogram.pixels * copies),
+        counts.at * copies,
+        counts.ignored * copies,
+        counts.covered * copies,
+        counts.uncovered * copies,
+    )

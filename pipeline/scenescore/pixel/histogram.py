@@ -1,7 +1,7 @@
 """Building and background pixels by score. Histograms merge by addition, in any order."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -21,6 +21,10 @@ class ScoreHistogram:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.keys, self.scores, self.pixels
 
     @property
     def totals(self) -> tuple[int, int]:
@@ -63,9 +67,9 @@ class ScoreHistogram:
         return self.shifted(self.shift + int(np.sort(differences)[-most]).bit_length())
 
 
-def empty_histogram(bins: int = 0) -> ScoreHistogram:
+def empty_histogram(bins: int = 0, shift: int = 0) -> ScoreHistogram:
     """Room for this many bins."""
-    return ScoreHistogram(np.empty(bins, np.int64), np.empty((bins, 2)), np.empty((bins, 2), np.int64))
+    return ScoreHistogram(np.empty(bins, np.int64), np.empty((bins, 2)), np.empty((bins, 2), np.int64), shift)
 
 
 EMPTY = empty_histogram()
@@ -84,19 +88,21 @@ def exact_histogram(scores: np.ndarray, pixels: np.ndarray) -> ScoreHistogram:
 
 
 def merge_histograms(histograms: Iterable[ScoreHistogram]) -> ScoreHistogram:
-    filled = [histogram for histogram in histograms if len(histogram)] or [EMPTY]
-    shift = max(histogram.shift for histogram in filled)
-    return reduce(_joined, (histogram.shifted(shift) for histogram in filled))
+    return reduce(_merged, histograms, EMPTY)
 
 
-def _joined(left: ScoreHistogram, other: ScoreHistogram) -> ScoreHistogram:
-    room = replace(empty_histogram(len(left) + len(other)), shift=left.shift)
-    arrays = [
-        array
-        for histogram in (left, other, room)
-        for array in (histogram.keys, histogram.scores, histogram.pixels)
-    ]
-    return room.first(_join(*arrays))
+def _merged(left: ScoreHistogram, right: ScoreHistogram) -> ScoreHistogram:
+    if not (len(left.keys) and len(right.keys)):
+        return left if len(left.keys) else right
+    if left.shift != right.shift:
+        shift = max(left.shift, right.shift)
+        left, right = left.shifted(shift), right.shifted(shift)
+    return _joined(left, right)
+
+
+def _joined(left: ScoreHistogram, right: ScoreHistogram) -> ScoreHistogram:
+    room = empty_histogram(len(left.keys) + len(right.keys), left.shift)
+    return room.first(_join(*left.arrays, *right.arrays, *room.arrays))
 
 
 @kernel

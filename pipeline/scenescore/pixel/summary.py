@@ -7,6 +7,7 @@ from scenescore.curves import Curve, mean_of_defined, pixel_point, ratio
 from scenescore.metrics import PixelMetrics
 from scenescore.pixel.areas import curve_metrics
 from scenescore.pixel.counts import ClassCounts, PixelCounts, sum_class_counts
+from scenescore.pixel.sharing import map_shared
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,15 @@ def summarize_pixels(
     """Counts and curves are pooled over the classes. AP is the mean over those that have truth."""
     pooled = summarize_counts(sum_class_counts(pixel_counts.classes), thresholds, relaxed, points)
     if len(pixel_counts.classes) > 1:
-        each = [curve_metrics(counts.histogram, 0)[0] for counts in pixel_counts.classes]
+        each = map_shared(lambda counts: curve_metrics(counts.histogram, 0)[0], pixel_counts.classes)
         pooled.metrics["average_precision"] = mean_of_defined([areas["average_precision"] for areas in each])
         pooled.metrics["pr_auc"] = mean_of_defined([areas["pr_auc"] for areas in each])
         bounds = [metrics["error_bound"]["average_precision"] for metrics in each]
         pooled.metrics["error_bound"]["average_precision"] = mean_of_defined(bounds)
     if classes and pixel_counts.confusion is not None and thresholds:
         labels = [*classes, "background"]
-        pooled.metrics["confusion"] = {"labels": labels, "counts": pixel_counts.confusion.tolist()}
+        pooled.metrics["confusion"] = {
+            "labels": labels,
+            "counts": pixel_counts.confusion.matrix(len(classes)).tolist(),
+        }
     return pooled

@@ -13,8 +13,10 @@ from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import both, inside
 from scenescore.io.raster import Raster, label_number, read_window
 from scenescore.pixel.counting import RasterTile
+from scenescore.pixel.sharing import map_shared
 
 LOSSY_CUT = 128  # compression blurs a mask of 0 and 255, and the value halfway restores it
+_FEW_CLASSES = 16
 
 
 def class_labels(source: Source, classes: Sequence[str] | None) -> list[tuple[float, ...]] | None:
@@ -88,15 +90,24 @@ def read_labels(raster: Raster, window: Window, classes: Sequence[str] | None) -
     elif labels is None:
         masks = [band != 0 for band in layer.values]
     else:
-        masks = [_has_label(band, group) for band in layer.values for group in labels]
+        masks = [mask for band in layer.values for mask in _label_masks(band, labels)]
     shown = layer.valid if layer.marked is None else inside(~layer.marked, layer.valid)
-    return replace(layer, masks=[inside(mask, shown) for mask in masks])
+    return replace(layer, masks=map_shared(lambda mask: inside(mask, shown), masks))
 
 
 def _check_class_numbers(raster: Raster, labels: list[tuple[float, ...]]) -> None:
     if hidden := set(chain(*raster.nodata)).intersection(chain(*labels)):
         cause = f"{min(hidden):g} is both one of the `classes` and its nodata, so that class would be ignored"
         raise InputError(raster.source.path, cause, "set `nodata: none`, or take it out of `classes`")
+
+
+def _label_masks(band: np.ndarray, labels: list[tuple[float, ...]]) -> list[np.ndarray]:
+    """A mask for each class. Among many, those that are absent share one."""
+    if len(labels) <= _FEW_CLASSES or band.dtype.kind == "f":  # a float label is rounded to the band's type
+        return [_has_label(band, group) for group in labels]
+    values, empty = band.ravel(), np.zeros(band.shape, bool)
+    present = set(np.unique(values[np.append(True, values[1:] != values[:-1])]).tolist())  # by runs
+    return [empty if present.isdisjoint(group) else _has_label(band, group) for group in labels]
 
 
 def _has_label(band: np.ndarray, labels: Sequence[float]) -> np.ndarray:

@@ -20,6 +20,7 @@ from scenescore.io.vector.vector import Vector
 from scenescore.pixel.counting import RasterTile, Tile
 from scenescore.pixel.margins import boundary
 from scenescore.pixel.scores import Scaling, Scores, WideScores, is_wide, mask_scores, scores_from, softmax
+from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.units import Family
 from scenescore.scenes.labels import holds_labels, read_labels, read_layer
 from scenescore.scenes.scene import Scene, grid_of
@@ -72,9 +73,10 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
     if tile_rules.ignore_boundary:
         part = window.slices_in(wider)
         clear = ~reduce(
-            np.logical_or, (boundary(mask, known, tile_rules.ignore_boundary) for mask in buildings)
+            np.logical_or,
+            (boundary(mask, known, tile_rules.ignore_boundary) for mask in without_shared(buildings)),
         )
-        buildings = [np.ascontiguousarray(mask[part]) for mask in buildings]
+        buildings = map_shared(lambda mask: np.ascontiguousarray(mask[part]), buildings)
         clear, known = clear[part], None if known is None else known[part]
     if isinstance(scene.prediction, Raster):
         scores, layers["prediction"] = _raster_scores(scene.prediction, window, tile_rules)
@@ -91,7 +93,7 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
 
 def _cropped(layer: RasterTile, part: tuple[slice, slice]) -> RasterTile:
     valid, marked = (None if mask is None else mask[part] for mask in (layer.valid, layer.marked))
-    return RasterTile(layer.values[:, *part], valid, marked, [mask[part] for mask in layer.masks])
+    return RasterTile(layer.values[:, *part], valid, marked, map_shared(lambda mask: mask[part], layer.masks))
 
 
 def score_family(scene: Scene, classes: tuple[str, ...] | None) -> Family:
@@ -145,7 +147,7 @@ def _burned_truth(
     if features.crowd is not None and features.crowd.any():
         crowds, features = features.take(features.crowd), features.take(~features.crowd)
     by_class = _by_class(features, scene.truth, window, tile_rules.classes)
-    masks = [burn_mask(features.shapes, window, tile_rules.all_touched) for features in by_class]
+    masks = map_shared(lambda features: burn_mask(features.shapes, window, tile_rules.all_touched), by_class)
     # A crowd's outline holds both buildings and background, so its pixels have no known class.
     return masks, None if crowds is None else reduce(np.logical_or, masks, ~burn_mask(crowds.shapes, window))
 
@@ -158,18 +160,14 @@ def _shape_scores(
     by_class = _by_class(
         shapes.get("prediction", no_features()), scene.prediction, window, tile_rules.classes
     )
-    return [
-        WideScores(
-            burn_highest(
-                features.shapes,
-                np.ones(len(features)) if features.scores is None else features.scores,
-                window,
-                tile_rules.all_touched,
-            ),
-            Scaling("float64"),
+
+    def burned(features: Features) -> Scores:
+        scores = np.ones(len(features)) if features.scores is None else features.scores
+        return WideScores(
+            burn_highest(features.shapes, scores, window, tile_rules.all_touched), Scaling("float64")
         )
-        for features in by_class
-    ]
+
+    return map_shared(burned, by_class)
 
 
 def _by_class(
@@ -177,7 +175,8 @@ def _by_class(
 ) -> list[Features]:
     if classes and features.labels is not None:
         near = features.take(features.shapes.intersects(window.bounds))
-        return [near.take(np.asarray(near.labels == name)) for name in classes]
+        present, empty = set(() if near.labels is None else near.labels), no_features()
+        return [near.take(np.asarray(near.labels == name)) if name in present else empty for name in classes]
     if classes and len(classes) > 1 and len(features) and file:
         raise InputError(file.source.path, "its shapes have no class", "name their column in `class_column`")
     return [features] * len(classes or [None])
@@ -194,7 +193,7 @@ def _raster_scores(raster: Raster, window: Window, tile_rules: TileRules) -> tup
                 cause = "it is read as class labels or ids, but holds fractions"
                 fix = "give one `band` of scores for each class, and no `values` or `kind`"
                 raise InputError(source.path, cause, fix)
-        return [mask_scores(mask) for mask in layer.masks], layer
+        return map_shared(mask_scores, layer.masks), layer
 
     layer = read_layer(raster, window)
     background = layer.marked if source.nodata_means == "background" else None

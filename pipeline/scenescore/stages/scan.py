@@ -25,12 +25,12 @@ from scenescore.scenes.validate.rasters import RasterReading, check_labels, chec
 from scenescore.scenes.validate.shapes import check_truth_touches
 from scenescore.scenes.validate.thresholds import check_run_thresholds
 from scenescore.stages.scan_task import ScanRules, ScanTotals, merge_totals, scan_task
-from scenescore.stages.tasks import Chunk, count_tiles, cut_tasks, scenes_to_scan, task_pixels
+from scenescore.stages.tasks import Chunk, count_tiles, cut_tasks, group_sizes, scenes_to_scan, task_pixels
 
 MOST_REFINEMENTS = 4
 SAMPLED_SCENES, SAMPLE_SIDE = 4, 256
-# How many points of the scenes' curves are kept in all, and the least and most for one scene.
-ALL_SCENE_POINTS, SCENE_POINTS = 100_000, (40, 1000)
+# How many points of the scenes' curves are kept in all, as of the tags', and the least and most for each.
+ALL_POINTS, SCENE_POINTS, GROUP_POINTS = 100_000, (40, 1000), (40, 500)
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,22 @@ def _rules(config: Config, plan: Plan, divisor: int) -> ScanRules:
     options = config.pixel
     counting = Counting(options.thresholds or (DEFAULT_THRESHOLD,), options.tolerance, bool(config.classes))
     binned = any(has_wide_scores(scene, config.classes) for scene in plan.scenes)
-    points = min(max(ALL_SCENE_POINTS // len(plan.scenes), SCENE_POINTS[0]), SCENE_POINTS[1])
-    pixel_rules = PixelRules(counting, config.classes, binned, points)
+    pixel_rules = PixelRules(counting, config.classes, binned, _points_each(len(plan.scenes), *SCENE_POINTS))
+    groups = len(group_sizes(dict(enumerate(plan.scenes))))
     by = config.regions.by if config.regions else ""
-    return ScanRules(pixel_tile_rules(config, divisor), pixel_rules, object_threshold, plan.regions, by)
+    return ScanRules(
+        pixel_tile_rules(config, divisor),
+        pixel_rules,
+        object_threshold,
+        plan.regions,
+        by,
+        config.targets if config.targets.wanted("pixel") else None,
+        _points_each(groups, *GROUP_POINTS),
+    )
+
+
+def _points_each(curves: int, least: int, most: int) -> int:
+    return min(max(ALL_POINTS // max(curves, 1), least), most)
 
 
 def _sample(config: Config, scenes: dict[int, Scene]) -> InputStats:
@@ -117,12 +129,13 @@ def _one_pass(
     config: Config, scenes: dict[int, Scene], rules: ScanRules, known: InputStats, engine: Engine
 ) -> tuple[ScanTotals, bool]:
     """The totals, and whether they are complete: a pass stops once the scores contradict its units."""
+    sizes = group_sizes(scenes)
 
     def add_up(batches: Iterator[ScanTotals]) -> tuple[ScanTotals, bool]:
         totals = ScanTotals()
         for batch in batches:
             totals.add(batch)
-            totals.finish_scenes(scenes, rules)
+            totals.finish_scenes(scenes, sizes, rules)
             # Small results that stay allocated fragment the heap, so freed tile memory isn't returned.
             if len(batch.accumulator.finished) > 1:
                 return_free_memory()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from scenescore.config.schema import Targets
 from scenescore.errors import InputError, raise_all
 from scenescore.execution.memory import reuse_large_blocks
 from scenescore.geometry.features import Features
@@ -16,15 +17,18 @@ from scenescore.io.raster import Raster
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.tile_components import Instances, TileComponents, components_in_tile, merge_components
-from scenescore.pixel.accumulator import PixelAccumulator, PixelRules
+from scenescore.pixel.accumulator import Group, PixelAccumulator, PixelRules
 from scenescore.pixel.counting import Counting, Tile, count_tile
-from scenescore.pixel.counts import PixelCounts
+from scenescore.pixel.counts import PixelCounts, sum_class_counts
+from scenescore.pixel.sharing import map_shared, without_shared
+from scenescore.pixel.summary import PixelSummary
 from scenescore.scenes.scene import Scene, grid_of, has_raster
 from scenescore.scenes.tiles import TileRules, has_wide_scores, load_shapes, read_tile, score_family
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.survey import survey_tile
 from scenescore.stages.tasks import Chunk, Task
 from scenescore.stats.digest import tile_digest
+from scenescore.stats.operating_points import pixel_targets
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,15 @@ class ScanRules:
     object_threshold: float | None = None  # None without the object view
     regions: Vector | None = None
     regions_by: str = ""
+    targets: Targets | None = None  # to be found for each group
+    group_points: int = 0  # how many are kept of a group's curve
+
+    def summarize_group(self, pool: PixelCounts) -> PixelSummary:
+        assert self.pixel_rules is not None
+        summary = self.pixel_rules.summarize_part(pool, self.group_points)
+        if self.targets:
+            summary.metrics["targets"] = pixel_targets(self.targets, sum_class_counts(pool.classes).histogram)
+        return summary
 
     @property
     def graded(self) -> bool:
@@ -58,12 +71,15 @@ class ScanTotals:
         for position, components in other.components.items():
             self.components.setdefault(position, []).extend(components)
 
-    def finish_scenes(self, scenes: Mapping[int, Scene], rules: ScanRules) -> None:
-        """Reduce each scene whose tiles are all in to its metrics."""
+    def finish_scenes(
+        self, scenes: Mapping[int, Scene], group_sizes: Mapping[Group, int], rules: ScanRules
+    ) -> None:
+        """Reduce each scene whose tiles are all in to its metrics, and each group whose scenes are."""
         if rules.pixel_rules:
             for position in scenes.keys() & self.accumulator.open.keys():
                 scene = scenes[position]
                 self.accumulator.finish_if_whole(position, grid_of(scene), scene.tags, rules.pixel_rules)
+            self.accumulator.finish_groups(group_sizes, rules.summarize_group)
 
 
 def merge_totals(parts: Sequence[ScanTotals]) -> ScanTotals:
@@ -78,10 +94,11 @@ def scan_task(rules: ScanRules, task: Task) -> ScanTotals:
     totals, errors = ScanTotals(), []
     for chunk in task:
         try:
-            _scan_chunk(chunk, rules, totals)
+            for section in chunk.sections():
+                _scan_chunk(section, rules, totals)
         except InputError as error:
             errors.append(error)
-        totals.finish_scenes({chunk.position: chunk.scene}, rules)
+        totals.finish_scenes({chunk.position: chunk.scene}, chunk.group_sizes, rules)
     raise_all(errors)
     return totals
 
@@ -110,7 +127,7 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
             piece_counts = count_tile(tile, [(window, None)], Counting(())) if tile.scores else []
         if scene.prediction:
             family = score_family(scene, rules.tile_rules.classes)
-            for counts in (counts for pixel_counts in piece_counts for counts in pixel_counts.classes):
+            for counts in without_shared(counts for piece in piece_counts for counts in piece.classes):
                 input_stats.add_scores(
                     counts.histogram, family, rules.tile_rules.divisor, scene.prediction.source.path
                 )
@@ -166,7 +183,7 @@ def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) ->
     detected: Sequence[tuple[np.ndarray, np.ndarray] | Instances] | None = None
     truth: Sequence[np.ndarray | Instances] | None = None
     if isinstance(scene.prediction, Raster):
-        masks = [inside(scores.detected(threshold), tile.valid_area) for scores in tile.scores]
+        masks = map_shared(lambda scores: inside(scores.detected(threshold), tile.valid_area), tile.scores)
         if scene.prediction.source.kind == "instances":
             detected = _instances(scene.prediction, tile.layers["prediction"].values, masks, part)
         else:
@@ -196,7 +213,7 @@ def _detected_outside(
     excluded = inside(~tile.valid_area, layer.valid)
     if not excluded.any():
         return ()
-    masks = [scores.detected(threshold) & excluded for scores in tile.scores]
+    masks = map_shared(lambda scores: scores.detected(threshold) & excluded, tile.scores)
     if scene.prediction.source.kind == "instances":
         return _instances(scene.prediction, layer.values, masks, part)
     return [(np.ascontiguousarray(mask[part]), None) for mask in masks]

@@ -1,13 +1,15 @@
 """Cutting scenes into tasks: a few tiles of a large scene, or a pack of small ones."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from scenescore.config.schema import MAX_MARGIN
 from scenescore.errors import InputError
 from scenescore.geometry.blocks import Blocks, lay_blocks
 from scenescore.geometry.grid import MAX_BLOCK_PIXELS, Window, cells, cut, tile_shape
 from scenescore.io.raster import Raster
+from scenescore.pixel.accumulator import Group
 from scenescore.scenes.scene import Plan, Scene, grid_of, has_raster
 from scenescore.scenes.seams import seams_near
 
@@ -16,6 +18,11 @@ TASK_SIDES = (2048, 4096, 8192)
 WANTED_TASKS = 32
 MOST_TILES_ACROSS_A_TASK = 32
 PACK_PIXELS, PACK_SCENES = 2**23, 32
+# A task costs the driver the same whatever its size. So in a run that has more than enough tasks for a large
+# cluster, the tasks grow instead of their number, up to these sizes.
+ENOUGH_TASKS = 1024
+MOST_TASK_PIXELS, MOST_PACK_SCENES = 2**30, 256
+MANY_GROUPS = 256
 MAX_TILES = 20_000_000
 
 
@@ -28,6 +35,12 @@ class Chunk:
     area: Window
     tile: tuple[int, int]
     blocks: Blocks | None
+    group_sizes: dict[Group, int] = field(default_factory=dict)  # the scenes in each of this one's groups
+
+    def sections(self) -> Iterator["Chunk"]:
+        """Parts that are small enough for all their shapes to be read at once."""
+        shape = _whole_tiles(self.tile, TASK_SIDES[-1])
+        return (replace(self, area=area) for area in cut(self.area, shape))
 
 
 Task = tuple[Chunk, ...]
@@ -47,8 +60,12 @@ def scene_tile(scene: Scene, size: int | None, classes: int) -> tuple[int, int]:
     # The files' blocks don't fit together, so the tiles follow the first file's.
     if rows * cols > MAX_BLOCK_PIXELS:
         rows, cols = rasters[0].block
-    layers = max([classes, *(len(raster.bands) for raster in rasters)])
-    side = TILE_SIDE // (1 if layers <= 3 else 2 if layers <= 16 else 4 if layers <= 128 else 16)
+    bands = max((len(raster.bands) for raster in rasters), default=1)
+    # Each band takes memory, and of the classes only those that occur in the tile do.
+    layers = max(classes, bands)
+    side = TILE_SIDE // (
+        1 if layers <= 3 else 2 if layers <= 16 else 4 if layers <= 128 else 8 if bands <= 128 else 16
+    )
     return tile_shape(grid_of(scene).window, (rows, cols), side)
 
 
@@ -69,19 +86,44 @@ def cut_tasks(scenes: Mapping[int, Scene], size: int | None, classes: int) -> It
     windows = {scene.id: grid_of(scene).window for scene in scenes.values()}
     blocks, total = lay_blocks(windows), sum(window.pixels for window in windows.values())
     side = max(side for side in TASK_SIDES if side == TASK_SIDES[0] or total >= WANTED_TASKS * side * side)
-    pack: list[Chunk] = []
-    for position, scene in scenes.items():
+    share = min(total // ENOUGH_TASKS, MOST_TASK_PIXELS)
+    doublings = max((share // TASK_SIDES[-1] ** 2).bit_length() - 1, 0)
+    pack_pixels = min(max(PACK_PIXELS, share), total / 8)
+    pack_scenes = min(max(PACK_SCENES, len(scenes) // ENOUGH_TASKS), MOST_PACK_SCENES)
+    sizes, pack, pixels = group_sizes(scenes), [], 0
+    for position, scene in _in_scan_order(scenes, sizes):
         window, tile = windows[scene.id], scene_tile(scene, size, classes)
-        across = min(max(side // tile[1], 1), MOST_TILES_ACROSS_A_TASK)
-        down = min(max(side * side // (across * tile[1]) // tile[0], 1), MOST_TILES_ACROSS_A_TASK)
-        for area in cut(window, (down * tile[0], across * tile[1])):
-            pack.append(Chunk(position, _near(scene, area), area, tile, blocks.get(scene.id)))
-            full = len(pack) == PACK_SCENES or task_pixels(tuple(pack)) >= min(PACK_PIXELS, total / 8)
-            if full or area != window:
+        height, width = _whole_tiles(tile, side)
+        groups = {group: sizes[group] for group in scene.tags.items()}
+        for area in cut(window, (height << doublings // 2, width << (doublings + 1) // 2)):
+            pack.append(Chunk(position, _near(scene, area), area, tile, blocks.get(scene.id), groups))
+            pixels += area.pixels
+            if len(pack) == pack_scenes or pixels >= pack_pixels or area != window:
                 yield tuple(pack)
-                pack = []
+                pack, pixels = [], 0
     if pack:
         yield tuple(pack)
+
+
+def group_sizes(scenes: Mapping[int, Scene]) -> Counter[Group]:
+    """How many scenes have each value of each tag."""
+    return Counter(group for scene in scenes.values() for group in scene.tags.items())
+
+
+def _in_scan_order(scenes: Mapping[int, Scene], sizes: Mapping[Group, int]) -> list[tuple[int, Scene]]:
+    """If a tag has many values, the scenes of each follow one another, so few groups are open at once."""
+    shared = Counter(tag for (tag, _), size in sizes.items() if size > 1)
+    if max(shared.values(), default=0) <= MANY_GROUPS:
+        return list(scenes.items())
+    [(tag, _)] = shared.most_common(1)
+    return sorted(scenes.items(), key=lambda item: item[1].tags.get(tag, ""))
+
+
+def _whole_tiles(tile: tuple[int, int], side: int) -> tuple[int, int]:
+    """The height and width of as many tiles as make up about a square of this side."""
+    across = min(max(side // tile[1], 1), MOST_TILES_ACROSS_A_TASK)
+    down = min(max(side * side // (across * tile[1]) // tile[0], 1), MOST_TILES_ACROSS_A_TASK)
+    return down * tile[0], across * tile[1]
 
 
 def _near(scene: Scene, area: Window) -> Scene:

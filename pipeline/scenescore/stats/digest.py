@@ -11,6 +11,7 @@ from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import inside
 from scenescore.jit import kernel
 from scenescore.pixel.counting import Tile
+from scenescore.pixel.sharing import map_shared
 
 _WORD = 4  # pixels, of a byte each
 
@@ -19,9 +20,12 @@ def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np
     """Two uint64 digests, of the truth and of the ignored pixels. A scene's are the sums of its tiles'."""
     part = window.slices_in(tile.window)
     counted = None if tile.counted is None else tile.counted[part]
+    # An empty mask adds nothing, and among many classes most masks are empty.
+    filled = map_shared(np.any, tile.buildings) if classes else [True]
     truth = sum(
         _mask_digest(inside(mask[part], counted), window, zlib.crc32(name.encode(errors="replace")))
-        for name, mask in zip(classes or [""], tile.buildings, strict=False)
+        for name, mask, is_filled in zip(classes or [""], tile.buildings, filled, strict=False)
+        if is_filled
     )
     return np.array([truth % 2**64, 0 if counted is None else _mask_digest(~counted, window, 0)], np.uint64)
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, doublings, joined, lay_blocks
 from scenescore.geometry.grid import Window, cells
-from scenescore.pixel.counts import PixelCounts
+from scenescore.pixel.counts import PixelCounts, sum_class_counts
 from scenescore.pixel.histogram import ScoreHistogram
+from scenescore.pixel.sharing import map_shared
 from scenescore.stats.influence import (
     NO_BLOCKS,
     Influences,
@@ -24,26 +25,19 @@ def pixel_influences(bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[st
         return NO_BLOCKS
     totals = np.array(
         [
-            [counts.histogram.totals for counts in bootstrap_group.classes]
+            map_shared(lambda counts: counts.histogram.totals, bootstrap_group.classes)
             for bootstrap_group in bootstrap_groups
         ],
         np.int64,
     )
     truths = totals[..., 1].sum(axis=1)
-    fp, tp = np.array(
-        [sum(counts.at[0, :2] for counts in bootstrap_group.classes) for bootstrap_group in bootstrap_groups]
-    ).T
+    summed = [sum_class_counts(bootstrap_group.classes) for bootstrap_group in bootstrap_groups]
+    fp, tp = np.array([counts.at[0, :2] for counts in summed]).T
     terms = rate_terms(tp, fp, truths - tp)
     if truths.any():
         terms["average_precision"] = _precision_terms(bootstrap_groups, totals[..., 1])
     if totals.sum(axis=(0, 1)).all():
-        pooled = _Rows(
-            [
-                (number, counts.histogram)
-                for number, bootstrap_group in enumerate(bootstrap_groups)
-                for counts in bootstrap_group.classes
-            ]
-        )
+        pooled = _Rows([(number, counts.histogram) for number, counts in enumerate(summed)])
         terms["roc_auc"] = np.array(
             [pooled.influence(*roc_slopes(*pooled.totals), len(bootstrap_groups)), truths]
         )

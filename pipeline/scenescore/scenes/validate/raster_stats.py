@@ -12,6 +12,7 @@ from scenescore.io.raster import Raster
 from scenescore.pixel.counting import RasterTile
 from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.scores import Part, Scaling
+from scenescore.pixel.sharing import without_shared
 from scenescore.scenes.labels import LOSSY_CUT
 from scenescore.scenes.validate.raster_layout import Footprints, Runs
 
@@ -149,7 +150,7 @@ def add_labels(stats: RasterStats, layer: RasterTile, part: Part, is_listed: boo
     """`is_listed` says that the config lists the buildings' labels."""
     stats.is_listed = is_listed
     values, shown = layer.values[:, *part], _shown(layer, part)
-    buildings = reduce(np.logical_or, (mask[part] for mask in layer.masks))
+    buildings = reduce(np.logical_or, (mask[part] for mask in without_shared(layer.masks)))
     building_pixels = int(np.count_nonzero(buildings))
     stats.shown = buildings.size if shown is None else int(np.count_nonzero(shown))
     has_background = building_pixels < stats.shown

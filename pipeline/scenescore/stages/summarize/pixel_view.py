@@ -38,19 +38,22 @@ from scenescore.stats.operating_points import pixel_targets
 from scenescore.stats.pixel_blocks import pixel_influences
 from scenescore.tables import optional_text_column, records_column, table_of, text_column
 
-OVERALL_POINTS, GROUP_POINTS = 2000, 500
+OVERALL_POINTS, CLASS_POINTS = 2000, 500
 CurveName = tuple[str, str, str]  # scope, name and value
 
 
 def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[PixelMetrics]:
     accumulator, rules = scan.totals.accumulator, cast(PixelRules, scan.rules.pixel_rules)
     scenes = {scene.id: accumulator.finished[position] for position, scene in enumerate(plan.scenes)}
+    # Only the regions are still open, since any tile may add to one.
+    regions = {key: pool for key, pool in accumulator.pools.items() if isinstance(key, tuple)}
+    by_group = accumulator.groups | {key: scan.rules.summarize_group(pool) for key, pool in regions.items()}
     if not (config.pixel.thresholds or scan.units.from_0_to_1):
         # The default threshold was applied before the units were known, and has no meaning in these units.
         rules = replace(rules, counting=replace(rules.counting, thresholds=()))
-        for scene in scenes.values():
-            scene.summary.metrics["at"] = []
-            scene.summary.metrics.pop("confusion", None)
+        for summary in (*(scene.summary for scene in scenes.values()), *by_group.values()):
+            summary.metrics["at"] = []
+            summary.metrics.pop("confusion", None)
     thresholds, relaxed = rules.counting.thresholds, bool(rules.counting.tolerance)
 
     def with_targets(summary: PixelSummary, counts: Sequence[ClassCounts]) -> PixelSummary:
@@ -64,12 +67,10 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     curves |= {("scene", name, ""): scene.summary for name, scene in scenes.items()}
     classes: dict[str, PixelMetrics] = {}
     for name, counts in zip(config.classes or (), total.classes, strict=False):
-        summary = with_targets(summarize_counts(counts, thresholds, relaxed, GROUP_POINTS), [counts])
+        summary = with_targets(summarize_counts(counts, thresholds, relaxed, CLASS_POINTS), [counts])
         curves["class", name, ""], classes[name] = summary, summary.metrics
     groups: dict[str, dict[str, PixelMetrics]] = {}
-    for tag, value in sorted(key for key in accumulator.pools if isinstance(key, tuple)):
-        pool = accumulator.pools[tag, value]
-        summary = with_targets(rules.summarize(pool, GROUP_POINTS), pool.classes)
+    for (tag, value), summary in sorted(by_group.items()):
         curves["group", tag, value], groups.setdefault(tag, {})[value] = summary, summary.metrics
     without: PixelMetrics | None = overall.metrics
     if BACKGROUND in accumulator.pools:
