@@ -17,7 +17,7 @@ from scenescore.io.raster.arrays import in_memory
 from scenescore.io.session import join_session, new_token, open_session
 from scenescore.io.vector import is_vector, read_features
 from scenescore.io.vector.vector import Vector
-from scenescore.scenes.pair import single_source
+from scenescore.scenes.role_files import single_source
 
 
 def lazy_mask(footprints: Source, like: Source, all_touched: bool) -> xr.DataArray:

@@ -17,8 +17,9 @@ from scenescore.io.vector.vector import Vector
 from scenescore.scenes.headers import Described
 from scenescore.scenes.image_files import paths_agree
 from scenescore.scenes.labels import class_labels
-from scenescore.scenes.pair import Draft, PairedFile, is_coco
+from scenescore.scenes.many_scenes import is_coco
 from scenescore.scenes.resolution import grid_by_resolution
+from scenescore.scenes.role_files import Draft, PairedFile
 from scenescore.scenes.scene import Scene
 
 ClassIds = tuple[tuple[str, str], ...]

@@ -15,7 +15,8 @@ from scenescore.io.vector.vector import Vector
 from scenescore.scenes.align import georef_errors, place_scene
 from scenescore.scenes.headers import Headers, MapInParallel, in_this_thread
 from scenescore.scenes.mosaic import join_mosaics
-from scenescore.scenes.pair import Draft, pair_files, plain_files, single_source
+from scenescore.scenes.pair import pair_files
+from scenescore.scenes.role_files import Draft, plain_files, single_source
 from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
 from scenescore.scenes.validate.datums import check_datums, scene_crss
 from scenescore.scenes.validate.keys import misplaced_key, unmet_conditions, unused_options
