@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from scenescore.geometry.edge_index import INTRICATE, edge_bounds, edges_of, index_edges
 from scenescore.geometry.geos import from_geos, to_geos
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.measure import box_areas, measure
@@ -13,7 +14,9 @@ from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, polygons_of, valid_geos
 
 _FEW_VERTICES = 200
+_FEW_PARTS = 16
 _MANY_RINGS = 1000
+_EDGE_PIECES = 2000
 _NO_BOXES = np.empty((0, 4))
 _SLIVER = 1e-6  # a smaller share is rounding error from a shape that only touches the area
 
@@ -69,7 +72,11 @@ def intersections(shapes: Shapes, area: Any) -> Shapes:
     import shapely
 
     geometries, bounds = valid_geos(shapes), shapes.bounds
-    groups = [(np.arange(len(shapes)), area)] if len(shapes) else []
+    rest = np.arange(len(shapes))
+    if shapely.get_num_geometries(area) > _FEW_PARTS:
+        simple, near = _small_parts_near(bounds, from_geos(np.array([area])))
+        geometries[simple], rest = shapely.intersection(geometries[simple], to_geos(near)), rest[~simple]
+    groups = [(rest, area)] if len(rest) else []
     while groups:
         members, area = groups.pop()
         if len(members) <= 4 or shapely.get_num_coordinates(area) <= _FEW_VERTICES:
@@ -80,6 +87,15 @@ def intersections(shapes: Shapes, area: Any) -> Shapes:
         for half in np.array_split(members[along], 2):
             groups.append((half, polygons_of(area & _around(bounds[half]))))
     return from_geos(geometries)
+
+
+def _small_parts_near(bounds: np.ndarray, area: Shapes) -> tuple[np.ndarray, Shapes]:
+    """Which boxes reach only parts of the area that have few vertices in all, and those parts for each."""
+    parts = _parts(area)
+    box, part = intersecting_pairs(bounds, parts.bounds)
+    simple = np.bincount(box, np.diff(parts.vertex_starts)[part], len(bounds)) <= _FEW_VERTICES
+    near, counts = parts.take(part[simple[box]]), np.bincount(box, minlength=len(bounds))[simple]
+    return simple, Shapes(near.xy, near.ring_starts, near.part_starts, starts_of(counts))
 
 
 def _cut_to_boxes(shapes: Shapes, boxes: np.ndarray) -> Shapes:
@@ -104,21 +120,28 @@ def _cut_to_shape(shapes: Shapes, valid_area: ValidArea) -> tuple[np.ndarray, np
     plain, specks = (
         (valid_area.shape, no_shapes()) if valid_area.excluded else _without_specks(valid_area.shape)
     )
+    if len(plain.xy) >= INTRICATE and shapes.extent:
+        plain = index_edges(plain).part_around([shapes.extent])
     area = valid_geos(plain)[0]
     if valid_area.excluded:
         area = _around(shapes.bounds) - area
     if area.is_empty:
         return np.zeros(len(shapes), bool), np.empty(0, np.int64), slice_shapes(shapes, 0, 0)
     # The edge is split into short pieces, since the bounds of a long slanted one would cover half the scene.
-    edge = from_geos(np.array([area.segmentize(area.length / 2000)]))
-    starts = np.delete(np.arange(len(edge.xy)), edge.ring_starts[1:] - 1)
-    ends = edge.xy[starts], edge.xy[starts + 1]
-    edge_boxes = np.hstack([np.minimum(*ends), np.maximum(*ends)])
+    is_porous = _is_porous(shapes)
+    count = _EDGE_PIECES if is_porous.any() else min(len(shapes), _EDGE_PIECES)
+    edge = from_geos(np.array([area.segmentize(area.length / count)]))
+    edge_boxes = edge_bounds(edge, edges_of(edge))
     at_edge = np.unique(intersecting_pairs(shapes.bounds, edge_boxes)[0])
     shapely.prepare(area)
     inside = shapely.contains_xy(area, shapes.xy[shapes.vertex_starts[:-1]])
+    # A shape that is only near the edge stays as it is, whichever shapes it is clipped with.
+    crosses, solid = np.ones(len(at_edge), bool), ~is_porous[at_edge]
+    near = valid_geos(shapes.take(at_edge[solid]))
+    crosses[solid] = shapely.intersects(area, near) & ~shapely.contains_properly(area, near)
+    at_edge = at_edge[crosses]
     inside[at_edge] = False
-    porous = _is_porous(shapes)[at_edge]
+    porous = is_porous[at_edge]
     pieces = [_cut_porous(slice_shapes(shapes, i, i + 1), area, edge_boxes) for i in at_edge[porous]]
     cut = concat_shapes([intersections(shapes.take(at_edge[~porous]), area), *pieces])
     at_edge = np.append(at_edge[~porous], at_edge[porous])
@@ -140,7 +163,7 @@ def _cut_porous(shape: Shapes, area: Any, edge_boxes: np.ndarray) -> Shapes:
 
     plain, holes = _without_specks(shape, edge_boxes)
     cut = intersections(plain, area)
-    parts = Shapes(cut.xy, cut.ring_starts, cut.part_starts, np.arange(len(cut.part_starts)))
+    parts = _parts(cut)
     first = holes.ring_starts[:-1]
     # An edge's midpoint, as a corner may touch another ring.
     points = (holes.xy[first] + holes.xy[first + 1]) / 2
@@ -150,6 +173,10 @@ def _cut_porous(shape: Shapes, area: Any, edge_boxes: np.ndarray) -> Shapes:
     owners = np.append(np.repeat(np.arange(len(parts)), np.diff(cut.part_starts)), part[held])
     rings = concat_shapes([_rings(cut), holes.take(hole[held])]).take(np.argsort(owners, kind="stable"))
     return Shapes(rings.xy, rings.ring_starts, starts_of(np.bincount(owners)), cut.shape_starts)
+
+
+def _parts(shapes: Shapes) -> Shapes:
+    return Shapes(shapes.xy, shapes.ring_starts, shapes.part_starts, np.arange(len(shapes.part_starts)))
 
 
 def _rings(shapes: Shapes) -> Shapes:

@@ -79,7 +79,8 @@ def narrowed(valid_area: ValidArea, aoi: Shapes | None, ignore: Shapes | None) -
 def union(shapes: Shapes) -> Any:
     import shapely
 
-    return shapely.union_all(valid_geos(shapes))
+    geometries = valid_geos(shapes)
+    return geometries[0] if len(shapes) == 1 else shapely.union_all(geometries)
 
 
 def polygons_of(geometry: Any) -> Any:
