@@ -31,6 +31,7 @@ dependencies:
   - pydantic>=2.9
   - pyogrio>=0.12
   - pyproj>=3.7
+  - pystac>=1.11
   - pyyaml>=6
   - rasterio>=1.4
   - rich>=13

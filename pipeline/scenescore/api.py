@@ -84,6 +84,8 @@ def evaluate(
     background: bool = False,
     id: str | None = None,
     mosaic: bool | None = None,
+    include: Sequence[str] | str | os.PathLike | None = None,
+    exclude: Sequence[str] | str | os.PathLike | None = None,
     tags: Mapping[str, str] | None = None,
     output: str | os.PathLike | None = None,
     overwrite: bool = False,
@@ -101,7 +103,7 @@ def evaluate(
         The imagery, the area to score and the area to leave out, in the same forms.
     background : bool
         The scene has no building, and so needs no `truth`.
-    id, mosaic, tags : optional
+    id, mosaic, include, exclude, tags : optional
         As in an entry of a config's `scenes`.
     output : path, optional
         A run folder to write. Without it nothing is written.
@@ -130,6 +132,7 @@ def evaluate(
     started = time.perf_counter()
     inputs = {"prediction": prediction, "truth": truth, "image": image, "aoi": aoi, "ignore": ignore}
     scene = {"id": id, **inputs, "background": background or None, "mosaic": mosaic, "tags": tags}
+    scene |= {"include": include, "exclude": exclude}
     loaded = one_scene_config(scene, {**config, "output": output})
     destination = Destination(origin_of(loaded, None), overwrite) if output else None
     return _as_result(run_stages(loaded, destination, started, progress=progress))

@@ -10,17 +10,20 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from scenescore.config.schema import Config, Source
+from scenescore.config.schema import Config, SceneEntry, Source
 from scenescore.config.yaml_text import parse_yaml
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, raise_all
 from scenescore.redaction import redact, redact_path
 
 MAX_CONFIG_BYTES = 32 * 2**20
 ROLES = ("prediction", "truth", "image", "aoi", "ignore")
+_ID_FILES = (".txt", ".csv", ".tsv", ".json", ".lst", ".list")
 # Keys of a union type, for which pydantic lists what each member of the union would have wanted.
 _SEVERAL_FORMS = {
     "views": "`auto`, `pixel`, `object`, or `[pixel, object]`",
-    "band": "a band's number, counting from 1, or a list of them",
+    "band": "a band's name or its number, counting from 1, or a list of them",
+    "include": "a list of ids, or the path of a file of them",
+    "exclude": "a list of ids, or the path of a file of them",
     "nodata": "`auto`, `none` or a number",
     "values": "`nonzero`, a number, a colour in quotes such as '#0000ff', a list of those, "
     "or a map from each class to its own",
@@ -53,8 +56,8 @@ def default_output(config: Config, file: str | os.PathLike | None) -> str:
         return str(Path.cwd() / "runs" / Path(file).stem)
     path = PurePath(config.scenes[0].prediction.path.partition("?")[0])
     name = path.stem
-    if "{" in str(path):  # a pattern gives no single name
-        folders = [part for part in path.parent.parts[1:] if "{" not in part and "@" not in part]
+    if "{" in str(path) or "*" in str(path):  # a pattern gives no single name
+        folders = [part for part in path.parent.parts[1:] if not set(part) & set("{*@")]
         name = f"{(folders or ['run'])[-1]}-{sha256(origin_of(config, None).encode()).hexdigest()[:6]}"
     return str(Path.cwd() / "runs" / (name if name.strip(".") and "<" not in name else "run"))
 
@@ -123,10 +126,15 @@ def _anchored(config: Config, file: Path | None) -> Config:
             return source
         return source.model_copy(update={"path": _absolute(source.path, base)})
 
-    scenes = tuple(
-        scene.model_copy(update={role: anchor(source) for role in ROLES if (source := getattr(scene, role))})
-        for scene in config.scenes
-    )
+    def anchored_keys(scene: SceneEntry) -> Iterator[tuple[str, Source | str]]:
+        yield from ((role, anchor(source)) for role in ROLES if (source := getattr(scene, role)))
+        for key in ("include", "exclude"):
+            if isinstance(text := getattr(scene, key), str) and "://" not in text:
+                path = _absolute(text, str(folder))
+                if text.lower().endswith(_ID_FILES) or os.path.isfile(path):  # any other text is one id
+                    yield key, path
+
+    scenes = tuple(scene.model_copy(update=dict(anchored_keys(scene))) for scene in config.scenes)
     if config.output and "://" in config.output:
         raise InputError(config.output, "`output` is a URL", "give a folder, and upload it afterwards")
     regions = {"regions": anchor(config.regions)} if config.regions else {}

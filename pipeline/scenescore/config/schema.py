@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, FiniteFloat, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -19,6 +19,9 @@ Numbers = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1000
 Colour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
 Labels = Annotated[tuple[FiniteFloat | Colour, ...], Field(min_length=1, max_length=1000), OneOrMore]
 Shares = Annotated[tuple[Share, ...], Field(max_length=100), OneOrMore]
+BandName = Annotated[str, Field(pattern=r"[^\d\s.+-]")]
+Bands = Annotated[tuple[Annotated[int, Field(ge=1)] | BandName, ...], Field(min_length=1), OneOrMore]
+SceneIds = tuple[Text, ...] | PathText
 View = Annotated[Literal["pixel", "object"], AnyCase]
 
 
@@ -37,18 +40,37 @@ Format = Literal[
 ]
 
 
+class StatedBand(NamedTuple):
+    names: tuple[str, ...] = ()
+    scale: float | None = None
+    offset: float | None = None
+    nodata: float | None = None
+
+
+class StatedBands(NamedTuple):
+    """What a STAC item says of a file's bands."""
+
+    each: tuple[StatedBand, ...]
+    shared: StatedBand
+    of_asset: bool  # whether `each` lists this file's bands, and not those of all the item's files
+
+
 class Source(Section):
     """An input file in its long form. A plain path is the short form."""
 
     path: PathText
-    """A file, a URL, or a pattern with `{id}` and other placeholders."""
+    """A file, a URL, a folder, a path with `*`, a STAC catalogue, or a pattern with `{id}` and other
+    placeholders."""
+    asset: Text | None = None
+    """Which file of each STAC item to read. Needed when there are several. `none` reads the items'
+    outlines."""
     format: Annotated[Format, AnyCase] | None = None
     """The file's format, where its name doesn't tell. `ogr` is any other format of shapes that GDAL reads."""
     kind: Annotated[Literal["scores", "labels", "instances"], AnyCase] | None = None
     """What a raster holds: scores to rank, class labels, or an id for each object. Needed where its values
     don't tell."""
-    band: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=1), OneOrMore] | None = None
-    """The band to read, from 1; with `classes`, one for each class. Needed when several differ."""
+    band: Bands | None = None
+    """The band to read, by name or from 1; with `classes`, one for each class. Needed when several differ."""
     layer: Text | None = None
     """The vector layer, or the NetCDF or Zarr variable. Needed when there are several."""
     where: Text | None = None
@@ -88,6 +110,7 @@ class Source(Section):
     `background` (no buildings) or `skip`.
     """
     data: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+    stated: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -107,6 +130,8 @@ class Source(Section):
             raise ValueError("with `kind: instances` every id but 0 is a building, so remove `values`")
         if not isinstance(self.data, InMemory | None):
             raise ValueError("`data` is not a key")
+        if not isinstance(self.stated, StatedBands | None):
+            raise ValueError("`stated` is not a key")
         return self
 
 
@@ -133,6 +158,10 @@ class SceneEntry(Section):
     """Score nothing inside these polygons or this mask."""
     mosaic: bool | None = None
     """Whether a pattern's files are pieces of one scene. Needed when scenes overlap and share their truth."""
+    include: SceneIds | None = None
+    """Score only these scenes: a list of ids, or a file with one on each line."""
+    exclude: SceneIds | None = None
+    """Leave these scenes out: a list of ids, or a file with one on each line."""
     tags: dict[str, str] = {}
     """Results are also grouped by each tag."""
 

@@ -48,6 +48,12 @@ def sibling(path: str, name: str) -> str:
     return os.path.join(os.path.dirname(path), name)
 
 
+def below(url: str, name: str) -> str:
+    """The URL of `name` in the folder at `url`, which keeps its query."""
+    folder, mark, query = url.partition("?") if is_http(url) else (url, "", "")
+    return f"{folder.rstrip('/')}/{name}{mark}{query}"
+
+
 def percent_encoded(url: str) -> str:
     """A web address with its spaces and accents escaped. Escapes that it already has are left alone."""
     parts = urlsplit(url)

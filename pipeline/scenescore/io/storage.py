@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from scenescore.errors import InputError
-from scenescore.io.paths import is_url
+from scenescore.io.paths import below, is_http, is_url, suffix
 from scenescore.io.retries import RequestFailed, is_transient, retrying
 from scenescore.io.session import once
 from scenescore.redaction import redact_path
@@ -39,6 +39,11 @@ def read_bytes(path: str) -> bytes:
         return file.read()
 
 
+def read_if_present(url: str) -> bytes | None:
+    """In one request, where asking first would take two."""
+    return _request(url, _content)
+
+
 def open_binary(path: str) -> BinaryIO:
     """A seekable file. A remote one fetches only the ranges that are read."""
     return _RangeReader(path, size(path)) if is_url(path) else open(path, "rb")  # type: ignore[return-value]
@@ -65,12 +70,29 @@ def list_files(folder: str, depth: int) -> Iterator[str]:
 
 def remote_stat(url: str) -> RemoteStat | None:
     """The size and version of what a URL names, or None if it is absent. A session asks once."""
+    if is_http(url) and suffix(url) == ".zarr":
+        return once(_zarr_on_the_web, url)
     return once(_request, url, _stat)
 
 
 def optional_remote_stat(url: str) -> RemoteStat | None:
     """For a file that may well be absent. A store that hides its listing answers 403 for one, not 404."""
     return once(_stat_unless_refused, url)
+
+
+def _zarr_on_the_web(url: str) -> RemoteStat | None:
+    """Its chunks can't be listed, so any of them may have changed at any time."""
+    found = any(exists(below(url, name)) for name in ("zarr.json", ".zgroup", ".zarray"))
+    return RemoteStat(1, os.urandom(8)) if found else None
+
+
+def _content(filesystem: Any, key: str) -> bytes | None:
+    try:
+        return filesystem.cat_file(key)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) or getattr(error, "code", None) in (404, 410):
+            return None
+        raise
 
 
 def _stat_unless_refused(url: str) -> RemoteStat | None:

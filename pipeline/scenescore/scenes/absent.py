@@ -54,6 +54,8 @@ def report_absent(side: RoleFiles, notes: list[str], errors: list[InputError]) -
         notes.append(f"{scenes} without `{side.role}`: scored as having {_STAND_INS[side.role][1]}")
     else:
         lacks = "this file doesn't name" if side.holds_many else "no file matches for"
+        if side.catalogue:
+            lacks = f"no item has {f'the asset {key!r}' if (key := side.catalogue.asset) else 'a file'} for"
         stand_in = _stand_in(side.role, source)
         choice = f"`missing: {stand_in}` if that means {_STAND_INS[side.role][1]}, or " if stand_in else ""
         fix = f"add what is absent, or give `{side.role}` {choice}`missing: skip` to leave those scenes out"

@@ -18,6 +18,7 @@ from scenescore.scenes.headers import Described
 from scenescore.scenes.image_files import paths_agree
 from scenescore.scenes.labels import class_labels
 from scenescore.scenes.many_scenes import is_coco
+from scenescore.scenes.raster_folders import RasterFolder
 from scenescore.scenes.resolution import grid_by_resolution
 from scenescore.scenes.role_files import Draft, PairedFile
 from scenescore.scenes.scene import Scene
@@ -27,6 +28,32 @@ ClassIds = tuple[tuple[str, str], ...]
 # In the order in which they give the scene its grid.
 _GRID_GIVERS = ("prediction", "image", "truth")
 _PIXELS = Georef(None)
+
+
+def place_with_folders(
+    draft: Draft, entry: int, described: dict[str, Described], config: Config, pixel_view: bool
+) -> tuple[dict[str, Scene], list[str]]:
+    """`place_scene` where an input is a folder of rasters: a scene for each CRS of the prediction."""
+    folders = {role: found for role, found in described.items() if isinstance(found, RasterFolder)}
+    rasters = (role for role in described if not isinstance(described[role], VectorHeader))
+    lead = min(rasters, key=(*_GRID_GIVERS, "aoi", "ignore").index)
+    if isinstance(giver := described[lead], RasterFolder):
+        zones = giver.zones() if lead == "prediction" else {"": giver.whole()}
+        limited = "aoi" in described or not isinstance(described.get("truth"), VectorHeader | None)
+        if lead == "image" and not limited and giver.has_gaps():
+            cause = "there are gaps between its images, where every building would count as missed"
+            raise InputError(giver.path, cause, f"give the scene an `aoi`, or {giver.per_file}")
+    else:
+        assert isinstance(giver, Raster)
+        zones = {"": giver}
+    scenes, notes = {}, []
+    for crs, raster in zones.items():
+        near = {role: folder.around(raster.grid) for role, folder in folders.items() if role != lead}
+        scenes[crs], remarks = place_scene(
+            draft, entry, described | near | {lead: raster}, config, pixel_view
+        )
+        notes += remarks
+    return scenes, list(dict.fromkeys(notes))
 
 
 def place_scene(

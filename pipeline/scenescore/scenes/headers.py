@@ -10,14 +10,15 @@ from operator import itemgetter
 from typing import Any
 
 from scenescore.config.schema import Source
-from scenescore.errors import InputError
+from scenescore.errors import InputError, raise_all
 from scenescore.io.paths import is_url
 from scenescore.io.raster import Raster, describe_raster
 from scenescore.io.vector import VectorHeader, is_vector, read_header
+from scenescore.scenes.raster_folders import RasterFolder, is_raster_folder, join_folder, rasters_in
 
 # Takes a function, its tasks, and whether they mostly wait for a server.
 MapInParallel = Callable[[Callable[[Any], Any], Sequence[Any], bool], Iterable[Any]]
-Described = Raster | VectorHeader
+Described = Raster | RasterFolder | VectorHeader
 Use = tuple[str, Source]  # a role, such as truth, and the file that plays it
 
 # A local header takes about as long as scheduling a task does. A remote one is mostly waiting.
@@ -29,7 +30,7 @@ def in_this_thread(function: Callable[[Any], Any], tasks: Sequence[Any], remote:
 
 
 class Headers:
-    def __init__(self, classes: int, map_in_parallel: MapInParallel) -> None:
+    def __init__(self, classes: tuple[str, ...], map_in_parallel: MapInParallel) -> None:
         self._describe_all = partial(_describe_all, classes)
         self._map = map_in_parallel
         self._known: dict[Hashable, Described | InputError] = {}
@@ -38,6 +39,9 @@ class Headers:
         distinct = {(role, id(source)): (role, source) for role, source in uses}.values()
         by_role = sorted(distinct, key=itemgetter(0))  # one kind of file after another is read faster
         wanted = {key: use for use in by_role if (key := _key(*use)) not in self._known}
+        if folders := {key: use for key, use in wanted.items() if _is_folder(*use)}:
+            self._load_folders(folders)
+            wanted = {key: use for key, use in wanted.items() if key not in self._known}
         # Arrays stay here, since a worker would be sent a copy.
         here = {key: use for key, use in wanted.items() if use[1].data is not None}
         self._known.update(zip(here, self._describe_all(list(here.values())), strict=True))
@@ -48,6 +52,22 @@ class Headers:
             batches = [files[start : start + step] for start in range(0, len(files), step)]
             results = chain.from_iterable(self._map(self._describe_all, batches, remote))
             self._known.update(zip((key for key in wanted if key not in here), results, strict=True))
+
+    def _load_folders(self, folders: dict[Hashable, Use]) -> None:
+        files: dict[Hashable, list[Use]] = {}
+        for key, (role, source) in folders.items():
+            try:
+                files[key] = [(role, file) for file in rasters_in(source)]
+            except InputError as error:
+                self._known[key] = error
+        self.load(chain.from_iterable(files.values()))
+        for key, uses in files.items():
+            try:
+                raise_all(self.errors(uses))
+                pieces = [piece for use in uses if isinstance(piece := self.get(*use), Raster)]
+                self._known[key] = join_folder(folders[key][1].path, pieces)
+            except InputError as error:
+                self._known[key] = error
 
     def get(self, role: str, source: Source) -> Described:
         """The header of a file that was loaded. Raises its error, if it has one."""
@@ -68,11 +88,18 @@ def _key(role: str, source: Source) -> Hashable:
     return role, *(vars(source) | {"values": str(source.values)}).values()  # a dict of labels has no hash
 
 
-def _describe_all(classes: int, uses: list[Use]) -> list[Described | InputError]:
+def _is_folder(role: str, source: Source) -> bool:
+    try:
+        return role != "regions" and is_raster_folder(source)
+    except InputError:  # describing it fails in the same way, and keeps the error
+        return False
+
+
+def _describe_all(classes: tuple[str, ...], uses: list[Use]) -> list[Described | InputError]:
     return [_describe(classes, role, source) for role, source in uses]
 
 
-def _describe(classes: int, role: str, source: Source) -> Described | InputError:
+def _describe(classes: tuple[str, ...], role: str, source: Source) -> Described | InputError:
     holds_shapes = is_vector(source)
     if holds_shapes and role == "image":
         return InputError(source.path, "`image` holds shapes", "give the imagery as a raster")
@@ -81,7 +108,7 @@ def _describe(classes: int, role: str, source: Source) -> Described | InputError
     try:
         if holds_shapes:
             return read_header(source)
-        has_classes = role in ("prediction", "truth")
-        return describe_raster(source, classes=classes * has_classes, backdrop=role == "image")
+        names = classes if role in ("prediction", "truth") else ()
+        return describe_raster(source, classes=len(names), backdrop=role == "image", class_names=names)
     except InputError as error:
         return error

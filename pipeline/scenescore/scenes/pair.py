@@ -1,16 +1,19 @@
 """An entry of the config to its scenes' files, by joining the files of its roles."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from scenescore.config.loading import ROLES
 from scenescore.config.schema import SceneEntry, Source
 from scenescore.errors import InputError, listing, raise_all
+from scenescore.io.vector import is_vector
 from scenescore.scenes.absent import goes_on_without, no_match, report_absent, wrong_missing
-from scenescore.scenes.headers import Headers
+from scenescore.scenes.catalogues import check_assets_differ, with_items, with_sound_items
+from scenescore.scenes.headers import Headers, Use
 from scenescore.scenes.many_scenes import align_names, as_named_by, check_names, names_files, split_by_scene
-from scenescore.scenes.patterns import parse_pattern
+from scenescore.scenes.patterns import Values, parse_pattern
 from scenescore.scenes.role_files import (
     Draft,
     RoleFiles,
@@ -21,6 +24,7 @@ from scenescore.scenes.role_files import (
     stem_of,
     tag_values,
 )
+from scenescore.scenes.selection import Selection, select_scenes
 from scenescore.scenes.validate.keys import misplaced_key
 from scenescore.scenes.validate.tags import check_tags
 
@@ -32,51 +36,110 @@ class Pairing(NamedTuple):
     paired_by: str  # a phrase for the user
 
 
-def pair_files(entry: SceneEntry, headers: Headers, notes: list[str], errors: list[InputError]) -> Pairing:
-    """The entry's scenes. Absent files are added to `errors`, and the other scenes still come back."""
+def list_entry(entry: SceneEntry) -> dict[str, RoleFiles]:
+    """The files of each role. Only catalogues are opened for this."""
     sources: dict[str, Source] = {role: source for role in ROLES if (source := getattr(entry, role))}
-    raise_all(error for role, source in sources.items() if (error := wrong_missing(role, source)))
-    errors += (error for role, source in sources.items() if (error := misplaced_key(role, source)))
     patterns = {role: pattern_of(source) for role, source in sources.items()}
     sides = {role: list_role(role, source, patterns) for role, source in sources.items()}
+    # Files that are each one scene's stay closed until it is known which scenes are wanted.
+    return {role: side if "id" in side.names else with_items(side) for role, side in sides.items()}
+
+
+def plain_files(entry: SceneEntry, sides: dict[str, RoleFiles]) -> Iterator[Use]:
+    """The files that are no pattern. Pairing needs their headers, best read for all entries at once."""
+    if entry.include is None and entry.exclude is None:  # otherwise no scene may be left to need them
+        for role, side in sides.items():
+            yield from ((role, file.source) for file in side.files or () if not side.names)
+
+
+def pair_files(
+    entry: SceneEntry,
+    sides: dict[str, RoleFiles],
+    headers: Headers,
+    notes: list[str],
+    errors: list[InputError],
+) -> Pairing:
+    """The entry's scenes. Absent files are added to `errors`, and the other scenes still come back.
+
+    `sides` are brought up to date with what the files turn out to hold.
+    """
+    selection = _name_scenes(entry, sides, headers, notes)
+    keeps = selection.keeps
+    for role, side in sides.items():
+        if "id" in side.pattern.names and (wanted := with_items(_selected(side, keeps))).catalogue:
+            sides[role] = wanted
+    check_assets_differ(sides)
+    raise_all(error for role, side in sides.items() if (error := wrong_missing(role, side.source)))
+    errors += (error for role, side in sides.items() if (error := misplaced_key(role, side.source)))
     prediction, truth = sides["prediction"], sides.get("truth")
     compared = [side for side in (prediction, truth) if side]
-    for side in sides.values():
-        if len(side.names) > 1 and side.files:
-            others = [other.pattern for other in sides.values() if other is not side]
-            check_tags(side.pattern, [file.values for file in side.files], others)
-    split_by_scene(compared, headers)
     if truth:
-        align_names(prediction, truth, entry)
-        check_names(prediction, truth, sides.values(), headers)
+        check_names(_selected(prediction, keeps), _selected(truth, keeps), sides.values(), headers)
 
     first = _leader(sides)
-    drafts = [Draft(file.values, {first.role: file}) for file in listed_files(first)]
+    drafts = [Draft(file.values, {first.role: file}) for file in listed_files(first) if keeps(file.values)]
     joined = [first]
     for side in sides.values():
         if side is first:
             continue
         if side.role in _COMPARED:
-            drafts = _joined(drafts, side) + _unpaired(side, first, notes)
+            drafts = _joined(drafts, side) + _unpaired(_selected(side, keeps), first, notes)
         else:
             renamed = [as_named_by(earlier, side) for earlier in joined]
-            drafts = _joined(drafts, side, renamed) + _known_only_to(side, joined, renamed)
+            drafts = _joined(drafts, side, renamed) + _known_only_to(_selected(side, keeps), joined, renamed)
+        drafts = [draft for draft in drafts if keeps(draft.values)]
         joined.append(side)
     if entry.mosaic is False and (prediction.holds_many or prediction.source.missing == "empty"):
-        drafts = _in_every_repeat(drafts, prediction, sides.values())
+        drafts = [
+            draft for draft in _in_every_repeat(drafts, prediction, sides.values()) if keeps(draft.values)
+        ]
     if not drafts and not any(side.absent for side in sides.values()):
+        if selection != Selection() and first.files:
+            notes.append(f"`include` and `exclude` leave no scene of {prediction.pattern.fill({})}")
+            return Pairing([], _paired_by(compared, 0))
         if first.source.missing == "skip" and not first.names:
             notes.append(f"skipped {first.pattern.fill({})}, which is absent")
             return Pairing([], _paired_by(compared, 0))
         raise no_match(first)
 
     for side in sides.values():
+        if side.catalogue:
+            drafts = with_sound_items(drafts, side, errors)
         if side.absent:
             report_absent(side, notes, errors)
     drafts = _named(drafts, entry, prediction)
     if not (truth and truth.holds_many):
         drafts.sort(key=lambda draft: draft.id)
     return Pairing(drafts, _paired_by(compared, len(drafts)))
+
+
+def _name_scenes(
+    entry: SceneEntry, sides: dict[str, RoleFiles], headers: Headers, notes: list[str]
+) -> Selection:
+    """Give each scene the same `{id}` in the prediction and the truth, and find which are to be scored."""
+    prediction, truth = sides["prediction"], sides.get("truth")
+    compared = [side for side in (prediction, truth) if side]
+    for side in sides.values():
+        if len(side.pattern.names) > 1 and side.files:
+            others = [other.pattern for other in sides.values() if other is not side]
+            check_tags(side.pattern, [file.values for file in side.files], others)
+    split_by_scene(compared, headers)
+    if truth:
+        align_names(prediction, truth, entry)
+    if entry.include is not None or entry.exclude is not None:
+        raise_all(headers.errors(_unsplit(compared)))
+    return select_scenes(entry, list(sides.values()), notes)
+
+
+def _unsplit(compared: Sequence[RoleFiles]) -> Iterator[Use]:
+    """The files that may hold many scenes, whose names are unknown if such a file can't be read."""
+    for side in compared:
+        if "id" not in side.names and is_vector(side.source):
+            yield from ((side.role, file.source) for file in side.files or ())
+
+
+def _selected(side: RoleFiles, keeps: Callable[[Values], bool]) -> RoleFiles:
+    return replace(side, files=side.files and [file for file in side.files if keeps(file.values)])
 
 
 def _paired_by(compared: Sequence[RoleFiles], scenes: int) -> str:
@@ -89,6 +152,8 @@ def _paired_by(compared: Sequence[RoleFiles], scenes: int) -> str:
     for side in reversed(compared):
         if side.holds_many:
             return f"the column `{side.scene_column}`"
+    if any(side.catalogue and side.names for side in compared):
+        return "the ids of STAC items"
     if shared := [name for name in compared[0].names if name in compared[-1].names]:
         return f"the {' and '.join(f'`{{{name}}}`' for name in shared)} in the file names"
     return "as listed"
@@ -209,7 +274,9 @@ def _named(drafts: list[Draft], entry: SceneEntry, prediction: RoleFiles) -> lis
     def name(draft: Draft, label: str) -> str:
         if not entry.id:
             return label or stem_of(prediction.pattern.fill({}))
-        if not label or (len(drafts) == 1 and not prediction.pattern.names):
+        if not label or (
+            len(drafts) == 1 and not prediction.pattern.names and not (entry.include or entry.exclude)
+        ):
             return entry.id
         return template.fill(draft.values) if template.names else f"{entry.id}/{label}"
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import groupby
 
 from scenescore.errors import InputError
+from scenescore.io.folders import is_glob
 from scenescore.io.storage import list_files
 
 Values = dict[str, str]
@@ -30,7 +31,7 @@ class Pattern:
     @property
     def folder(self) -> str:
         """The deepest folder that holds every match."""
-        return self.texts[0].replace(os.sep, "/").rpartition("/")[0] or "/"
+        return self.texts[0].partition("*")[0].replace(os.sep, "/").rpartition("/")[0] or "/"
 
     def fill(self, values: Mapping[str, str]) -> str:
         """The path for these values. A placeholder without one stays as it is."""
@@ -76,10 +77,20 @@ class Pattern:
         return [part for part in parts if len(set(part)) > 1]
 
     def matches(self) -> Iterator[tuple[Values, str]]:
-        depth = 1 + "".join(self.texts[1:]).replace(os.sep, "/").rstrip("/").count("/")
-        for path in list_files(self.folder, depth):
-            if (values := self.match(path)) is not None:
-                yield values, path
+        """The path of each match. It keeps any `*`, and so stands for all the files with these values."""
+        whole = self.fill({}).replace(os.sep, "/").rstrip("/")
+        paths = list_files(self.folder, whole[len(self.folder.rstrip("/")) :].count("/"))
+        if not is_glob(whole):
+            yield from ((values, path) for path in paths if (values := self.match(path)) is not None)
+            return
+        if re.search(r"\*\*|\*\{\w+\}|\{\w+\}\*", whole):
+            cause = "nothing tells where its placeholders end and its `*` begins"
+            raise InputError(whole, cause, "put the text that separates them between them, and write no `**`")
+        spelt = {}
+        for path in paths:
+            if found := self._regex.fullmatch(path.replace(os.sep, "/")):
+                spelt[self.fill(dict(zip(self.names, found.groups(), strict=True)))] = self.match(path) or {}
+        yield from ((values, path) for path, values in spelt.items())
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
@@ -88,10 +99,14 @@ class Pattern:
         for position, (text, slot) in enumerate(zip(texts, self.slots, strict=True)):
             visible = r"(?!\.)" if text.endswith("/") else ""  # as with a shell's *, hidden files don't match
             again = f"(?:\\{self.names.index(slot) + 1})"
-            parts += [re.escape(text), again if slot in self.slots[:position] else f"{visible}([^/]+?)"]
+            parts += [_literal(text), again if slot in self.slots[:position] else f"{visible}([^/]+?)"]
         stem, dot, ending = last.rstrip("/").rpartition(".")
         # A scene saved as .TIF among .tif would otherwise be left out unseen.
-        return re.compile("".join(parts) + f"{re.escape(stem + dot)}(?{'i' * len(dot)}:{re.escape(ending)})")
+        return re.compile("".join(parts) + f"{_literal(stem + dot)}(?{'i' * len(dot)}:{_literal(ending)})")
+
+
+def _literal(text: str) -> str:
+    return re.escape(text).replace(r"\*", "[^/]*")
 
 
 def parse_pattern(path: str) -> Pattern:

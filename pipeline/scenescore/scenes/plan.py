@@ -12,11 +12,13 @@ from scenescore.errors import InputError, listing, raise_all
 from scenescore.geometry.grid import Georef
 from scenescore.io.vector import VectorHeader, is_vector
 from scenescore.io.vector.vector import Vector
-from scenescore.scenes.align import georef_errors, place_scene
+from scenescore.scenes.align import georef_errors, place_scene, place_with_folders
+from scenescore.scenes.catalogues import look_for_catalogues
 from scenescore.scenes.headers import Headers, MapInParallel, in_this_thread
-from scenescore.scenes.mosaic import join_mosaics
-from scenescore.scenes.pair import pair_files
-from scenescore.scenes.role_files import Draft, plain_files, single_source
+from scenescore.scenes.mosaic import as_mosaic, join_mosaics
+from scenescore.scenes.pair import list_entry, pair_files, plain_files
+from scenescore.scenes.raster_folders import RasterFolder
+from scenescore.scenes.role_files import Draft, RoleFiles, single_source
 from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
 from scenescore.scenes.validate.datums import check_datums, scene_crss
 from scenescore.scenes.validate.keys import misplaced_key, unmet_conditions, unused_options
@@ -32,18 +34,24 @@ from scenescore.scenes.voc import with_voc_boxes
 
 def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread) -> Plan:
     """Pair the files and place each scene. The errors of all scenes are raised together."""
-    views = _views(config)
-    headers = Headers(len(config.classes or ()), map_in_parallel)
+    headers = Headers(config.classes or (), map_in_parallel)
     notes: list[str] = []
     errors: list[InputError] = []
 
     regions = Vector(single_source("regions", config.regions)) if config.regions else None
-    headers.load(use for entry in config.scenes for use in plain_files(entry))
-    drafts: dict[int, list[Draft]] = {}
-    paired_by: dict[int, str] = {}
+    look_for_catalogues(config.scenes)
+    listed: dict[int, dict[str, RoleFiles]] = {}
     for position, entry in enumerate(config.scenes):
         with _collecting(errors):
-            drafts[position], paired_by[position] = pair_files(entry, headers, notes, errors)
+            listed[position] = list_entry(entry)
+    headers.load(use for at, sides in listed.items() for use in plain_files(config.scenes[at], sides))
+    drafts: dict[int, list[Draft]] = {}
+    paired_by: dict[int, str] = {}
+    for position, sides in listed.items():
+        with _collecting(errors):
+            drafts[position], paired_by[position] = pair_files(
+                config.scenes[position], sides, headers, notes, errors
+            )
     headers.load(
         (role, file.source)
         for of_entry in drafts.values()
@@ -51,17 +59,13 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         for role, file in draft.files.items()
     )
 
+    natives = {"object" if is_vector(sides["prediction"].source) else "pixel" for sides in listed.values()}
+    views = _views(config, natives)
     pieces: list[Scene] = []
     undecided: set[str] = set()  # the files of scenes that failed
     for position, entry_drafts in drafts.items():
-        placed = _place_all(entry_drafts, position, config, "pixel" in views, headers, notes, errors)
-        done = {scene.id for scene in placed}
-        undecided |= {
-            file.source.path
-            for draft in entry_drafts
-            if draft.id not in done
-            for file in draft.files.values()
-        }
+        placed, failed = _place_all(entry_drafts, position, config, "pixel" in views, headers, notes, errors)
+        undecided |= {file.source.path for draft in failed for file in draft.files.values()}
         pieces += placed
     with _collecting(errors):
         pieces = without_far_truth(config.scenes, pieces, headers, notes, errors)
@@ -84,7 +88,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         for (position, role), files in shape_files.items()
     )
     if scenes and not undecided:
-        errors += unused_options(config, views, not all(map(has_stated_grid, scenes)))
+        errors += unused_options(config, views, "pixel" not in natives, not all(map(has_stated_grid, scenes)))
     errors += _repeated_ids(scenes)
     errors += run_errors(scenes, headers, undecided)
     if regions:
@@ -94,7 +98,9 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
     raise_all(errors)
     if not scenes:
         raise InputError(
-            "scenes", f"no scene is left: {'; '.join(notes)}", "check the paths that set `missing`"
+            "scenes",
+            f"no scene is left: {'; '.join(notes)}",
+            "check `include`, `exclude` and the paths that set `missing`",
         )
     shapes = {key: _shapes_read(files.values()) for key, files in shape_files.items()}
     plan = Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes)
@@ -120,10 +126,9 @@ def _shapes_read(headers: Collection[VectorHeader]) -> ShapesRead:
     return ShapesRead(len(headers), sum(header.count for header in filled), ", ".join(columns) or None, boxes)
 
 
-def _views(config: Config) -> tuple[str, ...]:
+def _views(config: Config, natives: set[str]) -> tuple[str, ...]:
     if config.views == "auto":
-        native = {"object" if is_vector(entry.prediction) else "pixel" for entry in config.scenes}
-        return tuple(view for view in ("pixel", "object") if view in native | config.model_fields_set)
+        return tuple(view for view in ("pixel", "object") if view in natives | config.model_fields_set)
     return tuple(view for view in ("pixel", "object") if view in config.views)
 
 
@@ -143,21 +148,34 @@ def _place_all(
     headers: Headers,
     notes: list[str],
     errors: list[InputError],
-) -> list[Scene]:
-    scenes = []
+) -> tuple[list[Scene], list[Draft]]:
+    """The scenes, and the drafts that failed."""
+    scenes: list[Scene] = []
+    failed, checked = [], set()
     noted: dict[str, list[str]] = defaultdict(list)
     for draft in drafts:
         try:
             described = {role: headers.get(role, file.source) for role, file in draft.files.items()}
-            scene, remarks = place_scene(draft, entry, described, config, pixel_view)
+            folders = {role: found for role, found in described.items() if isinstance(found, RasterFolder)}
+            for role, folder in folders.items():
+                vouched = role == "image" or (role == "prediction" and config.scenes[entry].mosaic)
+                if not vouched and folder.path not in checked:
+                    folder.check_places_differ(role)
+                    checked.add(folder.path)
+            if folders:
+                zones, remarks = place_with_folders(draft, entry, described, config, pixel_view)
+                scenes += as_mosaic(draft.id, zones, [] if config.scenes[entry].mosaic else notes)
+            else:
+                scene, remarks = place_scene(draft, entry, described, config, pixel_view)
+                scenes.append(scene)
         except InputError as error:
             errors += headers.errors((role, file.source) for role, file in draft.files.items()) or [error]
+            failed.append(draft)
             continue
-        scenes.append(scene)
         for remark in remarks:
-            noted[remark].append(scene.id)
+            noted[remark].append(draft.id)
     notes += [f"{listing(ids, 3)}: {remark}" for remark, ids in noted.items()]
-    return scenes
+    return scenes, failed
 
 
 def _repeated_ids(scenes: Iterable[Scene]) -> Iterator[InputError]:

@@ -7,12 +7,12 @@ from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from scenescore.config.loading import ROLES
-from scenescore.config.schema import SceneEntry, Source
+from scenescore.config.schema import Source
+from scenescore.errors import InputError
+from scenescore.io.folders import files_in, is_glob
 from scenescore.io.paths import is_http
 from scenescore.io.storage import exists
 from scenescore.io.vector import is_vector
-from scenescore.scenes.headers import Use
 from scenescore.scenes.patterns import Pattern, Values, parse_pattern
 
 
@@ -22,6 +22,7 @@ class PairedFile(NamedTuple):
     scene: str | None = None  # the scene's name in a file that holds many
     alias: str | None = None  # its other name there: COCO has both an id and a file name
     image_file: str | None = None  # the whole path of which `alias` is the stem
+    fault: InputError | None = None  # why a STAC item gives no file, which matters only if it is scored
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ class RoleFiles:
     scene_column: str | None = None
     is_coco: bool = False
     narrowed: bool = False  # holds many scenes, of which the other side's single file picked one
+    catalogue: Source | None = None  # if the files are a catalogue's, for which `source` is then the first
     absent: list[Values] = field(default_factory=list)
     _indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[PairedFile]]] = field(
         default_factory=dict, init=False
@@ -62,13 +64,6 @@ class RoleFiles:
             for file in self.files:
                 index[tuple(map(file.values.__getitem__, known))].append(file)
         return self._indexes[known].get(tuple(map(values.__getitem__, known)), [])
-
-
-def plain_files(entry: SceneEntry) -> Iterator[Use]:
-    """The files that are no pattern. Pairing needs their headers, best read for all entries at once."""
-    for role in ROLES:
-        if (source := getattr(entry, role)) and not pattern_of(source).names:
-            yield role, single_source(role, source)
 
 
 def single_source(role: str, source: Source) -> Source:
@@ -94,7 +89,7 @@ def list_role(role: str, source: Source, patterns: dict[str, Pattern]) -> RoleFi
     found: Iterable[tuple[Values, str]]
     if not pattern.names:
         path = pattern.fill({})
-        found = [({}, path)] if source.data or source.missing == "error" or exists(path) else []
+        found = [({}, path)] if source.data or source.missing == "error" or _is_there(path) else []
     elif is_http(source.path):
         return RoleFiles(role, source, pattern, None, pattern.names)
     else:
@@ -108,6 +103,10 @@ def list_role(role: str, source: Source, patterns: dict[str, Pattern]) -> RoleFi
         )
     files = [PairedFile(values, file_source(role, source, path)) for values, path in found]
     return RoleFiles(role, source, pattern, files, pattern.names)
+
+
+def _is_there(path: str) -> bool:
+    return bool(files_in(path)) if is_glob(path) else exists(path)
 
 
 def _literal_length(pattern: Pattern) -> int:
@@ -127,6 +126,8 @@ def label_of(values: Values) -> str:
 
 
 def stem_of(path: str) -> str:
+    if is_glob(path):
+        return PurePath(path.partition("*")[0].rpartition("/")[0]).name or "mosaic"
     return PurePath(unquote(urlsplit(path).path) if is_http(path) else path).stem or path
 
 

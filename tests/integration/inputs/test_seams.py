@@ -93,3 +93,13 @@ def test_a_pair_whose_centroids_lie_on_either_side_of_the_seam_is_matched(tmp_pa
     truth = write_vector(tmp_path / "truth.parquet", dots, crs=WEST_ZONE)
     summary = run(tmp_path, str(tmp_path / "p/{id}.tif"), truth, object={"max_distance": 11})
     assert counts(summary["overall"]["object"]) == (len(HOUSES), 0, 0)
+
+
+def test_a_folder_may_span_zones(tmp_path):
+    for name, crs, left, right in (("west", WEST_ZONE, -450, 60), ("east", EAST_ZONE, -60, 450)):
+        write_zone(tmp_path / f"p/{name}.tif", DETECTED, crs, left, right)
+        write_zone(tmp_path / f"t/{name}.tif", HOUSES, crs, left, right)
+    for truth in (tmp_path / "t", write_vector(tmp_path / "truth.parquet", HOUSES, crs=WEST_ZONE)):
+        summary = scenescore.evaluate(tmp_path / "p", truth, views="object").summary
+        assert list(summary["scenes"]) == ["p/EPSG-32615", "p/EPSG-32616"]
+        assert counts(summary["overall"]["object"]) == (len(HOUSES), len(SHEDS), 0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.io.paths import is_url, suffix
+from scenescore.io.paths import is_http, is_url, suffix
 from scenescore.io.raster.arrays import ArrayReader, labelled, plain
 from scenescore.io.raster.gdal import unreadable
 from scenescore.io.session import once
@@ -92,16 +92,22 @@ def _if_classic(path: str) -> mmap.mmap | None:
 
 
 def _open_zarr(source: Source) -> ArrayReader:
-    if is_url(source.path):
-        fix = "copy it to a disk, or open it with xarray and give the DataArray to `scenescore.evaluate`"
-        raise InputError(source.path, "Zarr stores are not read by URL", fix)
+    # Opening takes dozens of requests, so a remote store stays open.
+    opened = once(_zarr_contents, source.path) if is_url(source.path) else _zarr_contents(source.path)
+    return labelled(source, opened) if hasattr(opened, "data_vars") else plain(source, opened)
+
+
+def _zarr_contents(path: str) -> Any:
+    """An array, or the Dataset of a group."""
     import xarray
     import zarr
 
+    from scenescore.io.raster.remote_zarr import RemoteStore
     from scenescore.io.raster.zarr_store import LenientStore
 
-    store: Any = LenientStore(source.path, read_only=True)
+    store: Any = RemoteStore(path) if is_url(path) else LenientStore(path, read_only=True)
     if isinstance(node := zarr.open(store, mode="r"), zarr.Array):
-        return plain(source, node)
-    dataset = xarray.open_dataset(store, engine="zarr", decode_cf=False, cache=False, consolidated=False)
-    return labelled(source, dataset)
+        return node
+    # Consolidated metadata may be stale, so it is used only where the arrays can't be listed.
+    consolidated = is_http(path) and node.metadata.consolidated_metadata is not None
+    return xarray.open_dataset(store, engine="zarr", decode_cf=False, cache=False, consolidated=consolidated)

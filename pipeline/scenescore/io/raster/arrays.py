@@ -22,6 +22,7 @@ class ArrayReader:
     georef: Callable[[], Georef] = lambda: Georef(None)  # only a header needs it
     chunks: tuple[int, ...] | None = None
     unwritten: Any = None  # what the format gives for a cell that was never written
+    band_names: tuple[str, ...] = ()
 
     def header(self) -> Header:
         band, row, col = self.axes
@@ -46,6 +47,7 @@ class ArrayReader:
             (offset,) * count,
             valid_ranges=(valid_range(self.attributes, self._dtype.name, scale, offset),) * count,
             masked=np.ma.isMaskedArray(self.array),
+            band_names=tuple((name,) for name in self.band_names),
         )
 
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
@@ -117,7 +119,19 @@ def labelled(source: Source, value: Any) -> ArrayReader:
         lambda: find_georef(source, array, variables, array.dims[axes[1]], array.dims[axes[2]]),
         _chunks(array) or (chunks if stored_chunks else None),
         None if _is_unpacked(array) else array.encoding.get("fill_value"),
+        () if axes[0] is None else _band_names(array, array.dims[axes[0]]),
     )
+
+
+def _band_names(array: Any, dimension: str) -> tuple[str, ...]:
+    """A coordinate of text. rioxarray numbers the bands instead, and keeps their names in `long_name`."""
+    for labels in array.coords.values():
+        if labels.dims == (dimension,) and labels.dtype.kind in "OSTU":
+            return tuple(name.decode() if isinstance(name, bytes) else str(name) for name in labels.values)
+    names, numbers = array.attrs.get("long_name"), array[dimension].values.tolist()
+    if isinstance(names, list | tuple) and set(numbers) <= set(range(1, len(names) + 1)):
+        return tuple(str(names[int(number) - 1]) for number in numbers)
+    return ()
 
 
 def _is_unpacked(array: Any) -> bool:

@@ -1,12 +1,12 @@
 """Which bands to read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from scenescore.config.schema import Source
-from scenescore.errors import InputError
+from scenescore.errors import InputError, listing
 from scenescore.geometry.grid import Grid, Window
 from scenescore.io.raster.colours import is_colour_coded
 from scenescore.io.raster.raster import Header
@@ -23,8 +23,39 @@ class Choice(NamedTuple):
     twins: tuple[int, ...] = ()
 
 
+def numbered_bands(source: Source, header: Header, class_names: Sequence[str]) -> Source:
+    """The source with numbers for the names in `band`. Without `band`, classes take their namesakes."""
+    if not source.band:
+        named = [_bands_called(name, header) for name in class_names if len(header.dtypes) > 1]
+        if not named or source.values or any(len(bands) != 1 for bands in named):
+            return source
+        return source.model_copy(update={"band": tuple(bands[0] for bands in named)})
+    if not any(isinstance(band, str) for band in source.band):
+        return source
+    numbers = (_band_called(band, source, header) if isinstance(band, str) else band for band in source.band)
+    return source.model_copy(update={"band": tuple(numbers)})
+
+
+def _bands_called(name: str, header: Header) -> list[int]:
+    """Letter case matters only where it tells two bands apart."""
+    bands = list(enumerate(header.band_names, 1))
+    exact = [band for band, names in bands if name in names]
+    return exact or [band for band, names in bands if name.casefold() in map(str.casefold, names)]
+
+
+def _band_called(name: str, source: Source, header: Header) -> int:
+    if len(bands := _bands_called(name, header)) == 1:
+        return bands[0]
+    fix = f"set `band` to a number from 1 to {len(header.dtypes)}"
+    if bands:
+        raise InputError(source.path, f"its bands {listing(bands)} are all called {name!r}", fix)
+    if known := list(dict.fromkeys(known for names in header.band_names for known in names)):
+        fix += f", or to one of {listing(known, 20)}"
+    raise InputError(source.path, f"has no band called {name!r}", fix)
+
+
 def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, sample: Sampler) -> Choice:
-    count, asked = len(header.dtypes), source.band
+    count, asked = len(header.dtypes), tuple(map(int, source.band or ()))
     if asked and max(asked) > count:
         cause = f"has no band {max(asked)}: it has {count}"
         raise InputError(source.path, cause, f"set `band` to a number from 1 to {count}")

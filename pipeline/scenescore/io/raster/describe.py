@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,7 +15,7 @@ from scenescore.geometry.grid import Grid
 from scenescore.io.crs import chosen_crs, is_none
 from scenescore.io.gdal_access import confirmed_header
 from scenescore.io.paths import is_url, suffix
-from scenescore.io.raster.bands import choose_bands, sample_window
+from scenescore.io.raster.bands import choose_bands, numbered_bands, sample_window
 from scenescore.io.raster.colours import (
     grey_palette,
     is_colour_coded,
@@ -26,6 +27,7 @@ from scenescore.io.raster.files import with_reader
 from scenescore.io.raster.markers import Range, can_hold, given_nodata
 from scenescore.io.raster.photometric import choose_brightness
 from scenescore.io.raster.raster import Brightness, Header, Palette, Raster, Reader
+from scenescore.io.raster.stated import with_stated_bands
 from scenescore.io.storage import exists
 from scenescore.io.versions import file_version
 from scenescore.redaction import redact
@@ -34,7 +36,9 @@ MAX_SCENE_PIXELS = 10**13
 MAX_BLOCK_BYTES = 2 << 30
 
 
-def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False) -> Raster:
+def describe_raster(
+    source: Source, *, classes: int = 0, backdrop: bool = False, class_names: Sequence[str] = ()
+) -> Raster:
     """Read the header, and raise for every fault that it shows.
 
     `classes` is how many the run has. A `backdrop` needs no `band`: it gives red, green and blue, or grey.
@@ -42,7 +46,7 @@ def describe_raster(source: Source, *, classes: int = 0, backdrop: bool = False)
     if source.data is None:
         _check_path(source.path)
     return confirmed_header(
-        source.path, lambda: with_reader(source, partial(_describe, source, classes, backdrop))
+        source.path, lambda: with_reader(source, partial(_describe, source, classes, backdrop, class_names))
     )
 
 
@@ -55,18 +59,20 @@ def check_size(where: str, grid: Grid, fix: str) -> None:
 def _check_path(path: str) -> None:
     if not exists(path):
         fix = "check the path and its letter case"
-        if "*" in path:
-            fix = "write `{id}` in place of `*`"
-        elif path.startswith("/vsi") or ("://" in path and not is_url(path)):
+        if path.startswith("/vsi") or ("://" in path and not is_url(path)):
             fix = "give a plain path, or an http, https, s3, gs or az URL"
         raise InputError(redact(path), "no such file", fix)
     if not suffix(path) and os.path.isdir(path):
-        raise InputError(path, "is a folder", "name its files with a pattern, such as FOLDER/{id}.tif")
+        raise InputError(path, "is a folder, and one raster is needed here", "name one of its files")
 
 
-def _describe(source: Source, classes: int, backdrop: bool, reader: Reader) -> Raster:
+def _describe(
+    source: Source, classes: int, backdrop: bool, class_names: Sequence[str], reader: Reader
+) -> Raster:
     header = reader.header()
     _check_header(source, header)
+    header = with_stated_bands(source, header)
+    source = numbered_bands(source, header, class_names)
 
     def sample(bands: tuple[int, ...]) -> np.ndarray:
         _shared_dtype(source, header, bands)

@@ -130,6 +130,7 @@ class GdalReader:
             palette=tuple(colour[:3] for colour in table.values()) or None,
             valid_ranges=tuple(valid_range(*band) for band in packing),
             colour_key=colour_key,
+            band_names=tuple((name,) if name else () for name in file.descriptions),
             bits=int(file.get_tag_item("NBITS", "IMAGE_STRUCTURE", bidx=1) or 0) if file.count else 0,
         )
         if file.driver != "GTiff" or file.get_tag_item("MINISWHITE", "IMAGE_STRUCTURE") != "YES":

@@ -58,6 +58,7 @@ class Header:
     white_is_zero: bool = False
     bits: int = 0  # of each value, if fewer than its type has or if white is zero
     software: str = ""  # the writer; stated where white is zero
+    band_names: tuple[tuple[str, ...], ...] = ()  # all that each band is called; empty if none has a name
 
 
 class Reader(Protocol):

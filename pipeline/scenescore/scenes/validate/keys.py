@@ -18,7 +18,7 @@ _UNUSED_BY_SHAPES = {
     "truth": ("score_column",),
     "aoi": _OBJECT_KEYS,
     "ignore": _OBJECT_KEYS,
-    "regions": (*_OBJECT_KEYS, "scene_column", "missing"),
+    "regions": (*_OBJECT_KEYS, "scene_column", "missing", "asset"),
 }
 # The value of `missing` by which the config says that an input may hold nothing.
 _MAY_BE_EMPTY = {"prediction": "empty", "truth": "background", "ignore": "empty"}
@@ -30,7 +30,9 @@ def misplaced_key(role: str, source: Source) -> InputError | None:
         for key in keys:
             value = getattr(source, key)
             # `score_column: none` asks for what happens anyway.
-            if value == Source.model_fields[key].default or (key in _COLUMN_KEYS and is_none(value)):
+            if value == Source.model_fields[key].default or (
+                key in (*_COLUMN_KEYS, "asset") and is_none(value)
+            ):
                 continue
             fix = "remove it"
             if what == "shapes" and role == "prediction" and key in _SCORE_KEYS:
@@ -62,9 +64,10 @@ def _unused_keys(role: str, source: Source) -> Iterator[tuple[str, tuple[str, ..
             yield "a raster of labels, as `values` makes it", _SCORE_KEYS
 
 
-def unused_options(config: Config, views: tuple[str, ...], resolution_used: bool) -> Iterator[InputError]:
+def unused_options(
+    config: Config, views: tuple[str, ...], only_shapes: bool, resolution_used: bool
+) -> Iterator[InputError]:
     """Options of a view that is scored, which none of the inputs gives a use."""
-    only_shapes = all(is_vector(entry.prediction) for entry in config.scenes)
     if "object" in views and only_shapes and config.object.threshold is not None:
         cause = "it turns a raster into objects, and every prediction holds shapes"
         yield InputError("object.threshold", cause, "use `object.min_score` to leave out low scores")

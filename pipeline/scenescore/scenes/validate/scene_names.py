@@ -21,9 +21,9 @@ def check_names_pair(path: str, predicted: Set[str], true: Set[str], pictured: S
     if not (only_predicted and only_true):
         return
     fix = "spell each scene's name alike on both sides"
-    spellings = {_plain(name): name for name in only_true}
+    spellings = {plain_spelling(name): name for name in only_true}
     for name in only_predicted:
-        if (other := spellings.get(_plain(name))) and not {name, other} <= pictured:
+        if (other := spellings.get(plain_spelling(name))) and not {name, other} <= pictured:
             raise InputError(path, f"it has the scene {name}, where the truth has {other}", fix)
     if predicted.isdisjoint(true) and (pictured.isdisjoint(predicted) or pictured.isdisjoint(true)):
         cause = (
@@ -37,7 +37,7 @@ def check_names_pair(path: str, predicted: Set[str], true: Set[str], pictured: S
         raise InputError(path, cause, f"{fix}; {otherwise}")
 
 
-def _plain(name: str) -> str:
+def plain_spelling(name: str) -> str:
     return _LEADING_ZEROS.sub("", name).casefold()
 
 

@@ -277,7 +277,7 @@ def test_further_pages_of_a_tiff_are_not_passed_over(tmp_path):
         described(path)
 
 
-@pytest.mark.parametrize(("name", "fix"), [("", "pattern"), ("*.tif", "in place of"), ("a.tif", "the path")])
+@pytest.mark.parametrize(("name", "fix"), [("", "is a folder"), ("a.tif", "the path")])
 def test_a_path_that_is_no_file(tmp_path, name, fix):
     with pytest.raises(InputError, match=fix):
         described(tmp_path / name)

@@ -1,0 +1,143 @@
+"""A folder of rasters, or a path with `*`, as one mosaic."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scenescore.config.schema import Source
+from scenescore.errors import InputError, listing
+from scenescore.geometry.grid import Grid
+from scenescore.geometry.measure import box_areas
+from scenescore.geometry.rtree import intersecting_pairs
+from scenescore.io.folders import files_in, is_folder, is_glob
+from scenescore.io.paths import suffix
+from scenescore.io.raster import Raster
+from scenescore.io.raster.mosaic import by_crs, join_on, join_pieces
+from scenescore.io.raster.regrid import covering_window, whole_pixel_shift
+from scenescore.io.vector import is_vector
+from scenescore.io.vector.endings import RASTER_ENDINGS
+
+SAME_PLACE = 0.9
+_INSIDE_A_DATASET = re.compile(r"(\.zarr|\.gdb)/.*", re.IGNORECASE)
+# Any other file is read, so that a piece in a rare format is never left out unseen.
+_BESIDE_RASTERS = re.compile(
+    r"\.(aux|ovr|msk|rrd|\w\ww|tiff?w|wld|prj|hdr|stx|rpb|imd|qml|sld|xml|json|txt|md|csv|tsv|ya?ml|html?|pdf"
+    r"|log|crc|md5|sha\d*|db|ini|done|ok)|"
+)
+_SPELLINGS = {".tiff": ".tif", ".jpeg": ".jpg"}
+
+
+@dataclass(frozen=True)
+class RasterFolder:
+    """The files of a folder, joined as far as their pixels line up."""
+
+    path: str
+    mosaics: tuple[Raster, ...]
+
+    def zones(self) -> dict[str, Raster]:
+        """A mosaic for each CRS, on its files' grid."""
+        groups = by_crs(self.mosaics)
+        return {
+            crs: join_pieces([self.mosaics[at] for at in members], f"{self.path} ({crs})")
+            if len(groups) > 1
+            else self.whole()
+            for crs, members in groups.items()
+        }
+
+    def whole(self) -> Raster:
+        """Raises unless all the files share one grid."""
+        if len(self.mosaics) == 1:
+            return self.mosaics[0]
+        cause = "its files lie on several grids, and the scene needs one, since scores are never resampled"
+        others = f"{_first_file(self.mosaics[0])} and {_first_file(self.mosaics[1])}"
+        raise InputError(
+            self.path, f"{cause}: compare {others}", f"write them on one grid, or {self.per_file}"
+        )
+
+    def around(self, grid: Grid) -> Raster:
+        """Only the files that a scene on this grid reads, since thousands of chips may share the folder."""
+        near = []
+        for raster in self.mosaics if grid.georeferenced else ():
+            if (raster.grid.georef.crs is None) != (grid.georef.crs is None):
+                continue
+            window = covering_window(grid, grid.window, raster.grid)
+            if window and (trimmed := raster.near(window)).mosaic and trimmed.mosaic.pieces:
+                near.append(trimmed)
+        return join_on(near, grid, self.path) if len(near) > 1 else (near or self.mosaics)[0]
+
+    @property
+    def per_file(self) -> str:
+        return _per_file(_first_file(self.mosaics[0]))
+
+    def has_gaps(self) -> bool:
+        import shapely
+
+        area = shapely.union_all(shapely.box(*_bounds(self.whole()).T)).area
+        return bool(area < self.whole().grid.window.pixels)
+
+    def check_places_differ(self, role: str) -> None:
+        """Two files of one place are rather two dates, models or products than neighbours."""
+        for raster in self.mosaics:
+            bounds = _bounds(raster)
+            first, second = intersecting_pairs(bounds, bounds)
+            low, high = np.maximum(bounds[first], bounds[second]), np.minimum(bounds[first], bounds[second])
+            shared = np.prod(high[:, 2:] - low[:, :2], axis=1)
+            larger = np.maximum(box_areas(bounds)[first], box_areas(bounds)[second])
+            for pair in np.flatnonzero((first < second) & (shared >= SAME_PLACE * larger))[:1]:
+                assert raster.mosaic is not None
+                paths = sorted(raster.mosaic.pieces[at[pair]].source.path for at in (first, second))
+                fix = "narrow the path with `*`, or tell them apart with a placeholder such as `{date}`"
+                fix += "; if they are pieces of one mosaic, set `mosaic: true`" * (role == "prediction")
+                raise InputError(self.path, f"two of its files cover the same place: {listing(paths)}", fix)
+
+
+def is_raster_folder(source: Source) -> bool:
+    """A Zarr store is a folder too, but is one dataset."""
+    if source.data is not None or is_vector(source):
+        return False
+    return is_glob(source.path) or (suffix(source.path) not in RASTER_ENDINGS and is_folder(source.path))
+
+
+def rasters_in(source: Source) -> list[Source]:
+    """Each raster with the folder's keys, without sidecars and marker files."""
+    found = list(dict.fromkeys(_INSIDE_A_DATASET.sub(r"\1", path) for path in files_in(source.path)))
+    if any(path.endswith(("/zarr.json", "/.zarray")) for path in found):
+        raise InputError(source.path, "holds a Zarr store", "end the store's name in .zarr")
+    paths = [path for path in found if not _BESIDE_RASTERS.fullmatch(suffix(path))]
+    if not paths:
+        cause = f"has no raster, but {listing(found, 3)}" if found else "no file matches"
+        raise InputError(source.path, cause, "check the path and its letter case")
+    if len(endings := sorted({_SPELLINGS.get(suffix(path), suffix(path)) for path in paths})) > 1:
+        fix = "end the path in `*` and the ending that is meant, such as `*.tif`"
+        raise InputError(source.path, f"has files of several kinds: {listing(endings)}", fix)
+    return [source.model_copy(update={"path": path}) for path in paths]
+
+
+def join_folder(path: str, pieces: Sequence[Raster]) -> RasterFolder:
+    aligned: list[list[Raster]] = []
+    for piece in pieces:
+        if not piece.grid.georeferenced:
+            cause = f"would be one mosaic, but {piece.source.path} has no georeferencing"
+            raise InputError(path, cause, _per_file(piece.source.path))
+        group = next((group for group in aligned if whole_pixel_shift(piece.grid, group[0].grid)), None)
+        if group is None:
+            aligned.append(group := [])
+        group.append(piece)
+    return RasterFolder(path, tuple(join_pieces(group, path) for group in aligned))
+
+
+def _per_file(example: str) -> str:
+    return f"write `{example.rpartition('/')[0]}/{{id}}{suffix(example)}` to make each file a scene"
+
+
+def _first_file(raster: Raster) -> str:
+    assert raster.mosaic is not None
+    return raster.mosaic.pieces[0].source.path
+
+
+def _bounds(raster: Raster) -> np.ndarray:
+    assert raster.mosaic is not None
+    row, col, height, width = raster.mosaic.places.T
+    return np.column_stack([col, row, col + width, row + height]).astype(np.float64)
