@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from scenescore.io.paths import is_http, is_url
 from scenescore.io.session import once
-from scenescore.io.storage import list_files, optional_remote_stat
+from scenescore.io.storage import list_files, remote_stat
 
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "**": ".*", "*": "[^/]*"}
 
@@ -72,7 +72,7 @@ def _regex(text: str) -> str:
 
 def _walk(path: str) -> Iterator[str]:
     if is_url(path):
-        yield from _remote_files(path) or [path] * (optional_remote_stat(path) is not None)
+        yield from _remote_files(path) or [path] * (remote_stat(path) is not None)
     elif not os.path.isdir(path):
         yield path
     else:
@@ -87,6 +87,6 @@ def _fail(error: OSError) -> None:
 
 def _remote_files(url: str) -> list[str]:
     """A remote folder's version lists the files below it."""
-    stat = optional_remote_stat(url)
+    stat = remote_stat(url)
     listed = stat.version if stat and isinstance(stat.version, tuple) else ()
     return [f"{url.split('://')[0]}://{name}" for name, _ in listed if not name.endswith("/")]

@@ -14,6 +14,7 @@ from scenescore.errors import InputError, raise_all
 from scenescore.io.paths import is_url
 from scenescore.io.raster import Raster, describe_raster
 from scenescore.io.vector import VectorHeader, is_vector, read_header
+from scenescore.io.vector.guessing import shapes_under_another_name
 from scenescore.scenes.raster_folders import RasterFolder, is_raster_folder, join_folder, rasters_in
 
 # Takes a function, its tasks, and whether they mostly wait for a server.
@@ -111,4 +112,5 @@ def _describe(classes: tuple[str, ...], role: str, source: Source) -> Described 
         names = classes if role in ("prediction", "truth") else ()
         return describe_raster(source, classes=len(names), backdrop=role == "image", class_names=names)
     except InputError as error:
-        return error
+        misnamed = not holds_shapes and "can't be read as a raster" in error.cause and not source.format
+        return (shapes_under_another_name(source.path) if misnamed else None) or error

@@ -108,7 +108,8 @@ def rasters_in(source: Source) -> list[Source]:
     paths = [path for path in found if not _BESIDE_RASTERS.fullmatch(suffix(path))]
     if not paths:
         cause = f"has no raster, but {listing(found, 3)}" if found else "no file matches"
-        raise InputError(source.path, cause, "check the path and its letter case")
+        fix = "check the path and its letter case" + ", or set `format` if they hold shapes" * bool(found)
+        raise InputError(source.path, cause, fix)
     if len(endings := sorted({_SPELLINGS.get(suffix(path), suffix(path)) for path in paths})) > 1:
         fix = "end the path in `*` and the ending that is meant, such as `*.tif`"
         raise InputError(source.path, f"has files of several kinds: {listing(endings)}", fix)

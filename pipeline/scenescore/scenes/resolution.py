@@ -1,6 +1,7 @@
 """A grid for a scene that has only shapes, from `pixel.resolution`."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from scenescore.geometry.crs import crs_name, parse_crs
 from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.io.raster.describe import check_size
-from scenescore.io.vector import VectorHeader, read_features
+from scenescore.io.vector import VectorHeader, read_batches
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.extents import Extent, extent_of, far_apart
 
@@ -49,20 +50,24 @@ def _own_area(vector: Vector, header: VectorHeader) -> Extent | None:
     A file's extent also covers what `where` leaves out, and spans the globe if shapes lie on both sides of
     the antimeridian.
     """
-    area = extent_of(vector, header)
+    area = extent_of(vector, replace(header, estimated=False))
     if area is None or header.in_pixels:
         return area
     period = world_width(header.crs) or math.inf
-    if not vector.source.where and area.bounds[2] - area.bounds[0] <= period / 2:
+    if not (vector.source.where or header.estimated) and area.bounds[2] - area.bounds[0] <= period / 2:
         return area
-    shapes = read_features(vector, area.georef).shapes
-    if shapes.extent is None:
+    extents, turned = [], []
+    for shapes in (batch.shapes for batch in read_batches(vector, area.georef) if len(batch)):
+        extents.append(shapes.extent)
+        if period < math.inf:
+            sides = near_meridian(shapes, header.crs, period / 2).bounds[:, ::2]
+            turned += [float(sides.min()), float(sides.max())]
+    if not extents:
         return None
-    left, low, right, high = shapes.extent
-    if period < math.inf:
-        turned = near_meridian(shapes, header.crs, period / 2).bounds[:, ::2]
-        if np.ptp(turned) < right - left - period / 1000:
-            left, right = float(turned.min()), float(turned.max())
+    corners = np.array(extents).reshape(-1, 2)
+    (left, low), (right, high) = corners.min(axis=0).tolist(), corners.max(axis=0).tolist()
+    if turned and max(turned) - min(turned) < right - left - period / 1000:
+        left, right = min(turned), max(turned)
     return Extent((left, low, right, high), area.georef)
 
 

@@ -13,7 +13,7 @@ from scenescore.geometry.polygons import Bounds, starts_of
 from scenescore.io.vector.formats import is_vector, open_layer
 from scenescore.io.vector.header import VectorHeader
 from scenescore.io.vector.loaded import Loaded
-from scenescore.io.vector.parts import LayerPart, read_part, split_layer
+from scenescore.io.vector.parts import LayerPart, read_batches, read_part, split_layer
 from scenescore.io.vector.placing import (
     counts_from_one,
     georef_beside,
@@ -25,7 +25,7 @@ from scenescore.io.vector.reprojection import place
 from scenescore.io.vector.shard_files import is_sharded
 from scenescore.io.vector.shard_ids import shard_of, with_shard_ids
 from scenescore.io.vector.shard_repeats import repeats_across_shards
-from scenescore.io.vector.shards import check_alike, open_shards
+from scenescore.io.vector.shards import open_shards
 from scenescore.io.vector.vector import Vector
 from scenescore.io.vector.voc_boxes import with_first_pixels
 
@@ -37,6 +37,7 @@ __all__ = [
     "is_vector",
     "native_georef",
     "prefer_boxes",
+    "read_batches",
     "read_features",
     "read_header",
     "read_part",
@@ -77,12 +78,10 @@ def read_features(vector: Vector, georef: Georef, bounds: Bounds | None = None) 
     if not is_sharded(vector.source):
         return layer_features(open_layer(vector.source), vector, georef, bounds)
     layer, batches = open_shards(vector.source), []
-    for number, shard in enumerate(layer.files):
-        if shard.may_hold(georef, bounds):
-            file = open_layer(shard.source)
-            check_alike(shard.source.path, file.header, layer.likeness)
-            features = layer_features(file, replace(vector, source=shard.source), georef, bounds)
-            batches.append(with_shard_ids(shard.source, number, features))
+    for number in layer.near(georef, bounds):
+        shard = replace(vector, source=layer.files[number].source)
+        features = layer_features(layer.layer(number, bounds is not None), shard, georef, bounds)
+        batches.append(with_shard_ids(shard.source, number, features))
     return concat_features(batches)
 
 

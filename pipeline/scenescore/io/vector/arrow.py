@@ -9,9 +9,20 @@ from scenescore.geometry.polygons import Shapes
 from scenescore.io.vector.rows import Rows, shapes_from_lengths, wkb_rows, wkb_shapes
 from scenescore.tables import column_values
 
+_FEWEST_ENCODED = 4096  # rows; for fewer, loading Arrow's compute functions costs more than it saves
+
 
 def batch_values(batch: pa.RecordBatch, names: Iterable[str]) -> dict[str, np.ndarray]:
-    return {name: column_values(batch[name]) for name in names}
+    return {name: attribute_values(batch[name]) for name in names}
+
+
+def attribute_values(array: pa.Array) -> np.ndarray:
+    """As `column_values`, making an object for each distinct text and not for each row."""
+    kind = array.type
+    if len(array) < _FEWEST_ENCODED or kind not in (pa.string(), pa.large_string(), pa.bool_()):
+        return column_values(array)
+    encoded = array.dictionary_encode(null_encoding="encode")
+    return column_values(encoded.dictionary)[column_values(encoded.indices)]
 
 
 def storage(array: pa.Array) -> pa.Array:

@@ -31,6 +31,14 @@ def check_scores(source: Source, column: str, scores: np.ndarray, ids: np.ndarra
         raise InputError(source.path, cause, fix)
 
 
+def check_still_unknown(path: str, column: str, values: np.ndarray, ids: np.ndarray) -> None:
+    """Detections without a score can't be ranked among those with one."""
+    if (known := values != -1).any():
+        cause = f"its column {column!r} begins with -1, for no score, unlike feature {ids[known][0]}"
+        fix = "set `score_column: none` to use no scores, or `scale: 1` if -1 is a real score"
+        raise InputError(path, cause, fix)
+
+
 def check_unused_scores(path: str, columns: Columns, values: Mapping[str, np.ndarray]) -> None:
     """Refuse to treat all detections as equally sure while a column of numbers is named like scores."""
     for name in columns.possible_scores:

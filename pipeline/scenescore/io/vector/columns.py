@@ -39,6 +39,7 @@ class Columns:
     possible_scores: tuple[str, ...] = ()
     possible_scenes: tuple[str, ...] = ()
     pixel_value: str | None = None
+    unknown_score: str | None = None  # began with nothing but -1, which stands for no score
     seeks_background: bool = True  # whether a polygon that looks like a mask's background is refused
     name_columns: tuple[str, ...] = ()  # not read; see `VectorHeader`
 
@@ -49,7 +50,7 @@ class Columns:
     @property
     def names(self) -> list[str]:
         used = self.score, self.label, self.scene, *self.tested
-        checked = *self.possible_scores, *self.possible_scenes, self.pixel_value
+        checked = *self.possible_scores, *self.possible_scenes, self.pixel_value, self.unknown_score
         return [name for name in dict.fromkeys(used + checked) if name]
 
 

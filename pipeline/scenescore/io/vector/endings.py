@@ -1,5 +1,7 @@
 """Which format of shapes a file's name stands for."""
 
+import re
+from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -14,10 +16,10 @@ ENDINGS = {
     "gpkg": (".gpkg",),
     "fgb": (".fgb",),
     "shp": (".shp",),
-    "zip": (".zip", ".shz"),
+    "zip": (".zip", ".shz", ".kmz"),
     "ogr": (
-        *(".gdb", ".kml", ".kmz", ".gml", ".sqlite", ".spatialite", ".tab", ".mif", ".topojson"),
-        *(".dxf", ".dgn", ".gmt", ".jml", ".pmtiles", ".mvt"),
+        *(".gdb", ".kml", ".gml", ".sqlite", ".spatialite", ".tab", ".mif", ".topojson"),
+        *(".dxf", ".dgn", ".gmt", ".jml"),
     ),
     "voc": (".xml",),
     "yolo": (".txt",),
@@ -28,6 +30,9 @@ RASTER_ENDINGS = frozenset(
         *(".vrt", ".img", ".nc", ".h5", ".npy", ".npz", ".zarr"),
     )
 )
+# Files with these endings also lie beside other data, as its notes, metadata or list of contents.
+NOTES, LISTS = (".txt", ".xml"), (".json", ".csv", ".tsv")
+_IN_GEODATABASE = re.compile(r"(?<=\.gdb)/.*", re.IGNORECASE)
 _FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
 
 
@@ -38,3 +43,13 @@ def format_by_name(path: str) -> str | None:
     if is_tile_index(path) or name.endswith(".zarr.zip"):
         return None
     return _FORMATS.get(suffix(name.removesuffix(".gz")))
+
+
+def datasets_among(files: Iterable[str]) -> list[str]:
+    """The files, with each geodatabase's folder in place of what it holds."""
+    return list(dict.fromkeys(_IN_GEODATABASE.sub("", file) for file in files))
+
+
+def main_files(files: Iterable[str]) -> list[str]:
+    """Those that are named as files of shapes, but for the kinds that only annotate one image."""
+    return [file for file in files if format_by_name(file) and suffix(file) not in NOTES]

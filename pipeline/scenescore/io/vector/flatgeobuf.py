@@ -5,16 +5,18 @@ from typing import BinaryIO
 
 import numpy as np
 
-from scenescore.geometry.polygons import Bounds, boxes_intersect
 from scenescore.io import storage
+from scenescore.io.vector.boxes import may_meet
 
 _NODE = np.dtype([("bounds", "<f8", 4), ("offset", "<u8")])
 _NODE_SIZE_FIELD = 9
+_MOST_READ = 1 << 20  # nodes at once
 _GAP = 2048  # nodes that are cheaper to read past than to ask again
 
 
-def indexed_in(path: str, count: int, box: Bounds) -> np.ndarray:
-    """The features whose bounds meet the box. The tree is stored by level, root first and features last."""
+def indexed_in(path: str, count: int, boxes: np.ndarray, span: tuple[int, int] | None = None) -> np.ndarray:
+    """The span's features that meet a box. The tree is stored by level, root first and features last."""
+    first, end = span or (0, count)
     with storage.open_binary(path) as file:
         header_size = int.from_bytes(file.read(12)[8:], "little")
         fan = _node_size(file.read(header_size))
@@ -22,19 +24,26 @@ def indexed_in(path: str, count: int, box: Bounds) -> np.ndarray:
         while sizes[-1] > 1:
             sizes.append(-(-sizes[-1] // fan))
         start, found = 12 + header_size, np.zeros(1, np.int64)
-        for size in reversed(sizes):
+        for level, size in reversed(list(enumerate(sizes))):
             children = (found[:, None] * fan + np.arange(fan)).ravel()
-            found = _intersecting(file, start, children[children < size], box)
+            in_span = (children >= first // fan**level) & (children <= (end - 1) // fan**level)
+            found = _intersecting(file, start, children[in_span], boxes)
             start += size * _NODE.itemsize
     return found
 
 
-def _intersecting(file: BinaryIO, start: int, nodes: np.ndarray, box: Bounds) -> np.ndarray:
+def _intersecting(file: BinaryIO, start: int, nodes: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     found = [nodes[:0]]
-    for run in np.split(nodes, np.flatnonzero(np.diff(nodes) > _GAP) + 1) if len(nodes) else ():
+    for run in (
+        np.split(
+            nodes, np.flatnonzero((np.diff(nodes) > _GAP) | np.diff(nodes // _MOST_READ).astype(bool)) + 1
+        )
+        if len(nodes)
+        else ()
+    ):
         file.seek(start + int(run[0]) * _NODE.itemsize)
         read = np.frombuffer(file.read(int(run[-1] - run[0] + 1) * _NODE.itemsize), _NODE)
-        found.append(run[boxes_intersect(read["bounds"][run - run[0]], box)])
+        found.append(run[may_meet(read["bounds"][run - run[0]], boxes)])
     return np.concatenate(found)
 
 

@@ -21,10 +21,9 @@ from scenescore.io.versions import file_version
 # Readers are imported on use: GDAL's brings pandas with it, which takes longer than most files do.
 _READERS = {
     "geojson": "geojson",
-    "geojsonl": "geojson",
+    "geojsonl": "geojson_lines",
     "gpkg": "ogr",
     "shp": "shapefile",
-    "zip": "shapefile",
     "fgb": "ogr",
     "ogr": "ogr",
     "geoparquet": "geoparquet",
@@ -32,7 +31,8 @@ _READERS = {
     "voc": "voc",
     "yolo": "yolo",
 }
-_WITH_LAYERS = "gpkg", "shp", "zip", "fgb", "ogr"
+_WITH_LAYERS = "gpkg", "shp", "fgb", "ogr"
+_UNZIPPING = "csv", "geojson", "geojsonl", "voc", "yolo"  # these read a gzipped file as it is
 _KEYS = (
     "format",
     "layer",
@@ -74,7 +74,10 @@ def open_layer(source: Source) -> Layer:
 
 def open_file(source: Source) -> Layer:
     with reading(source.path):
-        layer = _reader(source).open_layer(source)
+        if _is_archive(source):
+            layer = _archives(source).open_layer(source, open_table, open_file)
+        else:
+            layer = _reader(source).open_layer(source)
     check_degrees(source.path, layer.header.crs, layer.header.extent)
     return layer
 
@@ -82,8 +85,39 @@ def open_file(source: Source) -> Layer:
 def open_table(source: Source) -> Table | None:
     """The file's rows on demand, without loading any. None where it can only be read whole."""
     with reading(source.path):
+        if _is_archive(source):
+            return _archives(source).open_table(source, open_table)
         reader = _reader(source)
         return reader.open_table(source) if hasattr(reader, "open_table") else None
+
+
+def _is_archive(source: Source) -> bool:
+    if source.data is not None or not (name := format_of(source)) or name == "raster":
+        return False
+    zipped = "zip" in (name, format_by_name(source.path))
+    return zipped or (suffix(source.path) == ".gz" and name not in _UNZIPPING)
+
+
+def _refuse_empty(source: Source) -> None:
+    """YOLO's tools write an empty file for an image without objects, and a geodatabase is a folder."""
+    path = source.path
+    if (
+        source.data is None
+        and not storage.size(path)
+        and format_of(source) != "yolo"
+        and suffix(path) != ".gdb"
+    ):
+        fix = "write it again; for no buildings, give a file with no features or `background: true`"
+        raise InputError(path, "the file is empty (0 bytes)", fix)
+
+
+def _archives(source: Source) -> ModuleType:
+    _refuse_empty(source)
+    return _module("archives")
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"{__package__}.{name}")
 
 
 def _reader(source: Source) -> ModuleType:
@@ -95,11 +129,8 @@ def _reader(source: Source) -> ModuleType:
         )
     if source.layer and (source.data is not None or name not in _WITH_LAYERS):
         raise InputError(path, "its format has no layers", "remove `layer`")
-    # YOLO's tools write an empty file for an image without objects.
-    if source.data is None and not storage.size(path) and name != "yolo":
-        fix = "write it again; for no buildings, give a file with no features or `background: true`"
-        raise InputError(path, "the file is empty (0 bytes)", fix)
-    return import_module(f"{__package__}.{'memory' if source.data is not None else _READERS[str(name)]}")
+    _refuse_empty(source)
+    return _module("memory" if source.data is not None else _READERS[str(name)])
 
 
 def _layer_cache() -> Cache[Layer]:

@@ -1,7 +1,7 @@
-"""GeoJSON, whole or with a feature on each line."""
+"""GeoJSON as one document, and the decoding of features that files of lines share with it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -13,9 +13,8 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.geometry.polygons import Shapes
 from scenescore.io.crs import chosen_crs
-from scenescore.io.paths import suffix
 from scenescore.io.vector import coco
-from scenescore.io.vector.columns import may_be_picked, name_columns, objects, pick_columns
+from scenescore.io.vector.columns import Columns, may_be_picked, name_columns, objects, pick_columns
 from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches, read_json
 from scenescore.io.vector.loaded import load, load_nothing
@@ -112,48 +111,67 @@ def open_layer(source: Source) -> Layer:
     """GeoJSON, or COCO, which goes by the same endings."""
     data = read_json(source.path)
     if data.startswith(_RECORD_SEPARATOR):  # RFC 8142, in which a feature may span lines
-        return _load(source, [text for text in data.split(_RECORD_SEPARATOR) if text.strip()], None)
-    if suffix(source.path) in (".geojsonl", ".geojsons"):
-        return _load(source, [line for line in data.splitlines() if line.strip()], None)
+        return load_features(source, [text for text in data.split(_RECORD_SEPARATOR) if text.strip()], None)
     document = decode(source.path, data, _Document | list[Raw])
     if isinstance(document, list) or (document.annotations is not None and not document.features):
         return coco.load_coco(source, data, document)
     if document.features is not None:
-        return _load(source, document.features, document.crs)
+        return load_features(source, document.features, document.crs)
     if document.type == "Feature":
-        return _load(source, [data], document.crs)
+        return load_features(source, [data], document.crs)
     if document.type in ("Polygon", "MultiPolygon", "GeometryCollection"):
-        return _load(source, [b'{"geometry": %b}' % data], document.crs)
+        return load_features(source, [b'{"geometry": %b}' % data], document.crs)
     cause = "it has neither GeoJSON's `features` nor COCO's `annotations`"
     raise InputError(source.path, cause, "export it in one of these formats")
 
 
-def _load(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
+def load_features(source: Source, features: Sequence[bytes | Raw], crs: Any) -> Layer:
     path = source.path
     header = VectorHeader(chosen_crs(source, None if source.crs else _stated_crs(path, crs)))
     if not features:
         return load_nothing(header)
     batches: list[Rows] = []
-    sample, names_in_pixels = None, None
-    kept: dict[str, bool] = {}  # for each column met so far, whether its values may be needed
-    for first, batch in decode_batches(path, features, _Feature):
-        properties = [feature.properties or {} for feature in batch]
-        if not first and header.crs is None:
+    sample, names_in_pixels, names = None, None, set[str]()
+    for rows, properties in feature_rows(source, features, 0, may_name_scenes=header.crs is None):
+        if not batches and header.crs is None:
             sample = properties[0]
-        names = set().union(*properties)
-        kept |= {name: may_be_picked(source, name, sample) for name in names - kept.keys()}
-        values = {name: objects([row.get(name) for row in properties]) for name in names if kept[name]}
-        shapes, ids = _shapes(batch), np.arange(first, first + len(batch))
-        if not first and crs is None and not source.crs and _is_pixel_sized(shapes):
+        if not batches and crs is None and not source.crs and _is_pixel_sized(rows.shapes):
             names_in_pixels = name_columns(source, properties[0])
-        batches.append(Rows(shapes, ids, values, closed_lines=_closed_lines(batch, shapes)))
-    columns = pick_columns(source, sorted(kept), sample=sample)
+        names.update(*properties)
+        batches.append(rows)
+    columns = without_unknown_confidence(source, pick_columns(source, sorted(names), sample=sample), batches)
     columns = replace(columns, name_columns=names_in_pixels or columns.name_columns)
     for rows in batches:
         rows.values.update(
             {name: np.full(len(rows.ids), None) for name in columns.names - rows.values.keys()}
         )
     return load(source, header, columns, batches)
+
+
+def feature_rows(
+    source: Source, features: Sequence[bytes | Raw], start: int, may_name_scenes: bool
+) -> Iterator[tuple[Rows, list[dict[str, Any]]]]:
+    """Batches of rows with the values that may be needed, and all their properties. Ids begin at `start`."""
+    sample = None
+    kept: dict[str, bool] = {}  # for each column met so far, whether its values may be needed
+    for first, batch in decode_batches(source.path, features, _Feature, start):
+        properties = [feature.properties or {} for feature in batch]
+        if first == start and may_name_scenes:
+            sample = properties[0]
+        names = set().union(*properties)
+        kept |= {name: may_be_picked(source, name, sample) for name in names - kept.keys()}
+        values = {name: objects([row.get(name) for row in properties]) for name in names if kept[name]}
+        shapes, ids = _shapes(batch), np.arange(first, first + len(batch))
+        yield Rows(shapes, ids, values, closed_lines=_closed_lines(batch, shapes)), properties
+
+
+def without_unknown_confidence(source: Source, columns: Columns, batches: Sequence[Rows]) -> Columns:
+    """Microsoft writes a `confidence` of -1 where it has none. If these rows all do, there are no scores."""
+    name = columns.score
+    if name != "confidence" or source.scale == 1 or name in columns.tested:
+        return columns
+    unknown = all(name in rows.values and (rows.values[name] == -1).all() for rows in batches)
+    return replace(columns, score=None, unknown_score=name) if unknown else columns
 
 
 def _is_pixel_sized(shapes: Shapes) -> bool:

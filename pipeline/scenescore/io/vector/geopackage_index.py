@@ -15,6 +15,39 @@ def count_rows(dataset: str, layer: str) -> int:
     return int(_first_row(dataset, f"SELECT count(*) FROM {quoted(layer)}")[0])
 
 
+def id_span(dataset: str, info: dict[str, Any]) -> tuple[int, int]:
+    table, key = quoted(info["layer_name"]), quoted(info["fid_column"])
+    first, last = _first_row(
+        dataset, f"SELECT (SELECT min({key}) FROM {table}), (SELECT max({key}) FROM {table})"
+    )
+    return int(first), int(last) + 1
+
+
+def id_condition(info: dict[str, Any], span: tuple[int, int], ids: np.ndarray | None) -> str:
+    """SQL that picks these ids, or without any the whole span."""
+    key = quoted(info["fid_column"])
+    if ids is None:
+        return f"{key} BETWEEN {span[0]} AND {span[1] - 1}"
+    return f"{key} IN ({','.join(map(str, ids.tolist()))})"
+
+
+def ids_in(dataset: str, info: dict[str, Any], boxes: np.ndarray, span: tuple[int, int] | None) -> np.ndarray:
+    """The rising ids of the span's features that the R-tree finds in one of the boxes."""
+    if not len(boxes):
+        return np.empty(0, np.int64)
+    tree = quoted(f"rtree_{info['layer_name']}_{info['geometry_name']}")
+    listed = ", ".join(
+        f"({left!r}, {low!r}, {right!r}, {high!r})" for left, low, right, high in boxes.tolist()
+    )
+    within = f" AND r.id + 0 BETWEEN {span[0]} AND {span[1] - 1}" if span else ""
+    # The ids come as text, since GDAL would guess a width for a computed number from the first row.
+    sql = (
+        f"SELECT ifnull(group_concat(r.id, ' '), ' ') FROM (VALUES {listed}) AS b CROSS JOIN {tree} AS r "
+        "WHERE r.maxx >= b.column1 AND r.maxy >= b.column2 AND r.minx <= b.column3 AND r.miny <= b.column4"
+    )
+    return np.unique(np.array(_first_row(dataset, sql + within)[0].split(), np.int64))
+
+
 def indexed_extent(dataset: str, info: dict[str, Any]) -> Bounds | None:
     """The layer's extent by its R-tree, or None if a query by box could miss a feature."""
     tree = f"rtree_{info['layer_name']}_{info['geometry_name']}"

@@ -246,7 +246,7 @@ class _RowGroups:
         self._file, self._bounds = file, file.bounds.copy()
         self._locks = [threading.Lock() for _ in file.groups]
         self._token, self._decoded = object(), np.zeros(len(file.groups), bool)
-        self._spill_file = SpillFile()
+        self._spill_file = once(SpillFile)
         self._slots: dict[int, Slot] = {}
         self.nbytes = 10 * file.metadata.serialized_size
         if (extent := header.extent) is None:

@@ -42,6 +42,7 @@ class VectorHeader:
     # Not all was looked at: `count` comes from the size, and there may be shapes outside `extent`.
     estimated: bool = False
     shards: int = 1  # the files of a folder, or of a path with `*`
+    shard_crss: dict[str | None, str] = field(default_factory=dict)  # each of their CRSs, and a file in it
 
     @property
     def has_scores(self) -> bool:

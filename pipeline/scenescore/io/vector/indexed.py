@@ -13,10 +13,10 @@ from scenescore.geometry.polygons import Bounds
 from scenescore.io.vector.checks import check_background_of_large_file
 from scenescore.io.vector.columns import Columns
 from scenescore.io.vector.header import Layer, VectorHeader
-from scenescore.io.vector.loaded import load
 from scenescore.io.vector.rows import Rows, none_meets_where, require_polygon, to_features
 
 MOST_LOADED = 50_000  # rows; up to here one read of the whole file beats many queries
+_LOADED_FOR_EXTENT = 8  # times as many where only reading it all tells the extent, which planning checks
 PROBED_ROWS = 64  # enough to see that a file holds polygons
 
 # Yields the rows that the index finds in a box (None: anywhere), up to a number (None: all).
@@ -57,17 +57,16 @@ def in_file_order(parts: Sequence[Features]) -> Features:
 
 def is_large(header: VectorHeader, columns: Columns) -> bool:
     """Whether a table is read a piece at a time. One that may hold several scenes never is."""
-    return header.count > MOST_LOADED and not (columns.scene or columns.possible_scenes or header.in_pixels)
+    most = MOST_LOADED * (_LOADED_FOR_EXTENT if header.estimated else 1)
+    return header.count > most and not (columns.scene or columns.possible_scenes or header.in_pixels)
 
 
 def with_columns(header: VectorHeader, columns: Columns) -> VectorHeader:
     return replace(header, score_column=columns.score, class_column=columns.label, scene_column=columns.scene)
 
 
-def open_table(source: Source, header: VectorHeader, columns: Columns, query: Query) -> Layer:
-    """Query a large table by box, and load any other. Only a table with an index comes with an extent."""
-    if header.extent is None or not is_large(header, columns):
-        return load(source, header, columns, query(None, None))
+def open_indexed(source: Source, header: VectorHeader, columns: Columns, query: Query) -> Layer:
+    """A large table with a spatial index."""
 
     def batches() -> Iterable[Rows]:
         return (rows for limit in (PROBED_ROWS, None) for rows in query(None, limit))

@@ -17,8 +17,11 @@ _NOT_A_NUMBER = re.compile(rb'("(?:[^"\\]+|\\.)*+")|-?Infinity|NaN')
 
 
 def read_json(path: str) -> bytes:
-    """The file's bytes. Python and GDAL write NaN and Infinity, which JSON lacks: they become null."""
-    data = read_utf8(path, MAX_JSON_BYTES)
+    return without_nan(read_utf8(path, MAX_JSON_BYTES))
+
+
+def without_nan(data: bytes) -> bytes:
+    """Python and GDAL write NaN and Infinity, which JSON lacks: they become null."""
     if (b"N" in data and b"NaN" in data) or (
         b"I" in data and b"Infinity" in data
     ):  # searching for a single byte is faster
@@ -45,11 +48,16 @@ def decode(path: str, data: bytes | Raw, kind: Any, first: int | None = None) ->
     except (msgspec.DecodeError, RecursionError) as error:
         if "UTF-8" in str(error):
             raise not_utf8(path) from None
-        fix = "check that the file is whole; a file with a feature on each line needs the ending .geojsonl"
+        fix = "check that the file is whole; a file with a feature on each line needs `format: geojsonl`"
         raise InputError(path, f"it is not valid JSON: {error}", fix) from None
 
 
-def decode_batches(path: str, items: Sequence[bytes | Raw], kind: Any) -> Iterator[tuple[int, list]]:
-    """Each batch's first position, and its items."""
+def decode_batches(
+    path: str, items: Sequence[bytes | Raw], kind: Any, start: int = 0
+) -> Iterator[tuple[int, list]]:
+    """Each batch's first position, counted from `start`, and its items."""
     for first in range(0, len(items), _BATCH):
-        yield first, decode(path, b"[%b]" % b",".join(items[first : first + _BATCH]), list[kind], first)
+        yield (
+            start + first,
+            decode(path, b"[%b]" % b",".join(items[first : first + _BATCH]), list[kind], start + first),
+        )

@@ -1,8 +1,11 @@
-"""FlatGeobuf and GeoPackage through GDAL, and what Shapefiles share with them."""
+"""FlatGeobuf, GeoPackage and GDAL's other formats, and what Shapefiles share with them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +17,7 @@ from scenescore.geometry.polygons import Bounds
 from scenescore.geometry.wkb import join_blobs
 from scenescore.io.crs import chosen_crs
 from scenescore.io.gdal_access import gdal_read
-from scenescore.io.paths import gdal_path, is_url
+from scenescore.io.paths import gdal_path, is_url, suffix
 from scenescore.io.vector import geopackage_index, indexed
 from scenescore.io.vector.arrow import batch_values, binary_rows
 from scenescore.io.vector.columns import pick_columns
@@ -22,61 +25,159 @@ from scenescore.io.vector.flatgeobuf import indexed_in
 from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.rows import BATCH_ROWS, Rows, wkb_rows
+from scenescore.io.vector.streamed import load_or_stream
+from scenescore.io.vector.table import Span, Table, even_spans
 from scenescore.tables import column_values
 
 GDAL_ERRORS = DataSourceError, DataLayerError, pa.ArrowException
+_WITH_RISING_IDS = "GPKG", "FlatGeobuf"  # the other formats' features are numbered by position
+_MOST_COVERED = 0.2  # of the extent; beyond it, reading every row beats fetching rows by id
+T = TypeVar("T")
+
+
+def open_table(source: Source) -> Table:
+    with reading(source.path, *GDAL_ERRORS):
+        return _File(source)
 
 
 def open_layer(source: Source) -> Layer:
-    path, dataset = source.path, gdal_path(source.path)
-    with reading(path, *GDAL_ERRORS):
-        layers = gdal_read(path, lambda: pyogrio.list_layers(dataset))
-        layer = indexed.pick_layer(source, [name for name, geometry in layers if geometry])
-        info = gdal_read(path, lambda: pyogrio.read_info(dataset, layer, force_feature_count=True))
+    with reading(source.path, *GDAL_ERRORS):
+        file = _File(source)
+    if file.header.extent and indexed.is_large(file.header, file.columns):
+        return indexed.open_indexed(source, file.header, file.columns, file.query)
+    return load_or_stream(source, file)
+
+
+class _File:
+    """Only a large layer with a sound index has an extent, and only that is read by box or by span."""
+
+    def __init__(self, source: Source) -> None:
+        self._path = path = source.path
+        self._dataset = dataset = gdal_path(path)
+        # GDAL would write a file of what it has learnt beside a GML file.
+        opening = {"WRITE_GFS": "NO"} if suffix(path) == ".gml" else {}
+        layers = gdal_read(path, lambda: _layers(dataset, opening))
+        opening["layer"] = indexed.pick_layer(source, layers)
+        self._info = info = gdal_read(
+            path, lambda: pyogrio.read_info(dataset, force_feature_count=True, **opening)
+        )
         extent = gdal_read(path, lambda: _extent_for_queries(dataset, info))
         crs = chosen_crs(source, info["crs"])
-        sample = None if crs else gdal_read(path, lambda: first_row(dataset, layer=layer))
-    is_geopackage = info["driver"] == "GPKG"
-    columns = pick_columns(source, list(info["fields"]), sample=sample)
+        sample = None if crs else gdal_read(path, lambda: first_row(dataset, **opening))
+        self.columns = pick_columns(source, list(info["fields"]), sample=sample)
+        header = VectorHeader(
+            crs, extent, info["features"], estimated=extent is None and info["features"] > 0
+        )
+        self.header = indexed.with_columns(header, self.columns)
+        self._options: dict[str, Any] = opening | {"columns": self.columns.names}
+        self._is_geopackage = info["driver"] == "GPKG"
 
-    options = {"layer": layer, "columns": columns.names}
+    def spans(self, boxes: np.ndarray | None) -> Sequence[Span | None]:
+        if self.header.extent is None:
+            return [None]
+        if (ids := self._ids_in(boxes, None)) is not None:
+            return [
+                (int(ids[first]), int(ids[first:end][-1]) + 1)
+                for first, end in even_spans(0, len(ids), len(ids))
+                if end
+            ]
+        count = self.header.count
+        first, end = (
+            self._read(lambda: geopackage_index.id_span(self._dataset, self._info))
+            if self._is_geopackage
+            else (0, count)
+        )
+        return even_spans(first, end, count)
 
-    def batches(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
+    def rows(self, span: Span | None, boxes: np.ndarray | None) -> Iterator[Rows]:
+        if span is None:
+            yield from self.query(None, None)
+            return
+        ids, path = self._ids_in(boxes, span), self._path
+        if self._is_geopackage:
+            options = self._options | {"where": geopackage_index.id_condition(self._info, span, ids)}
+            if is_url(path):
+                yield self._read(lambda: read_rows(path, self._dataset, **options))
+                return
+            with reading(path, *GDAL_ERRORS):
+                yield from _stream_rows(path, self._dataset, batch_size=BATCH_ROWS, **options)
+            return
+        ids = np.arange(*span) if ids is None else ids
+        for first in range(0, len(ids), BATCH_ROWS):
+            fids = ids[first : first + BATCH_ROWS]
+            yield self._read(partial(read_rows, path, self._dataset, fids=fids, **self._options))
+
+    def _ids_in(self, boxes: np.ndarray | None, span: Span | None) -> np.ndarray | None:
+        """The rising ids that the index finds. None where the boxes cover too much for it to pay."""
+        if boxes is None or self.header.extent is None:
+            return None
+        extent = np.array(self.header.extent)
+        sides = np.minimum(boxes[:, 2:], extent[2:]) - np.maximum(boxes[:, :2], extent[:2])
+        inside = (sides >= 0).all(axis=1)
+        if sides[inside].prod(axis=1).sum() > _MOST_COVERED * (extent[2:] - extent[:2]).prod():
+            return None
+        if self._is_geopackage:
+            return self._read(lambda: geopackage_index.ids_in(self._dataset, self._info, boxes[inside], span))
+        with reading(self._path):
+            return indexed_in(self._path, self.header.count, boxes[inside], span)
+
+    def _read(self, read: Callable[[], T]) -> T:
+        with reading(self._path, *GDAL_ERRORS):
+            return gdal_read(self._path, read)
+
+    def query(self, box: Bounds | None, limit: int | None) -> Iterator[Rows]:
+        if is_url(self._path):
+            yield from self._read(lambda: list(self._counted(box, limit)))
+            return
+        with reading(self._path, *GDAL_ERRORS):
+            yield from self._counted(box, limit)
+
+    def _counted(self, box: Bounds | None, limit: int | None) -> Iterator[Rows]:
+        count, stated = 0, self.header.count
+        for rows in self._batches(box, limit):
+            if self._info["driver"] not in _WITH_RISING_IDS:
+                rows = replace(rows, ids=np.arange(count, count + len(rows.ids)))
+            count += len(rows.ids)
+            yield rows
+        if box is None and limit is None and count < stated:
+            layer = self._options["layer"]
+            if not (self._is_geopackage and count == geopackage_index.count_rows(self._dataset, layer)):
+                raise OSError(f"it ends after {count:,} of its {stated:,} features")
+
+    def _batches(self, box: Bounds | None, limit: int | None) -> Iterator[Rows]:
+        path, dataset, options = self._path, self._dataset, self._options
         if not is_url(path):
             streamed = _stream_rows(path, dataset, bbox=box, batch_size=limit or BATCH_ROWS, **options)
             yield from islice(streamed, limit and 1)
             return
         # Without a filter, pyogrio stops at the row count that a GeoPackage states, which may be stale.
-        where = "1 = 1" if is_geopackage and box is None and limit is None else None
+        where = "1 = 1" if self._is_geopackage and box is None and limit is None else None
         yield (rows := read_rows(path, dataset, bbox=box, where=where, max_features=limit, **options))
-        if box and info["driver"] == "FlatGeobuf":
+        if box and self._info["driver"] == "FlatGeobuf":
             # GDAL takes a transfer that breaks between two features for the end of the file.
-            listed = indexed_in(path, info["features"], box)
+            listed = indexed_in(path, self.header.count, np.array([box]))
             if len(rest := listed[listed > rows.ids.max(initial=-1)]):
                 yield read_rows(path, dataset, fids=rest, **options)
 
-    def counted(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
-        count = 0
-        for rows in batches(box, limit):
-            count += len(rows.ids)
-            yield rows
-        is_short = box is None and limit is None and count < info["features"]
-        if is_short and not (is_geopackage and count == geopackage_index.count_rows(dataset, layer)):
-            raise OSError(f"it ends after {count:,} of its {info['features']:,} features")
 
-    def query(box: Bounds | None, limit: int | None) -> Iterator[Rows]:
-        with reading(path, *GDAL_ERRORS):
-            if is_url(path):
-                yield from gdal_read(path, lambda: list(counted(box, limit)))
-            else:
-                yield from counted(box, limit)
-
-    return indexed.open_table(source, VectorHeader(crs, extent, info["features"]), columns, query)
+def _layers(dataset: str, opening: dict[str, str]) -> list[str]:
+    """Those with shapes. Listing takes no options, so a file that needs some is asked layer by layer."""
+    if not opening:
+        return [name for name, geometry in pyogrio.list_layers(dataset) if geometry]
+    infos = [pyogrio.read_info(dataset, 0, **opening)]
+    with suppress(DataLayerError):
+        while True:
+            infos.append(pyogrio.read_info(dataset, len(infos), **opening))
+    return [info["layer_name"] for info in infos if info["geometry_type"]]
 
 
 def _extent_for_queries(dataset: str, info: dict[str, Any]) -> Bounds | None:
-    """The extent of a large layer with a sound spatial index. Any other is read whole."""
-    if not info["capabilities"]["fast_spatial_filter"] or info["features"] <= indexed.MOST_LOADED:
+    """The extent of a large GeoPackage or FlatGeobuf layer with a sound spatial index."""
+    if (
+        info["driver"] not in _WITH_RISING_IDS
+        or not info["capabilities"]["fast_spatial_filter"]
+        or info["features"] <= indexed.MOST_LOADED
+    ):
         return None
     if info["driver"] == "GPKG":
         return geopackage_index.indexed_extent(dataset, info)

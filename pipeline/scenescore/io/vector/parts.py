@@ -83,6 +83,11 @@ def read_part(part: LayerPart, georef: Georef, boxes: np.ndarray | None) -> Iter
             yield with_shard_ids(part.vector.source, part.shard, features) if part.likeness else features
 
 
+def read_batches(vector: Vector, georef: Georef) -> Iterator[Features]:
+    """All the features, one part after another."""
+    return (batch for part in split_layer(vector, georef, None) for batch in read_part(part, georef, None))
+
+
 def _finite(boxes: np.ndarray | None) -> np.ndarray | None:
     return boxes if boxes is not None and np.isfinite(boxes).all() else None
 

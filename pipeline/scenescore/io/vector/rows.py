@@ -90,6 +90,8 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
     skipped = ids[:0].copy() if whole else ids[~np.isin(ids, feature_ids(source, rows.ids))]
 
     checks.check_unused_scores(source.path, columns, rows.values)
+    if name := columns.unknown_score:
+        checks.check_still_unknown(source.path, name, rows.values[name], feature_ids(source, rows.ids))
     if (name := columns.pixel_value) and not columns.pixel_value_is_vague:
         checks.check_pixel_values(source.path, name, rows.values[name], feature_ids(source, rows.ids))
     found = dict(rows.extras)

@@ -1,11 +1,9 @@
-"""Shapefiles, loose or zipped."""
+"""Shapefiles."""
 
-import os
-import shutil
-import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from zipfile import BadZipFile, ZipFile
+from weakref import finalize
 
 import numpy as np
 import pyogrio
@@ -18,67 +16,71 @@ from scenescore.io.crs import chosen_crs
 from scenescore.io.paths import is_url, suffix
 from scenescore.io.vector.columns import pick_columns
 from scenescore.io.vector.header import Layer, VectorHeader
-from scenescore.io.vector.indexed import pick_layer
-from scenescore.io.vector.limits import MAX_UNPACKED_BYTES, check_size, open_buffered
-from scenescore.io.vector.loaded import load
+from scenescore.io.vector.indexed import pick_layer, with_columns
 from scenescore.io.vector.ogr import GDAL_ERRORS, first_row, read_rows
 from scenescore.io.vector.read_errors import reading
+from scenescore.io.vector.rows import BATCH_ROWS, Rows
+from scenescore.io.vector.streamed import load_or_stream
+from scenescore.io.vector.table import Span, Table, even_spans
 
-_PIECES = ".shp", ".shx", ".dbf", ".prj", ".cpg"
+_PIECES = ".shp", ".shx", ".dbf"
+
+
+def open_table(source: Source) -> Table:
+    with reading(source.path, *GDAL_ERRORS):
+        return _File(source)
 
 
 def open_layer(source: Source) -> Layer:
-    path = source.path
-    zipped = suffix(path) == ".zip"
-    with reading(path, BadZipFile, zlib.error, EOFError, *GDAL_ERRORS):
-        if not zipped and not is_url(path):
-            pick_layer(source, [Path(path).stem])
-            return _load(source, Path(path))
-        # GDAL would go on without a remote piece that fails to load, and lose the CRS or the columns.
-        with TemporaryDirectory() as folder:
-            copy = Path(folder, "shapes.shp")
-            if zipped:
-                _unpack(source, copy)
-            else:
-                for piece in (path, *sidecars(path)):
-                    copy.with_suffix(suffix(piece)).write_bytes(storage.read_bytes(piece))
-            return _load(source, copy)
+    return load_or_stream(source, open_table(source))
 
 
-def _unpack(source: Source, copy: Path) -> None:
-    with open_buffered(source.path) as file, ZipFile(file) as archive:
-        # macOS adds a hidden twin of each file.
-        members = [
-            name for name in archive.namelist() if name.lower().endswith(".shp") and "/._" not in f"/{name}"
-        ]
-        if not members:
-            raise InputError(source.path, "the archive holds no Shapefile", "unpack it, and name the file")
-        stems = [Path(member).stem for member in members]
-        layers = stems if len(set(stems)) == len(stems) else members
-        chosen = members[layers.index(pick_layer(source, layers))][: -len(".shp")]
-        for member in archive.infolist():
-            stem, ending = os.path.splitext(member.filename)
-            if stem == chosen and ending.lower() in _PIECES:
-                check_size(source.path, member.file_size, MAX_UNPACKED_BYTES)
-                if member.flag_bits & 1:
-                    raise InputError(source.path, "the archive is encrypted", "unpack it, and name the file")
-                with archive.open(member) as packed, copy.with_suffix(ending.lower()).open("wb") as plain:
-                    shutil.copyfileobj(packed, plain)
+class _File:
+    def __init__(self, source: Source) -> None:
+        self._path, file = source.path, Path(source.path)
+        if is_url(source.path):
+            # GDAL would go on without a remote piece that fails to load, and lose the CRS or the columns.
+            folder = TemporaryDirectory()
+            finalize(self, folder.cleanup)
+            file = Path(folder.name, "shapes.shp")
+            for piece in (source.path, *sidecars(source.path)):
+                file.with_suffix(suffix(piece)).write_bytes(storage.read_bytes(piece))
+        else:
+            pick_layer(source, [file.stem])
+        _check_whole(source.path, file)
+        self._file, info = str(file), pyogrio.read_info(str(file))
+        crs = chosen_crs(source, info["crs"])
+        self.columns = pick_columns(
+            source, list(info["fields"]), sample=None if crs else first_row(self._file)
+        )
+        extent = info["total_bounds"]
+        is_stated = extent is not None and np.isfinite(extent).all() and extent[0] < extent[2]
+        header = VectorHeader(crs, extent if is_stated else None, info["features"], estimated=not is_stated)
+        self.header = with_columns(header, self.columns)
 
+    def spans(self, boxes: np.ndarray | None) -> list[Span]:
+        """A remote file is one part, because each task that reads it fetches all of it."""
+        count = self.header.count
+        return [(0, count)] if is_url(self._path) else even_spans(0, count, count)
 
-def _load(source: Source, file: Path) -> Layer:
-    _check_whole(source.path, file)
-    info = pyogrio.read_info(str(file))
-    crs = chosen_crs(source, info["crs"])
-    columns = pick_columns(source, list(info["fields"]), sample=None if crs else first_row(str(file)))
-    rows = read_rows(source.path, str(file), columns=columns.names)
-    return load(source, VectorHeader(crs), columns, [rows])
+    def rows(self, span: Span | None, boxes: np.ndarray | None) -> Iterator[Rows]:
+        start, end = span or (0, self.header.count)
+        for first in range(start, max(end, 1), BATCH_ROWS):
+            count = min(BATCH_ROWS, end - first)
+            with reading(self._path, *GDAL_ERRORS):
+                options = {
+                    "skip_features": first,
+                    "max_features": count or None,
+                    "columns": self.columns.names,
+                }
+                rows = read_rows(self._path, self._file, **options)
+            yield rows.keep(rows.ids < first + count)  # GDAL reads on past deleted records to fill the count
 
 
 def _check_whole(path: str, shapes: Path) -> None:
     """Refuse a truncated Shapefile. GDAL would read the lost shapes as null, and leave out the columns."""
     found = {}
-    for ending in _PIECES[:3]:
+    for ending in _PIECES:
         pieces = [shapes.with_suffix(spelling) for spelling in (ending, ending.upper())]
         piece = shapes if ending == ".shp" else next(filter(Path.exists, pieces), None)
         if piece is None:

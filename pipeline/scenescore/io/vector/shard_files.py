@@ -8,15 +8,19 @@ from scenescore.errors import InputError, listing
 from scenescore.io.folders import files_in, is_folder, is_glob
 from scenescore.io.paths import suffix
 from scenescore.io.session import once
-from scenescore.io.vector.endings import RASTER_ENDINGS, format_by_name
+from scenescore.io.vector.endings import (
+    LISTS,
+    NOTES,
+    RASTER_ENDINGS,
+    datasets_among,
+    format_by_name,
+    main_files,
+)
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.where import hive_keys, mentions, passing
 
 _PLACEHOLDER = re.compile(r"(?<!\{)\{\w+\}")
-_GEODATABASE = re.compile(r"(?<=\.gdb)/.*", re.IGNORECASE)  # a folder that is one dataset
 _UNFINISHED = ".part", ".partial", ".crdownload", ".download", ".aria2"
-# Files with these endings also lie beside other data, as its notes, metadata or list of contents.
-_NOTES, _LISTS = (".txt", ".xml"), (".json", ".csv", ".tsv")
 _SIDECARS = ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qmd", ".csvt", ".crc", ".md"
 
 
@@ -32,13 +36,13 @@ def _is_sharded(path: str) -> bool:
 def holds_shapes(path: str) -> bool:
     """For a path whose ending doesn't tell: whether it is a folder of shapes, or matches files of them."""
     path = _PLACEHOLDER.sub("*", path)
-    if not once(_is_sharded, path):
+    try:
+        files = datasets_among(files_in(path)) if once(_is_sharded, path) else []
+    except (InputError, OSError):  # the reader that is then tried reports it
         return False
-    with reading(path):
-        files = _datasets(path)
     endings = {suffix(file) for file in files if format_by_name(file)}
     if any(suffix(file) in RASTER_ENDINGS or ".zarr/" in file for file in files):
-        return bool(endings.difference(_NOTES, _LISTS))
+        return bool(endings.difference(NOTES, LISTS))
     return bool(endings) and not any(file.endswith("/zarr.json") for file in files)
 
 
@@ -46,10 +50,10 @@ def shard_paths(source: Source) -> list[str]:
     """In the order that numbers them."""
     path = source.path
     with reading(path):
-        files = _datasets(path)
+        files = datasets_among(files_in(path))
     if unfinished := [file for file in files if suffix(file) in _UNFINISHED]:
         raise InputError(unfinished[0], "it is an unfinished download", "finish it, or delete it")
-    shards = [file for file in files if format_by_name(file) and suffix(file) not in _NOTES]
+    shards = main_files(files)
     if source.format:
         named = [file for file in files if format_by_name(file) == source.format]
         shards = named or [file for file in files if suffix(file) not in _SIDECARS]
@@ -68,13 +72,9 @@ def shard_paths(source: Source) -> list[str]:
 def per_image_error(source: Source, example: str) -> InputError:
     pattern = f"{example.rpartition('/')[0]}/{{id}}{suffix(example)}"
     fix = f"write `{pattern}` to make each file a scene"
-    if suffix(example) not in _NOTES:
+    if suffix(example) not in NOTES:
         fix += "; if they are parts of one layer, set `crs`, or `crs: none` and `scene_column: none`"
     return InputError(source.path, "its files have no CRS, so each may annotate another image", fix)
-
-
-def _datasets(path: str) -> list[str]:
-    return list(dict.fromkeys(_GEODATABASE.sub("", file) for file in files_in(path)))
 
 
 def _meeting_where(source: Source, files: list[str]) -> list[str]:

@@ -1,7 +1,9 @@
 """Many files as one layer: its header, and the checks that its files are alike."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,12 +15,15 @@ from scenescore.geometry.reproject import reproject
 from scenescore.io import storage
 from scenescore.io.crs import is_none
 from scenescore.io.session import once
-from scenescore.io.vector.formats import format_of, open_file, open_table, reading_key
-from scenescore.io.vector.header import VectorHeader
-from scenescore.io.vector.loaded import intersects_any
+from scenescore.io.vector.cache import Cache
+from scenescore.io.vector.formats import format_of, open_file, open_layer, open_table, reading_key
+from scenescore.io.vector.header import Layer, VectorHeader
+from scenescore.io.vector.loaded import Loaded, intersects_any
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.reprojection import check_degrees, search_boxes
+from scenescore.io.vector.rows import meets_where, no_polygon
 from scenescore.io.vector.shard_files import per_image_error, shard_paths
+from scenescore.io.vector.streamed import Streamed
 from scenescore.io.versions import for_each_path
 
 MOST_READ_BYTES = 16 << 20  # a layer up to this size is read for its header, which is then exact
@@ -46,12 +51,6 @@ class Shard:
         """In its own coordinates, if all its shapes are known to lie within one."""
         return self.header.extent if self.header and not self.header.estimated else None
 
-    def may_hold(self, georef: Georef, bounds: Bounds | None) -> bool:
-        if not (self.header and self.extent and bounds) or (self.header.crs is None) != (georef.crs is None):
-            return not self.is_empty
-        boxes = search_boxes(bounds, georef, Georef(self.header.crs), self.extent)
-        return boxes is None or bool(intersects_any(np.array([self.extent]), boxes)[0])
-
     @property
     def is_empty(self) -> bool:
         return self.header is not None and not (self.header.count or self.header.estimated)
@@ -62,6 +61,39 @@ class Shards:
     header: VectorHeader
     files: tuple[Shard, ...]
     likeness: Likeness
+    is_small: bool
+
+    def near(self, georef: Georef, bounds: Bounds | None) -> list[int]:
+        """The numbers of the shards that may hold a feature within the bounds."""
+        meets = np.array([not shard.is_empty for shard in self.files])
+        for crs, (numbers, extents) in self._extents.items():
+            comparable = (crs is None) == (georef.crs is None)
+            if bounds and comparable and (boxes := search_boxes(bounds, georef, Georef(crs), None)):
+                meets[numbers] = intersects_any(extents, boxes)
+        return np.flatnonzero(meets).tolist()
+
+    def layer(self, number: int, by_box: bool) -> Layer:
+        """A shard, opened. Of a large layer that is read by box, none stays in memory or is decoded twice."""
+        source = self.files[number].source
+        if self.is_small:
+            layer = open_layer(source)
+        elif by_box:
+            layer = once(_shard_cache).get(reading_key(source), lambda: _put_away(source))
+        else:
+            layer = open_file(source)
+        check_alike(source.path, layer.header, self.likeness)
+        return layer
+
+    @cached_property
+    def _extents(self) -> dict[str | None, tuple[np.ndarray, np.ndarray]]:
+        known = defaultdict(list)
+        for number, shard in enumerate(self.files):
+            if shard.header and shard.extent:
+                known[shard.header.crs].append(number)
+        return {
+            crs: (np.array(numbers), np.array([self.files[number].extent for number in numbers]))
+            for crs, numbers in known.items()
+        }
 
 
 def open_shards(source: Source) -> Shards:
@@ -89,6 +121,19 @@ def check_alike(path: str, header: VectorHeader, first: Likeness) -> None:
             raise InputError(lacks, f"it lacks {what}, unlike {has} of the same layer", fix)
 
 
+def _shard_cache() -> Cache[Layer]:
+    return Cache(budget=256 << 20, keep=6)
+
+
+def _put_away(source: Source) -> Layer:
+    layer = open_file(source)
+    if not isinstance(layer, Loaded):
+        return layer
+    spilled = Streamed(source.path, layer.header, lambda: [layer.features])
+    spilled.spill()
+    return spilled
+
+
 def _opened() -> dict[Hashable, Shards]:
     return {}
 
@@ -105,7 +150,7 @@ def _open(source: Source) -> Shards:
 
     def describe(path: str) -> VectorHeader | InputError:
         try:
-            return open_file(sources[path]).header if is_small else _stated_header(sources[path])
+            return open_layer(sources[path]).header if is_small else _stated_header(sources[path])
         except InputError as error:
             return error
 
@@ -129,6 +174,12 @@ def _open(source: Source) -> Shards:
     if filled and first.crs is None and not vouched:
         raise per_image_error(source, first_path)
 
+    if is_small:
+        where_unmet = not filled and any(header.where_unmet for header in headers.values())
+    else:
+        where_unmet = bool(filled or source.where) and not any(map(_may_have_features, sources.values()))
+        if where_unmet and not source.where:
+            raise no_polygon(source.path)
     counted = sum(header.count for header in filled.values())
     unopened = sum(size for path, size in sizes.items() if path not in headers)
     header = VectorHeader(
@@ -139,11 +190,14 @@ def _open(source: Source) -> Shards:
         box_format=first.box_format,
         score_column=first.score_column,
         class_column=first.class_column,
-        where_unmet=not filled and any(header.where_unmet for header in headers.values()),
+        where_unmet=where_unmet,
         estimated=len(headers) < len(paths) or any(header.estimated for header in filled.values()),
         shards=len(paths),
+        shard_crss={header.crs: path for path, header in reversed(filled.items())},
     )
-    return Shards(header, tuple(Shard(sources[path], headers.get(path)) for path in paths), likeness)
+    return Shards(
+        header, tuple(Shard(sources[path], headers.get(path)) for path in paths), likeness, is_small
+    )
 
 
 def _size(path: str) -> int:
@@ -156,14 +210,28 @@ def _size(path: str) -> int:
 
 def _stated_header(source: Source) -> VectorHeader:
     table = open_table(source)
-    if table is None:
+    if table is None or not table.header.count:  # a GeoPackage's count of 0 may be stale
         return open_file(source).header
     header = table.header
+    if header.extent is None:
+        batches = (rows.finite_extent for rows in table.rows(None, None))
+        header = replace(header, extent=next(filter(None, batches), None), estimated=True)
     check_degrees(source.path, header.crs, header.extent)
-    if header.count and header.extent is None:
-        batches = (rows.shapes.extent for rows in table.rows(None, None))
-        return replace(header, extent=next(filter(None, batches), None), estimated=True)
     return header
+
+
+def _may_have_features(source: Source) -> bool:
+    """Whether a polygon meets `where`. Reading stops at the first that does."""
+    try:
+        if (table := open_table(source)) is None:
+            return open_file(source).header.count > 0
+        for rows in table.rows(None, None):
+            kept = rows.keep(meets_where(source, table.columns, rows)) if source.where else rows
+            if len(kept.shapes.xy):
+                return True
+    except InputError:  # whoever reads it reports that
+        return True
+    return False
 
 
 def _extent(headers: list[VectorHeader], crs: str | None) -> Bounds | None:

@@ -41,6 +41,8 @@ class SpillFile:
         return file
 
     def put(self, features: Features) -> Slot:
+        if not len(features):
+            return Slot(np.zeros(1, np.int64), np.empty((0, 4)), features.skipped)
         order, starts, bounds = pack(features.shapes.bounds, _BLOCK)
         bare = replace(features, skipped=features.skipped[:0])
         with self._lock:

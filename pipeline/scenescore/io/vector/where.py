@@ -1,5 +1,6 @@
 """The `where` key. SQLite evaluates it for every format."""
 
+import json
 import re
 import sqlite3
 from collections.abc import Mapping
@@ -46,8 +47,7 @@ def passing(source: Source, tested: Mapping[str, np.ndarray], count: int) -> np.
         for key, value in hive_keys(source.path).items()
         if key.lower() not in lower_names and mentions(source, key)
     }
-    rows = zip(*(values.tolist() for values in tested.values()), strict=True) if tested else [()] * count
-    distinct: dict[tuple, int] = {}
+    distinct, codes = _distinct_rows(list(tested.values()), count)
     condition, stored, shown = _condition(source), "", ""
     for place, (name, values) in enumerate(tested.items()):
         # Text may stand for numbers, as every cell of a CSV file does, so each column is stored both ways.
@@ -59,13 +59,12 @@ def passing(source: Source, tested: Mapping[str, np.ndarray], count: int) -> np.
         else:
             shown += f", {number} AS {quoted(name)}"
     try:
-        codes = np.fromiter((distinct.setdefault(row, len(distinct)) for row in rows), np.int64, count)
         with closing(sqlite3.connect(":memory:")) as database:
             database.execute(f"CREATE TABLE features (_position{stored})")
             both_ways = "".join(f", ?{place + 2}" * 2 for place in range(len(tested)))
             database.executemany(
                 f"INSERT INTO features VALUES (?1{both_ways})",
-                ((code, *map(_sql_value, row)) for row, code in distinct.items()),
+                ((code, *map(_sql_value, row)) for code, row in enumerate(distinct)),
             )
             select = f"SELECT _position FROM (SELECT *{shown} FROM features) WHERE (\n{condition}\n)"
             chosen = database.execute(select).fetchall()
@@ -73,6 +72,27 @@ def passing(source: Source, tested: Mapping[str, np.ndarray], count: int) -> np.
         fix = "write an SQL condition on the file's columns, with text in single quotes: status = 'built'"
         raise InputError(source.path, f"`where: {source.where}` fails: {error}", fix) from None
     return np.isin(codes, [row[0] for row in chosen])
+
+
+def _distinct_rows(columns: list[np.ndarray], count: int) -> tuple[list[tuple], np.ndarray]:
+    """The distinct rows, and each row's position among them."""
+    if not columns:
+        return [()], np.zeros(count, np.int64)
+    codes = np.zeros(count, np.int64)
+    for values in columns:
+        _, firsts, codes = np.unique(codes * count + _codes(values), return_index=True, return_inverse=True)
+    return list(zip(*(values[firsts].tolist() for values in columns), strict=True)), codes
+
+
+def _codes(values: np.ndarray) -> np.ndarray:
+    if values.dtype != object:
+        return np.unique(values, return_inverse=True)[1]
+    items = values.tolist()
+    try:
+        places = {value: place for place, value in enumerate(dict.fromkeys(items))}
+    except TypeError:  # lists or dictionaries
+        return np.arange(len(items))
+    return np.fromiter(map(places.__getitem__, items), np.int64, len(items))
 
 
 def quoted(name: str) -> str:
@@ -107,4 +127,9 @@ def _with_typed_columns(condition: str, name: str, columns: dict[str | None, str
 
 
 def _sql_value(value: Any) -> Any:
+    """A nested value becomes JSON, which SQLite has functions for."""
+    if isinstance(value, list | dict | np.ndarray):
+        return json.dumps(
+            value, ensure_ascii=False, default=lambda inner: getattr(inner, "tolist", inner.__str__)()
+        )
     return value if isinstance(value, int | float | str | None) else str(value)

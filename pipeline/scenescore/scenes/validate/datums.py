@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
 
@@ -161,6 +162,7 @@ def scene_crss(plan: Plan, headers: Headers) -> Iterator[SceneCrss]:
                     paths.setdefault((piece.stored_grid or piece.grid).georef.crs, piece.source.path)
             elif file and not file.image and (header := headers.of_vector(role, file.source)).count:
                 paths.setdefault(header.crs, file.source.path)
-                area = area or extent_of(file, header)
+                paths |= {crs: path for crs, path in header.shard_crss.items() if crs not in paths}
+                area = area or extent_of(file, replace(header, estimated=False))  # a part of it will do
         if area and area.georef.crs and len(paths) > 1:
             yield {crs: path for crs, path in paths.items() if crs}, area

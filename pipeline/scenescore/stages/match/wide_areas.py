@@ -9,7 +9,7 @@ from scenescore.geometry.grid import Georef, outline
 from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.geometry.valid_area import union
-from scenescore.io.vector import native_georef, read_header
+from scenescore.io.vector import native_georef, read_batches, read_header
 from scenescore.io.vector.vector import Vector
 
 _WIDEST = 2e6  # metres; any projection reaches this far around the shapes that are drawn in it
@@ -20,7 +20,7 @@ def window_around(files: Iterable[Vector], georef: Georef) -> Bounds | None:
     rings = [
         reproject(outline(extent, steps=8), native_georef(file), georef)
         for file in files
-        if (extent := read_header(file.source).extent)
+        for extent in _extents(file)
     ]
     if not rings or not np.isfinite(points := np.concatenate(rings)).all():
         return None
@@ -30,6 +30,16 @@ def window_around(files: Iterable[Vector], georef: Georef) -> Bounds | None:
         return None
     (left, bottom), (right, top) = (low - side / 8).tolist(), (high + side / 8).tolist()
     return left, bottom, right, top
+
+
+def _extents(file: Vector) -> list[Bounds]:
+    """Boxes that together hold all its shapes."""
+    header = read_header(file.source)
+    if header.estimated:
+        return [
+            extent for batch in read_batches(file, native_georef(file)) if (extent := batch.shapes.extent)
+        ]
+    return [header.extent] if header.extent else []
 
 
 def outside_of(shapes: Shapes, window: Bounds) -> Shapes:
