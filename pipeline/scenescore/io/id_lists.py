@@ -3,20 +3,24 @@
 import csv
 import io
 import re
+from itertools import zip_longest
 from typing import Any
 
-from scenescore.errors import InputError
+from scenescore.errors import InputError, listing
 from scenescore.io.paths import suffix
 from scenescore.io.vector.json_files import decode
 from scenescore.io.vector.limits import read_utf8
 from scenescore.io.vector.read_errors import reading
 
 MAX_BYTES = 256 << 20
+ID_HEADING = re.compile(r"(?=.)((image|img|file|scene|tile|chip|item)s?[ _.-]?)?(ids?|names?|paths?)?", re.I)
+_SPLIT_HEADING = re.compile("split|fold|set|part|group|train|val|test|use|keep|clude", re.I)
+_SPLIT_VALUE = re.compile(r"(train|val|test|dev|hold).*|true|false|yes|no|y|n|x|-?[01]|")
 _SEPARATORS = re.compile("[,;\t]")
 
 
 def read_ids(path: str) -> list[str]:
-    """The names in a text file, a table of one column, a JSON list or a COCO file. A header comes first."""
+    """The names in a text file, a table, a JSON list or a COCO file. A header comes first."""
     with reading(path):
         data = read_utf8(path, MAX_BYTES)
         if suffix(path) == ".json":
@@ -29,11 +33,23 @@ def read_ids(path: str) -> list[str]:
         return list(filter(None, rows[0]))
     if rows and not rows[0][0] and all(row[0].isdecimal() for row in rows[1:]):  # pandas has added its index
         rows = [row[1:] for row in rows]
-    # Another column may say which split a row is of, so taking all the rows would be a guess.
-    if wide := next((row for row in rows if sum(map(bool, row)) > 1), None):
-        cause = f"it has several columns ({', '.join(wide)[:80]}), and a list of scenes has one"
-        raise InputError(path, cause, "keep only the rows of the split, and only the column of ids")
-    return [cell for row in rows for cell in row if cell]
+    if all(sum(map(bool, row)) == 1 for row in rows):
+        return [cell for row in rows for cell in row if cell]
+    return _column_of_ids(path, rows)
+
+
+def _column_of_ids(path: str, rows: list[list[str]]) -> list[str]:
+    columns = list(zip_longest(*rows, fillvalue=""))
+    named = [column for column in columns if ID_HEADING.fullmatch(column[0])]
+    for heading, *cells in (column for column in columns if column not in named):
+        values = set(map(str.lower, cells))
+        if len(values) > 1 and (_SPLIT_HEADING.search(heading) or all(map(_SPLIT_VALUE.fullmatch, values))):
+            cause = f"it has several columns, and {heading!r} may say which rows are meant"
+            raise InputError(path, cause, "keep only the rows of the split, and only the column of ids")
+    if len(named) != 1:
+        cause = f"it has several columns ({listing(rows[0], 4)[:80]}), and nothing tells which holds the ids"
+        raise InputError(path, cause, "keep only the column of ids")
+    return list(filter(None, named[0][1:]))
 
 
 def _cells(line: str) -> list[str]:

@@ -41,6 +41,7 @@ class Item(NamedTuple):
     assets: Mapping[str, Asset]
     data_assets: tuple[str, ...]
     fault: InputError | None = None  # why its document can't be read; the id is then the document's stem
+    collected: bool = False  # whether its document is an item collection
 
 
 def is_stac(path: str) -> bool:
@@ -149,7 +150,7 @@ def _items_in(path: str, document: dict[str, Any], defaults: Mapping[str, Any]) 
             key: Asset(_resolved(fields["href"], base), _stated_bands(fields, item.properties))
             for key, fields in described.items()
         }
-        yield Item(str(item.id), path, assets, _data_assets(described))
+        yield Item(str(item.id), path, assets, _data_assets(described), collected=collected)
 
 
 def _resolved(href: str, base: str) -> str:

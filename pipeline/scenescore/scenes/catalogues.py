@@ -55,9 +55,12 @@ def with_items(side: RoleFiles) -> RoleFiles:
     sound = [file for file in files if file.source.asset is None and not file.fault]
     if not sound:
         raise_all(file.fault for file in files[:3] if file.fault)
+    is_lone_item = (
+        not (side.names or listed[0][1].collected) and listed[0][1].path == side.files[0].source.path
+    )
     side = replace(side, source=(sound or files)[0].source, catalogue=side.source)
     # Like any single file, a lone item may serve all the prediction's scenes.
-    if side.role != "prediction" and not side.names and len(files) == 1:
+    if side.role != "prediction" and is_lone_item:
         return replace(side, files=[files[0]._replace(values={})])
     return replace(side, files=files, names=tuple(dict.fromkeys((*side.names, "id"))))
 

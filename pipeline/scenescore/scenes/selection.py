@@ -10,7 +10,7 @@ from functools import cached_property
 
 from scenescore.config.schema import SceneEntry
 from scenescore.errors import InputError, listing
-from scenescore.io.id_lists import read_ids
+from scenescore.io.id_lists import ID_HEADING, read_ids
 from scenescore.io.paths import is_url
 from scenescore.io.vector.endings import ENDINGS, RASTER_ENDINGS
 from scenescore.scenes.image_files import paths_agree
@@ -20,7 +20,6 @@ from scenescore.scenes.role_files import PairedFile, RoleFiles, label_of, stem_o
 from scenescore.scenes.validate.scene_names import plain_spelling
 
 _ENDINGS = RASTER_ENDINGS.union(*ENDINGS.values())
-_HEADER = re.compile(r"((image|img|file|scene|tile|chip|item)s?[ _.-]?)?(ids?|names?|paths?)?", re.IGNORECASE)
 
 # The values that the scenes of some names have, by their `{id}`. None stands for a pattern without one.
 Named = Mapping[str | None, Sequence[Values]]
@@ -143,14 +142,16 @@ def _named(key: str, given: str | tuple[str, ...], names: _SceneNames, notes: li
     listed = read_ids(where) if is_file else [given] if isinstance(given, str) else given
     listed = [unicodedata.normalize("NFC", name) for name in listed]
     found = {name: names.find(name, where) for name in listed}
-    if is_file and listed and not found[listed[0]] and _HEADER.fullmatch(listed[0]):
+    if is_file and listed and not found[listed[0]] and ID_HEADING.fullmatch(listed[0]):
         del found[listed[0]]
     unknown = [name for name, scenes in found.items() if not scenes]
     for name, scene in names.misspelt(unknown) if unknown else ():
         fix = "spell each id as the scenes do, with nothing else on its line"
         raise InputError(where, f"`{key}` lists {name!r}, and the scene is called {scene!r}", fix)
-    if key == "include" and not found:
-        raise InputError(where, "`include` lists no scene", "write one id on each line")
+    if not found:
+        if key == "include":
+            raise InputError(where, "`include` lists no scene", "write one id on each line")
+        notes.append("`exclude` lists no scene, so none is left out")
     if unknown:
         ids = f"{len(unknown):,} id{'s' * (len(unknown) > 1)} that no scene has ({listing(unknown, 5)})"
         # A lone word that is no scene may be a file's misspelt name.

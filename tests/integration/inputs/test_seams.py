@@ -103,3 +103,14 @@ def test_a_folder_may_span_zones(tmp_path):
         summary = scenescore.evaluate(tmp_path / "p", truth, views="object").summary
         assert list(summary["scenes"]) == ["p/EPSG-32615", "p/EPSG-32616"]
         assert counts(summary["overall"]["object"]) == (len(HOUSES), len(SHEDS), 0)
+
+
+def test_a_zone_that_another_covers_adds_nothing(tmp_path):
+    write_zone(tmp_path / "p/west.tif", DETECTED, WEST_ZONE, -450, 450)
+    x, y = on_border(EAST_ZONE)
+    transform = Affine(1, 0, x, 0, -1, y)
+    write_raster(tmp_path / "p/east.tif", np.ones((40, 40), "float32"), transform=transform, crs=EAST_ZONE)
+    truth = write_vector(tmp_path / "truth.parquet", HOUSES, crs=WEST_ZONE)
+    overall = run(tmp_path, str(tmp_path / "p/{id}.tif"), truth)["overall"]
+    assert counts(overall["object"]) == (len(HOUSES), len(SHEDS), 0)
+    assert sum(overall["pixel"]["at"][0][key] for key in ("tp", "fp", "fn", "tn")) == 440 * 900

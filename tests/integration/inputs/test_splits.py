@@ -23,6 +23,7 @@ def pair(tmp_path):
         ("val.txt", "nw, se\n"),
         ("val.csv", 'Image ID;\n"nw";\n;\n"se";\n'),
         ("val.csv", ",file_name\n0,nw.png\n1,se.png\n"),
+        ("val.csv", "city,ImageId\nOslo,nw\nRome,se\n"),
         ("val.json", '["nw", "se"]'),
         ("val.json", '{"images": [{"id": 1, "file_name": "nw.jpg"}, {"id": 2, "file_name": "val/se.jpg"}]}'),
     ],

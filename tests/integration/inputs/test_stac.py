@@ -86,6 +86,9 @@ def test_each_item_is_a_scene(tmp_path):
     assert scene_ids(asset(f"{tmp_path}/s/*/*.json", "scores"), houses) == ["se", "sw"]
     assert pixel_counts(asset(f"{tmp_path}/{{half}}/{{id}}/{{id}}.json", "scores"), houses) == COUNTS
     assert pixel_counts(asset(f"{tmp_path}/{{half}}/collection.json", "scores"), houses) == COUNTS
+    assert pixel_counts(found, asset(f"{tmp_path}/n/ne/ne.json", "labels")) == (60, 0, 40)
+    only = collected(tmp_path / "only.json", [item("ne", labels="masks/ne.tif")])
+    assert "no item has a file for 3 scenes" in refusal(found, only)
     assert "one of labels, scores," in refusal(path, houses)
     assert "one of labels, scores, thumbnail" in refusal(asset(path, "score"), houses)
 
