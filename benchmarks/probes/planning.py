@@ -1,4 +1,4 @@
-"""Plans a run in tiles of 319² pixels and takes every job through the engine, which only counts its tiles."""
+"""Plans a run in tiles of 319² pixels, and takes each task through the engine only to count its tiles."""
 
 import json
 import sys
@@ -7,18 +7,24 @@ from pathlib import Path
 
 from scenescore.config.loading import load_config
 from scenescore.execution.engine import open_engine
+from scenescore.execution.reduction import Reduction
 from scenescore.geometry.grid import cut
 from scenescore.stages.plan import plan_run
-from scenescore.stages.tasks import Task, cut_tasks, scenes_to_scan, task_pixels
+from scenescore.stages.tasks import Task, cut_tasks, scenes_to_scan
 
 TILE = 319
 
 
-def count_tiles(job: Task) -> int:
-    return sum(1 for chunk in job for _ in cut(chunk.area, chunk.tile))
+def count_tiles(task: Task) -> int:
+    return sum(1 for chunk in task for _ in cut(chunk.area, chunk.tile))
+
+
+def add_up(counts: list[int]) -> int:
+    """Unlike the builtin, it has a fingerprint, so the tasks get checkpoints as a scan's do."""
+    return sum(counts)
 
 
 config = load_config({"scenes": [{"prediction": sys.argv[1], "truth": sys.argv[2]}]}, ())
 with tempfile.TemporaryDirectory() as folder, open_engine(config.cluster, Path(folder)) as engine:
-    jobs = cut_tasks(scenes_to_scan(plan_run(config, engine)), TILE, 1)
-    print(json.dumps({"tiles": sum(engine.reduce("", count_tiles, jobs, sum, None, task_pixels))}))
+    tasks = cut_tasks(scenes_to_scan(plan_run(config, engine)), TILE, 1)
+    print(json.dumps({"tiles": engine.reduce(Reduction("", count_tiles, sum, add_up), tasks)}))

@@ -72,8 +72,9 @@ class PixelAccumulator:
     bootstrap_groups: dict[int, PixelCounts] = field(
         default_factory=dict
     )  # coarse counts by bootstrap group, for the confidence intervals
-    # scene, row, col, height, width, ignored, background, building, then fp and tp at each threshold
-    tiles: list[list[int]] = field(default_factory=list)
+    # Batches of rows: scene, row, col, height, width, ignored, background, building, then fp and tp at each
+    # threshold.
+    tiles: list[np.ndarray] = field(default_factory=list)
 
     def add_tile(
         self,
@@ -98,7 +99,7 @@ class PixelAccumulator:
         window = Window(*first[:2], last.row + last.height - first.row, last.col + last.width - first.col)
         self._add_open(position, OpenScene(pixel_counts, wide, window.pixels, scored))
         totals = np.sum(map_shared(_tile_totals, pixel_counts.classes), 0)
-        self.tiles.append([position, *window, *totals.tolist()])
+        self.tiles.append(np.array([[position, *window, *totals.tolist()]], np.int64))
 
     def add_pool(self, key: Hashable, pixel_counts: PixelCounts) -> None:
         self.pools[key] = (
@@ -115,7 +116,8 @@ class PixelAccumulator:
         self.pooled_scenes.update(other.pooled_scenes)
         self.finished |= other.finished
         self.groups |= other.groups
-        self.tiles += other.tiles
+        if other.tiles:
+            self.tiles.append(np.concatenate(other.tiles))
 
     def finish_if_whole(
         self, position: int, grid: Grid, tags: Mapping[str, str], pixel_rules: PixelRules

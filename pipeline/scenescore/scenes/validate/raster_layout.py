@@ -90,6 +90,8 @@ class SceneLayout:
         """Runs cross tiles, so the rows are kept whole. Markers become NaN, and other gaps 0."""
         picked = np.s_[-window.row % self.row_step :: self.row_step]
         sample = band[picked].astype(np.float32)
+        if not len(sample):  # as in most tiles of a very large scene
+            return
         if valid is not None:
             sample[~valid[picked]] = 0
         if marked is not None:

@@ -161,7 +161,8 @@ def _curve_table(curves: Mapping[CurveName, PixelSummary]) -> pa.Table:
 
 def _tile_table(accumulator: PixelAccumulator, plan: Plan, thresholds: Sequence[float]) -> pa.Table:
     """A row for each tile and threshold."""
-    tiles = np.array(sorted(accumulator.tiles), np.int64)
+    tiles = np.concatenate(accumulator.tiles)
+    tiles = tiles[np.lexsort(tiles[:, 2::-1].T)]
     position, row, col, height, width, ignored, background, building = tiles[:, :8].T
     outlines = box_shapes(np.column_stack([col, row, col + width, row + height]))
     georefs = [grid_of(scene).georef for scene in plan.scenes]
