@@ -71,7 +71,7 @@ def paired_buildings(results: dict[str, RunData]) -> Buildings:
     """Stops if the runs' buildings differ. Their scenes are paired in the order of their ids."""
     (first_name, first_run), *others = results.items()
     first = _Truths(first_run)
-    outcomes = {first_name: first.outcomes()}
+    outcomes = {}
     for name, result in others:
         pair, other = Pair((first_name, name), (first_run, result)), _Truths(result)
         if len(scenes := np.flatnonzero(first.by_scene != other.by_scene)):
@@ -81,7 +81,7 @@ def paired_buildings(results: dict[str, RunData]) -> Buildings:
         positions = _pair_identical(first, other)
         positions = _pair_by_place(pair, first, other) if positions is None else positions
         outcomes[name] = other.outcomes(positions)
-    return Buildings(first.objects, outcomes)
+    return Buildings(first.objects, {first_name: first.outcomes(), **outcomes})
 
 
 def _counted_truths(objects: ObjectRows) -> Iterator[tuple[ObjectGroup, np.ndarray, slice]]:
