@@ -24,7 +24,7 @@ class Curve(NamedTuple):
         if len(self.tp) <= most:
             return np.arange(len(self.tp))
         kept = np.empty(max(most, 2), np.int64)
-        tp, fp = (np.ascontiguousarray(counts, np.int64) for counts in (self.tp, self.fp))
+        tp, fp = (np.ascontiguousarray(counts) for counts in (self.tp, self.fp))
         return kept[: _spread_points(tp, fp, kept)]
 
 

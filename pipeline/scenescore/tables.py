@@ -90,6 +90,12 @@ def text_column(words: Sequence[str], which: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(kind, len(which), list(map(pa.py_buffer, buffers)))
 
 
+def coded_column(words: Sequence[str], which: np.ndarray) -> pa.Array:
+    """As `text_column`, but as a dictionary, which is smaller and quicker to write."""
+    indices = number_column(which.astype(np.int32), which >= 0)
+    return pa.DictionaryArray.from_arrays(indices, text_column(words, np.arange(len(words))), safe=False)
+
+
 def optional_text_column(texts: Sequence[str | None]) -> pa.Array:
     """Null where a text is None."""
     numbers: dict[str, int] = {}

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, FiniteFloat, model_validator
 
-from scenescore.config.section import AnyCase, Section
+from scenescore.config.section import AnyCase, PathText, Section
 
 Kind = Literal["local", "distributed", "scheduler", "slurm", "pbs", "sge", "lsf", "htcondor"]
 
@@ -51,12 +51,19 @@ class Cluster(Section):
     """Where the scheduler listens, for `kind: scheduler`."""
     timeout: Annotated[FiniteFloat, Field(gt=0)] | None = None
     """Seconds to wait while there is no worker. Default: 3600 for a batch system, else 120."""
+    scratch: (
+        Annotated[PathText, _written_as(r"(?s)(?!.*://).+", "the path of a folder, not a URL")] | None
+    ) = None
+    """A folder that the driver and all workers see, for the shapes of a large run while it lasts. Default: in
+    the run folder."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Arguments that go to dask-jobqueue as they are."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.kind is None and (keys := [key for key, value in self if value and key != "cores"]):
+        if self.kind is None and (
+            keys := [key for key, value in self if value and key not in ("cores", "scratch")]
+        ):
             raise ValueError(f"`{keys[0]}` has no effect without `kind`, so give that too")
         if self.kind == "scheduler" and not self.address:
             raise ValueError("`kind: scheduler` needs `address`, such as tcp://head:8786")

@@ -140,6 +140,11 @@ def _anchored(config: Config, file: Path | None) -> Config:
     regions = {"regions": anchor(config.regions)} if config.regions else {}
     config = config.model_copy(update={"scenes": scenes, **regions})
     output = _absolute(config.output, str(folder)) if config.output else default_output(config, file)
+    scratch = config.cluster.scratch
+    if scratch:
+        config = config.model_copy(
+            update={"cluster": config.cluster.model_copy(update={"scratch": _absolute(scratch, str(folder))})}
+        )
     return config.model_copy(update={"output": output})
 
 

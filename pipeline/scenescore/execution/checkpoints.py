@@ -35,7 +35,7 @@ class Checkpoints:
                 path = self._path(keys[:length])
                 # Unpickling runs code, so the file must be one that only this user could have written.
                 with open(path, "rb", opener=_open_without_links) as file:
-                    if not _is_private(os.fstat(file.fileno())):
+                    if not is_private(os.fstat(file.fileno())):
                         continue
                     checksum, content = file.read(4), file.read()
                 if checksum == _checksum(path, content):
@@ -88,7 +88,7 @@ def _open_without_links(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0), 0o600)
 
 
-def _is_private(file: os.stat_result) -> bool:
+def is_private(file: os.stat_result) -> bool:
     if not hasattr(os, "getuid"):  # Windows has no owners here; access lists guard the folder
         return True
     return file.st_uid == os.getuid() and not file.st_mode & (stat.S_IWGRP | stat.S_IWOTH)

@@ -66,6 +66,10 @@ class Engine:
         """How many tasks can run at once."""
         return (self._cluster or self._threads).workers
 
+    @property
+    def has_cluster(self) -> bool:
+        return self._cluster is not None
+
     def reduce(
         self,
         reduction: Reduction[Task, Part, Whole],

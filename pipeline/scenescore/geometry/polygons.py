@@ -26,6 +26,10 @@ class Shapes:
     def __len__(self) -> int:
         return len(self.shape_starts) - 1
 
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
+        """Cached bounds and offsets are quicker to compute again than to store."""
+        return Shapes, self.arrays
+
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return self.xy, self.ring_starts, self.part_starts, self.shape_starts
@@ -62,8 +66,11 @@ class Shapes:
         which = np.flatnonzero(which) if which.dtype == bool else which
         parts, shape_starts = run_members(self.shape_starts, which)
         rings, part_starts = run_members(self.part_starts, parts)
-        vertices, ring_starts = run_members(self.ring_starts, rings)
-        return Shapes(self.xy.take(vertices, axis=0), ring_starts, part_starts, shape_starts)
+        first = self.ring_starts[rings]
+        ring_starts = starts_of(self.ring_starts[rings + 1] - first)
+        xy = np.empty((ring_starts[-1], 2), self.xy.dtype)
+        _copy_rings(self.xy, first, ring_starts, xy)
+        return Shapes(xy, ring_starts, part_starts, shape_starts)
 
 
 def boxes_intersect(bounds: np.ndarray, box: Bounds) -> np.ndarray:
@@ -98,6 +105,12 @@ def no_shapes() -> Shapes:
     return box_shapes(np.empty((0, 4)))
 
 
+def only_some(shapes: Shapes, kept: np.ndarray) -> Shapes:
+    """As many shapes, of which those that the mask doesn't mark have no part."""
+    some = shapes.take(kept)
+    return replace(some, shape_starts=some.shape_starts[starts_of(kept)])
+
+
 def concat_shapes(batches: Sequence[Shapes]) -> Shapes:
     if len(batches) <= 1:
         return batches[0] if batches else no_shapes()
@@ -109,6 +122,14 @@ def concat_shapes(batches: Sequence[Shapes]) -> Shapes:
         return np.concatenate([*shifted, bases[-1:]])
 
     return Shapes(np.concatenate([batch.xy for batch in batches]), joined(1), joined(2), joined(3))
+
+
+@kernel
+def _copy_rings(xy: np.ndarray, first: np.ndarray, starts: np.ndarray, copied: np.ndarray) -> None:
+    for ring in range(len(first)):
+        shift = first[ring] - starts[ring]
+        for vertex in range(starts[ring], starts[ring + 1]):
+            copied[vertex, 0], copied[vertex, 1] = xy[vertex + shift, 0], xy[vertex + shift, 1]
 
 
 @kernel

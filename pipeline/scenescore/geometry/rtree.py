@@ -7,13 +7,12 @@ import numpy as np
 
 from scenescore.geometry.grouping import grouped
 from scenescore.geometry.polygons import starts_of
+from scenescore.geometry.z_order import spread_bits
 from scenescore.jit import kernel
 
 _FAN_BITS = 3
 _CURVE_BITS = 20
 _GROUP = 16  # neighbouring queries that walk the tree together
-# Shifts and masks that put a zero between each two bits of a number.
-_SPREAD = tuple((shift, (2**64 - 1) // (2**shift + 1)) for shift in (16, 8, 4, 2, 1))
 
 
 class TooManyPairs(Exception):
@@ -117,9 +116,7 @@ def _fill_keys(
             low, high = extents[scene[i], axis], -extents[scene[i], axis + 2]
             share = (boxes[i, axis] + boxes[i, axis + 2] - low) / (high - low)
             bits = int(share * ((1 << curve_bits) - 1)) if share > 0 else 0
-            for shift, mask in _SPREAD:
-                bits = (bits | bits << shift) & mask
-            key |= bits << axis
+            key |= spread_bits(bits) << axis
         keys[i] = key << position_bits | i
 
 

@@ -38,23 +38,24 @@ def box_sides(shapes: Shapes, rows: np.ndarray, is_box: np.ndarray) -> np.ndarra
     return sides
 
 
-def true_sides(
-    objects: Objects, sides: np.ndarray, is_box: np.ndarray, scene_geometries: Sequence[SceneGeometry]
-) -> np.ndarray:
+def true_sides(objects: Objects, scene_geometries: Sequence[SceneGeometry]) -> np.ndarray:
     """(objects, 2): the two sides of each parallelogram as complex numbers, in metres east and north."""
     sizes = objects.shapes.bounds[:, 2:] - objects.shapes.bounds[:, :2]
-    sides = np.where(is_box[:, None, None], sizes[:, :, None] * np.eye(2), sides)
+    sides = np.where(objects.is_box[:, None, None], sizes[:, :, None] * np.eye(2), objects.with_sides().sides)
     metres = np.einsum("nij,nkj->nki", true_steps(scene_geometries, objects.scene, objects.centroid), sides)
     return metres[..., 0] + 1j * metres[..., 1]
 
 
-def shared_tilts(sides: np.ndarray, scene: np.ndarray) -> dict[int, float] | None:
-    """By scene, the angle from north that its `true_sides` share. None unless they all do share one."""
+def shared_tilts(sides: np.ndarray, scene: np.ndarray, slack: float = 1) -> dict[int, float] | None:
+    """By scene, the angle from north that its `true_sides` share. None unless they all do share one.
+
+    `slack` multiplies the tolerance.
+    """
     # Four times the angle makes directions that are a quarter turn apart equal.
     weighted = (np.abs(sides) * np.exp(4j * np.angle(sides))).sum(axis=1)
     tilts = np.arctan2(np.bincount(scene, weighted.imag), np.bincount(scene, weighted.real)) / 4
     off_axis = np.abs(sides) * np.sin(_turn(np.angle(sides) - tilts[scene, None]))
-    if not (off_axis <= np.abs(sides) * np.sin(_SPREAD) + _ROUNDING).all():
+    if not (off_axis <= slack * (np.abs(sides) * np.sin(_SPREAD) + _ROUNDING)).all():
         return None
     return {position: float(tilts[position]) for position in np.unique(scene).tolist()}
 
@@ -62,7 +63,7 @@ def shared_tilts(sides: np.ndarray, scene: np.ndarray) -> dict[int, float] | Non
 def is_upright(
     tilt: float, scene_geometry: SceneGeometry, point: np.ndarray, others: Sequence[Georef]
 ) -> bool:
-    """Whether the angle is that of north, or of the axes of one of the scene's frames at the point."""
+    """Whether the angle is that of north, or of the axes of one of the scene's georefs at the point."""
     if scene_geometry.georef.crs is None:
         return False
     if abs(tilt) <= _CONVERGENCE:

@@ -1,16 +1,17 @@
 """Precision-recall curves and average precision, for many sets of objects at once."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from scenescore.curves import Curve, Curves, rate, step_average_precision
-from scenescore.geometry.grouping import distinct, grouped
-from scenescore.geometry.polygons import starts_of
+from scenescore.curves import Curve, Curves, f1_denominator, step_average_precision
+from scenescore.geometry.grouping import distinct
 from scenescore.jit import kernel
-from scenescore.objects.matched import FP, TP, Matches
+from scenescore.objects.matched import FP, TP
+from scenescore.objects.outcome_counts import OutcomeCounts, Ranking
 from scenescore.objects.protocols import Interpolation
-from scenescore.objects.sets import Members, Sets, count_values
+from scenescore.objects.sets import Members, Queues, Sets, count_values, queues_of
 
 # As the reference scorers make them: several differ from k/100 and k/10 in the last bit.
 _RECALL_GRIDS = {
@@ -22,81 +23,83 @@ _RECALL_GRIDS = {
 
 def best_f1_points(curves: Curves, positives: np.ndarray) -> np.ndarray:
     """Each curve's first point with the highest F1, or -1 where it has no point or no truth."""
-    (_, tp, fp), owners, best = curves.points, curves.owners, np.zeros(len(positives))
-    f1 = rate("f1", tp, fp, positives[owners] - tp)
-    np.maximum.at(best, owners, f1)
-    tied = np.flatnonzero((f1 == best[owners]) & (positives[owners] > 0))
-    points = np.full(len(positives), len(f1))
-    np.minimum.at(points, owners[tied], tied)
-    return np.where(points < len(f1), points, -1)
+    points = np.full(len(positives), -1)
+    _find_best_f1(curves.starts, curves.points.tp, curves.points.fp, np.ascontiguousarray(positives), points)
+    return points
 
 
-def curves_of(matches: Matches, sets: Sets) -> Iterator[Curves]:
+def curves_of(counts: OutcomeCounts, sets: Sets) -> Iterator[Curves]:
     """The sets' curves at each threshold in turn. Without scores each has one point."""
-    rows = sets.detections.rows
-    scores = np.zeros(len(rows)) if matches.scores is None else matches.scores[rows]
-    starts = starts_of(np.bincount(sets.detections.sets, minlength=len(sets)))
-    return (_curves(outcome[rows], scores, starts) for outcome in matches.ranked)
+    queues = queues_of(counts, sets.detections, len(sets))
+    return (_curves(outcome, counts.ranking, queues) for outcome in counts.detections.ranked)
 
 
-def _curves(outcomes: np.ndarray, scores: np.ndarray, starts: np.ndarray) -> Curves:
-    point_starts, points = np.zeros_like(starts), np.empty(len(scores))
-    tp, fp = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
-    _accumulate(outcomes, scores, starts, point_starts, points, tp, fp)
+def _curves(outcomes: np.ndarray, ranking: Ranking, queues: Queues) -> Curves:
+    most = len(queues.places)
+    point_starts, points = np.zeros_like(queues.starts), np.empty(most)
+    tp, fp = np.empty(most, np.int32), np.empty(most, np.int32)
+    _accumulate(
+        outcomes, ranking.rows, ranking.scores, queues.places, queues.starts, point_starts, points, tp, fp
+    )
     return Curves(Curve(points, tp, fp).take(slice(point_starts[-1])), point_starts)
 
 
 class Cells:
     """Each class of each set that has truth. AP is found for each, and averaged over a set's classes."""
 
-    def __init__(self, matches: Matches, sets: Sets) -> None:
-        assert matches.scores is not None
-        truths, detections, classes = sets.truths, sets.detections, matches.class_count
-        keys, truth_cells = distinct(truths.sets * classes + matches.truths.label[truths.rows])
-        labels = matches.detections.label[detections.rows]
-        order = grouped(grouped(np.arange(len(labels)), labels), detections.sets)
-        wanted = (detections.sets * classes + labels)[order]
-        first, end = np.searchsorted(wanted, keys), np.searchsorted(wanted, keys, "right")
-        self._starts = starts_of(end - first)
-        order = order[np.repeat(first - self._starts[:-1], end - first) + np.arange(self._starts[-1])]
-        self._rows, self._truths = detections.rows[order], Members(truths.rows, truth_cells)
-        self._scores = matches.scores[self._rows]
-        self._sets, self._count = keys // classes, len(sets)
+    def __init__(self, counts: OutcomeCounts, sets: Sets) -> None:
+        truths, detections, classes = sets.truths, sets.detections, counts.class_count
+        keys, truth_cells = distinct(truths.sets * classes + counts.truths.label[truths.rows])
+        wanted = detections.sets * classes + counts.detections.label[detections.rows]
+        cells = np.searchsorted(keys, wanted)
+        self._detections = Members(detections.rows, cells).take(np.append(keys, -1)[cells] == wanted)
+        self._queues = queues_of(counts, self._detections, len(keys))
+        self._counts, self._truths = counts, Members(truths.rows, truth_cells)
+        self._sets, self._set_count = keys // classes, len(sets)
 
     def average_precision(self, ranked: np.ndarray, counted: np.ndarray, style: Interpolation) -> np.ndarray:
         """(thresholds, sets), with NaN for a set without truth."""
-        positives, means = self._positives(counted), []
-        values, scratch = np.zeros(len(positives)), np.empty(np.diff(self._starts).max(initial=0))
+        positives, means, starts = self._positives(counted), [], self._queues.starts
+        values, scratch = np.zeros(len(positives)), np.empty(np.diff(starts).max(initial=0))
         for outcome in ranked:
             if style == "steps":
-                curves = _curves(outcome[self._rows], self._scores, self._starts)
+                curves = _curves(outcome, self._counts.ranking, self._queues)
                 _step_areas(curves.starts, curves.points.tp, curves.points.fp, positives, values)
+                del curves  # so that two thresholds' curves are never held at once
             else:
-                grid = _RECALL_GRIDS[style]
-                _envelope_areas(outcome, self._rows, self._starts, positives, grid, scratch, values)
+                _envelope_areas(outcome, self._rows, starts, positives, _RECALL_GRIDS[style], scratch, values)
             means.append(self._mean(values, positives))
         return np.array(means)
 
     def average_recall(self, hits: np.ndarray, counted: np.ndarray) -> np.ndarray:
         """For each set, from how many times each detection is right."""
-        positives = self._positives(counted)
-        found = np.diff(starts_of(hits[self._rows])[self._starts])
+        positives, rows = self._positives(counted), self._detections.rows
+        found = np.bincount(
+            self._detections.sets, (hits * self._counts.detections.count)[rows], len(positives)
+        )
         return self._mean(found / np.maximum(positives, 1), positives)
 
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        return self._counts.ranking.rows[self._queues.places]
+
     def _positives(self, counted: np.ndarray) -> np.ndarray:
-        return count_values(counted.view(np.int8)[None], self._truths, len(self._sets), 2)[:, 0, 1].astype(
-            np.float64
+        counts = count_values(
+            counted.view(np.int8)[None], self._counts.truths, self._truths, len(self._sets), 2
         )
+        return counts[:, 0, 1].astype(np.float64)
 
     def _mean(self, values: np.ndarray, positives: np.ndarray) -> np.ndarray:
-        classes = np.bincount(self._sets, positives > 0, self._count)
-        return np.bincount(self._sets, values, self._count) / np.where(classes > 0, classes, np.nan)
+        classes = np.bincount(self._sets, positives > 0, self._set_count)
+        return np.bincount(self._sets, values, self._set_count) / np.where(classes > 0, classes, np.nan)
 
 
 @kernel
 def _accumulate(
     outcomes: np.ndarray,
+    rows: np.ndarray,
     scores: np.ndarray,
+    places: np.ndarray,
     starts: np.ndarray,
     point_starts: np.ndarray,
     points: np.ndarray,
@@ -107,12 +110,25 @@ def _accumulate(
     for curve in range(len(starts) - 1):
         hits, alarms, before = 0, 0, 0
         for i in range(starts[curve], starts[curve + 1]):
-            hits += outcomes[i] == TP
-            alarms += outcomes[i] == FP
-            if hits + alarms > before and (i + 1 == starts[curve + 1] or scores[i + 1] != scores[i]):
-                points[count], tp[count], fp[count] = scores[i], hits, alarms
+            outcome, score = outcomes[rows[places[i]]], scores[places[i]]
+            hits += outcome == TP
+            alarms += outcome == FP
+            if hits + alarms > before and (i + 1 == starts[curve + 1] or scores[places[i + 1]] != score):
+                points[count], tp[count], fp[count] = score, hits, alarms
                 count, before = count + 1, hits + alarms
         point_starts[curve + 1] = count
+
+
+@kernel
+def _find_best_f1(
+    starts: np.ndarray, tp: np.ndarray, fp: np.ndarray, positives: np.ndarray, points: np.ndarray
+) -> None:
+    for curve in range(len(points)):
+        best = -1.0
+        for i in range(starts[curve], starts[curve + 1] if positives[curve] else 0):
+            f1 = tp[i] / f1_denominator(tp[i], fp[i], positives[curve] - tp[i])
+            if f1 > best:
+                best, points[curve] = f1, i
 
 
 @kernel

@@ -1,7 +1,7 @@
 """What matching hands to the metrics: plain arrays with an entry for each truth and detection."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -38,11 +38,11 @@ class Kind(IntEnum):
 class Outcomes:
     """The truths, or the detections, by scene and then in file order."""
 
-    scene: np.ndarray  # int32: a position in the plan's scenes
+    scene: np.ndarray  # int32: a position in the scenes that were matched together
     label: np.ndarray  # int32: a position in the classes; 0 without classes
     ids: np.ndarray  # int64
     area: np.ndarray  # of the outline as scored, in m², or px² without a CRS
-    centroid: np.ndarray  # (objects, 2), in the scene's frame
+    centroid: np.ndarray  # (objects, 2), in the scene's coordinates
     outcome: np.ndarray  # (thresholds, objects) int8, after `min_score`
     # The rest describes the first threshold.
     kind: np.ndarray  # int8
@@ -51,25 +51,30 @@ class Outcomes:
     covered: np.ndarray  # the share of it that the partner covers
     partner_covered: np.ndarray
 
+    def take(self, rows: np.ndarray, new_positions: np.ndarray) -> "Outcomes":
+        """`new_positions` has each row's of the other side, and a last entry of -1."""
+        columns = {
+            name: column.take(rows, axis=int(name == "outcome")) for name, column in vars(self).items()
+        }
+        return Outcomes(**columns | {"partner": new_positions[columns["partner"]]})
+
 
 @dataclass(frozen=True)
 class SizeRange:
     """Another matching, which ignores the objects outside a range of sizes."""
 
     counted: np.ndarray  # bool, for each truth
-    ranked: np.ndarray  # as in Matched
+    ranked: np.ndarray  # as in Matches
 
 
 @dataclass(frozen=True)
 class Matches:
     options: ObjectOptions
-    thresholds: tuple[float | None, ...]  # of IoU; a lone None when centroids are matched
     classes: tuple[str, ...] | None
     scene_geometries: Sequence[SceneGeometry]  # of each scene
     truths: Outcomes
     detections: Outcomes
     scores: np.ndarray | None
-    order: np.ndarray  # the detections' positions, best first
     ranked: np.ndarray  # (thresholds, detections) int8: outcomes before `min_score`, for curves
     rank_in_class: np.ndarray  # how many detections of its scene and class come before each one
     found: np.ndarray  # for each detection, the counted truth that it matches at any threshold, or -1
@@ -79,6 +84,20 @@ class Matches:
     def protocol(self) -> Protocol:
         return PROTOCOLS[self.options.protocol]
 
-    @property
-    def class_count(self) -> int:
-        return len(self.classes) if self.classes else 1
+    def take(self, detections: np.ndarray, truths: np.ndarray) -> "Matches":
+        """The objects that these masks mark, among which all their partners must be."""
+        rows, truth_rows = np.flatnonzero(detections), np.flatnonzero(truths)
+        positions, truth_positions = (np.append(kept.cumsum() - 1, -1) for kept in (detections, truths))
+        return replace(
+            self,
+            truths=self.truths.take(truth_rows, positions),
+            detections=self.detections.take(rows, truth_positions),
+            scores=None if self.scores is None else self.scores[rows],
+            ranked=self.ranked.take(rows, axis=1),
+            rank_in_class=self.rank_in_class[rows],
+            found=truth_positions[self.found[rows]],
+            size_ranges=tuple(
+                SizeRange(size.counted[truth_rows], size.ranked.take(rows, axis=1))
+                for size in self.size_ranges
+            ),
+        )

@@ -24,23 +24,26 @@ def match(
     options: ObjectOptions,
     classes: tuple[str, ...] | None,
     scene_geometries: Sequence[SceneGeometry],
-    scene_ranks: np.ndarray,
+    ranks: np.ndarray | None = None,
     in_parallel: Callable[..., Iterable[Any]] = map,
 ) -> Matches:
-    """Match one to one, within a scene and class. `scene_ranks` orders equal scores of different scenes."""
+    """Match one to one, within a scene and class.
+
+    If the detections are only part of a scene, `ranks` gives their places in its classes.
+    """
     protocol = PROTOCOLS[options.protocol]
     scores = None if np.isnan(detections.scores).any() else detections.scores
-    order = grouped(np.arange(len(detections)), scene_ranks[detections.scene])
-    if scores is not None:
-        order = best_first(order, scores)
-    turn, rank_in_class = _queue(detections, order, len(classes or [0]))
-    over = rank_in_class >= (options.max_detections or len(rank_in_class))
+    order = np.arange(len(detections)) if scores is None else best_first(np.arange(len(detections)), scores)
+    turn = np.empty(len(order), np.int64)
+    turn[grouped(order, detections.scene)] = np.arange(len(order))
+    rank_in_class = ranks_in_class(detections.scene, detections.label, order) if ranks is None else ranks
+    over = rank_in_class >= (options.max_detections or np.inf)
     low = _below(detections.scores, options.min_score)
 
     crowd = truths.ignore_reason == Kind.CROWD
     counted = truths.ignore_reason == Kind.NONE
     absorbs = ~counted if protocol.best_of_all else crowd
-    thresholds, needed, quality = _criterion(pairs, crowd, options, protocol)
+    needed, quality = _criterion(pairs, crowd, options, protocol)
     same_class = detections.label[pairs.detection] == truths.label[pairs.truth]
     allowed = same_class & (quality >= needed.min()) & ~over[pairs.detection]
     candidates = order_candidates(allowed, pairs.detection, pairs.truth, quality, turn)
@@ -80,13 +83,11 @@ def match(
     merit[np.concatenate([_taken(candidates, chosen[~low]), confused])] += 2  # a match beats any overlap
     return Matches(
         options,
-        thresholds,
         classes,
         scene_geometries,
         _side(truths, true, truth_kinds + truths.ignore_reason, pairs, merit, of_truths=True),
         _side(detections, detected, kinds, pairs, merit, of_truths=False),
         scores,
-        order,
         ranked,
         rank_in_class,
         found,
@@ -94,15 +95,13 @@ def match(
     )
 
 
-def _queue(detections: Objects, order: np.ndarray, class_count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each detection's turn, scene by scene and best first, and its place within its scene and class."""
-    scene, label = detections.scene, detections.label
+def ranks_in_class(scene: np.ndarray, label: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """How many detections of its scene and class come before each one in `order`."""
     by_cell = grouped(grouped(order, label), scene)
-    starts = run_starts(scene[by_cell].astype(np.int64) * class_count + label[by_cell])
-    turn, rank_in_class = np.empty(len(order), np.int64), np.empty(len(order), np.int64)
-    turn[grouped(order, scene)] = np.arange(len(order))
-    rank_in_class[by_cell] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
-    return turn, rank_in_class
+    starts = run_starts(scene[by_cell].astype(np.int64) << 32 | label[by_cell])
+    ranks = np.empty(len(order), np.int64)
+    ranks[by_cell] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
+    return ranks
 
 
 def _on_cut_truths(
@@ -130,14 +129,14 @@ def _below(scores: np.ndarray, min_score: float | None) -> np.ndarray:
 
 def _criterion(
     pairs: Pairs, crowd: np.ndarray, options: ObjectOptions, protocol: Protocol
-) -> tuple[tuple[float | None, ...], np.ndarray, np.ndarray]:
-    """The thresholds, the least quality that passes each, and the pairs' qualities."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least quality that passes each threshold, and the pairs' qualities."""
     if options.max_distance:
-        return (None,), np.array([-1.0]), -np.round(pairs.distance / options.max_distance, 6)
+        return np.array([-1.0]), -np.round(pairs.distance / options.max_distance, 6)
     thresholds = options.iou_thresholds or protocol.iou_thresholds
     needed = np.maximum(rounded_ratios(np.array(thresholds)), np.nextafter(0, 1))
     quality = rounded_ratios(np.where(crowd[pairs.truth], pairs.detection_covered, pairs.iou))
-    return thresholds, np.nextafter(needed, 2) if protocol.strict else needed, quality
+    return np.nextafter(needed, 2) if protocol.strict else needed, quality
 
 
 def _taken(candidates: Candidates, chosen: np.ndarray) -> np.ndarray:

@@ -1,15 +1,18 @@
 """Each detection and truth of a scene that overlap or lie near, with how much."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.config.schema import ObjectOptions
 from scenescore.geometry.measure import box_areas, determinants
 from scenescore.geometry.overlap import OverlapTask, Spread, box_overlaps, overlaps
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import envelopes_along
+from scenescore.objects.places import SceneGeometry, true_steps
 
 MAX_PAIRS, MAX_PAIRS_PER_OBJECT = 20_000_000, 20
 
@@ -34,20 +37,33 @@ class Reach:
     """How far a detection's centroid may lie from its truth's."""
 
     distance: float
-    metres: np.ndarray  # (detections, 2, 2): turns a step in the frame into metres
+    metres: np.ndarray  # (detections, 2, 2): turns a step on the map into metres
 
-
-@dataclass(frozen=True)
-class BoxAxes:
-    """Envelopes are taken along the sides of each pair's detection, or of its truth."""
-
-    sides: np.ndarray  # (objects, 2, 2)
-    of_truths: bool
+    @property
+    def radius(self) -> np.ndarray:
+        """(detections, 2): at least that distance along x and y."""
+        extents = np.linalg.norm(self.metres, axis=1)[:, ::-1] / determinants(self.metres)[:, None]
+        return extents * self.distance * 1.001
 
 
 def rounded_ratios(ratios: np.ndarray) -> np.ndarray:
     """Rounded for comparison, so that exactly a half is a half and equal overlaps tie."""
     return np.round(ratios, _DECIMALS)
+
+
+def reach_of(
+    detections: Objects, options: ObjectOptions, scene_geometries: Sequence[SceneGeometry]
+) -> Reach | None:
+    if not options.max_distance:
+        return None
+    return Reach(options.max_distance, true_steps(scene_geometries, detections.scene, detections.centroid))
+
+
+def search_bounds(objects: Objects, reach: Reach | None) -> np.ndarray:
+    """Boxes such that two objects can form a pair only if theirs intersect. Only detections have a reach."""
+    return (
+        objects.shapes.bounds + np.hstack([-reach.radius, reach.radius]) if reach else objects.shapes.bounds
+    )
 
 
 def find_pairs(
@@ -56,15 +72,17 @@ def find_pairs(
     as_boxes: bool,
     reach: Reach | None = None,
     spread: Spread = map,
-    axes: BoxAxes | None = None,
+    axes_of: str | None = None,
 ) -> Pairs:
-    """Raises TooManyPairs past the limit."""
+    """Raises TooManyPairs past the limit.
+
+    With `axes_of`, envelopes are taken along the sides of each pair's "truth" or "prediction".
+    """
     boxes, truth_boxes = detections.shapes.bounds, truths.shapes.bounds
     queries = boxes
     if reach:
         centres, truth_centres = _centres(detections, as_boxes), _centres(truths, as_boxes)
-        extents = np.linalg.norm(reach.metres, axis=1)[:, ::-1] / determinants(reach.metres)[:, None]
-        radius = extents * reach.distance * 1.001
+        radius = reach.radius
         queries = np.hstack(
             [np.minimum(boxes[:, :2], centres - radius), np.maximum(boxes[:, 2:], centres + radius)]
         )
@@ -72,8 +90,13 @@ def find_pairs(
     detection, truth = intersecting_pairs(queries, truth_boxes, detections.scene, truths.scene, most)
 
     rows = detection, truth
-    if axes is not None:
-        along = axes.sides[truth if axes.of_truths else detection], detections.centroid[detection]
+    if axes_of:
+        sides = (
+            truths.with_sides().sides[truth]
+            if axes_of == "truth"
+            else detections.with_sides().sides[detection]
+        )
+        along = sides, detections.centroid[detection]
         boxes = envelopes_along(detections.shapes, detection, *along)
         truth_boxes = envelopes_along(truths.shapes, truth, *along)
         rows = np.arange(len(truth)), np.arange(len(truth))

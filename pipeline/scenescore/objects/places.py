@@ -13,6 +13,8 @@ from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.reproject import metres_per_unit
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea
 
+_EVERYWHERE = ValidArea()
+
 
 @dataclass(frozen=True)
 class SceneGeometry:
@@ -24,6 +26,11 @@ class SceneGeometry:
     with_nodata: ValidArea | None = None
     # Only where `valid_area` ends at a mosaic's seams: the same with what lies beyond, to cut shapes to.
     across_seams: ValidArea | None = None
+    has_nodata: bool = False  # whether rasters take pixels out of the valid area
+
+    def without_areas(self) -> "SceneGeometry":
+        """All that matching needs. The areas may have millions of vertices."""
+        return SceneGeometry(self.georef, _EVERYWHERE, self.pixels_per_unit, self.meridian)
 
 
 def by_georef(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray) -> Iterator[tuple[Georef, slice]]:

@@ -1,7 +1,7 @@
-"""From shapes as read to objects as scored: on scored ground, measured, and excused where a rule says so."""
+"""From shapes as read to objects as scored: clipped, measured, and ignored where a rule says so."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from scenescore.geometry.clip import clip
 from scenescore.geometry.features import Features
 from scenescore.geometry.measure import Measures, measure
 from scenescore.geometry.overlap import OverlapTask, overlaps
-from scenescore.geometry.polygons import Shapes, concat_shapes, starts_of
+from scenescore.geometry.polygons import Shapes, concat_shapes, only_some, starts_of
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.valid_area import ValidArea
 from scenescore.objects.batch import Objects
@@ -28,10 +28,9 @@ UNNAMED = -1
 class Prepared:
     objects: Objects  # labels are positions in `names`, or UNNAMED
     names: tuple[str, ...]
-    is_box: np.ndarray  # bool, before clipping
-    sides: np.ndarray | None  # `box_sides` before clipping; None where all are upright boxes, too
     flagged: int  # crowds and difficult truths that the protocol scores like any other
-    # The truths that meet the prediction's nodata and don't count. Those with no excuse would without it.
+    # The truths that touch the prediction's nodata and don't count. Those with no ignore reason would without
+    # it.
     uncovered: Objects | None = None
 
 
@@ -80,6 +79,7 @@ def prepare(
                     ignore_reason[column(name, False, rows)] = kind
         return Objects(
             shapes,
+            only_some(shapes, np.zeros(len(rows), bool)),
             scene,
             labels[rows],
             column("ids", 0, rows),
@@ -91,6 +91,8 @@ def prepare(
             rasters[scene],
             ignore_reason,
             share,
+            is_box[rows],
+            np.empty((len(rows), 0, 0)),
         )
 
     def is_large(objects: Objects) -> np.ndarray:
@@ -99,12 +101,17 @@ def prepare(
 
     clipped = clip(whole, starts, valid_areas)
     kept, measures, shapes = clipped.kept, measure(whole), clipped.shapes
-    is_box = measures.is_box[kept]
-    sides = None if is_box.all() else box_sides(whole, kept, is_box)
+    is_box = measures.is_box
+    sides = None if is_box[kept].all() else box_sides(whole, kept, is_box[kept])
     if shapes is not whole:
         shapes = shapes if protocol.clips else whole.take(kept)
         measures = measure(shapes)
     objects = build(kept, shapes, measures, clipped.share * column("share_inside", 1.0, kept))
+    if protocol.clips and (clipped.share < 1).any():
+        was_cut = np.zeros(len(whole), bool)
+        was_cut[kept] = clipped.share < 1
+        objects = replace(objects, uncut=only_some(whole, was_cut).take(kept))
+    objects = objects if sides is None else replace(objects, sides=sides)
     unhonoured = [name for name, _, honoured in marks if is_truth and not honoured]
     flagged = sum(int(column(name, False, kept).sum()) for name in unhonoured)
 
@@ -118,10 +125,8 @@ def prepare(
         uncovered = build(rows, outlines, measure(outlines), (share + on_gaps)[rows])
         uncovered = uncovered.take(is_large(uncovered))
     if protocol.min_pixels:
-        large = is_large(objects)
-        objects, is_box = objects.take(large), is_box[large]
-        sides = None if sides is None else sides[large]
-    return Prepared(objects, names, is_box, sides, flagged, uncovered)
+        objects = objects.take(is_large(objects))
+    return Prepared(objects, names, flagged, uncovered)
 
 
 def _share_on_gaps(
@@ -146,7 +151,7 @@ def _share_on_gaps(
 
 
 def _coded(reads: Sequence[Features], count: int) -> tuple[tuple[str, ...], np.ndarray]:
-    """The class names, also of shapes off the scored ground, and a position among them for each shape."""
+    """The class names, also of shapes outside the valid area, and a position among them for each shape."""
     codes: dict[str, int] = {}
     label, start = np.full(count, UNNAMED, np.int32), 0
     for read in reads:

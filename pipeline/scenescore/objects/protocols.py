@@ -10,7 +10,7 @@ Interpolation = Literal["steps", "envelope", "101 points", "11 points"]
 class Protocol:
     iou_thresholds: tuple[float, ...] = (0.5,)
     interpolation: Interpolation = "steps"
-    clips: bool = False  # shapes are cut to scored ground before IoU
+    clips: bool = False  # shapes are clipped to the valid area before IoU
     strict: bool = False  # IoU must exceed the threshold
     last_on_ties: bool = False  # of truths with equal IoU
     best_of_all: bool = False  # a detection whose best truth is taken is false

@@ -23,6 +23,8 @@ from scenescore.geometry.polygonize import (
 from scenescore.geometry.polygons import Shapes, concat_shapes, starts_of
 from scenescore.jit import kernel
 
+_NO_RUNS = Runs(np.empty((0, 3), np.int32), np.empty((0, 2)))
+
 
 @dataclass(frozen=True)
 class TileMask:
@@ -43,7 +45,7 @@ class Instances:
 
 
 @dataclass(frozen=True)
-class IdPatch:
+class IdRuns:
     """The runs of one band of ids in one tile. Any id may go on in any other tile, so none is finished."""
 
     label: int
@@ -56,12 +58,22 @@ class IdPatch:
 class TileComponents:
     """What some tiles of a scene hold."""
 
-    detected: tuple[TileMask | IdPatch, ...] = ()
-    truth: tuple[TileMask | IdPatch, ...] = ()
+    detected: tuple[TileMask | IdRuns, ...] = ()
+    truth: tuple[TileMask | IdRuns, ...] = ()
     lost: tuple[TileMask, ...] = ()  # the pixels outside the valid area
     gaps: tuple[TileMask, ...] = ()  # the part of `lost` that only the prediction's nodata takes away
-    outside: tuple[TileMask | IdPatch, ...] = ()  # what the prediction detects outside the valid area
+    outside: tuple[TileMask | IdRuns, ...] = ()  # what the prediction detects outside the valid area
     beyond_seams: tuple[TileMask, ...] = ()  # the pixels that belong to another scene of the mosaic
+
+    def of(self, role: str) -> tuple[TileMask | IdRuns, ...]:
+        return self.truth if role == "truth" else self.detected
+
+    @property
+    def whole_count(self) -> int:
+        """How many objects were finished within their tiles."""
+        return sum(
+            len(found.whole.means) for found in (*self.detected, *self.truth) if isinstance(found, TileMask)
+        )
 
 
 def components_in_tile(
@@ -99,31 +111,55 @@ def merge_components(parts: Sequence[TileComponents]) -> TileComponents:
     )
 
 
-def stitch(found: Sequence[TileMask | IdPatch], classes: Sequence[str] | None = None) -> Features:
+def stitch(found: Sequence[TileMask | IdRuns], classes: Sequence[str] | None = None) -> Features:
     """Whole objects in the grid's pixels, by class and then by first pixel."""
-    if id_patches := [tile_mask for tile_mask in found if isinstance(tile_mask, IdPatch)]:
-        return _stitch_ids(id_patches, classes)
+    if id_runs := [tile_mask for tile_mask in found if isinstance(tile_mask, IdRuns)]:
+        return _stitch_ids(id_runs, classes)
     tile_masks = [tile_mask for tile_mask in found if isinstance(tile_mask, TileMask)]
-    pieces = [(tile_mask.label, tile_mask.whole) for tile_mask in tile_masks]
+    tile_masks += join_edges(tile_masks)
+    ids = number_objects([(tile_mask.label, tile_mask.whole.first_pixels) for tile_mask in tile_masks])
+    return whole_objects(tile_masks, ids, classes)
+
+
+def join_edges(tile_masks: Sequence[TileMask]) -> list[TileMask]:
+    """For each class, the objects that touch the edges of tiles, made whole."""
+    joined, scored = [], all(tile_mask.scored for tile_mask in tile_masks)
     for label in {tile_mask.label for tile_mask in tile_masks} or {0}:
         edges = [tile_mask.at_edge for tile_mask in tile_masks if tile_mask.label == label]
-        spans = np.concatenate([np.empty((0, 3), np.int32), *(edge.spans for edge in edges)])
-        sums = np.concatenate([np.empty((0, 2)), *(edge.sums for edge in edges)])
+        spans = np.concatenate([_NO_RUNS.spans, *(edge.spans for edge in edges)])
+        sums = np.concatenate([_NO_RUNS.sums, *(edge.sums for edge in edges)])
         runs = Runs(spans, sums).take(np.argsort(first_pixels(spans), kind="stable"))
-        pieces.append((label, polygonize(runs, label_runs(runs.spans), np.arange(len(spans)))))
-    labels = np.concatenate([np.full(len(piece.means), label) for label, piece in pieces])
-    order = np.lexsort([np.concatenate([piece.first_pixels for _, piece in pieces]), labels])
+        joined.append(
+            TileMask(label, scored, polygonize(runs, label_runs(runs.spans), np.arange(len(spans))), _NO_RUNS)
+        )
+    return joined
+
+
+def number_objects(first_pixels: Sequence[tuple[int, np.ndarray]]) -> np.ndarray:
+    """Each object's id, by class and then by first pixel, from batches of a label and first pixels."""
+    labels = np.concatenate([np.full(len(pixels), label, np.int32) for label, pixels in first_pixels])
+    ids = np.empty(len(labels), np.int64)
+    ids[np.lexsort([np.concatenate([pixels for _, pixels in first_pixels]), labels])] = np.arange(len(ids))
+    return ids
+
+
+def whole_objects(tile_masks: Sequence[TileMask], ids: np.ndarray, classes: Sequence[str] | None) -> Features:
+    """The finished objects of these masks, which have these ids, by rising id."""
+    order = np.argsort(ids)
+    labels = np.concatenate(
+        [np.full(len(tile_mask.whole.means), tile_mask.label) for tile_mask in tile_masks]
+    )
     scored = all(tile_mask.scored for tile_mask in tile_masks)
     return Features(
-        _in_order([piece.outlines for _, piece in pieces], order),
-        np.arange(len(order)),
+        _in_order([tile_mask.whole.outlines for tile_mask in tile_masks], order),
+        ids[order],
         np.zeros(len(order), bool),
-        np.concatenate([piece.means for _, piece in pieces])[order] if scored else None,
+        np.concatenate([tile_mask.whole.means for tile_mask in tile_masks])[order] if scored else None,
         np.array(classes, object)[labels[order]] if classes else None,
     )
 
 
-def _stitch_ids(tile_masks: Sequence[IdPatch], classes: Sequence[str] | None) -> Features:
+def _stitch_ids(tile_masks: Sequence[IdRuns], classes: Sequence[str] | None) -> Features:
     batches, labels = [], []
     for label in sorted({tile_mask.label for tile_mask in tile_masks}):
         spans = np.concatenate([tile_mask.runs.spans for tile_mask in tile_masks if tile_mask.label == label])
@@ -144,12 +180,12 @@ def _stitch_ids(tile_masks: Sequence[IdPatch], classes: Sequence[str] | None) ->
 
 def _objects(
     window: Window, by_class: Sequence[tuple[np.ndarray, np.ndarray | None] | Instances]
-) -> tuple[TileMask | IdPatch, ...]:
-    tile_masks: list[TileMask | IdPatch] = []
+) -> tuple[TileMask | IdRuns, ...]:
+    tile_masks: list[TileMask | IdRuns] = []
     for label, item in enumerate(by_class):
         if isinstance(item, Instances):
             if item.ids.any():
-                tile_masks.append(IdPatch(label, *find_id_runs(window, item.ids), item.joins_parts))
+                tile_masks.append(IdRuns(label, *find_id_runs(window, item.ids), item.joins_parts))
         elif item[0].any():
             tile_masks.append(_tile_mask(window, label, *item))
     return tuple(tile_masks)

@@ -39,6 +39,10 @@ class Folder:
         return self.path / PRIVATE / "staging"
 
     @property
+    def scratch(self) -> Path:
+        return self.path / PRIVATE / "scratch"
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / PRIVATE / "checkpoints"
 

@@ -1,7 +1,7 @@
 """A config to its scenes, from headers alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
@@ -102,7 +102,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
             f"no scene is left: {'; '.join(notes)}",
             "check `include`, `exclude` and the paths that set `missing`",
         )
-    shapes = {key: _shapes_read(files.values()) for key, files in shape_files.items()}
+    shapes = {key: _shapes_read(files) for key, files in shape_files.items()}
     plan = Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes)
     plan = replace(plan, notes=(*plan.notes, *check_datums(scene_crss(plan, headers))))
     return with_voc_boxes(plan) if config.object.protocol == "voc" else plan
@@ -119,11 +119,12 @@ def _shape_files(scenes: Iterable[Scene], headers: Headers) -> dict[tuple[int, s
     return files
 
 
-def _shapes_read(headers: Collection[VectorHeader]) -> ShapesRead:
+def _shapes_read(files: dict[str, VectorHeader]) -> ShapesRead:
+    headers, counts = files.values(), {path: header.count for path, header in files.items()}
     filled = [header for header in headers if header.count]
     columns = sorted({header.score_column for header in filled if header.score_column})
     boxes = all(header.box_format for header in filled or headers)
-    return ShapesRead(len(headers), sum(header.count for header in filled), ", ".join(columns) or None, boxes)
+    return ShapesRead(counts, ", ".join(columns) or None, boxes)
 
 
 def _views(config: Config, natives: set[str]) -> tuple[str, ...]:

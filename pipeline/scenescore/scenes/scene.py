@@ -72,8 +72,9 @@ def scenes_sharing(scenes: Iterable[Scene], role: str, by_scene: bool = True) ->
 class ShapesRead:
     """What the files of shapes in one role of one entry hold."""
 
-    files: int
-    count: int  # features in the distinct files; a large file that is read by box gives its rows
+    counts: dict[
+        str, int
+    ]  # the features of each file, by path; a large file that is read by box gives its rows
     score_column: str | None
     boxes: bool  # whether every file with shapes is in a format of boxes
 

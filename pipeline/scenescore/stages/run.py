@@ -4,12 +4,19 @@ import sys
 
 from scenescore.config.schema import Config
 from scenescore.execution.engine import open_engine
+from scenescore.execution.workspace import Workspace, cleaned_up
 from scenescore.results.run_data import RunData
 from scenescore.stages.match import match_objects
 from scenescore.stages.plan import plan_run
 from scenescore.stages.scan import scan_run
 from scenescore.stages.summarize import summarize
-from scenescore.stages.write import Destination, open_run_folder, planned_files, write_run_folder
+from scenescore.stages.write import (
+    Destination,
+    open_run_folder,
+    planned_files,
+    scratch_home,
+    write_run_folder,
+)
 
 
 def run_stages(
@@ -22,19 +29,21 @@ def run_stages(
     """Plan, scan, match, summarize and write. Without a destination nothing is written."""
     with (
         open_run_folder(config, destination) as folder,
+        cleaned_up(scratch_home(config, folder), fresh, can_resume=folder is not None) as scratch,
         open_engine(config.cluster, folder.checkpoints if folder else None, fresh, progress) as engine,
     ):
-        plan = plan_run(config, engine)
+        plan, workspace = plan_run(config, engine), Workspace(engine, scratch)
         if folder:
             folder.refuse_to_overwrite(planned_files(config, plan))
 
-        scan = scan_run(config, plan, engine)
+        scan = scan_run(config, plan, workspace)
+
+        staging = folder.staging if folder else None
+        objects = match_objects(config, plan, scan, workspace, staging) if "object" in plan.views else None
         if progress and (resumed := engine.resumed_tasks):
             print(f"Resumed {resumed:,} task{'s' * (resumed > 1)} from checkpoints.", file=sys.stderr)
 
-        objects = match_objects(config, plan, scan, engine) if "object" in plan.views else None
-
         run = summarize(config, plan, scan, objects, engine, started)
-        del objects  # the tables have their own copy of the outlines
+        del objects  # the matches may take as much memory as the report will
 
         return write_run_folder(config, plan, scan, run, folder, engine) if folder else run

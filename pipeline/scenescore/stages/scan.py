@@ -10,6 +10,8 @@ from scenescore.errors import InputError
 from scenescore.execution.engine import Engine
 from scenescore.execution.memory import return_free_memory
 from scenescore.execution.reduction import Reduction
+from scenescore.execution.scratch import Scratch
+from scenescore.execution.workspace import Workspace
 from scenescore.geometry.grid import Window
 from scenescore.pixel.accumulator import PixelAccumulator, PixelRules
 from scenescore.pixel.areas import error_bound_by_bin, largest_error_bound
@@ -17,7 +19,7 @@ from scenescore.pixel.binning import refined_edges
 from scenescore.pixel.counting import Counting
 from scenescore.pixel.counts import sum_class_counts
 from scenescore.pixel.units import DEFAULT_THRESHOLD, Units, divisor_for
-from scenescore.scenes.scene import Plan, Scene, grid_of
+from scenescore.scenes.scene import Plan, Scene, grid_of, has_raster
 from scenescore.scenes.tiles import TileRules, has_wide_scores, pixel_tile_rules, score_family
 from scenescore.scenes.validate.classes import check_class_names
 from scenescore.scenes.validate.input_stats import InputStats
@@ -28,6 +30,7 @@ from scenescore.stages.scan_task import ScanRules, ScanTotals, merge_totals, sca
 from scenescore.stages.tasks import Chunk, count_tiles, cut_tasks, group_sizes, scenes_to_scan, task_pixels
 
 MOST_REFINEMENTS = 4
+MANY_PIXELS = 2**28  # from here on, the objects in rasters wait on disk for the next stage
 SAMPLED_SCENES, SAMPLE_SIDE = 4, 256
 # How many points of the scenes' curves are kept in all, as of the tags', and the least and most for each.
 ALL_POINTS, SCENE_POINTS, GROUP_POINTS = 100_000, (40, 1000), (40, 500)
@@ -42,13 +45,17 @@ class Scan:
     rasters: dict[tuple[int, str], RasterReading]  # by config entry and role
 
 
-def scan_run(config: Config, plan: Plan, engine: Engine) -> Scan:
-    scenes = scenes_to_scan(plan)
+def scan_run(config: Config, plan: Plan, workspace: Workspace) -> Scan:
+    scenes, engine = scenes_to_scan(plan), workspace.engine
     count_tiles(scenes, config.tiles.size, len(config.classes or [None]))
+    traced_pixels = sum(grid_of(scene).window.pixels for scene in scenes.values() if has_raster(scene))
+    scratch = (
+        workspace.for_workers() if "object" in plan.views and traced_pixels >= MANY_PIXELS else Scratch()
+    )
     # Thresholds need the units before the scan, so they are guessed from a sample and checked against all.
     known, passes = _sample(config, scenes), 0
     while True:
-        rules = _rules(config, plan, divisor_for(known.spans))
+        rules = replace(_rules(config, plan, divisor_for(known.spans)), scratch=scratch)
         totals, whole = _one_pass(config, scenes, rules, known, engine)
         known, passes = totals.input_stats, passes + 1
         if whole and divisor_for(known.spans) == rules.tile_rules.divisor:

@@ -9,6 +9,7 @@ import numpy as np
 from scenescore.config.schema import Targets
 from scenescore.errors import InputError, raise_all
 from scenescore.execution.memory import reuse_large_blocks
+from scenescore.execution.scratch import Scratch, Stored
 from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Window, cut
 from scenescore.geometry.masks import inside
@@ -42,6 +43,7 @@ class ScanRules:
     regions_by: str = ""
     targets: Targets | None = None  # to be found for each group
     group_points: int = 0  # how many are kept of a group's curve
+    scratch: Scratch = field(default_factory=Scratch)  # for the objects that it traces
 
     def summarize_group(self, pool: PixelCounts) -> PixelSummary:
         assert self.pixel_rules is not None
@@ -59,17 +61,25 @@ class ScanRules:
         return self.tile_rules.divisor > 1 or self.pixel_rules is not None or (self.object_threshold or 0) > 1
 
 
+@dataclass(frozen=True)
+class Traced:
+    """The objects in the rasters of one chunk."""
+
+    stored: Stored[TileComponents]
+    objects: int  # how many of them were finished within their tiles
+
+
 @dataclass
 class ScanTotals:
     accumulator: PixelAccumulator = field(default_factory=PixelAccumulator)
-    components: dict[int, list[TileComponents]] = field(default_factory=dict)  # by the scene's position
+    traced: dict[int, list[Traced]] = field(default_factory=dict)  # by the scene's position
     input_stats: InputStats = field(default_factory=InputStats)
 
     def add(self, other: "ScanTotals") -> None:
         self.accumulator.add(other.accumulator)
         self.input_stats.add(other.input_stats)
-        for position, components in other.components.items():
-            self.components.setdefault(position, []).extend(components)
+        for position, chunks in other.traced.items():
+            self.traced.setdefault(position, []).extend(chunks)
 
     def finish_scenes(
         self, scenes: Mapping[int, Scene], group_sizes: Mapping[Group, int], rules: ScanRules
@@ -141,7 +151,10 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
         if rules.object_threshold is not None and has_raster(scene):
             components.append(_find_objects(scene, tile, window, rules.object_threshold))
     if components:
-        totals.components.setdefault(chunk.position, []).append(merge_components(components))
+        merged = merge_components(components)
+        totals.traced.setdefault(chunk.position, []).append(
+            Traced(rules.scratch.put(merged), merged.whole_count)
+        )
 
 
 def _count_pixels(

@@ -1,13 +1,18 @@
 """The last stage: a run's files, which replace the folder's earlier run only once all are written."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
 
 from scenescore.config.schema import Config
 from scenescore.execution.engine import Engine
 from scenescore.execution.memory import return_free_memory
 from scenescore.export.error_maps import map_files
+from scenescore.io.session import new_token
 from scenescore.results.folder import Folder, open_folder, writing
 from scenescore.results.run_data import RunData
 from scenescore.results.stored import CONFIG, REPORT_FILES, SUMMARY, TABLES, write_run
@@ -36,6 +41,14 @@ def open_run_folder(config: Config, destination: Destination | None) -> Iterator
             folder.refuse_other_origin()
         folder.refuse_to_overwrite([SUMMARY, CONFIG, *(REPORT_FILES if config.report else ())])
         yield folder
+
+
+def scratch_home(config: Config, folder: Folder | None) -> Path:
+    """Where the run keeps its shapes if it has many. It is the same each time that the run is resumed."""
+    if folder and not config.cluster.scratch:
+        return folder.scratch
+    name = sha256(os.fsencode(folder.path.resolve())).hexdigest()[:16] if folder else new_token()
+    return Path(config.cluster.scratch or tempfile.gettempdir(), f"scenescore-{name}")
 
 
 def planned_files(config: Config, plan: Plan) -> list[str]:

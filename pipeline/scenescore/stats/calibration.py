@@ -4,7 +4,8 @@ import numpy as np
 
 from scenescore.curves import ratio
 from scenescore.metrics import Calibration, CalibrationBin
-from scenescore.objects.matched import FP, TP, Matches
+from scenescore.objects.matched import FP, TP
+from scenescore.objects.outcome_counts import OutcomeCounts
 from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.units import SLACK
 
@@ -18,13 +19,12 @@ def pixel_calibration(histogram: ScoreHistogram) -> Calibration | None:
     return _calibration((histogram.scores[:, 0] + histogram.scores[:, 1]) / 2, *histogram.pixels.T)
 
 
-def object_calibration(matches: Matches) -> Calibration | None:
+def object_calibration(counts: OutcomeCounts) -> Calibration | None:
     """Scores as the probability that a detection matches at the first IoU threshold. Misses play no part."""
-    if matches.scores is None:
+    if not counts.has_scores:
         return None
-    rising = matches.order[::-1]
-    outcome = matches.ranked[0][rising]
-    return _calibration(matches.scores[rising], outcome == FP, outcome == TP)
+    outcome = counts.detections.ranked[0][counts.ranking.rows[::-1]]
+    return _calibration(counts.ranking.scores[::-1], outcome == FP, outcome == TP)
 
 
 def _calibration(scores: np.ndarray, false: np.ndarray, true: np.ndarray) -> Calibration | None:
@@ -33,7 +33,7 @@ def _calibration(scores: np.ndarray, false: np.ndarray, true: np.ndarray) -> Cal
         return None
     if np.searchsorted(scores, 0, "right") == np.searchsorted(scores, 1):
         return None
-    scores, counts = scores.clip(0, 1), false + true
+    counts = false + true
     total = int(counts.sum())
     if not total:
         return None
@@ -42,10 +42,11 @@ def _calibration(scores: np.ndarray, false: np.ndarray, true: np.ndarray) -> Cal
     gap, squares = 0.0, 0.0
     for number in range(len(EDGES) - 1):
         members = slice(starts[number], starts[number + 1])
-        weighted = scores[members] * counts[members]
+        clipped = scores[members].clip(0, 1)
+        weighted = clipped * counts[members]
         count, hits, expected = int(counts[members].sum()), int(true[members].sum()), float(weighted.sum())
         gap += abs(hits - expected)
-        squares += float((scores[members] * (weighted - 2.0 * true[members])).sum()) + hits
+        squares += float((clipped * (weighted - 2.0 * true[members])).sum()) + hits
         low, high = EDGES[number : number + 2].tolist()
         mean_score, observed = ratio(expected, count), ratio(hits, count)
         bins.append(

@@ -1,12 +1,16 @@
-"""The influence of each block on the object view's metrics."""
+"""The object view's bootstrap groups, and the influence of each on its metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, FEWEST_EFFECTIVE, doublings, effective_count
+from scenescore.jit import kernel
 from scenescore.objects.matched import FP, IGNORED, OUTCOMES, TP, Matches
-from scenescore.objects.places import metre_steps
+from scenescore.objects.outcome_counts import OutcomeCounts
+from scenescore.objects.places import SceneGeometry, metre_steps
+from scenescore.objects.sets import count_values, members_of
 from scenescore.stats.influence import Influences, class_weights, precision_slopes, rate_terms
 
 SCORE_BINS = 256
@@ -20,105 +24,135 @@ _SCENE_STRIDE, _ROW_STRIDE = 101, 23
 _MOST_CELLS_ACROSS = 2**20
 
 
-def object_influences(matches: Matches, scene_ids: Sequence[str]) -> Influences:
-    counted = matches.truths.outcome[0] != IGNORED
-    truth_groups, bootstrap_groups = _bootstrap_groups(matches, counted, scene_ids)
+@dataclass(frozen=True)
+class Squares:
+    """The square blocks of one scene."""
+
+    origin: np.ndarray
+    to_cells: np.ndarray  # (2, 2): with `origin`, it takes a point to its square
+
+
+def sample_stride(truths_by_scene: np.ndarray) -> int | None:
+    """Squares are laid by every so-many-th counted truth of a scene. None if whole scenes serve as blocks."""
+    total = int(truths_by_scene.sum())
+    return (
+        total // SAMPLED_TRUTHS + 1 if total >= FEWEST_EFFECTIVE > effective_count(truths_by_scene) else None
+    )
+
+
+def lay_squares(
+    scene: np.ndarray,
+    centroid: np.ndarray,
+    area: np.ndarray,
+    scene_geometries: Sequence[SceneGeometry],
+    ranks: np.ndarray,
+) -> dict[int, Squares]:
+    """The squares of each scene with truth, from the sample of truths by scene and id.
+
+    They are laid in true metres from the scene's own truth, so the prediction's CRS and grid don't matter.
+    """
+    positions, first = np.unique(scene, return_index=True)
+    steps = metre_steps([scene_geometries[i] for i in positions], centroid[first])
+    side = BUILDINGS_ACROSS * np.sqrt(np.median(area)) or 1.0
+    points = [
+        sample @ step.T / side for sample, step in zip(np.split(centroid, first[1:]), steps, strict=True)
+    ]
+    origins = [centres.min(axis=0) - _MARGIN for centres in points]
+    cell = np.concatenate([centres - origin for centres, origin in zip(points, origins, strict=True)])
+    cell = cell.clip(max=_MOST_CELLS_ACROSS).astype(np.int64)
+    scale = 2 ** doublings(ranks[scene], cell, np.ones(len(cell)))
+    return {
+        position: Squares(origin / scale, step / side / scale)
+        for position, origin, step in zip(positions.tolist(), origins, steps, strict=True)
+    }
+
+
+def bootstrap_groups(matches: Matches, ranks: np.ndarray, squares: Mapping[int, Squares]) -> list[np.ndarray]:
+    """The group of each truth and each detection.
+
+    `ranks` has each scene's place among the run's sorted ids.
+    """
+    sides = matches.truths, matches.detections
+    groups = [ranks[side.scene] * _SCENE_STRIDE for side in sides]
+    for position, laid in squares.items():
+        for side, of_side in zip(sides, groups, strict=True):
+            rows = slice(*np.searchsorted(side.scene, np.array([position, position + 1], np.int32)))
+            x, y = side.centroid[rows].T
+            # A matrix product may round differently with the number of points.
+            east, north = np.floor(
+                laid.to_cells[:, :1] * x + laid.to_cells[:, 1:] * y - laid.origin[:, None]
+            ).astype(np.int64)
+            of_side[rows] += north * _ROW_STRIDE + east
+    # A matched detection goes into its truth's group, so that no border separates the two.
+    has_truth = matches.found >= 0
+    groups[1][has_truth] = groups[0][matches.found[has_truth]]
+    return [of_side % BOOTSTRAP_GROUPS for of_side in groups]
+
+
+def object_influences(counts: OutcomeCounts) -> Influences:
     true, detected = (
-        np.bincount(
-            groups * len(OUTCOMES) + side.outcome[0], minlength=BOOTSTRAP_GROUPS * len(OUTCOMES)
-        ).reshape(BOOTSTRAP_GROUPS, -1)
-        for groups, side in ((truth_groups, matches.truths), (bootstrap_groups, matches.detections))
+        count_values(side.outcome[:1], side, members_of(side.group), BOOTSTRAP_GROUPS, len(OUTCOMES))[:, 0]
+        for side in (counts.truths, counts.detections)
     )
     truths = true.sum(axis=1) - true[:, IGNORED]
     terms = rate_terms(true[:, TP], detected[:, FP], truths - true[:, TP])
     terms.pop("iou", None)
-    if matches.scores is not None and truths.any():
-        cells = truth_groups[counted] * matches.class_count + matches.truths.label[counted]
-        by_class = np.bincount(cells, minlength=BOOTSTRAP_GROUPS * matches.class_count).reshape(
-            BOOTSTRAP_GROUPS, -1
-        )
-        levels = _precision_terms(matches, matches.scores, bootstrap_groups, by_class)
+    if counts.has_scores and truths.any():
+        rows, by_class = counts.truths, np.zeros((BOOTSTRAP_GROUPS, counts.class_count), np.int64)
+        np.add.at(by_class, (rows.group, rows.label), rows.count * (rows.outcome[0] != IGNORED))
+        levels = _precision_terms(counts, by_class)
         terms |= {"average_precision": levels[0], "mean_average_precision": levels.mean(axis=0)}
     kept = np.flatnonzero(truths + detected.sum(axis=1))
     return Influences(kept, truths[kept], {metric: rows[:, kept] for metric, rows in terms.items()})
 
 
-def _bootstrap_groups(
-    matches: Matches, counted: np.ndarray, scene_ids: Sequence[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The group of each truth and detection: by whole scenes if there are enough, else by square blocks."""
-    truths, detections = matches.truths, matches.detections
-    rank = np.argsort(sorted(range(len(scene_ids)), key=scene_ids.__getitem__))
-    truth_groups, bootstrap_groups = (rank[side.scene] * _SCENE_STRIDE for side in (truths, detections))
-    counts = np.bincount(truths.scene, counted, len(scene_ids))
-    if counts.sum() >= FEWEST_EFFECTIVE > effective_count(counts):
-        for position, origin, to_cells in _squares(matches, counted, rank):
-            for side, groups in ((truths, truth_groups), (detections, bootstrap_groups)):
-                rows = slice(*np.searchsorted(side.scene, np.array([position, position + 1], np.int32)))
-                east, north = np.floor(to_cells @ side.centroid[rows].T - origin[:, None]).astype(np.int64)
-                groups[rows] += north * _ROW_STRIDE + east
-        # A matched detection goes into its truth's group, so that no border separates the two.
-        has_truth = matches.found >= 0
-        bootstrap_groups[has_truth] = truth_groups[matches.found[has_truth]]
-    return truth_groups % BOOTSTRAP_GROUPS, bootstrap_groups % BOOTSTRAP_GROUPS
-
-
-def _squares(
-    matches: Matches, counted: np.ndarray, rank: np.ndarray
-) -> list[tuple[int, np.ndarray, np.ndarray]]:
-    """For each scene with truth: its position, and the origin and matrix that take a point to its square.
-
-    They are laid in true metres from the scene's own truth, so the prediction's CRS and grid don't matter.
-    """
-    truths, rows = matches.truths, np.flatnonzero(counted)
-    positions, first, counts = np.unique(truths.scene[rows], return_index=True, return_counts=True)
-    steps = metre_steps([matches.scene_geometries[i] for i in positions], truths.centroid[rows[first]])
-    stride = len(rows) // SAMPLED_TRUTHS + 1
-    samples = [rows[start : start + count : stride] for start, count in zip(first, counts, strict=True)]
-    sampled = np.concatenate(samples)
-    side = BUILDINGS_ACROSS * np.sqrt(np.median(truths.area[sampled])) or 1.0
-    points = [truths.centroid[sample] @ step.T / side for sample, step in zip(samples, steps, strict=True)]
-    origins = [centres.min(axis=0) - _MARGIN for centres in points]
-    cell = np.concatenate([centres - origin for centres, origin in zip(points, origins, strict=True)])
-    cell = cell.clip(max=_MOST_CELLS_ACROSS).astype(np.int64)
-    scale = 2 ** doublings(rank[truths.scene[sampled]], cell, np.ones(len(cell)))
-    return [
-        (position, origin / scale, step / side / scale)
-        for position, origin, step in zip(positions.tolist(), origins, steps, strict=True)
-    ]
-
-
-def _precision_terms(
-    matches: Matches, scores: np.ndarray, bootstrap_groups: np.ndarray, truths: np.ndarray
-) -> np.ndarray:
+def _precision_terms(counts: OutcomeCounts, truths: np.ndarray) -> np.ndarray:
     """AP's terms as (thresholds, 2, groups). `truths` is by group and class.
 
     Interpolated AP is taken to move as the step sum does.
     """
-    shape = matches.class_count, SCORE_BINS, len(OUTCOMES)
-    cells = (matches.detections.label * SCORE_BINS + _score_bins(scores, matches.order)) * len(OUTCOMES)
+    detections, rows, bins = counts.detections, counts.ranking.rows, _score_bins(counts.ranking.scores)
     totals = truths.sum(axis=0)
     weights = class_weights(totals)
     levels = []
-    for outcome in matches.ranked:
-        keys = cells + outcome
-        counts = np.bincount(keys, minlength=np.prod(shape)).reshape(shape)
-        slopes = np.zeros(shape)
-        slopes[..., FP], slopes[..., TP], areas = precision_slopes(counts[..., FP], counts[..., TP])
-        gains = np.bincount(bootstrap_groups, (slopes * weights[:, None, None]).take(keys), BOOTSTRAP_GROUPS)
+    for outcome in detections.ranked:
+        binned = np.zeros((counts.class_count, SCORE_BINS, len(OUTCOMES)), np.int64)
+        _count_in_bins(rows, bins, detections.label, outcome, binned)
+        slopes, gains = np.zeros(binned.shape), np.zeros(BOOTSTRAP_GROUPS)
+        slopes[..., FP], slopes[..., TP], areas = precision_slopes(binned[..., FP], binned[..., TP])
+        _add_slopes(
+            rows, bins, detections.label, outcome, detections.group, slopes * weights[:, None, None], gains
+        )
         levels.append([gains - truths @ (weights * areas / np.maximum(totals, 1)), truths @ weights])
     return np.array(levels)
 
 
-def _score_bins(scores: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Each score's bin.
+def _score_bins(scores: np.ndarray) -> np.ndarray:
+    """Each of the falling scores' bin. Bins are finest for the best scores, and equal scores share one."""
+    if not len(scores):
+        return np.empty(0, np.uint8)
+    marks = (np.linspace(0, 1, SCORE_BINS + 1)[1:] ** 1.5 * (len(scores) - 1)).astype(np.int64)
+    ends = len(scores) - np.searchsorted(scores[::-1], scores[marks])
+    return np.repeat(np.arange(SCORE_BINS, dtype=np.uint8), np.diff(ends, prepend=0))
 
-    Bins count from 0 for the best scores, where they are finest. Equal scores share a bin.
-    """
-    bins = np.zeros(len(order), np.int64)
-    if len(order):
-        rising = -scores[order]
-        marks = (np.linspace(0, 1, SCORE_BINS + 1)[1:] ** 1.5 * (len(order) - 1)).astype(np.int64)
-        ends = np.searchsorted(rising, rising[marks], "right")
-        bins[order] = np.repeat(np.arange(SCORE_BINS), np.diff(ends, prepend=0))
-    return bins
+
+@kernel
+def _count_in_bins(
+    rows: np.ndarray, bins: np.ndarray, label: np.ndarray, outcome: np.ndarray, counts: np.ndarray
+) -> None:
+    for place, row in enumerate(rows):
+        counts[label[row], bins[place], outcome[row]] += 1
+
+
+@kernel
+def _add_slopes(
+    rows: np.ndarray,
+    bins: np.ndarray,
+    label: np.ndarray,
+    outcome: np.ndarray,
+    group: np.ndarray,
+    slopes: np.ndarray,
+    gains: np.ndarray,
+) -> None:
+    for place, row in enumerate(rows):
+        gains[group[row]] += slopes[label[row], bins[place], outcome[row]]

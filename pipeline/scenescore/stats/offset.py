@@ -1,15 +1,19 @@
 """The shift between a scene's detections and footprints, which tells misplaced labels from a poor model."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
+from scenescore.geometry.grouping import best_first, run_starts
 from scenescore.geometry.polygons import starts_of
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.metrics import LabelOffset
-from scenescore.objects.matched import Kind, Matches
-from scenescore.objects.places import metre_steps
+from scenescore.objects.matched import Kind, Matches, Outcomes
+from scenescore.objects.matching import ranks_in_class
+from scenescore.objects.places import SceneGeometry, metre_steps
 
 FEWEST_PAIRS = 8
 # How many detections are sampled over all scenes, and the least and most for one scene.
@@ -21,27 +25,150 @@ FALSE_FLAG_CHANCE = 1e-3  # for a whole run
 LEAST_SHARE, LEAST_DISTANCE = 0.05, 1.0
 
 
-def label_offsets(matches: Matches) -> list[LabelOffset | None]:
+@dataclass(frozen=True)
+class OffsetSample:
+    """Each scene's best-scored detections of each class, since the worst are mostly false."""
+
+    scene: np.ndarray
+    label: np.ndarray
+    ids: np.ndarray
+    scores: np.ndarray
+    is_counted: np.ndarray  # bool: it meets `min_score`
+    centroid: np.ndarray
+    area: np.ndarray
+    truth_centroid: np.ndarray
+    truth_area: np.ndarray  # NaN without a footprint to measure from
+
+    def take(self, which: np.ndarray) -> "OffsetSample":
+        return OffsetSample(*(column[which] for column in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class FootprintSearch:
+    """Where to look for the footprints nearest to some detections of a sample."""
+
+    rows: np.ndarray  # in the sample
+    scene: np.ndarray
+    points: np.ndarray
+    steps: np.ndarray  # (rows, 2, 2), to metres
+    reach: np.ndarray  # in metres
+
+    def take(self, which: np.ndarray) -> "FootprintSearch":
+        return FootprintSearch(*(column[which] for column in vars(self).values()))
+
+
+def sample_size(scenes: int) -> int:
+    return min(max(ALL_SAMPLES // scenes, SCENE_SAMPLES[0]), SCENE_SAMPLES[1])
+
+
+def sample_detections(matches: Matches, first_scene: int, most: int) -> OffsetSample:
+    """Each with the footprint that it overlaps, if the two are each other's partner."""
+    detections = matches.detections
+    scores = np.zeros(len(detections.ids)) if matches.scores is None else matches.scores
+    rows = _best(detections.scene, detections.label, scores, most)
+    partner = detections.partner[rows]
+    partner[np.append(matches.truths.partner, -1)[partner] != rows] = -1
+    return OffsetSample(
+        detections.scene[rows] + np.int32(first_scene),
+        detections.label[rows],
+        detections.ids[rows],
+        scores[rows],
+        detections.kind[rows] != Kind.BELOW_MIN_SCORE,
+        detections.centroid[rows],
+        detections.area[rows],
+        *_footprints(matches.truths, partner),
+    )
+
+
+def join_samples(samples: Sequence[OffsetSample], most: int) -> OffsetSample:
+    """The sample that the detections would have given together, by scene and id."""
+    columns = zip(*(vars(sample).values() for sample in samples), strict=True)
+    joined = OffsetSample(*map(np.concatenate, columns))
+    joined = joined.take(np.lexsort([joined.ids, joined.scene]))
+    return joined.take(_best(joined.scene, joined.label, joined.scores, most))
+
+
+def adrift_scenes(truths: np.ndarray, detections: np.ndarray, overlapped_truths: np.ndarray) -> np.ndarray:
+    """Which scenes need the nearest footprints, from their counts.
+
+    If most footprints have an overlapping detection, overlap gives the pairs and false alarms are left out.
+    Otherwise the shift may exceed a building's size.
+    """
+    return overlapped_truths < np.minimum(truths, detections) / 2
+
+
+def plan_search(
+    sample: OffsetSample, adrift: np.ndarray, scene_geometries: Sequence[SceneGeometry]
+) -> FootprintSearch:
+    rows = np.flatnonzero(adrift[sample.scene] & sample.is_counted)
+    positions, first, number = np.unique(sample.scene[rows], return_index=True, return_inverse=True)
+    points = sample.centroid[rows]
+    steps = metre_steps([scene_geometries[position] for position in positions.tolist()], points[first])
+    # A scene's usual size sets the reach, so that one huge detection can't pair with everything.
+    reach = REACH * np.sqrt(_medians(sample.area[rows], np.bincount(number)))
+    return FootprintSearch(rows, sample.scene[rows], points, steps[number], reach[number])
+
+
+def nearest_footprints(search: FootprintSearch, truths: Outcomes, first_scene: int) -> tuple[np.ndarray, ...]:
+    """Rows of the sample, with the distance, id, centroid and area of each one's nearest truth within
+    reach.
+    """
+    radius = np.linalg.norm(np.linalg.inv(search.steps), axis=2) * search.reach[:, None]
+    boxes = np.hstack([search.points - radius, search.points + radius]), np.hstack([truths.centroid] * 2)
+    query, truth = intersecting_pairs(*boxes, search.scene - np.int32(first_scene), truths.scene)
+    distance = np.linalg.norm(
+        np.einsum("nij,nj->ni", search.steps[query], truths.centroid[truth] - search.points[query]), axis=1
+    )
+    best = _nearest(query, distance, truths.ids[truth])
+    best = best[distance[best] <= search.reach[query[best]]]
+    return (
+        search.rows[query[best]],
+        distance[best],
+        truths.ids[truth[best]],
+        *_footprints(truths, truth[best]),
+    )
+
+
+def with_nearest(
+    sample: OffsetSample, search: FootprintSearch, found: Sequence[tuple[np.ndarray, ...]]
+) -> OffsetSample:
+    """`found` holds the `nearest_footprints` among each part of the truth."""
+    rows, distance, ids, centroid, area = map(np.concatenate, zip(*found, strict=True))
+    best, centroids, areas = (
+        _nearest(rows, distance, ids),
+        sample.truth_centroid.copy(),
+        sample.truth_area.copy(),
+    )
+    areas[search.rows] = np.nan
+    centroids[rows[best]], areas[rows[best]] = centroid[best], area[best]
+    return replace(sample, truth_centroid=centroids, truth_area=areas)
+
+
+def label_offsets(sample: OffsetSample, all_geometries: Sequence[SceneGeometry]) -> list[LabelOffset | None]:
     """For each scene, or None where too few detections have a footprint near them."""
-    offsets: list[LabelOffset | None] = [None] * len(matches.scene_geometries)
-    detection, truth = _pairs(matches)
-    counts = np.bincount(matches.detections.scene[detection], minlength=len(offsets))
-    enough = np.repeat(counts >= FEWEST_PAIRS, counts)
-    detection, truth, positions = detection[enough], truth[enough], np.flatnonzero(counts >= FEWEST_PAIRS)
+    offsets: list[LabelOffset | None] = [None] * len(all_geometries)
+    alike = (sample.area <= MOST_AREA_RATIO * sample.truth_area) & (
+        sample.truth_area <= MOST_AREA_RATIO * sample.area
+    )
+    sample = sample.take(alike & sample.is_counted)
+    counts = np.bincount(sample.scene, minlength=len(offsets))
+    sample, positions = (
+        sample.take(counts[sample.scene] >= FEWEST_PAIRS),
+        np.flatnonzero(counts >= FEWEST_PAIRS),
+    )
     if not len(positions):
         return offsets
     counts, scene_geometries = (
         counts[positions],
-        [matches.scene_geometries[position] for position in positions.tolist()],
+        [all_geometries[position] for position in positions.tolist()],
     )
     first = starts_of(counts)[:-1]
-    centres = matches.truths.centroid.take(truth, axis=0)
-    steps = metre_steps(scene_geometries, centres[first + counts // 2])
-    x, y = (matches.detections.centroid.take(detection, axis=0) - centres).T
+    steps = metre_steps(scene_geometries, sample.truth_centroid[first + counts // 2])
+    x, y = (sample.centroid - sample.truth_centroid).T
     shifts = [
         steps[:, axis, 0].repeat(counts) * x + steps[:, axis, 1].repeat(counts) * y for axis in range(2)
     ]
-    east, north, area = (_medians(values, counts) for values in (*shifts, matches.truths.area[truth]))
+    east, north, area = (_medians(values, counts) for values in (*shifts, sample.truth_area))
     distance = np.hypot(east, north)
 
     # Rayleigh's test: were the shifts' directions random, this would pass z with a chance of exp(-z).
@@ -58,58 +185,26 @@ def label_offsets(matches: Matches) -> list[LabelOffset | None]:
     return offsets
 
 
-def _pairs(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
-    """A sample of the detections, in rising order, each paired with its footprint."""
-    detections, truths, scenes = matches.detections, matches.truths, len(matches.scene_geometries)
-    if not len(truths.ids):
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    sample = _sample(matches)
-    scene, partner = detections.scene[sample], detections.partner[sample]
-    # If most footprints have an overlapping detection, overlap gives the pairs and false alarms are left out.
-    # Otherwise the shift may exceed a building's size, and the nearest footprint is used.
-    found = np.bincount(truths.scene, truths.partner >= 0, scenes)
-    shapes = [np.bincount(side.scene, minlength=scenes) for side in (truths, detections)]
-    adrift = found < np.minimum(*shapes) / 2
-    partner[truths.partner[partner] != sample] = -1
-    if adrift.any():
-        partner[adrift[scene]] = _nearest(
-            matches, sample[adrift[scene]], np.flatnonzero(adrift[truths.scene])
-        )
-    area, other = detections.area[sample], truths.area[partner]
-    kept = (partner >= 0) & (area <= MOST_AREA_RATIO * other) & (other <= MOST_AREA_RATIO * area)
-    kept &= (truths.kind[partner] != Kind.CUT_BY_EDGE) & (truths.kind[partner] != Kind.CROWD)
-    return sample[kept], partner[kept]
+def _best(scene: np.ndarray, label: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray:
+    rows = np.arange(len(scores))
+    if np.bincount(scene).max(initial=0) <= most:
+        return rows
+    return rows[ranks_in_class(scene, label, best_first(rows, scores)) < most]
 
 
-def _sample(matches: Matches) -> np.ndarray:
-    """Each scene's best-scored detections of each class, since the worst are mostly false."""
-    most = min(max(ALL_SAMPLES // len(matches.scene_geometries), SCENE_SAMPLES[0]), SCENE_SAMPLES[1])
-    return np.flatnonzero((matches.rank_in_class < most) & (matches.detections.kind != Kind.BELOW_MIN_SCORE))
+def _footprints(truths: Outcomes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Centroids and areas. The area is NaN for a row of -1, and for a truth that is not a whole building."""
+    centroid, area = np.zeros((len(rows), 2)), np.full(len(rows), np.nan)
+    usable = np.flatnonzero(rows >= 0)
+    usable = usable[~np.isin(truths.kind[rows[usable]], (Kind.CUT_BY_EDGE, Kind.CROWD))]
+    centroid[usable], area[usable] = truths.centroid[rows[usable]], truths.area[rows[usable]]
+    return centroid, area
 
 
-def _nearest(matches: Matches, rows: np.ndarray, truth_rows: np.ndarray) -> np.ndarray:
-    """For each of these detections, the one of these truths whose centroid is nearest within reach, or -1."""
-    nearest, detections = np.full(len(rows), -1), matches.detections
-    if not len(rows):
-        return nearest
-    points, targets = detections.centroid[rows], matches.truths.centroid[truth_rows]
-    positions, first, scene_number = np.unique(detections.scene[rows], return_index=True, return_inverse=True)
-    steps = metre_steps(
-        [matches.scene_geometries[position] for position in positions.tolist()], points[first]
-    )
-    # A scene's usual size sets the reach, so that one huge detection can't pair with everything.
-    reach = REACH * np.sqrt(_medians(detections.area[rows], np.bincount(scene_number)))
-    radius = (np.linalg.norm(np.linalg.inv(steps), axis=2) * reach[:, None])[scene_number]
-    boxes = np.hstack([points - radius, points + radius]), np.hstack([targets, targets])
-    query, target = intersecting_pairs(*boxes, detections.scene[rows], matches.truths.scene[truth_rows])
-    distance = np.linalg.norm(
-        np.einsum("nij,nj->ni", steps[scene_number[query]], targets[target] - points[query]), axis=1
-    )
-    least = np.full(len(rows), np.inf)
-    np.minimum.at(least, query, distance)
-    best = (distance == least[query]) & (distance <= reach[scene_number[query]])
-    np.maximum.at(nearest, query[best], truth_rows[target[best]])
-    return nearest
+def _nearest(query: np.ndarray, distance: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The position of each query's nearest candidate. Of equally near ones it is the last in its file."""
+    order = np.lexsort([-ids, distance, query])
+    return order[run_starts(query[order])[:-1]]
 
 
 def _medians(values: np.ndarray, counts: np.ndarray) -> np.ndarray:

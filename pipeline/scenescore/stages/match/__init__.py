@@ -1,92 +1,84 @@
-"""The third stage: read each scene's detections and truths, and match them."""
+"""The third stage: read each scene's detections and truths, and match them.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Workers read shapes into batches. A task then matches some whole scenes, or one partition of a large scene.
+Clusters of objects that cross a partition's border are put aside and matched in a further round, on a curve
+that is moved so that its borders lie elsewhere. So every outcome is the one that a single task would give.
+"""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-
-from scenescore.config.schema import Config, ObjectOptions
+from scenescore.config.schema import Config
 from scenescore.errors import InputError
-from scenescore.execution.engine import Engine
-from scenescore.execution.memory import return_free_memory
-from scenescore.geometry.rtree import TooManyPairs
-from scenescore.io.vector import read_header
-from scenescore.io.vector.vector import Vector
-from scenescore.objects.matched import Matches
-from scenescore.objects.matching import match
-from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Pairs, Reach, find_pairs
-from scenescore.objects.places import true_steps
-from scenescore.objects.tile_components import merge_components
-from scenescore.scenes.scene import Plan, Scene
+from scenescore.execution.workspace import Workspace
+from scenescore.geometry.geoparquet import shared_crs
+from scenescore.results.table_files import StoredTable
+from scenescore.results.table_writer import TableWriter
+from scenescore.scenes.scene import Plan
+from scenescore.stages.match.batches import MATCHED_ROLES
 from scenescore.stages.match.gathering import Gathered, gather
+from scenescore.stages.match.matching import Matched, MatchRules, Piece, match_task
+from scenescore.stages.match.partitions import ByRole, partition_tasks, small_scene_tasks, unmatched_scenes
 from scenescore.stages.scan import Scan
-
-# From this many vertices on, it is worth handing the memory of reading back to the system.
-_MANY_VERTICES = 8_000_000
 
 
 @dataclass(frozen=True)
 class ObjectMatches:
-    gathered: Gathered  # the objects with their outlines
-    matches: Matches
+    gathered: Gathered
+    pieces: list[Piece]
+    table: StoredTable  # objects.parquet
 
 
-def match_objects(config: Config, plan: Plan, scan: Scan, engine: Engine) -> ObjectMatches:
-    """It takes the rasters' objects out of `scan`, since a city's outlines fill hundreds of megabytes."""
-    by_tile = scan.totals.components
-    components = {position: merge_components(by_tile.pop(position)) for position in list(by_tile)}
-    gathered = gather(config, plan, engine, components, not scan.totals.input_stats.graded)
-    del components
-    if len(gathered.truths.shapes.xy) + len(gathered.detections.shapes.xy) > _MANY_VERTICES:
-        return_free_memory()
-    matches = match(
-        gathered.detections,
-        gathered.truths,
-        _overlapping_pairs(config.object, plan, gathered, engine),
-        config.object,
-        gathered.classes,
-        gathered.scene_geometries,
-        _scene_ranks(plan.scenes, config.object.protocol),
-        partial(engine.map, "Matching", placement="threads"),
-    )
-    return ObjectMatches(gathered, matches)
+def match_objects(
+    config: Config, plan: Plan, scan: Scan, workspace: Workspace, table_folder: Path | None
+) -> ObjectMatches:
+    """A large table of objects is written into `table_folder`, or else into a temporary one."""
+    gathered = gather(config, plan, workspace, scan.totals.traced, not scan.totals.input_stats.graded)
+    scan.totals.traced.clear()  # a city's outlines fill hundreds of megabytes
+    storage, crs = gathered.storage, shared_crs(scene.georef.crs for scene in gathered.light_geometries)
+    rules = MatchRules(config.object, gathered.classes, gathered.geometry, crs, storage.scratch)
+    pieces: list[Piece] = []
+    unsettled: dict[int, ByRole] = defaultdict(lambda: {role: [] for role in MATCHED_ROLES})
+
+    def take(matched: Matched) -> None:
+        pieces.append(matched.piece)
+        gathered.repairs.merge(matched.repairs)
+        writer.append(matched.table.load())
+        for role, batch in matched.unsettled.items():
+            unsettled[matched.piece.first][role].append(batch)
+
+    scenes, tasks = unmatched_scenes(config, plan, gathered), small_scene_tasks(plan, gathered)
+    with _table_writer(table_folder) as writer:
+        while tasks := [*tasks, *partition_tasks(config, plan, gathered, scenes)]:
+            if sum(any(task.slices.values()) for task in tasks) <= 1 and storage.placement == "threads":
+                # Nothing else is running, so this task's own steps can have the threads.
+                for task in tasks:
+                    take(match_task(rules, task, partial(storage.map, "Matching")))
+            else:
+                storage.for_each("Matching", partial(match_task, rules), tasks, take, storage.placement)
+            later = [
+                (scene, replace(scene, batches=unsettled.pop(scene.position), shifts=scene.shifts + 1))
+                for scene in scenes
+                if scene.position in unsettled
+            ]
+            # If most objects hang together, no cut can separate them, and one task has to take them all.
+            scenes, tasks = [replace(rest, may_split=2 * len(rest) < len(scene)) for scene, rest in later], []
+        table = writer.finish()
+    return ObjectMatches(replace(gathered, batches={}), pieces, table)
 
 
-def _overlapping_pairs(options: ObjectOptions, plan: Plan, gathered: Gathered, engine: Engine) -> Pairs:
-    detections, geometry, reach = gathered.detections, gathered.geometry, None
-    if options.max_distance:
-        steps = true_steps(gathered.scene_geometries, detections.scene, detections.centroid)
-        reach = Reach(options.max_distance, steps)
-    spread = partial(engine.map, "Overlapping")
+@contextmanager
+def _table_writer(folder: Path | None) -> Iterator[TableWriter]:
     try:
-        return find_pairs(detections, gathered.truths, geometry.as_boxes, reach, spread, geometry.axes)
-    except TooManyPairs as error:
-        scene = plan.scenes[detections.scene[error.args[0]]]
+        with TableWriter(folder) as writer:
+            yield writer
+    except OSError as error:
+        cause = f"the table of objects can't be written there: {error.strerror or error}"
         raise InputError(
-            scene.prediction.source.path if scene.prediction else scene.id,
-            f"the detections and truths that lie on each other form more pairs than the limit of "
-            f"{MAX_PAIRS:,} and {MAX_PAIRS_PER_OBJECT} for each shape",
-            "lower `object.max_distance`"
-            if reach
-            else "remove duplicates first, as non-maximum suppression does",
+            folder or tempfile.gettempdir(), cause, "make room, or choose another `output`"
         ) from None
-
-
-def _scene_ranks(scenes: Sequence[Scene], protocol: str) -> np.ndarray:
-    """Equal scores go by scene id, so that no order of entries matters. COCO's go by its own image order."""
-    keys: list[Any] = [scene.id for scene in scenes]
-    truths = [scene.truth for scene in scenes if isinstance(scene.truth, Vector) and scene.truth.scene]
-    if protocol == "coco" and len(truths) == len(scenes):
-        sources = {truth.source.path: truth.source for truth in truths}
-        image_order = {
-            (path, name): position
-            for path, source in sources.items()
-            for position, name in enumerate(read_header(source).scene_names or ())
-        }
-        keys = [
-            (image_order.get((truth.source.path, str(truth.scene)), -1), scene_id)
-            for truth, scene_id in zip(truths, keys, strict=True)
-        ]
-    return np.argsort(sorted(range(len(scenes)), key=keys.__getitem__))

@@ -2,36 +2,76 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from scenescore.config.schema import Config
+from scenescore.execution.workspace import Storage
 from scenescore.io.vector.vector import Vector
-from scenescore.objects.batch import Objects
+from scenescore.objects.batch import Objects, concat_objects
 from scenescore.objects.matched import Kind
 from scenescore.objects.pairs import rounded_ratios
 from scenescore.scenes.scene import Scene, scenes_sharing
 from scenescore.scenes.validate.overlaps import is_placed, scene_overlaps
+from scenescore.stages.match.batches import Batch, Slice, in_groups, load_slices
+
+
+@dataclass(frozen=True)
+class Recounts:
+    """The objects whose ignore reason changes."""
+
+    scene: np.ndarray
+    ids: np.ndarray
+    reasons: np.ndarray
+
+    def of_scenes(self, first: int, end: int) -> "Recounts":
+        kept = (self.scene >= first) & (self.scene < end)
+        return Recounts(self.scene[kept], self.ids[kept], self.reasons[kept])
+
+    def applied_to(self, objects: Objects) -> Objects:
+        if not len(self.ids):
+            return objects
+        new = dict(
+            zip(zip(self.scene.tolist(), self.ids.tolist(), strict=True), self.reasons.tolist(), strict=True)
+        )
+        rows, reasons = np.flatnonzero(np.isin(objects.ids, self.ids)), objects.ignore_reason.copy()
+        keys = zip(objects.scene[rows].tolist(), objects.ids[rows].tolist(), strict=True)
+        reasons[rows] = list(map(new.get, keys, reasons[rows].tolist()))
+        return replace(objects, ignore_reason=reasons)
+
+
+_NO_RECOUNTS = Recounts(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int8))
 
 
 def count_once(
-    config: Config, scenes: Sequence[Scene], role: str, objects: Objects, uncovered: Objects
-) -> tuple[Objects, Objects]:
+    config: Config,
+    scenes: Sequence[Scene],
+    role: str,
+    batches: Sequence[Batch],
+    uncovered: Objects,
+    storage: Storage,
+) -> tuple[Recounts, Objects]:
     """Give each such shape to the scene with its largest part, if the scenes hold half of it between them.
 
     Equal parts go by scene id. `uncovered` has the truths under nodata, which are shared out likewise.
     """
-    cut = np.unique(np.concatenate([side.ids[side.share < 1] for side in (objects, uncovered)]))
+    cut = np.unique(
+        np.concatenate([uncovered.ids[uncovered.share < 1], *(batch.cut_ids for batch in batches)])
+    )
     if len(scenes) < 2 or not len(cut):
-        return objects, uncovered
+        return _NO_RECOUNTS, uncovered
     position = {scene.id: at for at, scene in enumerate(scenes)}
     layer, rank = np.full(len(scenes), -1), np.zeros(len(scenes), np.int64)
     for number, neighbours in enumerate(_layers(config, scenes, role)):
         members = [position[name] for name in sorted(scene.id for scene in neighbours)]
         layer[members], rank[members] = number, np.arange(len(members))
     if layer.max() < 0:
-        return objects, uncovered
+        return _NO_RECOUNTS, uncovered
+    shared = [batch for batch in batches if (layer[batch.scenes] >= 0).any()]
+    found = storage.map("Sharing out", partial(_with_ids, cut), in_groups(shared))
+    before = objects = concat_objects(found)
 
     def pieces(side: Objects) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the shapes that some scene cuts, and a number for each such shape."""
@@ -46,7 +86,14 @@ def count_once(
         rows, shape = pieces(uncovered)
         counts = _largest_parts(shape, uncovered.share[rows], rank[uncovered.scene[rows]])
         uncovered = _recounted(uncovered, rows, counts & ~np.isin(shape, counted), config.object.min_area)
-    return objects, uncovered
+    changed = objects.ignore_reason != before.ignore_reason
+    return Recounts(objects.scene[changed], objects.ids[changed], objects.ignore_reason[changed]), uncovered
+
+
+def _with_ids(rising_ids: np.ndarray, slices: Sequence[Slice]) -> Objects:
+    objects = load_slices(slices)
+    nearest = rising_ids.take(np.searchsorted(rising_ids, objects.ids), mode="clip")
+    return objects.take(nearest == objects.ids).as_envelopes()
 
 
 def _largest_parts(shape: np.ndarray, share: np.ndarray, rank: np.ndarray) -> np.ndarray:

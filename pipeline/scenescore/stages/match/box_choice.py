@@ -1,105 +1,155 @@
 """Decide whether a run compares outlines or envelopes, and along which axes."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from scenescore.errors import InputError
+from scenescore.execution.reduction import Reduction
+from scenescore.execution.workspace import Storage
 from scenescore.geometry.grid import Georef
+from scenescore.geometry.grouping import run_starts
 from scenescore.io.raster import Raster
 from scenescore.io.vector import native_georef
 from scenescore.io.vector.vector import Vector
-from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import is_upright, shared_tilts, true_sides
-from scenescore.objects.pairs import BoxAxes
 from scenescore.objects.places import SceneGeometry
 from scenescore.scenes.scene import Scene
+from scenescore.stages.match.batches import Batch, Slice, load_slices
+from scenescore.stages.match.sides import SideTotals
 
 _FEWEST_PARALLEL = 10  # so many rectangles don't agree with the first of their scenes by chance
 
 
-@dataclass(frozen=True)
-class BoxEvidence:
-    """One side's objects, and what they were before clipping."""
+# A batch's own mean angle may differ from its scene's, so it rules out a shared one only by this much more.
+_BATCH_SLACK = 3
 
-    objects: Objects
-    is_box: np.ndarray  # bool: an upright rectangle in its scene's frame
-    sides: np.ndarray | None  # see `box_sides`; None if it has no use or there are other shapes
+
+@dataclass(frozen=True)
+class _Sides:
+    """The `true_sides` of some parallelograms."""
+
+    scene: np.ndarray
+    sides: np.ndarray
+    points: dict[int, np.ndarray]  # by scene, a place where one of them lies
 
 
 @dataclass(frozen=True)
 class ComparedGeometry:
     name: str  # what is compared: "box" or "polygon"
     as_boxes: bool = False  # envelopes take the place of the shapes
-    axes: BoxAxes | None = None  # None: those of each scene's frame
+    axes_of: str | None = None  # the role along whose sides envelopes are taken, if not along the map's axes
     note: str | None = None
 
 
 def choose_geometry(
     setting: str,
-    roles: Mapping[str, BoxEvidence],
-    box_formats: Collection[str],
+    roles: Mapping[str, SideTotals],
     scenes: Sequence[Scene],
     scene_geometries: Sequence[SceneGeometry],
+    storage: Storage,
 ) -> ComparedGeometry:
-    """`box_formats` names the roles that came from a format of boxes."""
     detections, truths = roles["prediction"], roles["truth"]
+    upright = {role: all(batch.all_boxes for batch in side.batches) for role, side in roles.items()}
+    turned = {
+        role: not upright[role] and all(batch.all_parallelograms for batch in side.batches)
+        for role, side in roles.items()
+    }
     if setting == "polygon":
-        only_boxes = all(role in box_formats and side.is_box.all() for role, side in roles.items())
-        return ComparedGeometry("box" if only_boxes else "polygon")
+        return ComparedGeometry(
+            "box" if all(side.is_box_format and upright[role] for role, side in roles.items()) else "polygon"
+        )
 
-    boxed_truth, axes = "truth" in box_formats, None
-    boxed = bool(len(detections.is_box) and detections.is_box.all())
-    if boxed_truth and truths.sides is not None and not truths.is_box.all():
-        axes = BoxAxes(truths.sides, of_truths=True)
-    elif (
-        not boxed
-        and not boxed_truth
-        and _are_tilted_boxes(detections, truths, setting, scenes, scene_geometries)
+    def sides_of(role: str) -> _Sides | None:
+        return _parallel_sides(roles[role].batches, scene_geometries, storage) if turned[role] else None
+
+    boxed, axes_of = bool(detections.batches) and upright["prediction"], None
+    if truths.is_box_format and turned["truth"]:
+        axes_of = "truth"
+    elif not (boxed or truths.is_box_format) and _are_tilted_boxes(
+        sides_of, bool(truths.batches), setting, scenes, scene_geometries
     ):
-        assert detections.sides is not None
-        boxed, axes = True, BoxAxes(detections.sides, of_truths=False)
-    if not (setting == "box" or boxed or boxed_truth):
+        boxed, axes_of = True, "prediction"
+    if not (setting == "box" or boxed or truths.is_box_format):
         return ComparedGeometry("polygon")
     note = None
-    if setting == "auto" and not (detections.is_box.all() and truths.is_box.all()):
-        reason = "the truth is in a box format" if boxed_truth else "every detection is an upright box"
+    if setting == "auto" and not all(upright.values()):
+        reason = (
+            "the truth is in a box format" if truths.is_box_format else "every detection is an upright box"
+        )
         note = f"{reason}, so envelopes are compared; `object.geometry: polygon` compares outlines"
-    return ComparedGeometry("box", True, axes, note)
+    return ComparedGeometry("box", True, axes_of, note)
+
+
+def _parallel_sides(
+    batches: Sequence[Batch], scene_geometries: Sequence[SceneGeometry], storage: Storage
+) -> _Sides | None:
+    """The sides of all the objects, or None as soon as some of one scene are plainly not parallel."""
+
+    def join(parts: Iterator[_Sides | None]) -> _Sides | None:
+        found = list(takewhile(lambda part: part is not None, parts))
+        if len(found) < len(batches):
+            return None
+        scene, sides = (
+            np.concatenate([getattr(part, name) for part in found]) for name in ("scene", "sides")
+        )
+        return _Sides(
+            scene, sides, {at: point for part in reversed(found) if part for at, point in part.points.items()}
+        )
+
+    tasks = [(batch.slice(), scene_geometries[batch.scenes[0] : batch.scenes[-1] + 1]) for batch in batches]
+    return storage.engine.reduce(
+        Reduction("Measuring angles", _batch_sides, join, placement=storage.placement), tasks
+    )
+
+
+def _batch_sides(task: tuple[Slice, Sequence[SceneGeometry]]) -> _Sides | None:
+    objects = load_slices([task[0]], with_sides=True)
+    scene = objects.scene - objects.scene[0]
+    sides = true_sides(replace(objects, scene=scene), task[1])
+    if shared_tilts(sides, scene, _BATCH_SLACK) is None:
+        return None
+    firsts = run_starts(scene)[:-1]
+    return _Sides(
+        objects.scene.copy(),
+        sides,
+        dict(zip(objects.scene[firsts].tolist(), objects.centroid[firsts], strict=True)),
+    )
 
 
 def _are_tilted_boxes(
-    detections: BoxEvidence,
-    truths: BoxEvidence,
+    sides_of: Callable[[str], _Sides | None],
+    has_truths: bool,
     setting: str,
     scenes: Sequence[Scene],
     scene_geometries: Sequence[SceneGeometry],
 ) -> bool:
     """Whether the detections are boxes that were upright in another CRS."""
-    objects = detections.objects
-    if detections.sides is None or not len(objects):
+    if (detections := sides_of("prediction")) is None:
         return False
-    sides = true_sides(objects, detections.sides, detections.is_box, scene_geometries)
-    tilts = shared_tilts(sides, objects.scene)
+    tilts = shared_tilts(detections.sides, detections.scene)
     if tilts is None or any(scene_geometries[position].georef.crs is None for position in tilts):
         return False
-    points = objects.centroid[np.searchsorted(objects.scene, list(tilts))]
     slanted = (
         position
-        for (position, tilt), point in zip(tilts.items(), points, strict=True)
-        if not is_upright(tilt, scene_geometries[position], point, _georefs(scenes[position]))
+        for position, tilt in tilts.items()
+        if not is_upright(
+            tilt, scene_geometries[position], detections.points[position], _georefs(scenes[position])
+        )
     )
     if (position := next(slanted, None)) is None:
         return True
 
-    if len(objects) - len(tilts) < _FEWEST_PARALLEL or not len(truths.objects):
+    if len(detections.scene) - len(tilts) < _FEWEST_PARALLEL or not has_truths:
         return False
-    if truths.sides is not None:
-        both = np.concatenate(
-            [sides, true_sides(truths.objects, truths.sides, truths.is_box, scene_geometries)]
+    if truths := sides_of("truth"):
+        sides, scene = (
+            np.concatenate([detections.sides, truths.sides]),
+            np.concatenate([detections.scene, truths.scene]),
         )
-        if shared_tilts(both, np.concatenate([objects.scene, truths.objects.scene])) is not None:
+        if shared_tilts(sides, scene) is not None:
             return False  # the buildings stand at that angle too, so they are their own envelopes
     if setting == "box":
         return True

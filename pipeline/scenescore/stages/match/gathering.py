@@ -1,7 +1,7 @@
-"""Spread the reading of a run's scenes over tasks, and join what they bring."""
+"""Spread the reading of a run's shapes over tasks, and settle what depends on all of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -10,101 +10,185 @@ import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, listing
-from scenescore.execution.engine import Engine
+from scenescore.execution.workspace import Storage, Workspace
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
-from scenescore.objects.batch import Objects, concat_objects
+from scenescore.objects.batch import Objects, concat_objects, no_objects
 from scenescore.objects.places import SceneGeometry
-from scenescore.objects.preparing import UNNAMED, Prepared
 from scenescore.objects.protocols import PROTOCOLS
-from scenescore.objects.tile_components import TileComponents
 from scenescore.scenes.extents import extent_of, off_scene_error
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.scenes.validate.classes import check_class_names, unlisted_class_notes
 from scenescore.scenes.validate.features import check_dissolved
 from scenescore.scenes.validate.shapes import FeatureRepairs, check_truth_touches
-from scenescore.stages.match.borders import count_once
-from scenescore.stages.match.box_choice import BoxEvidence, ComparedGeometry, choose_geometry
-from scenescore.stages.match.reading import ROLES, Pack, PackObjects, read_pack
+from scenescore.stages.match.batches import MATCHED_ROLES, Batch, class_positions
+from scenescore.stages.match.borders import Recounts, count_once
+from scenescore.stages.match.box_choice import ComparedGeometry, choose_geometry
+from scenescore.stages.match.large_scenes import PartTask, plan_parts, read_large_part
+from scenescore.stages.match.reading import Pack, read_pack
+from scenescore.stages.match.repeats import RepeatRules, without_repeats
+from scenescore.stages.match.sides import ReadRules, ReadTotals, SideTotals
+from scenescore.stages.scan_task import Traced
 
 _SCENES_PER_PACK = 32
 _MANY_SHAPES = 10_000  # from here on, each side of a scene is worth a task
-_UNLISTED = -2
+LARGE_SCENE = 200_000  # shapes; from here on a scene is read in parts and matched in partitions
+LARGE_RUN = 1_500_000  # shapes; from here on they wait on disk, and not in memory
 
 
 @dataclass(frozen=True)
 class Gathered:
-    detections: Objects
-    truths: Objects
+    storage: Storage
+    batches: dict[str, list[Batch]]  # by role
+    repeat_rules: dict[int, dict[str, RepeatRules | None]]  # of each large scene, by role
     scene_geometries: list[SceneGeometry]
+    light_geometries: list[SceneGeometry]  # the same without their areas, for tasks
     areas_km2: list[float | None]
     classes: tuple[str, ...] | None
+    has_scores: bool
     geometry: ComparedGeometry
-    uncovered: Objects  # see `Prepared`
+    recounts: dict[str, Recounts]  # by role
+    uncovered: Objects  # see `Prepared`; their outlines are envelopes
     notes: list[str]
     repairs: FeatureRepairs
 
 
 def gather(
-    config: Config, plan: Plan, engine: Engine, components: dict[int, TileComponents], unscored_rasters: bool
+    config: Config,
+    plan: Plan,
+    workspace: Workspace,
+    traced: Mapping[int, list[Traced]],
+    unscored_rasters: bool,
 ) -> Gathered:
-    work = partial(read_pack, config.object, plan.classes, unscored_rasters)
-    packs_read = engine.map("Reading objects", work, list(_packs(plan.scenes, components, engine.workers)))
-    repairs = FeatureRepairs()
-    for pack_objects in packs_read:
-        repairs.merge(pack_objects.repairs)
-    notes = _check_placement(plan, packs_read)
-    feature_counts: Counter[tuple[str, int]] = Counter()
-    for pack_objects in packs_read:
-        feature_counts.update(pack_objects.feature_counts)
-    check_dissolved(
-        [counts for pack_objects in packs_read for counts in pack_objects.part_counts], feature_counts
-    )
-    sides = {
-        role: [pack_objects.sides[role] for pack_objects in packs_read if role in pack_objects.sides]
-        for role in ROLES
+    sizes = _expected_shapes(plan, traced)
+    large = {
+        position
+        for position in np.flatnonzero(sizes >= LARGE_SCENE).tolist()
+        if not _names_scenes(plan.scenes[position])
     }
-    names = {role: {name for part in parts for name in part.names} for role, parts in sides.items()}
-    classes = _classes(config, plan, sides, names)
-    joined = {role: _join(parts, role, classes, plan) for role, parts in sides.items()}
-    detections, truths = (joined[role].objects for role in ROLES)
-    notes += unlisted_class_notes(classes, names) if classes else []
-    _check_scores(detections, config, plan)
+    storage = workspace.storage(sizes.sum() >= LARGE_RUN)
+    totals = _read_all(
+        ReadRules(config.object, plan.classes, unscored_rasters, storage.scratch),
+        plan,
+        traced,
+        large,
+        storage,
+    )
 
-    scene_geometries = [
-        scene_geometry for pack_objects in packs_read for scene_geometry in pack_objects.scene_geometries
-    ]
-    box_formats = {role for pack_objects in packs_read for role in pack_objects.box_formats}
-    geometry = choose_geometry(config.object.geometry, joined, box_formats, plan.scenes, scene_geometries)
+    batches = {role: side.batches for role, side in totals.sides.items()}
+    notes = _check_placement(plan, totals.sides)
+    check_dissolved(totals.part_counts, totals.feature_counts)
+    classes = _classes(config, plan, totals.sides)
+    notes += (
+        unlisted_class_notes(classes, {role: side.names for role, side in totals.sides.items()})
+        if classes
+        else []
+    )
+    has_scores = _check_scores(batches["prediction"], config, plan)
+
+    scene_geometries = [totals.scene_geometries[position] for position in range(len(plan.scenes))]
+    light = _without_areas(scene_geometries)
+    geometry = choose_geometry(config.object.geometry, totals.sides, plan.scenes, light, storage)
     notes += [geometry.note] if geometry.note else []
-    if flagged := sum(part.flagged for part in sides["truth"]):
+    if flagged := totals.sides["truth"].flagged:
         notes.append(
             f"{flagged:,} truths marked as crowd or difficult count like any other under "
             f"`object.protocol: {config.object.protocol}`; `coco` ignores crowds, and `voc` difficult ones"
         )
-    areas = [area for pack_objects in packs_read for area in pack_objects.areas_km2]
-    uncovered = _uncovered(sides["truth"], classes, plan)
-    truths, uncovered = count_once(config, plan.scenes, "truth", truths, uncovered)
-    detections, _ = count_once(
-        config, plan.scenes, "prediction", detections, detections.take(np.empty(0, np.int64))
+    repeat_rules = {
+        position: _repeat_rules(config, plan.scenes[position], light[position]) for position in sorted(large)
+    }
+    uncovered, recounts = _uncovered(totals.sides["truth"], classes, plan, repeat_rules), {}
+    recounts["truth"], uncovered = count_once(
+        config, plan.scenes, "truth", batches["truth"], uncovered, storage
     )
-    return Gathered(detections, truths, scene_geometries, areas, classes, geometry, uncovered, notes, repairs)
+    recounts["prediction"], _ = count_once(
+        config, plan.scenes, "prediction", batches["prediction"], no_objects(), storage
+    )
+    notes += _rule_notes(config, plan, [*batches["prediction"], *batches["truth"]], uncovered)
+    areas = [totals.areas_km2[position] for position in range(len(plan.scenes))]
+    return Gathered(
+        storage,
+        batches,
+        repeat_rules,
+        scene_geometries,
+        light,
+        areas,
+        classes,
+        has_scores,
+        geometry,
+        recounts,
+        uncovered,
+        notes,
+        totals.repairs,
+    )
 
 
-def _packs(scenes: Sequence[Scene], components: dict[int, TileComponents], workers: int) -> Iterator[Pack]:
-    few = len(scenes) <= 4 * workers
-    first = 0
-    for shared, run in groupby(scenes, _in_shared_files):
+def _expected_shapes(plan: Plan, traced: Mapping[int, list[Traced]]) -> np.ndarray:
+    """About how many shapes each scene has. Scenes that share a file are taken to share it evenly."""
+    sizes = np.array(
+        [sum(chunk.objects for chunk in traced.get(position, ())) for position in range(len(plan.scenes))],
+        float,
+    )
+    for role in MATCHED_ROLES:
+        files = [(scene.entry, getattr(scene, role)) for scene in plan.scenes]
+        keys = [(entry, file.source.path) if isinstance(file, Vector) else None for entry, file in files]
+        users = Counter(keys)
+        sizes += [plan.shapes[key[0], role].counts[key[1]] / users[key] if key else 0 for key in keys]
+    return sizes
+
+
+def _read_all(
+    rules: ReadRules, plan: Plan, traced: Mapping[int, list[Traced]], large: set[int], storage: Storage
+) -> ReadTotals:
+    def pack(positions: range) -> Pack:
+        components = tuple(
+            tuple(chunk.stored for chunk in traced.get(position, ())) for position in positions
+        )
+        return Pack(positions.start, plan.scenes[positions.start : positions.stop], components)
+
+    totals, placement, tasks = ReadTotals(), storage.first_placement, list[Pack | PartTask]()
+    alone = [pack(range(position, position + 1)) for position in sorted(large)]
+    for planned, parts in storage.engine.map(
+        "Planning large scenes", partial(plan_parts, rules), alone, placement
+    ):
+        totals.add(planned)
+        tasks += parts
+    for positions, by_side in _packs(plan.scenes, large):
+        tasks += (
+            [replace(pack(positions), roles=(role,)) for role in MATCHED_ROLES]
+            if by_side
+            else [pack(positions)]
+        )
+    storage.for_each("Reading objects", partial(_read, rules), tasks, totals.add, placement)
+    return totals
+
+
+def _read(rules: ReadRules, task: Pack | PartTask) -> ReadTotals:
+    return read_pack(rules, task) if isinstance(task, Pack) else read_large_part(rules, task)
+
+
+def _packs(scenes: Sequence[Scene], large: set[int]) -> Iterator[tuple[range, bool]]:
+    """The positions of each pack's scenes, and whether each side is worth a task of its own.
+
+    They don't depend on the number of workers, so that checkpoints fit any cluster.
+    """
+    few, first = len(scenes) <= _SCENES_PER_PACK, 0
+    for kind, run in groupby(
+        range(len(scenes)), lambda i: None if i in large else _in_shared_files(scenes[i])
+    ):
         end = first + sum(1 for _ in run)
-        step = end - first if shared else min(_SCENES_PER_PACK, max(len(scenes) // (4 * workers), 1))
-        for start in range(first, end, step):
-            own = range(start, min(start + step, end))
-            pack = Pack(start, tuple(scenes[own.start : own.stop]), tuple(map(components.get, own)))
-            if (few or len(own) > _SCENES_PER_PACK) and _is_large(pack):
-                yield from (replace(pack, roles=(role,)) for role in ROLES)
-            else:
-                yield pack
+        step = end - first if kind else min(_SCENES_PER_PACK, max(len(scenes) // _SCENES_PER_PACK, 1))
+        for start in range(first, end, step) if kind is not None else ():
+            positions = range(start, min(start + step, end))
+            yield positions, (few or len(positions) > _SCENES_PER_PACK) and _has_many_shapes(scenes[start])
         first = end
+
+
+def _names_scenes(scene: Scene) -> bool:
+    return any(
+        isinstance(file, Vector) and file.scene is not None for file in (scene.prediction, scene.truth)
+    )
 
 
 def _in_shared_files(scene: Scene) -> bool:
@@ -114,17 +198,38 @@ def _in_shared_files(scene: Scene) -> bool:
     return named and not (scene.aoi or scene.ignore)
 
 
-def _is_large(pack: Pack) -> bool:
-    files = (getattr(pack.scenes[0], role) for role in ROLES)
+def _has_many_shapes(scene: Scene) -> bool:
+    files = (getattr(scene, role) for role in MATCHED_ROLES)
     return any(isinstance(file, Vector) and read_header(file.source).count >= _MANY_SHAPES for file in files)
 
 
-def _check_placement(plan: Plan, packs_read: list[PackObjects]) -> list[str]:
-    """Stop for shapes that lie elsewhere than their scenes, which a wrong CRS does to them."""
-    off_scene = {
-        role: {i for pack_objects in packs_read for i in pack_objects.off_scene.get(role, ())}
-        for role in ROLES
+def _without_areas(scene_geometries: Sequence[SceneGeometry]) -> list[SceneGeometry]:
+    """Scenes that shared one geometry still do, which keeps tasks small."""
+    distinct = {id(scene_geometry): scene_geometry for scene_geometry in scene_geometries}
+    light = {key: scene_geometry.without_areas() for key, scene_geometry in distinct.items()}
+    return [light[id(scene_geometry)] for scene_geometry in scene_geometries]
+
+
+def _repeat_rules(
+    config: Config, scene: Scene, scene_geometry: SceneGeometry
+) -> dict[str, RepeatRules | None]:
+    return {
+        role: RepeatRules(
+            file.source,
+            role,
+            config.object.protocol,
+            scene_geometry.georef,
+            read_header(file.source).shards > 1,
+        )
+        if isinstance(file := getattr(scene, role), Vector)
+        else None
+        for role in MATCHED_ROLES
     }
+
+
+def _check_placement(plan: Plan, sides: Mapping[str, SideTotals]) -> list[str]:
+    """Stop for shapes that lie elsewhere than their scenes, which a wrong CRS does to them."""
+    off_scene = {role: side.off_scene - side.with_shapes for role, side in sides.items()}
     if off_scene["truth"]:
         check_truth_touches(plan, set(range(len(plan.scenes))) - off_scene["truth"])
     if not off_scene["prediction"]:
@@ -133,83 +238,90 @@ def _check_placement(plan: Plan, packs_read: list[PackObjects]) -> list[str]:
     for position, scene in enumerate(plan.scenes):
         if isinstance(scene.prediction, Vector):
             scenes_of.setdefault(scene.prediction.source.path, []).append(position)
-    lost = [own for own in scenes_of.values() if off_scene["prediction"].issuperset(own)]
-    if lost and not any(len(r.sides["prediction"].objects) for r in packs_read if "prediction" in r.sides):
+    lost = [positions for positions in scenes_of.values() if off_scene["prediction"].issuperset(positions)]
+    if lost and not sides["prediction"].batches:
         scenes = [plan.scenes[position] for position in lost[0]]
         file = scenes[0].prediction
         assert isinstance(file, Vector)
         raise off_scene_error(
             "prediction", file.source.path, extent_of(file, read_header(file.source)), scenes
         )
-    ids = [plan.scenes[position].id for own in lost for position in own]
+    ids = [plan.scenes[position].id for positions in lost for position in positions]
     return [f"{listing(ids, 3)}: all the detections lie outside the scene; check their `crs`"] if ids else []
 
 
-def _classes(
-    config: Config, plan: Plan, sides: dict[str, list[Prepared]], names: dict[str, set[str]]
-) -> tuple[str, ...] | None:
-    classes = plan.classes
-    if classes is None and PROTOCOLS[config.object.protocol].file_classes:
-        labels = (part.objects.label for parts in sides.values() for part in parts)
-        if all((label != UNNAMED).all() for label in labels):
-            classes = tuple(sorted(names["truth"] | names["prediction"])) or None
+def _classes(config: Config, plan: Plan, sides: Mapping[str, SideTotals]) -> tuple[str, ...] | None:
+    classes, truths, detections = plan.classes, sides["truth"], sides["prediction"]
+    all_named = not any(batch.has_unnamed for batch in (*truths.batches, *detections.batches))
+    if classes is None and PROTOCOLS[config.object.protocol].file_classes and all_named:
+        classes = tuple(sorted(truths.names | detections.names)) or None
     if classes:
-        check_class_names(classes, names["truth"], names["prediction"])
+        check_class_names(classes, truths.names, detections.names)
     return classes
 
 
-def _join(parts: list[Prepared], role: str, classes: tuple[str, ...] | None, plan: Plan) -> BoxEvidence:
-    """One side's objects of the listed classes."""
-    objects, listed = _labelled([(part.objects, part.names) for part in parts], role, classes, plan)
-    is_box = np.concatenate([part.is_box for part in parts])[listed]
-    sides = None
-    if not is_box.all() and all(part.sides is not None or part.is_box.all() for part in parts):
-        each = [np.tile(np.eye(2), (len(p.objects), 1, 1)) if p.sides is None else p.sides for p in parts]
-        sides = np.concatenate(each)[listed]
-    return BoxEvidence(objects, is_box, sides)
-
-
-def _uncovered(parts: list[Prepared], classes: tuple[str, ...] | None, plan: Plan) -> Objects:
-    batches = [(part.uncovered, part.names) for part in parts if part.uncovered is not None]
-    none = parts[0].objects.take(np.empty(0, np.int64))
-    return _labelled(batches, "truth", classes, plan)[0] if batches else none
-
-
-def _labelled(
-    batches: list[tuple[Objects, tuple[str, ...]]], role: str, classes: tuple[str, ...] | None, plan: Plan
-) -> tuple[Objects, np.ndarray]:
-    """The objects of the listed classes, labelled by position, and which of all the objects they are."""
-    objects = concat_objects([batch for batch, _ in batches])
-    if classes is None:
-        return replace(objects, label=np.zeros(len(objects), np.int32)), np.ones(len(objects), bool)
-    position = {name: i for i, name in enumerate(classes)}
-    unnamed = 0 if len(classes) == 1 else UNNAMED
-    label = np.concatenate(
+def _uncovered(
+    truths: SideTotals,
+    classes: tuple[str, ...] | None,
+    plan: Plan,
+    repeat_rules: Mapping[int, Mapping[str, RepeatRules | None]],
+) -> Objects:
+    objects = concat_objects(
         [
-            np.array([*(position.get(name, _UNLISTED) for name in names), unnamed], np.int32)[batch.label]
-            for batch, names in batches
+            replace(
+                batch,
+                label=class_positions(names, classes)[batch.label] if classes else np.zeros_like(batch.label),
+            )
+            for batch, names in truths.uncovered
         ]
-    )
-    if (label == UNNAMED).any():
-        file = getattr(plan.scenes[objects.scene[np.argmax(label == UNNAMED)]], role)
-        cause = f"`classes` lists {listing(classes)}, and its shapes name no class"
-        raise InputError(file.source.path, cause, "name the column that holds them with `class_column`")
-    listed = label != _UNLISTED
-    return replace(objects, label=label).take(listed), listed
+    ).in_order()
+    parts = [objects.take(~np.isin(objects.scene, list(repeat_rules)))]
+    for position, rules in repeat_rules.items():
+        parts.append(
+            without_repeats(
+                rules["truth"],
+                objects.take(objects.scene == position),
+                plan.scenes[position].id,
+                FeatureRepairs(),
+            )
+        )
+    return concat_objects(parts).in_order()
 
 
-def _check_scores(detections: Objects, config: Config, plan: Plan) -> None:
-    unscored = np.isnan(detections.scores)
-    if not unscored.any():
-        return
-    file = plan.scenes[detections.scene[np.argmax(unscored)]].prediction
+def _check_scores(detections: Sequence[Batch], config: Config, plan: Plan) -> bool:
+    """Whether the detections have scores. Stops if only some do."""
+    unscored = {scene for batch in detections for scene in batch.unscored_scenes.tolist()}
+    if not unscored:
+        return True
+    scored = {
+        scene
+        for batch in detections
+        for scene in np.setdiff1d(batch.scenes, batch.unscored_scenes, True).tolist()
+    }
+    file = plan.scenes[min(unscored)].prediction
     assert file is not None
     fix = "name the column that holds them with `score_column`"
-    if not unscored.all():
-        other = plan.scenes[detections.scene[np.argmin(unscored)]].id
-        cause = f"has no scores, so its detections can't be ranked with those of {other}"
+    if scored:
+        cause = (
+            f"has no scores, so its detections can't be ranked with those of {plan.scenes[min(scored)].id}"
+        )
         raise InputError(file.source.path, cause, f"{fix}, or score the two in separate runs")
     if config.object.min_score is not None:
         raise InputError(
             file.source.path, "has no scores for `object.min_score` to cut", f"{fix}, or remove it"
         )
+    return False
+
+
+def _rule_notes(config: Config, plan: Plan, batches: Sequence[Batch], uncovered: Objects) -> list[str]:
+    if not (batches or uncovered) and any(scene.aoi or scene.ignore for scene in plan.scenes):
+        return ["no truth or detection lies in the area that `aoi` and `ignore` leave"]
+    protocol = PROTOCOLS[config.object.protocol]
+    if not (protocol.min_pixels or protocol.size_ranges) or all(
+        batch.all_have_pixel_area for batch in batches
+    ):
+        return []
+    effect = "no small shape is dropped" if protocol.min_pixels else "they enter none of COCO's size ranges"
+    return [
+        f"nothing gives the size of a pixel for shapes on the map, so {effect}; give the scene an `image`"
+    ]

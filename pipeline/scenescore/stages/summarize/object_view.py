@@ -1,6 +1,6 @@
 """Matches to the object view's metrics and tables, pooled over each set of scenes or objects."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 from operator import call
@@ -16,48 +16,51 @@ from scenescore.geometry.measure import determinants, measure
 from scenescore.io.raster.raster import Raster
 from scenescore.metrics import LabelOffset, ObjectMetrics
 from scenescore.objects.curves import curves_of
-from scenescore.objects.matched import Kind, Matches
+from scenescore.objects.matched import Kind
 from scenescore.objects.places import SceneGeometry, true_steps
-from scenescore.objects.sets import Sets, partition
-from scenescore.objects.summary import by_size, confusion, summarize_sets
+from scenescore.objects.sets import Sets, make_sets
+from scenescore.objects.summary import best_points, by_size, confusion, summarize_sets
+from scenescore.results.table_files import StoredTable
 from scenescore.scenes.scene import Plan
 from scenescore.stages.match import ObjectMatches
 from scenescore.stages.match.gathering import Gathered
-from scenescore.stages.summarize.object_tables import SetNames, curve_table, object_table, outlines
+from scenescore.stages.summarize.object_counts import Counted, count_objects
+from scenescore.stages.summarize.object_curves import SetNames, curve_table
 from scenescore.stages.summarize.regions import region_sets
 from scenescore.stages.summarize.view_result import ViewResult, total_area
 from scenescore.stats.bootstrap import intervals
 from scenescore.stats.calibration import object_calibration
 from scenescore.stats.influence import estimates
 from scenescore.stats.object_blocks import object_influences
-from scenescore.stats.offset import label_offsets
 from scenescore.stats.operating_points import object_targets
 from scenescore.tables import optional_column, optional_text_column, records_column, struct_column, table_of
 
 _MANY_SETS = 100
+_MOST_IN_PARALLEL = 2_000_000  # detections; each scope that is being pooled holds a curve point for each
 _MOST_POINTS, _FEWEST_POINTS = 2000, 50
 
 
 def summarize_objects(
     config: Config, plan: Plan, found: ObjectMatches, engine: Engine
 ) -> ViewResult[ObjectMetrics]:
-    gathered, matches, ids = found.gathered, found.matches, [scene.id for scene in plan.scenes]
-    pool = _Pool(config, matches, gathered)
-    names, groupings = matches.classes or (), list(_groupings(config, plan, pool))
+    gathered, counted, ids = (
+        found.gathered,
+        count_objects(config, plan, found),
+        [scene.id for scene in plan.scenes],
+    )
+    counts, pool = counted.counts, _Pool(config, counted, gathered)
+    names, groupings = counts.classes or (), list(_groupings(config, plan, pool, engine))
     scopes = [
         (SetNames("overall", [""], [""]), pool.of_scenes(np.zeros(len(ids), np.int32), 1)),
         (SetNames("scene", ids, [""] * len(ids)), pool.of_scenes(np.arange(len(ids)), len(ids))),
         *([(SetNames("class", names, [""] * len(names)), pool.of_classes())] if names else []),
         *((SetNames("group", [tag] * len(values), values), sets) for tag, values, sets in groupings),
     ]
-    steps: list[Callable[[], Any]] = [
-        *(
-            partial(outlines, side, gathered.scene_geometries)
-            for side in (gathered.truths, gathered.detections)
-        ),
-        *(partial(pool.summarize, *scope) for scope in scopes),
-    ]
-    truth_wkb, detection_wkb, *pooled = engine.map("Pooling objects", call, steps, "threads")
+    steps = [partial(pool.summarize, *scope) for scope in scopes]
+    if len(counts.ranking) > _MOST_IN_PARALLEL:
+        pooled = list(map(call, steps))
+    else:
+        pooled = engine.map("Pooling objects", call, steps, "threads")
     ((overall,), scene_columns, *others), curve_tables = zip(*pooled, strict=True)
     classes = dict(zip(names, others.pop(0), strict=True)) if names else {}
     groups = {
@@ -65,13 +68,12 @@ def summarize_objects(
         for (tag, values, _), rows in zip(groupings, others, strict=True)
     }
 
-    with_buildings = np.concatenate([matches.truths.scene, gathered.uncovered.scene])
-    is_background = np.bincount(with_buildings, minlength=len(ids)) == 0
+    is_background = counted.truths_by_scene + np.bincount(gathered.uncovered.scene, minlength=len(ids)) == 0
     without = overall.copy()
     if is_background.any():
         (without,), _ = pool.summarize(None, pool.of_scenes(-is_background.astype(np.int32), 1))
 
-    influences, offsets = object_influences(matches, ids), label_offsets(matches)
+    influences, offsets = object_influences(counts), counted.offsets
     shifted = {
         name: offset for name, offset in zip(ids, offsets, strict=True) if offset and offset["systematic"]
     }
@@ -81,16 +83,16 @@ def summarize_objects(
         "protocol": config.object.protocol,
         "geometry": gathered.geometry.name,
         "min_score": config.object.min_score,
-        "area_unit": pool.unit,
-        **({"confusion": confusion(matches)} if names else {}),
+        "area_unit": counted.unit,
+        **({"confusion": confusion(counts)} if names else {}),
         **intervals(influences, estimates(overall, "object")),
-        "calibration": None if from_rasters else object_calibration(matches),
+        "calibration": None if from_rasters else object_calibration(counts),
         "offset_scenes": list(shifted),
     }
     sizes = list(map(_valid_area_size, gathered.scene_geometries, gathered.areas_km2))
-    tables = {
+    tables: dict[str, StoredTable] = {
         "object_curves": pa.concat_tables(chain.from_iterable(curve_tables)),
-        "objects": object_table(matches, [truth_wkb, detection_wkb], ids),
+        "objects": found.table,
         "object_blocks": influences.table(),
         "object_ground": table_of({"scene": optional_text_column(ids), "area": optional_column(sizes)}),
     }
@@ -103,7 +105,7 @@ def summarize_objects(
         [gathered.areas_km2[position] for position in np.flatnonzero(is_background)],
         without,
         tables,
-        gathered.notes + _notes(plan, matches, gathered) + _offset_notes(shifted),
+        gathered.notes + _offset_notes(shifted),
         gathered.repairs,
     )
 
@@ -111,35 +113,26 @@ def summarize_objects(
 class _Pool:
     """Pools a run's outcomes over sets of objects."""
 
-    def __init__(self, config: Config, matches: Matches, gathered: Gathered) -> None:
-        self.config, self.matches, self.gathered = config, matches, gathered
+    def __init__(self, config: Config, counted: Counted, gathered: Gathered) -> None:
+        self.config, self.counted, self.counts, self.gathered = config, counted, counted.counts, gathered
         self.uncovered = gathered.uncovered.take(gathered.uncovered.ignore_reason == Kind.NONE)
-        # A scene without any shape has no CRS, so it doesn't decide the unit.
-        filled = np.flatnonzero(np.bincount(np.concatenate([matches.truths.scene, matches.detections.scene])))
-        scene_geometries = [
-            gathered.scene_geometries[position] for position in filled
-        ] or gathered.scene_geometries
-        units = {"px2" if scene_geometry.georef.crs is None else "m2" for scene_geometry in scene_geometries}
-        self.unit = units.pop() if len(units) == 1 else None
 
     def of_scenes(self, set_of_scene: np.ndarray, count: int) -> Sets:
         """Sets of whole scenes. A scene's -1 leaves it out."""
         areas: list[list[float | None]] = [[] for _ in range(count + 1)]
         for number, area in zip(set_of_scene.tolist(), self.gathered.areas_km2, strict=True):
             areas[number].append(area)
-        sides = set_of_scene[self.matches.truths.scene], set_of_scene[self.matches.detections.scene]
-        return partition(
-            self.matches, *sides, set_of_scene[self.uncovered.scene], list(map(total_area, areas[:-1]))
+        truths, detections = (
+            set_of_scene[side.scene] for side in (self.counts.truths, self.counts.detections)
+        )
+        return make_sets(
+            truths, detections, set_of_scene[self.uncovered.scene], list(map(total_area, areas[:-1]))
         )
 
     def of_classes(self) -> Sets:
-        matches, area = self.matches, total_area(self.gathered.areas_km2)
-        return partition(
-            matches,
-            matches.truths.label,
-            matches.detections.label,
-            self.uncovered.label,
-            [area] * matches.class_count,
+        counts, area = self.counts, total_area(self.gathered.areas_km2)
+        return make_sets(
+            counts.truths.label, counts.detections.label, self.uncovered.label, [area] * counts.class_count
         )
 
     def summarize(self, names: SetNames | None, sets: Sets) -> tuple[Any, list[pa.Table]]:
@@ -147,14 +140,14 @@ class _Pool:
 
         The metrics of scenes stay columns, since there may be very many. Other sets' become dicts.
         """
-        matches, has_scores = self.matches, self.matches.scores is not None
-        curves = curves_of(matches, sets)
-        columns = summarize_sets(matches, sets, first := next(curves))
+        counts, has_scores, unit = self.counts, self.counts.has_scores, self.counted.unit
+        columns, curves = summarize_sets(counts, sets), curves_of(counts, sets)
+        columns["best_f1"] = best_points(first := next(curves), columns["truths"], has_scores)
         tables = []
         if names:
             many = len(sets) > _MANY_SETS
             most = _FEWEST_POINTS if many else min(_MOST_POINTS, 10 * _MOST_POINTS // max(len(sets), 1))
-            thresholds = matches.thresholds[: 1 if many else None]
+            thresholds = counts.thresholds[: 1 if many else None]
             tables = [
                 curve_table(
                     names,
@@ -168,7 +161,7 @@ class _Pool:
             ]
             if names.scope == "scene":
                 return columns, tables
-        sizes = by_size(matches, sets, self.unit) if self.unit else pa.nulls(len(sets))
+        sizes = by_size(counts, sets, unit) if unit else pa.nulls(len(sets))
         rows = struct_column({**columns, "by_size": sizes}).to_pylist()
         if names and self.config.targets.wanted("object"):
             for number, metrics in enumerate(rows):
@@ -177,30 +170,26 @@ class _Pool:
         return rows, tables
 
 
-def _groupings(config: Config, plan: Plan, pool: _Pool) -> Iterable[tuple[str, list[str], Sets]]:
+def _groupings(
+    config: Config, plan: Plan, pool: _Pool, engine: Engine
+) -> Iterable[tuple[str, list[str], Sets]]:
     for tag in sorted({tag for scene in plan.scenes for tag in scene.tags}):
         values = sorted({scene.tags[tag] for scene in plan.scenes if tag in scene.tags})
         position: dict[str | None, int] = {value: i for i, value in enumerate(values)}
         set_of_scene = np.array([position.get(scene.tags.get(tag), -1) for scene in plan.scenes])
         yield tag, values, pool.of_scenes(set_of_scene, len(values))
     if config.regions and plan.regions:
-        yield config.regions.by, *region_sets(plan.regions, pool.matches, pool.uncovered)
-
-
-def _notes(plan: Plan, matches: Matches, gathered: Gathered) -> list[str]:
-    if not (gathered.truths or gathered.detections or gathered.uncovered) and any(
-        scene.aoi or scene.ignore for scene in plan.scenes
-    ):
-        return ["no truth or detection lies in the area that `aoi` and `ignore` leave"]
-    protocol = matches.protocol
-    if not (protocol.min_pixels or protocol.size_ranges):
-        return []
-    if not any(np.isnan(side.pixel_area).any() for side in (gathered.truths, gathered.detections)):
-        return []
-    effect = "no small shape is dropped" if protocol.min_pixels else "they enter none of COCO's size ranges"
-    return [
-        f"nothing gives the size of a pixel for shapes on the map, so {effect}; give the scene an `image`"
-    ]
+        yield (
+            config.regions.by,
+            *region_sets(
+                plan.regions,
+                pool.counts,
+                pool.counted.region_names,
+                pool.uncovered,
+                pool.gathered.scene_geometries,
+                engine,
+            ),
+        )
 
 
 def _valid_area_size(scene_geometry: SceneGeometry, area_km2: float | None) -> float:

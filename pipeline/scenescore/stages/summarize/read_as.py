@@ -41,7 +41,11 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
         else:
             shapes = plan.shapes[entry, role]
             kind = "boxes" if shapes.boxes else "outlines"
-            reading |= {"kind": kind, "shapes": shapes.count, "score_column": shapes.score_column}
+            reading |= {
+                "kind": kind,
+                "shapes": sum(shapes.counts.values()),
+                "score_column": shapes.score_column,
+            }
         manner = repr([value for key, value in reading.items() if key not in ("path", *_SUMMED)])
         alike.setdefault(manner, []).append(reading)
     return {

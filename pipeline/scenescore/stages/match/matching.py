@@ -1,0 +1,182 @@
+"""The task that matches the objects of some small scenes, or of one partition of a large scene."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.config.schema import ObjectOptions
+from scenescore.errors import InputError
+from scenescore.execution.scratch import Scratch, Stored
+from scenescore.geometry.rtree import TooManyPairs
+from scenescore.geometry.z_order import corner_keys
+from scenescore.objects.batch import Objects
+from scenescore.objects.matched import IGNORED, Matches
+from scenescore.objects.matching import match
+from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Pairs, find_pairs, reach_of
+from scenescore.objects.places import SceneGeometry
+from scenescore.objects.settling import near_others, unsettled
+from scenescore.scenes.validate.shapes import FeatureRepairs
+from scenescore.stages.match.batches import MATCHED_ROLES, Batch, Slice, load_slices, store_batch
+from scenescore.stages.match.borders import Recounts
+from scenescore.stages.match.box_choice import ComparedGeometry
+from scenescore.stages.match.object_table import object_table
+from scenescore.stages.match.repeats import RepeatRules, without_repeats
+from scenescore.stages.match.sides import bounds_to_search, curve_keys
+
+_LAST = np.iinfo(np.int32).max
+
+
+@dataclass(frozen=True)
+class MatchRules:
+    options: ObjectOptions
+    classes: tuple[str, ...] | None
+    geometry: ComparedGeometry
+    table_crs: str | None
+    scratch: Scratch
+
+
+@dataclass(frozen=True)
+class Leaders:
+    """The best detections of a large scene, as far as a cap on their number concerns them."""
+
+    ids: np.ndarray  # rising
+    ranks: np.ndarray  # of each within its class
+
+    def ranks_of(self, ids: np.ndarray) -> np.ndarray:
+        position = np.searchsorted(self.ids, ids)
+        return np.where(
+            np.append(self.ids, -1)[position] == ids, np.append(self.ranks, _LAST)[position], _LAST
+        )
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A stretch of the Z-order curve. It has the objects whose search bounds start in it."""
+
+    repeat_rules: dict[str, RepeatRules | None]  # by role
+    leaders: Leaders | None
+    shifts: int  # how often the curve has been moved
+    end: int | None  # the first key of the next partition
+    foreign: np.ndarray  # the search bounds of other partitions' objects that may reach into it
+
+
+@dataclass(frozen=True)
+class MatchTask:
+    first: int  # the position in the plan of its first scene
+    scene_ids: tuple[str, ...]
+    prediction_paths: tuple[str, ...]  # for messages
+    scene_geometries: tuple[SceneGeometry, ...]
+    slices: dict[str, list[Slice]]  # by role
+    recounts: dict[str, Recounts]
+    partition: Partition | None = None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The outcomes of the objects that one task has settled."""
+
+    matches: Stored[Matches]  # its scenes count from `first`
+    first: int
+    is_partition: bool
+    # For each of its scenes: truths, those that count, those that a detection overlaps, and detections.
+    counts: np.ndarray
+
+    @property
+    def scenes(self) -> slice:
+        return slice(self.first, self.first + self.counts.shape[1])
+
+
+@dataclass(frozen=True)
+class Matched:
+    piece: Piece
+    table: Stored[pa.Table]
+    unsettled: dict[str, Batch]  # by role: the objects that have to be matched again, with their neighbours
+    repairs: FeatureRepairs
+
+
+def match_task(
+    rules: MatchRules, task: MatchTask, in_parallel: Callable[..., Iterable[Any]] = map
+) -> Matched:
+    partition, repairs = task.partition, FeatureRepairs()
+    sides = {role: _load(rules, task, role, repairs) for role in MATCHED_ROLES}
+    detections, truths = sides["prediction"], sides["truth"]
+    pairs = _pairs(rules, task, detections, truths, in_parallel)
+    ranks = partition.leaders.ranks_of(detections.ids) if partition and partition.leaders else None
+    matches = match(
+        detections, truths, pairs, rules.options, rules.classes, task.scene_geometries, ranks, in_parallel
+    )
+
+    outlines, batches = {role: objects.shapes for role, objects in sides.items()}, {}
+    if partition and (partition.end is not None or len(partition.foreign)):
+        near = [_near_others(rules, task, partition, role, sides[role]) for role in MATCHED_ROLES]
+        is_open = dict(zip(MATCHED_ROLES, unsettled(pairs, *near), strict=True))
+        matches = matches.take(~is_open["prediction"], ~is_open["truth"])
+        outlines = {role: shapes.take(~is_open[role]) for role, shapes in outlines.items()}
+        for role in (role for role in MATCHED_ROLES if is_open[role].any()):
+            objects = sides[role].take(is_open[role])
+            keys = curve_keys(objects, role, rules.options, task.scene_geometries[0], partition.shifts + 1)
+            objects = replace(objects, scene=objects.scene + np.int32(task.first))
+            batches[role] = store_batch(objects, rules.classes or (), keys, rules.scratch)
+    del sides, detections, truths, pairs
+    table = object_table(matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs)
+    piece = Piece(rules.scratch.put(matches), task.first, partition is not None, _counts(matches))
+    return Matched(piece, rules.scratch.put(table), batches, repairs)
+
+
+def _load(rules: MatchRules, task: MatchTask, role: str, repairs: FeatureRepairs) -> Objects:
+    objects = load_slices(task.slices[role], rules.geometry.axes_of == role).in_order()
+    objects = task.recounts[role].applied_to(objects)
+    objects = replace(objects, scene=objects.scene - np.int32(task.first))
+    if task.partition:
+        objects = without_repeats(task.partition.repeat_rules[role], objects, task.scene_ids[0], repairs)
+    return objects
+
+
+def _pairs(
+    rules: MatchRules,
+    task: MatchTask,
+    detections: Objects,
+    truths: Objects,
+    in_parallel: Callable[..., Iterable[Any]],
+) -> Pairs:
+    reach = reach_of(detections, rules.options, task.scene_geometries)
+    try:
+        return find_pairs(
+            detections, truths, rules.geometry.as_boxes, reach, in_parallel, rules.geometry.axes_of
+        )
+    except TooManyPairs as error:
+        raise InputError(
+            task.prediction_paths[detections.scene[error.args[0]]],
+            f"the detections and truths that lie on each other form more pairs than the limit of "
+            f"{MAX_PAIRS:,} and {MAX_PAIRS_PER_OBJECT} for each shape",
+            "lower `object.max_distance`"
+            if reach
+            else "remove duplicates first, as non-maximum suppression does",
+        ) from None
+
+
+def _near_others(
+    rules: MatchRules, task: MatchTask, partition: Partition, role: str, objects: Objects
+) -> np.ndarray:
+    (scene_geometry,) = task.scene_geometries
+    boxes, leaves = (
+        bounds_to_search(objects, role, rules.options, scene_geometry),
+        np.zeros(len(objects), bool),
+    )
+    if partition.end is not None:
+        leaves = corner_keys(boxes, scene_geometry.georef, partition.shifts)[1] >= partition.end
+    return near_others(boxes, leaves, partition.foreign)
+
+
+def _counts(matches: Matches) -> np.ndarray:
+    truths = matches.truths
+    kinds = (
+        truths.scene,
+        truths.scene[truths.outcome[0] != IGNORED],
+        truths.scene[truths.partner >= 0],
+        matches.detections.scene,
+    )
+    return np.array([np.bincount(scene, minlength=len(matches.scene_geometries)) for scene in kinds])

@@ -1,0 +1,82 @@
+"""The rows of objects.parquet for the objects that one task has matched."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from scenescore.geometry.antimeridian import join_across_seam
+from scenescore.geometry.geoparquet import with_wkb
+from scenescore.geometry.grid import Georef
+from scenescore.geometry.polygons import Shapes, slice_shapes
+from scenescore.geometry.reproject import reproject
+from scenescore.geometry.wkb import to_wkb
+from scenescore.objects.matched import OUTCOMES, Kind, Matches, Outcomes
+from scenescore.objects.places import SceneGeometry, by_georef
+from scenescore.tables import coded_column, number_column, table_of
+
+_VERTICES_AT_ONCE = 1_000_000
+
+
+def object_table(
+    matches: Matches, truths: Shapes, detections: Shapes, scene_ids: Sequence[str], crs: str | None
+) -> pa.Table:
+    """The truths, then the detections, with their outlines in `crs`."""
+    sides = [
+        _attributes(matches.truths, matches.detections, 0, None, scene_ids, matches.classes),
+        _attributes(matches.detections, matches.truths, 1, matches.scores, scene_ids, matches.classes),
+    ]
+    wkb = [
+        to_wkb(
+            _in_crs(slice_shapes(shapes, first, end), side.scene[first:end], matches.scene_geometries, crs)
+        )
+        for shapes, side in ((truths, matches.truths), (detections, matches.detections))
+        for first, end in _spans(shapes)
+    ]
+    return with_wkb(pa.concat_tables(sides), pa.chunked_array(wkb), crs)
+
+
+def _attributes(
+    side: Outcomes,
+    other: Outcomes,
+    role: int,
+    scores: np.ndarray | None,
+    scene_ids: Sequence[str],
+    classes: Sequence[str] | None,
+) -> pa.Table:
+    count = len(side.ids)
+    return table_of(
+        {
+            "scene": coded_column(scene_ids, side.scene),
+            "role": coded_column(("truth", "detection"), np.full(count, role)),
+            "id": side.ids,
+            "class": coded_column(classes or ("building",), side.label),
+            "score": pa.nulls(count, pa.float64()) if scores is None else scores,
+            "outcome": coded_column(OUTCOMES, side.outcome[0]),
+            "kind": coded_column([kind.name.lower() for kind in Kind][1:], side.kind - 1),
+            "partner": number_column(np.append(other.ids, 0)[side.partner], side.partner >= 0),
+            "iou": side.iou,
+            "covered": side.covered,
+            "partner_covered": side.partner_covered,
+            "area": side.area,
+        }
+    )
+
+
+def _spans(shapes: Shapes) -> Iterator[tuple[int, int]]:
+    """Runs of shapes that are short enough for their copies to take little memory."""
+    cuts = np.flatnonzero(np.diff(shapes.vertex_starts[:-1] // _VERTICES_AT_ONCE)) + 1
+    return zip([0, *cuts.tolist()], [*cuts.tolist(), len(shapes)], strict=True)
+
+
+def _in_crs(
+    shapes: Shapes, scene: np.ndarray, scene_geometries: Sequence[SceneGeometry], crs: str | None
+) -> Shapes:
+    starts = shapes.vertex_starts
+    runs = by_georef(scene_geometries[scene[0] : scene[-1] + 1], scene - scene[0]) if len(scene) else ()
+    parts = [
+        reproject(shapes.xy[starts[rows.start] : starts[rows.stop]], georef, Georef(georef.crs and crs))
+        for georef, rows in runs
+    ]
+    xy = parts[0] if len(parts) == 1 else np.concatenate([shapes.xy[:0], *parts])
+    return join_across_seam(shapes.with_xy(xy), crs)
