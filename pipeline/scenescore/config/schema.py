@@ -104,7 +104,7 @@ class Source(Section):
     explode: bool | None = None
     """Whether each part of a multipart feature is an object of its own."""
     duplicates: Annotated[Literal["drop", "keep"], AnyCase] | None = None
-    """Whether a feature that repeats an earlier one exactly is dropped, or is an object of its own."""
+    """Whether a feature that repeats an earlier one is dropped, or is an object of its own."""
     missing: Annotated[Literal["error", "empty", "background", "skip"], AnyCase] = "error"
     """What an absent file means, or a scene that the file has nothing for: `empty` (no detections),
     `background` (no buildings) or `skip`.
