@@ -38,8 +38,8 @@ _TOTALS = "total", "totals", "grand total", "sum"
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?[\s\x1e]*\{\s*"')
 # Google's files by small S2 cell have no line of names. Their rows are known by the plus code at the end.
 _OPEN_BUILDINGS = "latitude", "longitude", "area_in_meters", "confidence", "geometry", "full_plus_code"
-_OPEN_BUILDINGS_ROW = re.compile(r"(?:-?[\d.,]+(?:[eE][-+]?\d+)?\n){4}(?:MULTI)?POLYGON[^\n]*\n\w{8}\+\w*")
-_DATA = re.compile(r"POLYGON\s*Z?\s*\(|(?:[,;\t|][ \"]*-?\d[\d.]*[ \"]*){4}", re.IGNORECASE)
+_OPEN_BUILDINGS_ROW = re.compile(r"(?:-?[\d.,]+(?:[eE][-+]?\d+)?\n){4}[^\n]*\n\w{8}\+\w*\n*")
+_DATA = re.compile(r"POLYGON\s*Z?\s*\(|(?:(?:^|[,;\t|])[ \"]*-?\d[\d.]*[ \"]*){4}", re.IGNORECASE)
 
 
 class _Heading(NamedTuple):
@@ -85,7 +85,7 @@ def _open_cells(source: Source) -> Iterator[tuple[_Heading, Iterator[list[str]]]
         names = [name.strip() for name in next(table)]
         rows: Iterator[list[str]] = (row for row in table if any(row))
         if _OPEN_BUILDINGS_ROW.fullmatch("\n".join(names)):
-            names, rows, passed = list(_OPEN_BUILDINGS), chain([names], rows), passed[:-1]
+            names, rows, passed = [*_OPEN_BUILDINGS, *names[6:]], chain([names], rows), passed[:-1]
         yield _Heading(names, delimiter, len("".join(passed).encode())), rows
 
 

@@ -127,3 +127,12 @@ def test_a_stream_that_is_cut_short_is_refused(tmp_path, either_way, line):
     path = packed(tmp_path / "a.csv.gz", map(line, HOUSES))
     path.write_bytes(path.read_bytes()[:-200])
     assert "can't be read" in refusal(path)
+
+
+def test_a_spoilt_first_row_without_names_is_not_taken_for_a_title(tmp_path):
+    rows = [open_buildings(house) for house in HOUSES[:3]]
+    assert len(read(packed(tmp_path / "a.csv.gz", [f"{row}," for row in rows]))) == 3
+    assert "feature 0 is not WKT" in refusal(
+        packed(tmp_path / "b.csv.gz", [rows[0].replace("POLY", "?"), *rows])
+    )
+    assert "names no column" in refusal(packed(tmp_path / "c.csv.gz", ["41.1,8.1,66.5,0.75,?,?", *rows]))
