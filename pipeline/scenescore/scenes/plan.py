@@ -124,7 +124,7 @@ def _shapes_read(files: dict[str, VectorHeader]) -> ShapesRead:
     filled = [header for header in headers if header.count]
     columns = sorted({header.score_column for header in filled if header.score_column})
     boxes = all(header.box_format for header in filled or headers)
-    return ShapesRead(counts, ", ".join(columns) or None, boxes)
+    return ShapesRead(counts, ", ".join(columns) or None, boxes, any(header.estimated for header in headers))
 
 
 def _views(config: Config, natives: set[str]) -> tuple[str, ...]:

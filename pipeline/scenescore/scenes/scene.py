@@ -77,6 +77,7 @@ class ShapesRead:
     ]  # the features of each file, by path; a large file that is read by box gives its rows
     score_column: str | None
     boxes: bool  # whether every file with shapes is in a format of boxes
+    estimated: bool = False  # whether a count comes from a file's size
 
 
 @dataclass(frozen=True)

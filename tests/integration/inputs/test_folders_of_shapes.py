@@ -166,6 +166,8 @@ def test_a_grid_covers_files_that_planning_did_not_open(folder, monkeypatch):
     for number, house in enumerate(HOUSES):
         write(folder, f"p/{number}.geojson", [house])
     assert pixels("p", "p", views="pixel", pixel={"resolution": 1}) == (800, 0, 0)
+    inputs = json.loads((folder / "run/summary.json").read_text())["read_as"]["inputs"]
+    assert [reading["shapes"] for reading in inputs] == [None, None]  # an estimate is not given as a count
 
 
 @pytest.mark.parametrize(

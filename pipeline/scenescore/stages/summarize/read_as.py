@@ -43,10 +43,11 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
             kind = "boxes" if shapes.boxes else "outlines"
             reading |= {
                 "kind": kind,
-                "shapes": sum(shapes.counts.values()),
+                "shapes": None if shapes.estimated else sum(shapes.counts.values()),
                 "score_column": shapes.score_column,
             }
         manner = repr([value for key, value in reading.items() if key not in ("path", *_SUMMED)])
+        manner += "uncounted" * (reading["shapes"] is None)
         alike.setdefault(manner, []).append(reading)
     return {
         "inputs": [_joined(readings) for readings in alike.values()],
