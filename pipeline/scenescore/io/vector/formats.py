@@ -22,7 +22,7 @@ from scenescore.io.versions import file_version
 _READERS = {
     "geojson": "geojson",
     "geojsonl": "geojson_lines",
-    "gpkg": "ogr",
+    "gpkg": "geopackage",
     "shp": "shapefile",
     "fgb": "ogr",
     "ogr": "ogr",

@@ -18,20 +18,20 @@ from scenescore.geometry.wkb import join_blobs
 from scenescore.io.crs import chosen_crs
 from scenescore.io.gdal_access import gdal_read
 from scenescore.io.paths import gdal_path, is_url, suffix
-from scenescore.io.vector import geopackage_index, indexed
+from scenescore.io.vector import indexed
 from scenescore.io.vector.arrow import batch_values, binary_rows
 from scenescore.io.vector.columns import pick_columns
 from scenescore.io.vector.flatgeobuf import indexed_in
+from scenescore.io.vector.geopackage_index import GeoPackageIndex
 from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.rows import BATCH_ROWS, Rows, wkb_rows
 from scenescore.io.vector.streamed import load_or_stream
-from scenescore.io.vector.table import Span, Table, even_spans
+from scenescore.io.vector.table import Span, Table, boxes_worth_searching, even_spans, spans_of
 from scenescore.tables import column_values
 
 GDAL_ERRORS = DataSourceError, DataLayerError, pa.ArrowException
 _WITH_RISING_IDS = "GPKG", "FlatGeobuf"  # the other formats' features are numbered by position
-_MOST_COVERED = 0.2  # of the extent; beyond it, reading every row beats fetching rows by id
 T = TypeVar("T")
 
 
@@ -61,7 +61,9 @@ class _File:
         self._info = info = gdal_read(
             path, lambda: pyogrio.read_info(dataset, force_feature_count=True, **opening)
         )
-        extent = gdal_read(path, lambda: _extent_for_queries(dataset, info))
+        names = (info[key] for key in ("layer_name", "fid_column", "geometry_name"))
+        self._index = GeoPackageIndex(partial(_sql_row, dataset), *names)
+        extent = gdal_read(path, lambda: _extent_for_queries(dataset, info, self._index))
         crs = chosen_crs(source, info["crs"])
         sample = None if crs else gdal_read(path, lambda: first_row(dataset, **opening))
         self.columns = pick_columns(source, list(info["fields"]), sample=sample)
@@ -76,17 +78,9 @@ class _File:
         if self.header.extent is None:
             return [None]
         if (ids := self._ids_in(boxes, None)) is not None:
-            return [
-                (int(ids[first]), int(ids[first:end][-1]) + 1)
-                for first, end in even_spans(0, len(ids), len(ids))
-                if end
-            ]
+            return spans_of(ids)
         count = self.header.count
-        first, end = (
-            self._read(lambda: geopackage_index.id_span(self._dataset, self._info))
-            if self._is_geopackage
-            else (0, count)
-        )
+        first, end = self._read(lambda: self._index.id_span) if self._is_geopackage else (0, count)
         return even_spans(first, end, count)
 
     def rows(self, span: Span | None, boxes: np.ndarray | None) -> Iterator[Rows]:
@@ -95,7 +89,7 @@ class _File:
             return
         ids, path = self._ids_in(boxes, span), self._path
         if self._is_geopackage:
-            options = self._options | {"where": geopackage_index.id_condition(self._info, span, ids)}
+            options = self._options | {"where": self._index.id_condition(span, ids)}
             if is_url(path):
                 yield self._read(lambda: read_rows(path, self._dataset, **options))
                 return
@@ -109,17 +103,12 @@ class _File:
 
     def _ids_in(self, boxes: np.ndarray | None, span: Span | None) -> np.ndarray | None:
         """The rising ids that the index finds. None where the boxes cover too much for it to pay."""
-        if boxes is None or self.header.extent is None:
-            return None
-        extent = np.array(self.header.extent)
-        sides = np.minimum(boxes[:, 2:], extent[2:]) - np.maximum(boxes[:, :2], extent[:2])
-        inside = (sides >= 0).all(axis=1)
-        if sides[inside].prod(axis=1).sum() > _MOST_COVERED * (extent[2:] - extent[:2]).prod():
+        if (searched := boxes_worth_searching(self.header.extent, boxes)) is None:
             return None
         if self._is_geopackage:
-            return self._read(lambda: geopackage_index.ids_in(self._dataset, self._info, boxes[inside], span))
+            return self._read(lambda: self._index.ids_in(searched, span))
         with reading(self._path):
-            return indexed_in(self._path, self.header.count, boxes[inside], span)
+            return indexed_in(self._path, self.header.count, searched, span)
 
     def _read(self, read: Callable[[], T]) -> T:
         with reading(self._path, *GDAL_ERRORS):
@@ -139,10 +128,9 @@ class _File:
                 rows = replace(rows, ids=np.arange(count, count + len(rows.ids)))
             count += len(rows.ids)
             yield rows
-        if box is None and limit is None and count < stated:
-            layer = self._options["layer"]
-            if not (self._is_geopackage and count == geopackage_index.count_rows(self._dataset, layer)):
-                raise OSError(f"it ends after {count:,} of its {stated:,} features")
+        is_short = box is None and limit is None and count < stated
+        if is_short and not (self._is_geopackage and count == self._index.row_count):
+            raise OSError(f"it ends after {count:,} of its {stated:,} features")
 
     def _batches(self, box: Bounds | None, limit: int | None) -> Iterator[Rows]:
         path, dataset, options = self._path, self._dataset, self._options
@@ -171,7 +159,7 @@ def _layers(dataset: str, opening: dict[str, str]) -> list[str]:
     return [info["layer_name"] for info in infos if info["geometry_type"]]
 
 
-def _extent_for_queries(dataset: str, info: dict[str, Any]) -> Bounds | None:
+def _extent_for_queries(dataset: str, info: dict[str, Any], index: GeoPackageIndex) -> Bounds | None:
     """The extent of a large GeoPackage or FlatGeobuf layer with a sound spatial index."""
     if (
         info["driver"] not in _WITH_RISING_IDS
@@ -180,10 +168,14 @@ def _extent_for_queries(dataset: str, info: dict[str, Any]) -> Bounds | None:
     ):
         return None
     if info["driver"] == "GPKG":
-        return geopackage_index.indexed_extent(dataset, info)
+        return index.extent()
     # A query by box would pass over what is cut off, but reading the last feature fails.
     pyogrio.raw.read(dataset, columns=[], fids=[info["features"] - 1])
     return info["total_bounds"]
+
+
+def _sql_row(dataset: str, sql: str) -> list[Any]:
+    return [column[0] for column in pyogrio.raw.read(dataset, sql=sql, read_geometry=False)[3]]
 
 
 def first_row(dataset: str, **options: Any) -> dict[str, Any]:

@@ -6,11 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from scenescore.geometry.polygons import Bounds
 from scenescore.io.vector.columns import Columns
 from scenescore.io.vector.header import VectorHeader
 from scenescore.io.vector.rows import Rows
 
 PART_ROWS = 200_000  # about as many as one task reads
+_MOST_COVERED = 0.2  # of the extent; beyond it, reading every row beats fetching rows by id
 
 Span = tuple[int, int]  # the ids from the first up to, but without, the second
 
@@ -37,3 +39,20 @@ def even_spans(first: int, end: int, rows: int) -> list[Span]:
     count = max(round(rows / PART_ROWS), 1)
     cuts = [first + (end - first) * part // count for part in range(count + 1)]
     return list(pairwise(cuts))
+
+
+def spans_of(ids: np.ndarray) -> list[Span]:
+    """Spans that each hold about `PART_ROWS` of some rising ids."""
+    return [
+        (int(ids[first]), int(ids[end - 1]) + 1) for first, end in even_spans(0, len(ids), len(ids)) if end
+    ]
+
+
+def boxes_worth_searching(extent: Bounds | None, boxes: np.ndarray | None) -> np.ndarray | None:
+    """The boxes that meet the extent. None where they cover too much of it for an index to pay."""
+    if boxes is None or extent is None:
+        return None
+    low, high = np.array(extent[:2]), np.array(extent[2:])
+    sides = np.minimum(boxes[:, 2:], high) - np.maximum(boxes[:, :2], low)
+    inside = (sides >= 0).all(axis=1)
+    return None if sides[inside].prod(axis=1).sum() > _MOST_COVERED * (high - low).prod() else boxes[inside]
