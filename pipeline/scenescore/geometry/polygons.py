@@ -107,8 +107,8 @@ def no_shapes() -> Shapes:
 
 def only_some(shapes: Shapes, kept: np.ndarray) -> Shapes:
     """As many shapes, of which those that the mask doesn't mark have no part."""
-    some = shapes.take(kept)
-    return replace(some, shape_starts=some.shape_starts[starts_of(kept)])
+    chosen = shapes.take(kept)
+    return replace(chosen, shape_starts=chosen.shape_starts[starts_of(kept)])
 
 
 def concat_shapes(batches: Sequence[Shapes]) -> Shapes:

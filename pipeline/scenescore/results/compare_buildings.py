@@ -23,7 +23,7 @@ from scenescore.tables import number_column, table_of, text_column
 _PLACE_TOLERANCE = 0.01  # reprojection moves a footprint by less than this share of its size
 
 
-class Outcomes(NamedTuple):
+class TruthOutcomes(NamedTuple):
     """What a run made of each counted truth."""
 
     found: np.ndarray
@@ -33,7 +33,7 @@ class Outcomes(NamedTuple):
 @dataclass(frozen=True)
 class Buildings:
     objects: ObjectRows  # the first run's
-    outcomes: dict[str, Outcomes]  # by run, all in the order of the first run's truths
+    outcomes: dict[str, TruthOutcomes]  # by run, all in the order of the first run's truths
 
     def counts(self, baseline: str, other: str) -> dict[str, int]:
         before, after = self.outcomes[baseline].found, self.outcomes[other].found
@@ -110,13 +110,13 @@ class _Truths:
             np.add.at(self.by_scene, group.scene[rows], 1)
         self.count = int(self.by_scene.sum())
 
-    def outcomes(self, positions: np.ndarray | None = None) -> Outcomes:
+    def outcomes(self, positions: np.ndarray | None = None) -> TruthOutcomes:
         """`positions` gives each truth its place in the result."""
         found, iou = np.empty(self.count, bool), np.empty(self.count)
         for group, rows, span in _counted_truths(self.objects):
             at = span if positions is None else positions[span]
             found[at], iou[at] = group.mapped("outcome", "tp".__eq__, rows), group.numbers("iou", rows)
-        return Outcomes(found, iou)
+        return TruthOutcomes(found, iou)
 
     def by_digest(self) -> tuple[np.ndarray, np.ndarray]:
         """The sorted digests of each truth's scene, class and outline, and the order that sorts them.
@@ -152,11 +152,11 @@ class _Truths:
         places = np.empty(self.count, fields)
         for group, rows, span in _counted_truths(self.objects):
             shapes = shapely.from_wkb(group.column("geometry").take(number_column(rows)).to_pylist())
-            centroids, some = shapely.centroid(shapes), places[span]
-            some["centre"] = np.column_stack([shapely.get_x(centroids), shapely.get_y(centroids)])
-            some["width"] = np.sqrt(shapely.area(shapes))
-            some["area"], some["id"] = group.numbers("area", rows), group.numbers("id", rows)
-            some["scene"], some["class"] = group.scene[rows], _class_digests(group, rows)
+            centroids, at = shapely.centroid(shapes), places[span]
+            at["centre"] = np.column_stack([shapely.get_x(centroids), shapely.get_y(centroids)])
+            at["width"] = np.sqrt(shapely.area(shapes))
+            at["area"], at["id"] = group.numbers("area", rows), group.numbers("id", rows)
+            at["scene"], at["class"] = group.scene[rows], _class_digests(group, rows)
         return places
 
 

@@ -60,8 +60,8 @@ def place_scene(
     draft: Draft, entry: int, described: dict[str, Described], config: Config, pixel_view: bool
 ) -> tuple[Scene, list[str]]:
     """The scene, and notes on what was assumed."""
-    rasters = {role: one for role, one in described.items() if isinstance(one, Raster)}
-    headers = {role: one for role, one in described.items() if isinstance(one, VectorHeader)}
+    rasters = {role: file for role, file in described.items() if isinstance(file, Raster)}
+    headers = {role: file for role, file in described.items() if isinstance(file, VectorHeader)}
     vectors = {role: _vector(draft, role, headers, config.classes) for role in headers}
     notes = _georeference(rasters)
     for role in ("prediction", "truth"):
@@ -75,7 +75,11 @@ def place_scene(
         if header.in_pixels and picture:
             vectors[role] = _drawn_on(picture, vectors[role], header)
 
-    georef = grid.georef if grid else Georef(next((one.crs for one in headers.values() if one.count), None))
+    georef = (
+        grid.georef
+        if grid
+        else Georef(next((header.crs for header in headers.values() if header.count), None))
+    )
     raise_all(_georef_errors(rasters, vectors, headers, georef))
     if grid is None and pixel_view:
         grid = grid_by_resolution(draft.id, vectors, headers, georef.crs, config.pixel.resolution)
@@ -181,7 +185,7 @@ def _stated_grid(vectors: dict[str, Vector], headers: dict[str, VectorHeader]) -
         if header and header.in_pixels and (size := header.image_sizes.get(vectors[role].scene)):
             grid = Grid(*size, _PIXELS)
             check_size(vectors[role].source.path, grid, "correct the size that it states")
-            if crs := next((one.crs for one in headers.values() if one.count and one.crs), None):
+            if crs := next((header.crs for header in headers.values() if header.count and header.crs), None):
                 check_georef(vectors[role], Georef(crs))  # its message asks for the `image` that is lacking
             return grid
     return None

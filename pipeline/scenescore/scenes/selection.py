@@ -54,7 +54,7 @@ def select_scenes(entry: SceneEntry, sides: Sequence[RoleFiles], notes: list[str
 def _near(named: Named, values: Values) -> Iterable[Values]:
     if "id" in values:
         return *named.get(values["id"], ()), *named.get(None, ())
-    return (some for same_id in named.values() for some in same_id)
+    return (name for same_id in named.values() for name in same_id)
 
 
 class _SceneNames:

@@ -82,14 +82,14 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     def batches() -> Iterator[Rows]:
         for first, batch in decode_batches(source.path, annotations, _Annotation):
             ids = np.arange(first, first + len(batch))
-            crowd = np.fromiter([one.iscrowd for one in batch], bool, len(batch))
+            crowd = np.fromiter([annotation.iscrowd for annotation in batch], bool, len(batch))
             if names_files:
                 files.update(map(attrgetter("file_name", "image_id"), batch))
             if asked != "bbox":
                 _refuse_masks(source.path, batch, first)
             shapes, area = (_boxes if by_box else _outlines)(source.path, batch, ids)
             if is_truth:  # pycocotools measures results itself
-                stated = np.array([one.area for one in batch], np.float64)
+                stated = np.array([annotation.area for annotation in batch], np.float64)
                 area = np.where(np.isnan(stated), area, stated)
             known = {"area": area, "iscrowd": crowd}
             known |= _other_columns(source.path, annotations[first : first + len(batch)], other_keys)
@@ -170,8 +170,8 @@ def _other_columns(path: str, annotations: list[Raw], keys: list[str]) -> dict[s
 
 
 def _refuse_masks(path: str, batch: list[_Annotation], first: int) -> None:
-    for position, one in enumerate(batch, first):
-        if type(one.segmentation) is dict and one.segmentation and not one.iscrowd:
+    for position, annotation in enumerate(batch, first):
+        if type(annotation.segmentation) is dict and annotation.segmentation and not annotation.iscrowd:
             fix = "export polygons or a raster mask, or set `geometry_column: bbox` to score the boxes"
             raise InputError(path, f"feature {position} is a run-length mask, which can't be scored", fix)
 
@@ -180,8 +180,10 @@ def _boxes(path: str, batch: list[_Annotation], ids: np.ndarray) -> tuple[Shapes
     """The rectangles and their areas."""
     # Beside a segmentation, a box of zeros stands for a box that nobody worked out.
     boxes = [
-        one.bbox if one.bbox and (any(one.bbox) or not one.segmentation) else _envelope(_rings(one))
-        for one in batch
+        annotation.bbox
+        if annotation.bbox and (any(annotation.bbox) or not annotation.segmentation)
+        else _envelope(_rings(annotation))
+        for annotation in batch
     ]
     if set(map(len, boxes)) != {4}:
         position = ids[[len(box) == 4 for box in boxes].index(False)]
@@ -212,7 +214,7 @@ def _rings(annotation: _Annotation) -> list:
 
 def _outlines(path: str, batch: list[_Annotation], ids: np.ndarray) -> tuple[Shapes, np.ndarray]:
     """The outlines and their areas. An annotation without one, such as a crowd, gives its box."""
-    shapes = [_rings(one) for one in batch]
+    shapes = [_rings(annotation) for annotation in batch]
     if bare := [place for place, rings in enumerate(shapes) if not rings]:
         corners = _boxes(path, [batch[place] for place in bare], ids[bare])[0].xy.reshape(-1, 10)
         for place, ring in zip(bare, corners.tolist(), strict=True):

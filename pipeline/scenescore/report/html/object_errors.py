@@ -11,7 +11,7 @@ from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.io.raster import Raster
 from scenescore.pixel.units import DEFAULT_THRESHOLD
-from scenescore.report.html.object_search import SIDES, Drawn, Place, Ranking, Survey, errors_in, fetch
+from scenescore.report.html.object_search import SIDES, Drawn, LowestRows, Place, Survey, errors_in, fetch
 from scenescore.report.html.pictures import PANEL_CELLS, PANELS, Chip, Errors, Panel, backdrop, square_around
 from scenescore.report.html.sources import Sources
 from scenescore.results.object_rows import ObjectGroup, ObjectRows
@@ -104,7 +104,7 @@ class _Frame:
             self._box = np.concatenate([middle - longest * MARGIN / 2, middle + longest * MARGIN / 2])
         seen = back(outline(tuple(self._box), 2))
         self.reach: Bounds = (*seen.min(axis=0), *seen.max(axis=0))
-        self.neighbours = Ranking(MOST_NEIGHBOURS)
+        self.neighbours = LowestRows(MOST_NEIGHBOURS)
 
     def add_neighbours(self, group: ObjectGroup) -> None:
         """Those whose bounds are nearest to the object's come first."""

@@ -28,7 +28,7 @@ class Drawn:
     outline: Shapes
 
 
-class Ranking:
+class LowestRows:
     """The first few objects by some keys, the lowest first."""
 
     def __init__(self, most: int) -> None:
@@ -80,7 +80,7 @@ class Survey:
         self.has_scores = False
         self._kinds: dict[str, int] = {}  # numbered from 1 as they are met
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
-        self._rankings: dict[tuple[str, str], Ranking] = defaultdict(lambda: Ranking(CHIPS))
+        self._rankings: dict[tuple[str, str], LowestRows] = defaultdict(lambda: LowestRows(CHIPS))
         for group in objects.groups():
             self._add_bounds(group)
             self._add_errors(group)

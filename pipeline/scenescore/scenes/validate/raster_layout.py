@@ -33,7 +33,7 @@ class Footprints:
 
 
 @dataclass(frozen=True)
-class Runs:
+class ValueRuns:
     """Stretches of one value along the sampled rows."""
 
     nonzero: int = 0
@@ -43,8 +43,8 @@ class Runs:
     peaks: int = 0  # the holes that have a score near the top of the scale at both ends
     top_pixels: int = 0  # those of the value 254 or 255
 
-    def __add__(self, other: "Runs") -> "Runs":
-        return Runs(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __add__(self, other: "ValueRuns") -> "ValueRuns":
+        return ValueRuns(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 @dataclass
@@ -115,15 +115,15 @@ class SceneLayout:
         self._add_lines(other.lines)
         self._add_boxes(other.boxes)
 
-    def runs(self) -> Runs:
+    def runs(self) -> ValueRuns:
         if not self.rows:
-            return Runs()
+            return ValueRuns()
         sample = self.rows[0][2]
         if sample.shape != (shape := (-(-self.scene.height // self.row_step), self.scene.width)):
             sample = np.zeros(shape, np.float32)
             for row, col, part in self.rows:
                 sample[row : row + part.shape[0], col : col + part.shape[1]] = part
-        return Runs(*_count_runs(np.ascontiguousarray(sample), 0.75 * self.top))
+        return ValueRuns(*_count_runs(np.ascontiguousarray(sample), 0.75 * self.top))
 
     def has_holes(self) -> bool:
         """Whether hidden pixels lie between valid ones. A collar's don't."""
@@ -178,7 +178,7 @@ def _contains(outer: list[float], inner: list[float]) -> bool:
 
 @kernel
 def _count_runs(rows: np.ndarray, high: float) -> tuple[int, int, int, int, int]:
-    """The fields of `Runs`."""
+    """The fields of `ValueRuns`."""
     nonzero = specks = holes = peaks = top_pixels = 0
     for i in range(rows.shape[0]):
         row, hidden = rows[i], 0

@@ -14,7 +14,7 @@ from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.scores import Part, Scaling
 from scenescore.pixel.sharing import without_shared
 from scenescore.scenes.labels import LOSSY_CUT
-from scenescore.scenes.validate.raster_layout import Footprints, Runs
+from scenescore.scenes.validate.raster_layout import Footprints, ValueRuns
 
 END_VALUES = 9
 FEW_VALUES = 2 * END_VALUES - 2
@@ -59,7 +59,7 @@ class RasterStats:
     higher: int = 0
     building_higher: int = 0
     footprints: Footprints | None = None
-    runs: Runs = Runs()  # noqa: RUF009, as it is frozen
+    runs: ValueRuns = ValueRuns()  # noqa: RUF009, as it is frozen
 
     @property
     def is_graded(self) -> bool:
@@ -96,7 +96,7 @@ _MERGES: dict[str, Callable] = {
     "values": lambda a, b: end_values(a + b),
     "nodata": lambda a, b: end_values(a + b) if a != b else a,
     "infinities": lambda a, b: end_values(a + b) if b else a,
-    "runs": Runs.__add__,
+    "runs": ValueRuns.__add__,
     "low": min,
     "high": max,
     "footprints": _fullest,

@@ -22,7 +22,7 @@ from scenescore.results.table_writer import TableWriter
 from scenescore.scenes.scene import Plan
 from scenescore.stages.match.batches import MATCHED_ROLES
 from scenescore.stages.match.gathering import Gathered, gather
-from scenescore.stages.match.matching import Matched, MatchRules, Piece, match_task
+from scenescore.stages.match.matching import MatchedPart, MatchRules, TaskResult, match_task
 from scenescore.stages.match.partitions import ByRole, partition_tasks, small_scene_tasks, unmatched_scenes
 from scenescore.stages.scan import Scan
 
@@ -30,7 +30,7 @@ from scenescore.stages.scan import Scan
 @dataclass(frozen=True)
 class ObjectMatches:
     gathered: Gathered
-    pieces: list[Piece]
+    pieces: list[MatchedPart]
     table: StoredTable  # objects.parquet
 
 
@@ -42,10 +42,10 @@ def match_objects(
     scan.totals.traced.clear()  # a city's outlines fill hundreds of megabytes
     storage, crs = gathered.storage, shared_crs(scene.georef.crs for scene in gathered.light_geometries)
     rules = MatchRules(config.object, gathered.classes, gathered.geometry, crs, storage.scratch)
-    pieces: list[Piece] = []
+    pieces: list[MatchedPart] = []
     unsettled: dict[int, ByRole] = defaultdict(lambda: {role: [] for role in MATCHED_ROLES})
 
-    def take(matched: Matched) -> None:
+    def take(matched: TaskResult) -> None:
         pieces.append(matched.piece)
         gathered.repairs.merge(matched.repairs)
         writer.append(matched.table.load())

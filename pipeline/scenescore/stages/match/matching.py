@@ -75,7 +75,7 @@ class MatchTask:
 
 
 @dataclass(frozen=True)
-class Piece:
+class MatchedPart:
     """The outcomes of the objects that one task has settled."""
 
     matches: Stored[Matches]  # its scenes count from `first`
@@ -90,8 +90,8 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class Matched:
-    piece: Piece
+class TaskResult:
+    piece: MatchedPart
     table: Stored[pa.Table]
     unsettled: dict[str, Batch]  # by role: the objects that have to be matched again, with their neighbours
     repairs: FeatureRepairs
@@ -99,7 +99,7 @@ class Matched:
 
 def match_task(
     rules: MatchRules, task: MatchTask, in_parallel: Callable[..., Iterable[Any]] = map
-) -> Matched:
+) -> TaskResult:
     partition, repairs = task.partition, FeatureRepairs()
     sides = {role: _load(rules, task, role, repairs) for role in MATCHED_ROLES}
     detections, truths = sides["prediction"], sides["truth"]
@@ -122,8 +122,8 @@ def match_task(
             batches[role] = store_batch(objects, rules.classes or (), keys, rules.scratch)
     del sides, detections, truths, pairs
     table = object_table(matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs)
-    piece = Piece(rules.scratch.put(matches), task.first, partition is not None, _counts(matches))
-    return Matched(piece, rules.scratch.put(table), batches, repairs)
+    piece = MatchedPart(rules.scratch.put(matches), task.first, partition is not None, _counts(matches))
+    return TaskResult(piece, rules.scratch.put(table), batches, repairs)
 
 
 def _load(rules: MatchRules, task: MatchTask, role: str, repairs: FeatureRepairs) -> Objects:

@@ -23,7 +23,7 @@ from scenescore.objects.places import SceneGeometry
 from scenescore.objects.regions import anchors
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.stages.match import ObjectMatches
-from scenescore.stages.match.matching import Piece
+from scenescore.stages.match.matching import MatchedPart
 from scenescore.stages.summarize.regions import regions_holding
 from scenescore.stats.object_blocks import Squares, bootstrap_groups, lay_squares, sample_stride
 from scenescore.stats.offset import (
@@ -53,7 +53,7 @@ class Counted:
 
 @dataclass(frozen=True)
 class _CountTask:
-    piece: Piece
+    piece: MatchedPart
     ranks: np.ndarray  # of its scenes among the run's sorted ids
     squares: dict[int, Squares]  # by position in the piece
 
@@ -178,12 +178,12 @@ def _every(stride: int, batches: list[np.ndarray]) -> np.ndarray:
     return ids[::stride].copy()
 
 
-def _counted_ids(piece: Piece) -> np.ndarray:
+def _counted_ids(piece: MatchedPart) -> np.ndarray:
     truths = piece.matches.load().truths
     return truths.ids[truths.outcome[0] != IGNORED]
 
 
-def _sample_truths(stride: int, task: tuple[Piece, np.ndarray | None]) -> tuple[np.ndarray, ...]:
+def _sample_truths(stride: int, task: tuple[MatchedPart, np.ndarray | None]) -> tuple[np.ndarray, ...]:
     """Every so-many-th counted truth of each whole scene, or a partition's truths with the wanted ids."""
     piece, wanted = task
     truths = piece.matches.load().truths
@@ -216,6 +216,6 @@ def _with_nearest(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray
     return with_nearest(sample, search, found.gathered.storage.map("Measuring offsets", _search_piece, tasks))
 
 
-def _search_piece(task: tuple[Piece, FootprintSearch]) -> tuple[np.ndarray, ...]:
+def _search_piece(task: tuple[MatchedPart, FootprintSearch]) -> tuple[np.ndarray, ...]:
     piece, search = task
     return nearest_footprints(search, piece.matches.load().truths, piece.first)

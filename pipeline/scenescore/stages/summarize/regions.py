@@ -49,7 +49,9 @@ def region_sets(
 
     every = sorted({*areas, *names, *lost_names})
     position = {name: number for number, name in enumerate(every)}
-    of_objects, of_lost = (np.array([*map(position.get, some), -1], np.int32) for some in (names, lost_names))
+    of_objects, of_lost = (
+        np.array([*map(position.get, listed), -1], np.int32) for listed in (names, lost_names)
+    )
     measurable = len(bounded) == len(scene_geometries) and all(georef.crs for georef, _ in bounded)
     sizes_km2 = [math.fsum(areas[name]) if measurable else None for name in every]
     return every, make_sets(
