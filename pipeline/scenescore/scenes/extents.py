@@ -104,18 +104,19 @@ def off_scene_error(role: str, path: str, area: Extent | None, scenes: Sequence[
         fix += "; a scene without buildings takes `background: true` in place of `truth`"
     elif role in ("ignore", "regions"):
         role = f"`{role}` file"
-    cause = (
-        f"the {role} {which}: it covers {area or 'nothing'}, and {first.id} covers {valid_area or 'nothing'}"
-    )
+    cause = f"the {role} {which}: it covers {area or 'other land'}, and {first.id} covers {valid_area or 'nothing'}"
     return InputError(path, cause, fix)
 
 
 def far_apart(truth: Vector, header: VectorHeader, detections: Extent) -> InputError | None:
     """Without a grid a scene has no edge, but shapes this far from each other can't be of one place."""
-    area = extent_of(truth, header)
+    return extents_far_apart(truth.source.path, extent_of(truth, header), detections)
+
+
+def extents_far_apart(truth_path: str, area: Extent | None, detections: Extent) -> InputError | None:
     if area is None or area.georef.crs is None or area.is_near(detections):
         return None
     apart = f"over {FAR_METRES // 1000} km from the prediction"
     cause = f"the truth is {apart}: it covers {area}, and the prediction covers {detections}"
     fix = "check that x comes first in both, or set `crs` on the one that states the wrong one"
-    return InputError(truth.source.path, cause, fix)
+    return InputError(truth_path, cause, fix)

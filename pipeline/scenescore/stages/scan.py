@@ -24,7 +24,7 @@ from scenescore.scenes.tiles import TileRules, has_wide_scores, pixel_tile_rules
 from scenescore.scenes.validate.classes import check_class_names
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.rasters import RasterReading, check_labels, check_values, raster_readings
-from scenescore.scenes.validate.shapes import check_truth_touches
+from scenescore.scenes.validate.shapes import check_streamed_predictions_touch, check_truth_touches
 from scenescore.scenes.validate.thresholds import check_run_thresholds
 from scenescore.stages.scan_task import ScanRules, ScanTotals, merge_totals, scan_task
 from scenescore.stages.tasks import Chunk, count_tiles, cut_tasks, group_sizes, scenes_to_scan, task_pixels
@@ -64,6 +64,7 @@ def scan_run(config: Config, plan: Plan, workspace: Workspace) -> Scan:
     check_run_thresholds(config, plan, units)
     if "pixel" in plan.views:
         check_truth_touches(plan, known.touched_by_truth)
+        check_streamed_predictions_touch(plan, known.touched_by_prediction)
         if config.classes:
             names = known.class_names
             check_class_names(config.classes, names.get("truth", ()), names.get("prediction", ()))

@@ -123,6 +123,8 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
             input_stats.class_names.setdefault(role, set()).update(features.labels)
     if len(shapes.get("truth", ())):
         input_stats.touched_by_truth.add(chunk.position)
+    if len(shapes.get("prediction", ())):
+        input_stats.touched_by_prediction.add(chunk.position)
     regions = read_area(rules.regions, grid.georef, chunk.area.bounds) if rules.regions else None
 
     components = []

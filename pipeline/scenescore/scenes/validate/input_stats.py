@@ -22,6 +22,7 @@ class InputStats:
     layouts: dict[tuple[int, FileKey], SceneLayout] = field(default_factory=dict)
     class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
     touched_by_truth: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
+    touched_by_prediction: set[int] = field(default_factory=set)  # likewise, by its shapes
     digests: dict[int, np.ndarray] = field(default_factory=dict)  # of truth and ground, by scene
     repairs: FeatureRepairs = field(default_factory=FeatureRepairs)
 
@@ -67,6 +68,7 @@ class InputStats:
             self.add_digest(position, digest)
         self.graded |= other.graded
         self.touched_by_truth |= other.touched_by_truth
+        self.touched_by_prediction |= other.touched_by_prediction
         self.repairs.merge(other.repairs)
 
     def _add_span(self, family: Family, span: Span) -> None:

@@ -8,7 +8,7 @@ from scenescore.errors import listing, raise_all
 from scenescore.geometry.features import Features
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
-from scenescore.scenes.extents import truth_off_scene_error
+from scenescore.scenes.extents import off_scene_error, truth_off_scene_error
 from scenescore.scenes.scene import Plan, Scene
 
 MOST_SCENE_NOTES = 10
@@ -42,7 +42,9 @@ class FeatureRepairs:
     def notes(self) -> list[str]:
         counts: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
         for (error, role, scene), ids in sorted(self.ids.items()):
-            counts[error, role][scene] = len(ids)
+            # A shard's copy of another shard's feature is no feature of its own, and needs no note.
+            if count := len(ids - self.ids.get(("copy", role, scene), set())):
+                counts[error, role][scene] = count
         notes = []
         for (error, role), scenes in counts.items():
             if len(scenes) > MOST_SCENE_NOTES:
@@ -79,3 +81,15 @@ def check_truth_touches(plan: Plan, with_truth: set[int]) -> None:
         for scenes in untouched
         if isinstance(truth := scenes[0].truth, Vector) and read_header(truth.source).count
     )
+
+
+def check_streamed_predictions_touch(plan: Plan, with_detections: set[int]) -> None:
+    """Stop if a long stream of detections, whose extent planning can't know, touched none of its scenes."""
+    for (entry, role), shapes in plan.shapes.items():
+        if (
+            role == "prediction"
+            and shapes.estimated
+            and not any(plan.scenes[at].entry == entry for at in with_detections)
+        ):
+            scenes = [scene for scene in plan.scenes if scene.entry == entry]
+            raise off_scene_error(role, next(iter(shapes.counts)), None, scenes)

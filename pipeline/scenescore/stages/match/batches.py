@@ -8,6 +8,7 @@ import numpy as np
 
 from scenescore.execution.scratch import Scratch, Stored
 from scenescore.geometry.grouping import run_starts
+from scenescore.geometry.polygons import Bounds
 from scenescore.objects.batch import Objects, concat_objects
 from scenescore.objects.preparing import UNNAMED
 
@@ -42,6 +43,7 @@ class Batch:
     names: tuple[str, ...]  # its labels are positions in these, or UNNAMED
     scenes: np.ndarray  # those that it has objects of, rising
     starts: np.ndarray  # of each scene's objects
+    extent: Bounds | None  # of its shapes, if they are of one scene
     key_sample: np.ndarray | None
     cut_ids: np.ndarray  # of the objects that the valid area cuts
     unscored_scenes: np.ndarray
@@ -61,6 +63,7 @@ class Batch:
 
 def store_batch(objects: Objects, names: tuple[str, ...], keys: np.ndarray | None, scratch: Scratch) -> Batch:
     cut_ids, starts = objects.ids[objects.share < 1], run_starts(objects.scene)
+    extent = objects.shapes.extent if len(starts) == 2 else None
     if keys is not None:
         order = np.argsort(keys[0])
         objects, keys = objects.take(order), keys.take(order, axis=1)
@@ -70,6 +73,7 @@ def store_batch(objects: Objects, names: tuple[str, ...], keys: np.ndarray | Non
         names,
         scenes,
         starts,
+        extent,
         None if keys is None else keys[0, :: min(SAMPLED_EVERY, len(objects) // 64 + 1)].copy(),
         cut_ids,
         scenes[np.isnan(objects.scores[starts[:-1]])],

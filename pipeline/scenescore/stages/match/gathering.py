@@ -1,22 +1,25 @@
 """Spread the reading of a run's shapes over tasks, and settle what depends on all of them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
+from typing import cast
 
 import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, listing
 from scenescore.execution.workspace import Storage, Workspace
+from scenescore.geometry.polygons import Bounds, box_shapes
+from scenescore.geometry.valid_area import EVERYWHERE
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.batch import Objects, concat_objects, no_objects
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.protocols import PROTOCOLS
-from scenescore.scenes.extents import extent_of, off_scene_error
+from scenescore.scenes.extents import Extent, extent_of, extents_far_apart, off_scene_error
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.scenes.validate.classes import check_class_names, unlisted_class_notes
 from scenescore.scenes.validate.features import check_dissolved
@@ -77,6 +80,7 @@ def gather(
 
     batches = {role: side.batches for role, side in totals.sides.items()}
     notes = _check_placement(plan, totals.sides)
+    _check_streams_are_near(plan, totals)
     check_dissolved(totals.part_counts, totals.feature_counts)
     classes = _classes(config, plan, totals.sides)
     notes += (
@@ -248,6 +252,25 @@ def _check_placement(plan: Plan, sides: Mapping[str, SideTotals]) -> list[str]:
         )
     ids = [plan.scenes[position].id for positions in lost for position in positions]
     return [f"{listing(ids, 3)}: all the detections lie outside the scene; check their `crs`"] if ids else []
+
+
+def _check_streams_are_near(plan: Plan, totals: ReadTotals) -> None:
+    """Planning can't see where the shapes of a long stream lie, so that check waits until they are read."""
+    streamed = {entry for (entry, _), shapes in plan.shapes.items() if shapes.estimated}
+    boxes: dict[int, dict[str, list[Bounds]]] = defaultdict(lambda: defaultdict(list))
+    for role, side in totals.sides.items():
+        for batch in side.batches:
+            if batch.extent and plan.scenes[position := int(batch.scenes[0])].entry in streamed:
+                boxes[position][role].append(batch.extent)
+    for position, by_role in boxes.items():
+        truth, scene_geometry = plan.scenes[position].truth, totals.scene_geometries[position]
+        if truth and len(by_role) == 2 and scene_geometry.valid_area.box == EVERYWHERE:
+            detections, area = (
+                Extent(cast(Bounds, box_shapes(np.array(by_role[role])).extent), scene_geometry.georef)
+                for role in MATCHED_ROLES
+            )
+            if error := extents_far_apart(truth.source.path, area, detections):
+                raise error
 
 
 def _classes(config: Config, plan: Plan, sides: Mapping[str, SideTotals]) -> tuple[str, ...] | None:

@@ -43,6 +43,7 @@ def first_copies(
         return kept
     if rules.is_sharded:
         kept[repeats_across_shards(rules.source, features, rules.georef, True)] = False
+        repairs.add_ids("copy", rules.role, scene_ids[0], features.ids[~kept].tolist())
     columns = (features.crowd, features.difficult) if rules.role == "truth" else (features.scores,)
     repeats = find_repeats(
         features.shapes, [scene, *(column for column in columns if column is not None)], features.labels

@@ -179,6 +179,9 @@ def is_off_scene(scene: Scene, described: FileAndHeader, scene_geometry: SceneGe
     if valid_area.box == EVERYWHERE or valid_area.box[0] == valid_area.box[2]:
         return False
     if scene.aoi or scene.ignore or scene.seams or scene_geometry.has_nodata:
-        # The shapes may be on the scene, and outside its valid area.
-        return far_apart(file, header, Extent(valid_area.box, scene_geometry.georef)) is not None
+        # The shapes may be on the scene, and outside its valid area. Without an extent, nothing shows that.
+        return (
+            header.estimated
+            or far_apart(file, header, Extent(valid_area.box, scene_geometry.georef)) is not None
+        )
     return True
