@@ -104,8 +104,8 @@ def off_scene_error(role: str, path: str, area: Extent | None, scenes: Sequence[
         fix += "; a scene without buildings takes `background: true` in place of `truth`"
     elif role in ("ignore", "regions"):
         role = f"`{role}` file"
-    cause = f"the {role} {which}: it covers {area or 'other land'}, and {first.id} covers {valid_area or 'nothing'}"
-    return InputError(path, cause, fix)
+    covers = f"it covers {area or 'other land'}, and {first.id} covers {valid_area or 'nothing'}"
+    return InputError(path, f"the {role} {which}: {covers}", fix)
 
 
 def far_apart(truth: Vector, header: VectorHeader, detections: Extent) -> InputError | None:
