@@ -120,13 +120,18 @@ def column_values(array: pa.Array) -> np.ndarray:
 
 
 def float_values(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Numbers or booleans as floats, with NaN for null."""
+    """Numbers or booleans as floats, with NaN for null. Casting would import `pyarrow.compute`."""
     array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    array = array.cast(pa.uint8()) if pa.types.is_boolean(array.type) else array
-    if not array.null_count:
-        return column_values(array).astype(np.float64)
-    values = np.full(len(array), np.nan)
-    values[column_values(array.is_valid().cast(pa.uint8())).astype(bool)] = column_values(array.drop_null())
+    if array.null_count == len(array):
+        return np.full(len(array), np.nan)
+    validity, data = array.buffers()
+    if pa.types.is_boolean(array.type):
+        values = _flags(data, array).astype(np.float64)
+    else:
+        every = pa.Array.from_buffers(array.type, len(array), [None, data], offset=array.offset)
+        values = column_values(every).astype(np.float64)
+    if array.null_count:
+        values[~_flags(validity, array)] = np.nan
     return values
 
 
@@ -136,7 +141,8 @@ def nested_values(array: pa.Array, *path: str) -> np.ndarray:
     for name in path:
         array = array.flatten()[array.type.get_field_index(name)]
         if pa.types.is_list(array.type):
-            array = array.flatten()
+            ends = column_values(array.offsets)[[0, -1]]
+            array = array.flatten() if array.null_count else array.values[ends[0] : ends[1]]
     return float_values(array)[:: len(array) // rows] if len(array) else np.full(rows, np.nan)
 
 
@@ -148,6 +154,13 @@ def codes(table: pa.Table, name: str) -> tuple[np.ndarray, list]:
 
 def _bits(flags: np.ndarray) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _flags(bits: pa.Buffer, array: pa.Array) -> np.ndarray:
+    """The array's part of a bitmap."""
+    skipped = array.offset % 8
+    packed = np.frombuffer(bits, np.uint8, offset=array.offset // 8)
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def _arrow_type(hint: Any, sample: Any) -> pa.DataType:
