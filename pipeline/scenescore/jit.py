@@ -14,7 +14,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
-_IMPORT = re.compile(rb"^from (scenescore\.[\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(rb"\nfrom (scenescore\.[\w.]+) import")
 
 
 class _MachineCode(FunctionCache):
@@ -47,16 +47,22 @@ def _build_digest(module: str) -> str:
     A kernel holds a copy of each kernel and constant that it uses. Cluster nodes with different processors
     share one cache folder, where two that compile at once could otherwise take each other's file.
     """
-    sources, waiting = {"release": _source("scenescore.version")}, [module]
+    digests, waiting = {"release": _source("scenescore.version")[0]}, [module]
     while waiting:
-        if (name := waiting.pop()) not in sources:
-            sources[name] = _source(name)
-            waiting += [imported.decode() for imported in _IMPORT.findall(sources[name])]
-    machine = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
-    return sha256(repr(machine).encode() + b"".join(sources.values())).hexdigest()[:12]
+        if (name := waiting.pop()) not in digests:
+            digests[name], imported = _source(name)
+            waiting += imported
+    return sha256(_processor() + b"".join(digests.values())).hexdigest()[:12]
 
 
 @cache
-def _source(module: str) -> bytes:
+def _processor() -> bytes:
+    return repr((binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten())).encode()
+
+
+@cache
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """A digest of a module's source, and the modules of ours that it imports."""
     path = Path(__file__).parents[1].joinpath(*module.split("."))
-    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+    text = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+    return sha256(text).digest(), [imported.decode() for imported in _IMPORT.findall(text)]

@@ -23,12 +23,11 @@ def find_repeats(shapes: Shapes, columns: Sequence[np.ndarray], labels: np.ndarr
     for column in columns:
         keys += column * np.e
     _finish_keys(shapes.bounds, keys, reach)
-    rising = np.sort(keys)
-    close = np.flatnonzero(np.diff(rising) <= reach.max(initial=0))
-    if not len(close):
+    order, has_twin = np.argsort(keys), np.zeros(len(keys), bool)
+    _mark_equal_bounds(order, keys[order], reach.max(initial=0), shapes.bounds, has_twin)
+    if not has_twin.any():
         return np.empty(0, np.int64)
-    rows = np.flatnonzero(np.isin(keys, rising[np.append(close, close + 1)]))
-    rows = rows[np.argsort(keys[rows], kind="stable")]
+    rows = order[has_twin]
     exact = [np.zeros(len(rows)), *(column[rows] for column in columns)]
     if labels is not None:
         exact.append(np.unique(labels[rows].astype(str), return_inverse=True)[1])
@@ -47,6 +46,19 @@ def _finish_keys(bounds: np.ndarray, keys: np.ndarray, reach: np.ndarray) -> Non
             key += _WEIGHTS[side] * bounds[shape, side]
         size = max(bounds[shape, 2] - bounds[shape, 0], bounds[shape, 3] - bounds[shape, 1])
         keys[shape], reach[shape] = key, _TOLERANCE * size
+
+
+@kernel
+def _mark_equal_bounds(
+    order: np.ndarray, keys: np.ndarray, reach: float, bounds: np.ndarray, marked: np.ndarray
+) -> None:
+    """Mark the places in `order` of the shapes whose key and bounds are nearly another's."""
+    for i in range(len(order)):
+        for step in (-1, 1):
+            j = i + step
+            while not marked[i] and 0 <= j < len(order) and abs(keys[j] - keys[i]) <= reach:
+                marked[i] = _within(bounds[order[i]], bounds[order[j]], reach)
+                j += step
 
 
 @kernel

@@ -6,7 +6,6 @@ from scenescore.config.schema import Config
 from scenescore.execution.engine import open_engine
 from scenescore.execution.workspace import Workspace, cleaned_up
 from scenescore.results.run_data import RunData
-from scenescore.stages.match import match_objects
 from scenescore.stages.plan import plan_run
 from scenescore.stages.scan import scan_run
 from scenescore.stages.summarize import summarize
@@ -38,8 +37,11 @@ def run_stages(
 
         scan = scan_run(config, plan, workspace)
 
-        staging = folder.staging if folder else None
-        objects = match_objects(config, plan, scan, workspace, staging) if "object" in plan.views else None
+        objects = None
+        if "object" in plan.views:
+            from scenescore.stages.match import match_objects  # importing it takes a twentieth of a small run
+
+            objects = match_objects(config, plan, scan, workspace, folder.staging if folder else None)
         if progress and (resumed := engine.resumed_tasks):
             print(f"Resumed {resumed:,} task{'s' * (resumed > 1)} from checkpoints.", file=sys.stderr)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, listing
+from scenescore.execution.memory import reuse_large_blocks
 from scenescore.execution.workspace import Storage, Workspace
 from scenescore.geometry.polygons import Bounds, box_shapes
 from scenescore.geometry.valid_area import EVERYWHERE
@@ -64,11 +65,9 @@ def gather(
     unscored_rasters: bool,
 ) -> Gathered:
     sizes = _expected_shapes(plan, traced)
-    large = {
-        position
-        for position in np.flatnonzero(sizes >= LARGE_SCENE).tolist()
-        if not _names_scenes(plan.scenes[position])
-    }
+    # A file of many scenes is held whole, so neither parts nor scratch files would save any memory.
+    sizes[[_names_scenes(scene) for scene in plan.scenes]] = 0
+    large = set(np.flatnonzero(sizes >= LARGE_SCENE).tolist())
     storage = workspace.storage(sizes.sum() >= LARGE_RUN)
     totals = _read_all(
         ReadRules(config.object, plan.classes, unscored_rasters, storage.scratch),
@@ -169,6 +168,7 @@ def _read_all(
 
 
 def _read(rules: ReadRules, task: Pack | PartTask) -> ReadTotals:
+    reuse_large_blocks()
     return read_pack(rules, task) if isinstance(task, Pack) else read_large_part(rules, task)
 
 

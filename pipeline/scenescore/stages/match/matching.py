@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from scenescore.config.schema import ObjectOptions
 from scenescore.errors import InputError
+from scenescore.execution.memory import reuse_large_blocks
 from scenescore.execution.scratch import Scratch, Stored
 from scenescore.geometry.rtree import TooManyPairs
 from scenescore.geometry.z_order import corner_keys
@@ -100,6 +101,7 @@ class TaskResult:
 def match_task(
     rules: MatchRules, task: MatchTask, in_parallel: Callable[..., Iterable[Any]] = map
 ) -> TaskResult:
+    reuse_large_blocks()
     partition, repairs = task.partition, FeatureRepairs()
     sides = {role: _load(rules, task, role, repairs) for role in MATCHED_ROLES}
     detections, truths = sides["prediction"], sides["truth"]

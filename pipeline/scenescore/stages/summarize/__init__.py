@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,27 +26,30 @@ from scenescore.results.summary import FORMAT, Background, BothViews, FalseAlarm
 from scenescore.results.table_files import Tables
 from scenescore.scenes.scene import Plan
 from scenescore.scenes.validate.shapes import FeatureRepairs
-from scenescore.stages.match import ObjectMatches
 from scenescore.stages.scan import Scan
-from scenescore.stages.summarize.object_view import summarize_objects
 from scenescore.stages.summarize.pixel_view import summarize_pixel_view
 from scenescore.stages.summarize.read_as import read_as
 from scenescore.stages.summarize.view_result import ViewResult, total_area
 from scenescore.tables import nested_values, number_column
 from scenescore.version import __version__
 
+if TYPE_CHECKING:
+    from scenescore.stages.match import ObjectMatches
+
 LIBRARIES = ("numpy", "numba", "rasterio", "pyproj", "pyarrow", "dask", "pyogrio", "shapely")
 Views = Mapping[View, ViewResult]
 
 
 def summarize(
-    config: Config, plan: Plan, scan: Scan, objects: ObjectMatches | None, engine: Engine, started: float
+    config: Config, plan: Plan, scan: Scan, objects: "ObjectMatches | None", engine: Engine, started: float
 ) -> RunData:
     """`started` is the `time.perf_counter` at the start of the run."""
     views: dict[View, ViewResult] = {}
     if "pixel" in plan.views:
         views["pixel"] = summarize_pixel_view(config, plan, scan)
     if objects:
+        from scenescore.stages.summarize.object_view import summarize_objects
+
         views["object"] = summarize_objects(config, plan, objects, engine)
     scenes = _scene_rows(plan, views)
     tables = {name: table for view in views.values() for name, table in view.tables.items()}
