@@ -16,6 +16,7 @@ class Objects:
     uncut: Shapes  # the outlines that clipping changed, as they were; the others have no part
     scene: np.ndarray  # int32
     label: np.ndarray  # int32
+    name_digest: np.ndarray  # int32: of the class that its file names, even if the run has no classes
     ids: np.ndarray  # int64
     scores: np.ndarray  # NaN where there is none
     native_area: np.ndarray  # in the georef's units
@@ -69,10 +70,15 @@ class Objects:
             else self.shapes
         )
 
-    def as_envelopes(self) -> "Objects":
-        """The objects with their bounds in place of their outlines, which may be far larger."""
+    def without_outlines(self) -> "Objects":
+        """Each outline gives way to a stand-in of four vertices, by which its repeats can still be found.
+
+        They are two corners of its bounds, its centroid, and a point that moves with its area.
+        """
+        bounds, reach = self.shapes.bounds, np.sqrt(self.native_area)[:, None] * [1, 0]
+        xy = np.hstack([bounds, self.centroid, self.centroid + reach, bounds[:, :2]]).reshape(-1, 2)
         nothing = only_some(self.shapes, np.zeros(len(self), bool))
-        return replace(self.without_sides(), shapes=box_shapes(self.shapes.bounds), uncut=nothing)
+        return replace(self.without_sides(), shapes=box_shapes(bounds).with_xy(xy), uncut=nothing)
 
 
 _COLUMNS = [column.name for column in fields(Objects)[2:]]
@@ -82,7 +88,7 @@ def no_objects() -> Objects:
     def empty(dtype: type, *shape: int) -> np.ndarray:
         return np.empty((0, *shape), dtype)
 
-    identity = empty(np.int32), empty(np.int32), empty(np.int64)
+    identity = empty(np.int32), empty(np.int32), empty(np.int32), empty(np.int64)
     measures = empty(float), empty(float), empty(float), empty(float), empty(float, 2)
     return Objects(
         no_shapes(),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -54,6 +55,7 @@ def prepare(
     whole, starts = concat_shapes([read.shapes for read in reads]), starts_of(counts)
     scenes = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
     names, labels = _coded(reads if with_labels else [], len(whole))
+    digests = np.array([*(crc32(name.encode(errors="replace")) >> 1 for name in names), 0], np.int32)
 
     def column(name: str, absent: Any, rows: np.ndarray) -> np.ndarray:
         parts = [
@@ -82,6 +84,7 @@ def prepare(
             only_some(shapes, np.zeros(len(rows), bool)),
             scene,
             labels[rows],
+            digests[labels[rows]],
             column("ids", 0, rows),
             np.full(len(rows), np.nan) if is_truth else column("scores", np.nan, rows),
             measures.area,

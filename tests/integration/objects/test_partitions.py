@@ -248,3 +248,48 @@ def test_a_truncated_scratch_file_stops_the_run(sharded, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"(?s)cut short.*--fresh"):
         scenescore.run(config)
     assert_same_run(scenescore.run(config, fresh=True), expected)
+
+
+def test_a_dissolved_truth_beside_a_sound_one_stops_the_run(tmp_path, monkeypatch):
+    houses = [pixel_box(x, y, x + 5, y + 5) for x in range(0, 200, 10) for y in range(0, 100, 10)]
+    blocks = [shapely.MultiPolygon(houses[first : first + 5]) for first in range(0, 100, 5)]
+    for name, truths in (("a", houses), ("b", blocks)):
+        write_vector(tmp_path / "truth" / f"{name}.parquet", truths)
+        write_vector(tmp_path / "found" / f"{name}.parquet", houses)
+    use_partitions(monkeypatch, 50)
+    with pytest.raises(InputError, match="explode"):
+        scenescore.evaluate(tmp_path / "found/{id}.parquet", tmp_path / "truth/{id}.parquet", mosaic=False)
+
+
+def test_footprints_under_nodata_that_only_share_their_bounds_are_two(tmp_path):
+    scores = np.zeros((40, 40), "float32")
+    scores[2:8, 2:8], scores[20:] = 0.9, np.nan
+    corners = shapely.get_coordinates(pixel_box(10, 25, 20, 35))
+    truths = [pixel_box(2, 2, 8, 8), shapely.Polygon(corners[:3]), *[shapely.Polygon(corners[2:])] * 2]
+    inputs = write_raster(tmp_path / "p.tif", scores), write_vector(tmp_path / "t.parquet", truths)
+    whole, parted, _ = both_ways(50, True, *inputs, views=["object"])
+    assert whole.summary["overall"]["object"]["coverage"] == 1 / 3
+    assert_same_run(parted, whole)
+
+
+def test_one_outline_under_two_classes_is_no_repeat_and_classes_between_cells_are_not_listed(tmp_path):
+    houses = [pixel_box(x, 0, x + 8, 8) for x in (0, 0, 50, 100)]
+    truth = write_vector(tmp_path / "t.parquet", houses, **{"class": ["house", "shop", "barn", "house"]})
+    aoi = write_vector(tmp_path / "aoi.parquet", [pixel_box(-1, -1, 9, 9), pixel_box(99, -1, 109, 9)])
+    for columns in ({}, {"class": ["shop", "barn", "house"]}):
+        found = write_vector(tmp_path / "p.parquet", houses[1:], score=[0.9, 0.8, 0.7], **columns)
+        whole, parted, _ = both_ways(50, True, found, truth, aoi=aoi, object={"protocol": "coco"})
+        assert whole.summary["overall"]["object"]["truths"] == 3
+        assert_same_run(parted, whole)
+
+
+def test_a_detection_that_its_own_shard_repeats_stops_the_run_whatever_other_shards_hold(
+    tmp_path, monkeypatch
+):
+    house = pixel_box(0, 0, 8, 8)
+    for name, copies in (("a", 1), ("b", 2)):
+        write_vector(tmp_path / "found" / f"{name}.parquet", [house] * copies, score=[0.5] * copies)
+    for _ in range(2):
+        with pytest.raises(InputError, match="duplicates"):
+            scenescore.evaluate(tmp_path / "found", write_vector(tmp_path / "t.parquet", [house]))
+        use_partitions(monkeypatch, 50)

@@ -16,6 +16,7 @@ class PartCounts:
     """One side of a scene that has multipart features. Specks beside a much larger part aren't counted."""
 
     role: str
+    position: int  # of the scene in the plan
     entry: int
     path: str
     features: int

@@ -61,7 +61,8 @@ class SceneLayout:
 
     @property
     def step(self) -> int:
-        return min(max(min(self.scene.shape) // 128, 1), 4)
+        side = min(self.scene.shape)
+        return min(max(side // 128, 1), 4 if side < 16384 else 8)
 
     def add_valid(self, window: Window, valid: np.ndarray | None) -> None:
         lines = []
@@ -202,24 +203,36 @@ def _count_runs(rows: np.ndarray, high: float) -> tuple[int, int, int, int, int]
 @kernel
 def _track_lowest(sample: np.ndarray, top: int, left: int, boxes: np.ndarray) -> None:
     """Fill `boxes` with the lowest positive values, in rising order."""
-    last, place = len(boxes) - 1, 0
+    values, last = np.full(TRACKED_VALUES, np.inf), TRACKED_VALUES - 1
+    # For each value, how often it occurs in the present row, and its first and last column there.
+    in_row = np.zeros((TRACKED_VALUES, 3), np.int64)
     for i in range(sample.shape[0]):
         for j in range(sample.shape[1]):
-            value, row, col = sample[i, j], top + i, left + j
-            if not 0 < value <= boxes[last, VALUE]:
+            value = sample[i, j]
+            if not 0 < value <= values[last]:
                 continue
-            if boxes[place, VALUE] != value:
-                place = 0
-                for k in range(last):
-                    place += boxes[k, VALUE] < value
-            if boxes[place, VALUE] != value:
+            place = 0
+            for k in range(TRACKED_VALUES):
+                place += values[k] < value
+            if values[place] != value:
                 for k in range(last, place, -1):
+                    values[k] = values[k - 1]
                     for column in range(COLUMNS):
                         boxes[k, column] = boxes[k - 1, column]
-                boxes[place, VALUE], boxes[place, COUNT] = value, 0
+                    for column in range(3):
+                        in_row[k, column] = in_row[k - 1, column]
+                values[place], boxes[place, VALUE], boxes[place, COUNT], in_row[place, 0] = value, value, 0, 0
                 for k in range(4):
                     boxes[place, TOP + k], boxes[place, BOTTOM + k] = np.inf, -np.inf
-            boxes[place, COUNT] += 1
-            for k, position in enumerate((row, col, row + col, row - col)):
-                boxes[place, TOP + k] = min(boxes[place, TOP + k], position)
-                boxes[place, BOTTOM + k] = max(boxes[place, BOTTOM + k], position)
+            in_row[place, 1] = in_row[place, 1] if in_row[place, 0] else j
+            in_row[place, 0] += 1
+            in_row[place, 2] = j
+        for place in range(TRACKED_VALUES):
+            if in_row[place, 0]:
+                row, first, end = top + i, left + in_row[place, 1], left + in_row[place, 2]
+                for k, low in enumerate((row, first, row + first, row - end)):
+                    boxes[place, TOP + k] = min(boxes[place, TOP + k], low)
+                for k, high in enumerate((row, end, row + end, row - first)):
+                    boxes[place, BOTTOM + k] = max(boxes[place, BOTTOM + k], high)
+                boxes[place, COUNT] += in_row[place, 0]
+                in_row[place, 0] = 0

@@ -93,7 +93,7 @@ def count_once(
 def _with_ids(rising_ids: np.ndarray, slices: Sequence[Slice]) -> Objects:
     objects = load_slices(slices)
     nearest = rising_ids.take(np.searchsorted(rising_ids, objects.ids), mode="clip")
-    return objects.take(nearest == objects.ids).as_envelopes()
+    return objects.take(nearest == objects.ids).without_outlines()
 
 
 def _largest_parts(shape: np.ndarray, share: np.ndarray, rank: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ class Gathered:
     has_scores: bool
     geometry: ComparedGeometry
     recounts: dict[str, Recounts]  # by role
-    uncovered: Objects  # see `Prepared`; their outlines are envelopes
+    uncovered: Objects  # see `Prepared`; they are `without_outlines`
     notes: list[str]
     repairs: FeatureRepairs
 
@@ -80,7 +80,7 @@ def gather(
     batches = {role: side.batches for role, side in totals.sides.items()}
     notes = _check_placement(plan, totals.sides)
     _check_streams_are_near(plan, totals)
-    check_dissolved(totals.part_counts, totals.feature_counts)
+    _check_parts(plan, totals, large)
     classes = _classes(config, plan, totals.sides)
     notes += (
         unlisted_class_notes(classes, {role: side.names for role, side in totals.sides.items()})
@@ -271,6 +271,28 @@ def _check_streams_are_near(plan: Plan, totals: ReadTotals) -> None:
             )
             if error := extents_far_apart(truth.source.path, area, detections):
                 raise error
+
+
+def _check_parts(plan: Plan, totals: ReadTotals, large: set[int]) -> None:
+    """Judge multipart features by whole scenes, in however many batches they were read."""
+    by_entry, by_scene = Counter[tuple[str, int]](), defaultdict(list)
+    for (role, position), count in totals.feature_counts.items():
+        by_entry[role, plan.scenes[position].entry] += count
+    for counts in totals.part_counts:
+        by_scene[counts.role, counts.position].append(counts)
+    scenes = []
+    for (role, position), (first, *others) in by_scene.items():
+        if position in large:
+            features, in_file = totals.feature_counts[role, position], plan.shapes[first.entry, role]
+            first = replace(
+                first,
+                features=features,
+                extra_parts=sum(counts.extra_parts for counts in (first, *others)),
+                most_parts=max(counts.most_parts for counts in (first, *others)),
+                complete=in_file.estimated or features == in_file.counts[first.path],
+            )
+        scenes.append(first)
+    check_dissolved(scenes, by_entry)
 
 
 def _classes(config: Config, plan: Plan, sides: Mapping[str, SideTotals]) -> tuple[str, ...] | None:

@@ -12,10 +12,8 @@ from scenescore.execution.scratch import Stored
 from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Grid
 from scenescore.geometry.polygons import Shapes, no_shapes
-from scenescore.geometry.valid_area import EVERYWHERE, ValidArea
 from scenescore.io.raster import Raster
 from scenescore.io.vector import LayerPart, read_part, split_layer
-from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.places import valid_area_km2
 from scenescore.objects.tile_components import (
@@ -31,8 +29,9 @@ from scenescore.objects.tile_components import (
 from scenescore.stages.match.batches import MATCHED_ROLES, MOST_OPEN
 from scenescore.stages.match.reading import Pack, side_of
 from scenescore.stages.match.scene_areas import (
-    area_to_read,
     belongs_to_scene,
+    boxes_to_read,
+    in_boxes,
     is_off_scene,
     place_scenes,
     with_headers,
@@ -47,7 +46,6 @@ from scenescore.stages.match.sides import (
     store_side,
 )
 
-_MOST_BOXES = 50_000
 _OBJECTS_PER_TASK = 100_000
 
 
@@ -88,7 +86,7 @@ def plan_parts(rules: ReadRules, pack: Pack) -> tuple[ReadTotals, list[PartTask]
     )
     for role in MATCHED_ROLES:
         (file, header), parts = files[role][0], list[LayerPart | TracedPart]()
-        boxes = None if belongs_to_scene(file) else _boxes(area_to_read(scene_geometry))
+        boxes = None if belongs_to_scene(file) else boxes_to_read(scene_geometry)
         if isinstance(file, Vector):
             parts += split_layer(file, scene_geometry.georef, boxes)
         elif file:
@@ -137,22 +135,11 @@ def _features(
         return
     source = part.vector.source
     for features in read_part(part, side.scene_geometry.georef, context.boxes):
-        if not (wanted := may_meet(features.shapes.bounds, context.boxes)).all():
-            features = features.take(wanted)
+        features = in_boxes(features, context.boxes)
         starts = np.array([0, len(features)])
         if source.explode is None and not belongs_to_scene(part.vector):
             count_parts([side], features, starts, False, totals)
         yield from_vector(rules, [side], source, False, features, starts, totals.repairs)[0]
-
-
-def _boxes(area: ValidArea) -> np.ndarray | None:
-    """The bounds of each separate piece of the area, so that the land between scattered cells isn't read."""
-    if area.box == EVERYWHERE:
-        return None
-    pieces = 0 if area.shape is None else len(area.shape.part_starts) - 1
-    if area.shape is None or pieces > _MOST_BOXES:
-        return np.array([area.box], np.float64)
-    return replace(area.shape, shape_starts=np.arange(pieces + 1)).bounds
 
 
 def _masks(found: Sequence[TileMask | IdRuns]) -> list[TileMask]:

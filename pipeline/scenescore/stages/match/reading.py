@@ -24,6 +24,8 @@ from scenescore.stages.match.scene_areas import (
     area_to_read,
     belongs_to_scene,
     box_of,
+    boxes_to_read,
+    in_boxes,
     is_off_scene,
     place_scenes,
     with_headers,
@@ -145,6 +147,8 @@ def _read(
         features = read_features(
             file, georef, None if belongs_to_scene(file) else box_of(area_to_read(side.scene_geometry))
         )
+        if not belongs_to_scene(file) and area_to_read(side.scene_geometry).shape is not None:
+            features = in_boxes(features, boxes_to_read(side.scene_geometry))
         starts = np.array([0, len(features)])
     # COCO defines each annotation as one object.
     if file.source.explode is None and not (header.in_pixels and suffix(file.source.path) == ".json"):

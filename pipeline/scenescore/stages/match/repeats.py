@@ -11,6 +11,7 @@ from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.grouping import run_starts
 from scenescore.io.vector import repeats_across_shards
+from scenescore.io.vector.shard_ids import shard_of
 from scenescore.objects.batch import Objects
 from scenescore.objects.matched import Kind
 from scenescore.objects.repeats import find_repeats
@@ -41,14 +42,11 @@ def first_copies(
     kept = np.ones(len(features), bool)
     if len(features) < 2:
         return kept
-    if rules.is_sharded:
-        kept[repeats_across_shards(rules.source, features, rules.georef, True)] = False
-        repairs.add_ids("copy", rules.role, scene_ids[0], features.ids[~kept].tolist())
-    columns = (features.crowd, features.difficult) if rules.role == "truth" else (features.scores,)
+    columns = [features.crowd, features.difficult] if rules.role == "truth" else [features.scores]
+    columns += [scene, shard_of(rules.source, features.ids) if rules.is_sharded else None]
     repeats = find_repeats(
-        features.shapes, [scene, *(column for column in columns if column is not None)], features.labels
+        features.shapes, [column for column in columns if column is not None], features.labels
     )
-    repeats = repeats[kept[repeats]]
     if len(repeats) and drops_repeats(
         rules.source, rules.role, rules.protocol, features.ids[repeats].tolist()
     ):
@@ -60,6 +58,10 @@ def first_copies(
                 scene_ids[scene[repeats[first]]],
                 features.ids[repeats[first:end]].tolist(),
             )
+    if rules.is_sharded:
+        copies = repeats_across_shards(rules.source, features, rules.georef, True)
+        repairs.add_ids("copy", rules.role, scene_ids[0], features.ids[copies[kept[copies]]].tolist())
+        kept[copies] = False
     return kept
 
 
@@ -74,7 +76,7 @@ def without_repeats(
         objects.ids,
         np.zeros(len(objects), bool),
         None if np.isnan(objects.scores).any() else objects.scores,
-        objects.label if objects.label.any() else None,
+        objects.name_digest if objects.name_digest.any() else None,
         objects.ignore_reason == Kind.CROWD,
         objects.ignore_reason == Kind.DIFFICULT,
     )

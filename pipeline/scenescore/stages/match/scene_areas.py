@@ -10,6 +10,7 @@ import numpy as np
 from scenescore.config.schema import ObjectOptions
 from scenescore.geometry.antimeridian import meridian_of, near_meridian
 from scenescore.geometry.crs import same_crs
+from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.measure import determinants, linear_part
 from scenescore.geometry.polygons import Bounds, concat_shapes
@@ -18,6 +19,7 @@ from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, grid_valid_are
 from scenescore.io.raster.raster import Raster
 from scenescore.io.vector import prefer_boxes, read_features, read_header
 from scenescore.io.vector.areas import read_area
+from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.header import VectorHeader
 from scenescore.io.vector.reprojection import OutOfReach
 from scenescore.io.vector.vector import Vector
@@ -32,6 +34,7 @@ FileAndHeader = tuple[Raster | Vector | None, VectorHeader | None]
 
 
 _ALL_VALID = ValidArea()
+_MOST_BOXES = 50_000
 
 
 def with_headers(scenes: Sequence[Scene], role: str, options: ObjectOptions) -> Iterator[FileAndHeader]:
@@ -185,3 +188,18 @@ def is_off_scene(scene: Scene, described: FileAndHeader, scene_geometry: SceneGe
             or far_apart(file, header, Extent(valid_area.box, scene_geometry.georef)) is not None
         )
     return True
+
+
+def boxes_to_read(scene_geometry: SceneGeometry) -> np.ndarray | None:
+    """The bounds of each separate piece of the area, so that the land between scattered cells isn't read."""
+    if (area := area_to_read(scene_geometry)).box == EVERYWHERE:
+        return None
+    pieces = 0 if area.shape is None else len(area.shape.part_starts) - 1
+    if area.shape is None or pieces > _MOST_BOXES:
+        return np.array([area.box], np.float64)
+    return replace(area.shape, shape_starts=np.arange(pieces + 1)).bounds
+
+
+def in_boxes(features: Features, boxes: np.ndarray | None) -> Features:
+    wanted = may_meet(features.shapes.bounds, boxes)
+    return features if wanted.all() else features.take(wanted)

@@ -86,7 +86,7 @@ class ReadTotals:
     areas_km2: dict[int, float | None] = field(default_factory=dict)
     repairs: FeatureRepairs = field(default_factory=FeatureRepairs)
     part_counts: list[PartCounts] = field(default_factory=list)
-    feature_counts: Counter[tuple[str, int]] = field(default_factory=Counter)  # by role and config entry
+    feature_counts: Counter[tuple[str, int]] = field(default_factory=Counter)  # by role and scene
 
     def add(self, other: "ReadTotals") -> None:
         for role, side in self.sides.items():
@@ -149,7 +149,7 @@ def count_parts(
 ) -> None:
     """Gather what `check_dissolved` needs. `complete` says that these are all the scenes' features."""
     for side, count in zip(sides, np.diff(starts).tolist(), strict=True):
-        totals.feature_counts[side.role, side.entry] += count
+        totals.feature_counts[side.role, side.position] += count
     if len(features.shapes.part_starts) - 1 == len(features):
         return
     # A repair makes two parts of a bow tie.
@@ -158,7 +158,9 @@ def count_parts(
     for i in np.flatnonzero(extra).tolist():
         side, of_scene = sides[i], parts[starts[i] : starts[i + 1]]
         counts = len(of_scene), int(extra[i]), int(of_scene.max())
-        totals.part_counts.append(PartCounts(side.role, side.entry, side.path, *counts, complete))
+        totals.part_counts.append(
+            PartCounts(side.role, side.position, side.entry, side.path, *counts, complete)
+        )
 
 
 def store_side(
@@ -201,7 +203,7 @@ def store_side(
         return replace(objects, scene=objects.scene + np.int32(first.position))
 
     if prepared.uncovered:
-        totals.uncovered.append((in_run(listed(prepared.uncovered)).as_envelopes(), prepared.names))
+        totals.uncovered.append((in_run(listed(prepared.uncovered)).without_outlines(), prepared.names))
     if len(objects := listed(prepared.objects)):
         keys = curve_keys(objects, first.role, rules.options, first.scene_geometry, 0) if is_large else None
         totals.batches.append(store_batch(in_run(objects), prepared.names, keys, rules.scratch))
