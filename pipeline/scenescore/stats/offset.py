@@ -189,7 +189,11 @@ def _best(scene: np.ndarray, label: np.ndarray, scores: np.ndarray, most: int) -
     rows = np.arange(len(scores))
     if np.bincount(scene).max(initial=0) <= most:
         return rows
-    return rows[ranks_in_class(scene, label, best_first(rows, scores)) < most]
+    if scene[0] == scene[-1] and not label.any():  # a selection is far quicker than a sort
+        rows = np.flatnonzero(scores >= np.partition(scores, -most)[-most])
+    return rows[
+        ranks_in_class(scene[rows], label[rows], best_first(np.arange(len(rows)), scores[rows])) < most
+    ]
 
 
 def _footprints(truths: Outcomes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,7 @@ _IN_GEODATABASE = re.compile(r"(?<=\.gdb)/.*", re.IGNORECASE)
 _FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2**16)
 def format_by_name(path: str) -> str | None:
     """A `.gz` at the end is looked past."""
     name = (urlsplit(path).path if is_http(path) else path).rstrip("/").lower()

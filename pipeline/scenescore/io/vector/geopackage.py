@@ -82,7 +82,7 @@ class _PlainTable:
                 return
             first, end = span or self.index.id_span
             while first < end and len(ids := self._first_ids((first, end), BATCH_ROWS)):
-                yield from self._fetch(ids)
+                yield from self._fetch(ids, is_range=True)
                 first = int(ids[-1]) + 1
 
     def query(self, box: Bounds | None, limit: int | None) -> Iterator[Rows]:
@@ -107,17 +107,24 @@ class _PlainTable:
         for first in range(0, len(ids), BATCH_ROWS):
             yield from self._fetch(ids[first : first + BATCH_ROWS])
 
-    def _fetch(self, ids: np.ndarray) -> Iterator[Rows]:
-        """The index may list a row that is gone, which is then left out."""
+    def _fetch(self, ids: np.ndarray, is_range: bool = False) -> Iterator[Rows]:
+        """The index may list a row that is gone, which is then left out.
+
+        A range has no other row within it.
+        """
         path, index = self.source.path, self.index
         key, blob = f"f.{quoted(index.key_column)}", f"f.{quoted(index.shape_column)}"
+        table = f"{quoted(index.layer)} AS f"
+        rows = f"json_each(?) AS wanted CROSS JOIN {table} ON {key} = wanted.value"
+        if is_range:
+            rows = f"{table} WHERE {key} BETWEEN ? AND ?"
         sql = (
             f"SELECT group_concat({key}), group_concat(ifnull(length({blob}), 0)), "
-            f"CAST(group_concat({blob}, '') AS BLOB) "
-            f"FROM json_each(?) AS wanted CROSS JOIN {quoted(index.layer)} AS f ON {key} = wanted.value"
+            f"CAST(group_concat({blob}, '') AS BLOB) FROM {rows}"
         )
+        wanted = ids[[0, -1]].tolist() if is_range else [msgspec.json.encode(ids.tolist()).decode()]
         try:
-            found, lengths, blobs = _first_row(path, sql, msgspec.json.encode(ids.tolist()).decode())
+            found, lengths, blobs = _first_row(path, sql, *wanted)
             runs = _wkb_runs(blobs or b"", integers(lengths))
         except sqlite3.Error:  # the file is damaged, or its blobs are of another kind or too long to join
             for rows in _gdal().open_table(self.source).rows((int(ids[0]), int(ids[-1]) + 1), None):
@@ -208,7 +215,7 @@ def _connect(path: str) -> sqlite3.Connection:
     return database
 
 
-def _first_row(path: str, sql: str, *parameters: str) -> Sequence[Any]:
+def _first_row(path: str, sql: str, *parameters: str | int) -> Sequence[Any]:
     with closing(_connect(path)) as database:
         database.execute("PRAGMA cache_size = 32")  # pages are read once, so a few reused buffers are fastest
         return database.execute(sql, parameters).fetchone()

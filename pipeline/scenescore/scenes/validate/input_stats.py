@@ -48,7 +48,7 @@ class InputStats:
             self.layouts[position, key] = layout
         elif layout.lines or layout.rows:
             found = RasterStats(
-                has_holes=layout.has_holes(), footprints=layout.footprints(), runs=layout.runs()
+                has_holes=layout.has_holes(), footprints=layout.footprints(), runs=layout.runs
             )
             self.add_raster(key, found)
 

@@ -4,6 +4,7 @@ All measures sample rows and columns that are fixed on the scene's grid, so none
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -45,6 +46,10 @@ class ValueRuns:
 
     def __add__(self, other: "ValueRuns") -> "ValueRuns":
         return ValueRuns(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    @property
+    def are_graded(self) -> bool:
+        return self.specks > 0.25 * self.nonzero
 
 
 @dataclass
@@ -106,7 +111,8 @@ class SceneLayout:
         if valid is not None:
             sample[~valid[picked]] = 0
         boxes = np.full((TRACKED_VALUES, COLUMNS), np.inf)
-        _track_lowest(sample, -(-window.row // step), -(-window.col // step), boxes)
+        scratch = np.full(TRACKED_VALUES, np.inf), np.zeros((TRACKED_VALUES, 3), np.int64)
+        _track_lowest(sample, -(-window.row // step), -(-window.col // step), *scratch, boxes)
         self._add_boxes(boxes[np.isfinite(boxes[:, VALUE])])
 
     def add(self, other: "SceneLayout") -> None:
@@ -116,6 +122,7 @@ class SceneLayout:
         self._add_lines(other.lines)
         self._add_boxes(other.boxes)
 
+    @cached_property
     def runs(self) -> ValueRuns:
         if not self.rows:
             return ValueRuns()
@@ -131,9 +138,10 @@ class SceneLayout:
         return any(((ends[:, 2] > 0) & (ends[:, 2] <= ends[:, 1] - ends[:, 0])).any() for ends in self.lines)
 
     def footprints(self) -> Footprints | None:
-        rows = self.boxes.tolist()
-        if not rows:
+        """None for graded values too, which are neither labels nor ids wherever they lie."""
+        if not len(self.boxes) or self.runs.are_graded:
             return None
+        rows = self.boxes.tolist()
         return Footprints(
             samples=int(sum(row[COUNT] for row in rows)),
             values=tuple(row[VALUE] for row in rows),
@@ -201,11 +209,16 @@ def _count_runs(rows: np.ndarray, high: float) -> tuple[int, int, int, int, int]
 
 
 @kernel
-def _track_lowest(sample: np.ndarray, top: int, left: int, boxes: np.ndarray) -> None:
-    """Fill `boxes` with the lowest positive values, in rising order."""
-    values, last = np.full(TRACKED_VALUES, np.inf), TRACKED_VALUES - 1
-    # For each value, how often it occurs in the present row, and its first and last column there.
-    in_row = np.zeros((TRACKED_VALUES, 3), np.int64)
+def _track_lowest(
+    sample: np.ndarray, top: int, left: int, values: np.ndarray, in_row: np.ndarray, boxes: np.ndarray
+) -> None:
+    """Fill `boxes` with the lowest positive values, in rising order.
+
+    `values` starts as infinities and `in_row` as zeros. The latter holds how often each value occurs in the
+    present
+    row, and its first and last column there.
+    """
+    last = TRACKED_VALUES - 1
     for i in range(sample.shape[0]):
         for j in range(sample.shape[1]):
             value = sample[i, j]

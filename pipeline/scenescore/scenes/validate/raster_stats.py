@@ -64,7 +64,7 @@ class RasterStats:
     @property
     def is_graded(self) -> bool:
         """Whether its values change from pixel to pixel, where labels and ids fill areas."""
-        return self.runs.specks > 0.25 * self.runs.nonzero
+        return self.runs.are_graded
 
     @property
     def has_few_values(self) -> bool:

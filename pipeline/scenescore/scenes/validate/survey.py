@@ -116,11 +116,12 @@ def _survey_file(
     if raster.source.activation:
         stats.values = logit_range(layer, part, tile.counted)
     band, counted = layer.values[0][part], _part_of(tile.counted, part)
-    if _is_ranked_as_stored(stats, raster, tile):
-        layout.add_values(in_file, band, counted)
-    if stats.top_marker or _is_ranked_as_stored(stats, raster, tile):
+    is_ranked = _is_ranked_as_stored(stats, raster, tile)
+    if stats.top_marker or is_ranked:
         layout.top = stats.top_marker or np.inf
         layout.add_rows(in_file, band, counted, _part_of(layer.marked, part) if stats.top_marker else None)
+    if is_ranked and not (window == place and layout.runs.are_graded):  # then no check needs them
+        layout.add_values(in_file, band, counted)
     return stats, layout
 
 
