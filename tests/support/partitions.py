@@ -6,15 +6,14 @@ from scenescore.stages import scan
 from scenescore.stages.match import gathering, large_scenes, partitions
 
 
-def use_partitions(monkeypatch, objects, on_disk=True):
+def use_partitions(monkeypatch, objects):
     """Each task gets about this many objects."""
     monkeypatch.setattr(gathering, "LARGE_SCENE", 1)
     monkeypatch.setattr(partitions, "FEWEST_OBJECTS", objects)
     monkeypatch.setattr(partitions, "MOST_OBJECTS", objects)
     monkeypatch.setattr(large_scenes, "_OBJECTS_PER_TASK", objects)
-    if on_disk:
-        monkeypatch.setattr(gathering, "LARGE_RUN", 1)
-        monkeypatch.setattr(scan, "MANY_PIXELS", 1)
+    monkeypatch.setattr(gathering, "LARGE_RUN", 1)
+    monkeypatch.setattr(scan, "MANY_PIXELS", 1)
 
 
 def assert_same(found, expected):

@@ -12,7 +12,7 @@ from rasterio.features import rasterize
 import scenescore
 from scenescore.errors import InputError
 from scenescore.stages import match
-from scenescore.stages.match import large_scenes, matching
+from scenescore.stages.match import gathering, large_scenes, matching
 from support.factories import METRE_GRID, pixel_box, write_raster, write_vector
 from support.partitions import assert_same_run, use_partitions
 
@@ -64,7 +64,7 @@ def write_shards(folder, shapes, count, repeated, **columns):
     return folder
 
 
-def both_ways(objects, on_disk, *inputs, **config):
+def both_ways(objects, *inputs, **config):
     """A run in one task, and the same in partitions, with how many tasks matched each round's objects."""
     whole, rounds, partition_tasks = scenescore.evaluate(*inputs, **config), [], match.partition_tasks
 
@@ -73,7 +73,7 @@ def both_ways(objects, on_disk, *inputs, **config):
         return tasks
 
     with pytest.MonkeyPatch.context() as patch:
-        use_partitions(patch, objects, on_disk)
+        use_partitions(patch, objects)
         patch.setattr(match, "partition_tasks", counted)
         return whole, scenescore.evaluate(*inputs, **config), rounds
 
@@ -108,7 +108,7 @@ def test_partitions_change_no_outcome(tmp_path_factory, rules, seed, objects, sh
         "targets": {"precision": [0.5]},
         **({"classes": ["house", "shop"]} if with_classes else {}),
     }
-    whole, parted, rounds = both_ways(objects, seed % 2, prediction, truth, object=rules, **config)
+    whole, parted, rounds = both_ways(objects, prediction, truth, object=rules, **config)
     assert rounds[0] > 1 and rounds[1] >= 1
     assert whole.summary["overall"]["object"]["truths"] > 50
     assert_same_run(parted, whole)
@@ -128,7 +128,7 @@ def test_intervals_and_the_label_offset_of_a_sampled_town_are_the_same(tmp_path,
         write_vector(tmp_path / "p.parquet", found, score=rng.random(1600)),
         write_vector(tmp_path / "t.parquet", truths),
     )
-    whole, parted, _ = both_ways(250, True, *inputs)
+    whole, parted, _ = both_ways(250, *inputs)
     assert whole.summary["overall"]["object"]["interval"]
     assert whole.summary["scenes"]["p"]["object"]["label_offset"]["east"] == pytest.approx(shift + 2, abs=0.3)
     assert_same_run(parted, whole)
@@ -141,7 +141,7 @@ def test_a_detection_over_the_whole_town_is_settled_with_all_that_it_touches(tmp
         write_vector(tmp_path / "p.parquet", found, score=np.linspace(1, 0, len(found))),
         write_vector(tmp_path / "t.parquet", truths),
     )
-    whole, parted, rounds = both_ways(40, True, *inputs)
+    whole, parted, rounds = both_ways(40, *inputs)
     assert rounds[1:] == [1, 0]
     assert_same_run(parted, whole)
 
@@ -170,7 +170,7 @@ def test_objects_from_rasters_take_the_same_road(tmp_path, monkeypatch, truth_ki
     }[truth_kind]()
     ignore = write_vector(tmp_path / "ignore.parquet", [pixel_box(205, 0, 255, 150)])
     config = {"views": ["object"], "tiles": {"size": 64}, "ignore": ignore}
-    whole, parted, rounds = both_ways(60, True, write_raster(tmp_path / "p.tif", scores), truth, **config)
+    whole, parted, rounds = both_ways(60, write_raster(tmp_path / "p.tif", scores), truth, **config)
     assert rounds[0] > 5 and whole.summary["overall"]["object"]["coverage"] < 1
     assert_same_run(parted, whole)
 
@@ -267,7 +267,7 @@ def test_footprints_under_nodata_that_only_share_their_bounds_are_two(tmp_path):
     corners = shapely.get_coordinates(pixel_box(10, 25, 20, 35))
     truths = [pixel_box(2, 2, 8, 8), shapely.Polygon(corners[:3]), *[shapely.Polygon(corners[2:])] * 2]
     inputs = write_raster(tmp_path / "p.tif", scores), write_vector(tmp_path / "t.parquet", truths)
-    whole, parted, _ = both_ways(50, True, *inputs, views=["object"])
+    whole, parted, _ = both_ways(50, *inputs, views=["object"])
     assert whole.summary["overall"]["object"]["coverage"] == 1 / 3
     assert_same_run(parted, whole)
 
@@ -278,7 +278,7 @@ def test_one_outline_under_two_classes_is_no_repeat_and_classes_between_cells_ar
     aoi = write_vector(tmp_path / "aoi.parquet", [pixel_box(-1, -1, 9, 9), pixel_box(99, -1, 109, 9)])
     for columns in ({}, {"class": ["shop", "barn", "house"]}):
         found = write_vector(tmp_path / "p.parquet", houses[1:], score=[0.9, 0.8, 0.7], **columns)
-        whole, parted, _ = both_ways(50, True, found, truth, aoi=aoi, object={"protocol": "coco"})
+        whole, parted, _ = both_ways(50, found, truth, aoi=aoi, object={"protocol": "coco"})
         assert whole.summary["overall"]["object"]["truths"] == 3
         assert_same_run(parted, whole)
 
@@ -293,3 +293,22 @@ def test_a_detection_that_its_own_shard_repeats_stops_the_run_whatever_other_sha
         with pytest.raises(InputError, match="duplicates"):
             scenescore.evaluate(tmp_path / "found", write_vector(tmp_path / "t.parquet", [house]))
         use_partitions(monkeypatch, 50)
+
+
+def test_small_scenes_are_read_and_matched_in_tasks_of_bounded_size(tmp_path, monkeypatch):
+    rng = np.random.default_rng(3)
+    for number in range(70):
+        houses = [pixel_box(x, number * 20, x + 8, number * 20 + 8) for x in range(0, 50, 10)]
+        write_vector(tmp_path / "truth" / f"{number}.parquet", houses)
+        found = [shapely.affinity.translate(house, rng.uniform(0, 5)) for house in houses]
+        write_vector(tmp_path / "found" / f"{number}.parquet", found, score=rng.integers(1, 9, 5) / 10)
+    inputs = tmp_path / "found/{id}.parquet", tmp_path / "truth/{id}.parquet"
+    whole = scenescore.evaluate(*inputs, object={"protocol": "voc"})
+    use_partitions(monkeypatch, 100)
+    monkeypatch.setattr(gathering, "LARGE_SCENE", 11)
+    packs, read_pack = [], gathering.read_pack
+    monkeypatch.setattr(
+        gathering, "read_pack", lambda rules, pack: packs.append(len(pack.scenes)) or read_pack(rules, pack)
+    )
+    assert_same_run(scenescore.evaluate(*inputs, object={"protocol": "voc"}), whole)
+    assert sum(packs) == 70 and len(packs) > 60

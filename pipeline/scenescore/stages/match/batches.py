@@ -25,16 +25,6 @@ class SortedObjects:
 
     objects: Objects
     keys: np.ndarray | None  # the `corner_keys` of their search bounds
-    # In memory, objects stay where they are, and this has their positions along the curve.
-    order: np.ndarray | None = None
-
-    def take(self, which: np.ndarray) -> Objects:
-        return self.objects.take(which if self.order is None else self.order[which])
-
-    def slice(self, first: int, end: int) -> Objects:
-        if self.order is None or end - first == len(self.order):
-            return self.objects.slice(first, end)
-        return self.objects.take(np.sort(self.order[first:end]))
 
 
 @dataclass(frozen=True)
@@ -74,14 +64,12 @@ class Batch:
 def store_batch(objects: Objects, names: tuple[str, ...], keys: np.ndarray | None, scratch: Scratch) -> Batch:
     cut_ids, starts = objects.ids[objects.share < 1], run_starts(objects.scene)
     extent = objects.shapes.extent if len(starts) == 2 else None
-    order = None
     if keys is not None:
-        keys = keys.take(order := np.argsort(keys[0]), axis=1)
-        if scratch.folder:  # so that each partition reads one stretch of the file
-            objects, order = objects.take(order), None
+        order = np.argsort(keys[0])
+        objects, keys = objects.take(order), keys.take(order, axis=1)
     scenes = objects.scene[starts[:-1]]
     return Batch(
-        scratch.put(SortedObjects(objects, keys, order)),
+        scratch.put(SortedObjects(objects, keys)),
         names,
         scenes,
         starts,
@@ -106,7 +94,7 @@ def class_positions(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
 
 def load_slices(slices: Sequence[Slice], with_sides: bool = False) -> Objects:
     def load(part: Slice) -> Objects:
-        objects = part.stored.load().slice(part.first, part.end)
+        objects = part.stored.load().objects.slice(part.first, part.end)
         label = np.zeros(len(objects), np.int32) if part.labels is None else part.labels[objects.label]
         return replace(objects.with_sides() if with_sides else objects.without_sides(), label=label)
 

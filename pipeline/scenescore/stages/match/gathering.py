@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from scenescore.config.schema import Config
 from scenescore.errors import InputError, listing
 from scenescore.execution.memory import reuse_large_blocks
 from scenescore.execution.workspace import Storage, Workspace
+from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.polygons import Bounds, box_shapes
 from scenescore.geometry.valid_area import EVERYWHERE
 from scenescore.io.vector import read_header
@@ -36,8 +37,8 @@ from scenescore.stages.scan_task import Traced
 
 _SCENES_PER_PACK = 32
 _MANY_SHAPES = 10_000  # from here on, each side of a scene is worth a task
-LARGE_SCENE = 200_000  # shapes; from here on a scene is read in parts and matched in partitions
-LARGE_RUN = 1_500_000  # shapes; from here on they wait on disk, and not in memory
+LARGE_RUN = 1_000_000  # shapes; from here on they wait on disk, and not in memory
+LARGE_SCENE = 200_000  # shapes; in a large run, such a scene is read in parts and matched in partitions
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,17 @@ def gather(
     sizes = _expected_shapes(plan, traced)
     # A file of many scenes is held whole, so neither parts nor scratch files would save any memory.
     sizes[[_names_scenes(scene) for scene in plan.scenes]] = 0
-    large = set(np.flatnonzero(sizes >= LARGE_SCENE).tolist())
-    storage = workspace.storage(sizes.sum() >= LARGE_RUN)
+    # Traced outlines have many vertices, so if the scan has put them on disk they stay there.
+    is_large = sizes.sum() >= LARGE_RUN or any(
+        chunk.stored.path for chunks in traced.values() for chunk in chunks
+    )
+    large = set(np.flatnonzero(is_large & (sizes >= LARGE_SCENE)).tolist())
+    storage = workspace.storage(is_large)
     totals = _read_all(
         ReadRules(config.object, plan.classes, unscored_rasters, storage.scratch),
         plan,
         traced,
+        sizes,
         large,
         storage,
     )
@@ -142,7 +148,12 @@ def _expected_shapes(plan: Plan, traced: Mapping[int, list[Traced]]) -> np.ndarr
 
 
 def _read_all(
-    rules: ReadRules, plan: Plan, traced: Mapping[int, list[Traced]], large: set[int], storage: Storage
+    rules: ReadRules,
+    plan: Plan,
+    traced: Mapping[int, list[Traced]],
+    sizes: np.ndarray,
+    large: set[int],
+    storage: Storage,
 ) -> ReadTotals:
     def pack(positions: range) -> Pack:
         components = tuple(
@@ -157,7 +168,7 @@ def _read_all(
     ):
         totals.add(planned)
         tasks += parts
-    for positions, by_side in _packs(plan.scenes, large):
+    for positions, by_side in _packs(plan.scenes, sizes, large):
         tasks += (
             [replace(pack(positions), roles=(role,)) for role in MATCHED_ROLES]
             if by_side
@@ -172,7 +183,7 @@ def _read(rules: ReadRules, task: Pack | PartTask) -> ReadTotals:
     return read_pack(rules, task) if isinstance(task, Pack) else read_large_part(rules, task)
 
 
-def _packs(scenes: Sequence[Scene], large: set[int]) -> Iterator[tuple[range, bool]]:
+def _packs(scenes: Sequence[Scene], sizes: np.ndarray, large: set[int]) -> Iterator[tuple[range, bool]]:
     """The positions of each pack's scenes, and whether each side is worth a task of its own.
 
     They don't depend on the number of workers, so that checkpoints fit any cluster.
@@ -183,9 +194,15 @@ def _packs(scenes: Sequence[Scene], large: set[int]) -> Iterator[tuple[range, bo
     ):
         end = first + sum(1 for _ in run)
         step = end - first if kind else min(_SCENES_PER_PACK, max(len(scenes) // _SCENES_PER_PACK, 1))
-        for start in range(first, end, step) if kind is not None else ():
-            positions = range(start, min(start + step, end))
-            yield positions, (few or len(positions) > _SCENES_PER_PACK) and _has_many_shapes(scenes[start])
+        if kind is not None:
+            number = (
+                np.arange(end - first) // step + sizes[first:end].cumsum().astype(np.int64) // LARGE_SCENE
+            )
+            for start, stop in pairwise((run_starts(number) + first).tolist()):
+                yield (
+                    range(start, stop),
+                    (few or stop - start > _SCENES_PER_PACK) and _has_many_shapes(scenes[start]),
+                )
         first = end
 
 

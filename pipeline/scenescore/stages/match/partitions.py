@@ -174,7 +174,7 @@ def _survey(
     spans = np.searchsorted(cuts, batch.keys, "right")
     starts = np.searchsorted(spans[0], np.arange(len(cuts) + 2))
     crosses = spans[0] < spans[1]
-    boxes = bounds_to_search(batch.take(crosses), role, options, scene_geometry)
+    boxes = bounds_to_search(batch.objects.take(crosses), role, options, scene_geometry)
     return _Survey(starts, boxes, spans[:, crosses])
 
 
