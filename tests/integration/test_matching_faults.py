@@ -52,7 +52,7 @@ def scene(tmp_path_factory):
     x, y = np.mgrid[:50, :50].reshape(2, -1) * [[8], [20]] + [[WEST], [NORTH]]
     x = x + (x - WEST) // 40 * 9  # a gap after every fifth
     shift = rng.uniform(0.5, 4, len(x))
-    found = shapely.buffer(shapely.box(x + shift, y, x + shift + 8, y + 10), 0.1, 1)
+    found = shapely.buffer(shapely.box(x + shift, y, x + shift + 8, y + 10), 0.1, quad_segs=1)
     return {
         "prediction": write_vector(folder / "found.parquet", found, score=rng.random(len(x))),
         "truth": write_vector(folder / "truth.parquet", shapely.box(x, y, x + 8, y + 10)),

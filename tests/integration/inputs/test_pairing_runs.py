@@ -9,7 +9,6 @@ import pytest
 from scenescore.config.loading import load_config
 from scenescore.errors import InputError
 from scenescore.scenes.plan import plan_scenes
-from scenescore.scenes.scene import ShapesRead
 from support.factories import pixel_box, write_raster, write_vector
 
 SIDE = 40
@@ -215,10 +214,11 @@ def test_each_model_misses_the_images_on_which_it_found_nothing(score):
 
 def test_the_plan_tells_what_was_read():
     planned = plan({"prediction": text("p.json", [result(1), result(1)]), "truth": files("xml", "12", "t")})
-    assert planned.shapes == {
-        (0, "prediction"): ShapesRead(1, 2, "score", True),
-        (0, "truth"): ShapesRead(2, 2, None, True),
+    told = {
+        key: (list(read.counts.values()), read.score_column, read.boxes)
+        for key, read in planned.shapes.items()
     }
+    assert told == {(0, "prediction"): ([2], "score", True), (0, "truth"): ([1, 1], None, True)}
     for prediction, truth, phrase in (
         ("t/{id}.xml", "t/{id}.xml", "the `{id}` in the file names"),
         ("t/1.xml", "t/2.xml", "as listed"),
