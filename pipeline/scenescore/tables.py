@@ -24,6 +24,7 @@ from scenescore.jit import kernel
 
 Column: TypeAlias = np.ndarray | pa.Array
 _ROWS_AT_ONCE = 1000
+_LONGEST_LINE = 2**19  # Arrow's JSON reader refuses a row of a megabyte, such as a matrix of many classes
 _SCALAR_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
@@ -71,6 +72,9 @@ def records_column(rows: Sequence[Mapping[str, Any] | None], kind: Any) -> pa.Ar
         lines = msgspec.json.Encoder().encode_lines(
             [{"row": row} for row in rows[first : first + _ROWS_AT_ONCE]]
         )
+        if max(map(len, lines.splitlines())) > _LONGEST_LINE:
+            batches.append(pa.array(rows[first : first + _ROWS_AT_ONCE], schema.field("row").type))
+            continue
         reading = json.ReadOptions(use_threads=False, block_size=min(len(lines) + 1, 2**31 - 1))
         batches += json.read_json(pa.BufferReader(lines), reading, parsing)["row"].chunks
     return pa.concat_arrays(batches)

@@ -96,14 +96,14 @@ def _rules(result: RunData, views: list[str]) -> dict[str, Any]:
 
 def check_pixels(pair: Pair) -> None:
     baseline, other = (_by_scene(result.tables["pixel_ground"]) for result in pair.results)
+    one_grid, same_truth = "predict on one grid", SAME_TRUTH
+    if any((result.config.get("pixel") or {}).get("resolution") for result in pair.results):
+        one_grid = "give both the same `image`, or else one CRS, `aoi` and `pixel.resolution`"
+        same_truth += f", and {one_grid}"  # grids of one size may still lie apart
     for columns, cause, fix in (
-        (
-            ("height", "width"),
-            "their grids differ",
-            "predict on one grid, or compare runs of `views: [object]`",
-        ),
+        (("height", "width"), "their grids differ", f"{one_grid}, or compare runs of `views: [object]`"),
         (("ground_digest",), "their valid areas differ", _SAME_VALID_AREA),
-        (("truth_digest",), "their truth differs", SAME_TRUTH),
+        (("truth_digest",), "their truth differs", same_truth),
     ):
         if scenes := [
             name for name in baseline if any(baseline[name][key] != other[name][key] for key in columns)

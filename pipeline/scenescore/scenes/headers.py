@@ -3,6 +3,7 @@
 Each is read once, many at a time, and an error is kept until it is asked for.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from itertools import chain
@@ -10,11 +11,12 @@ from operator import itemgetter
 from typing import Any
 
 from scenescore.config.schema import Source
-from scenescore.errors import InputError, raise_all
+from scenescore.errors import InputError, listing, raise_all
 from scenescore.io.paths import is_url
 from scenescore.io.raster import Raster, describe_raster
 from scenescore.io.vector import VectorHeader, is_vector, read_header
-from scenescore.io.vector.guessing import shapes_under_another_name
+from scenescore.io.vector.guessing import why_no_raster
+from scenescore.io.vector.header import PassedOver
 from scenescore.scenes.raster_folders import RasterFolder, is_raster_folder, join_folder, rasters_in
 
 # Takes a function, its tasks, and whether they mostly wait for a server.
@@ -56,9 +58,11 @@ class Headers:
 
     def _load_folders(self, folders: dict[Hashable, Use]) -> None:
         files: dict[Hashable, list[Use]] = {}
+        passed_over: dict[Hashable, PassedOver] = {}
         for key, (role, source) in folders.items():
             try:
-                files[key] = [(role, file) for file in rasters_in(source)]
+                rasters, passed_over[key] = rasters_in(source)
+                files[key] = [(role, file) for file in rasters]
             except InputError as error:
                 self._known[key] = error
         self.load(chain.from_iterable(files.values()))
@@ -66,7 +70,7 @@ class Headers:
             try:
                 raise_all(self.errors(uses))
                 pieces = [piece for use in uses if isinstance(piece := self.get(*use), Raster)]
-                self._known[key] = join_folder(folders[key][1].path, pieces)
+                self._known[key] = join_folder(folders[key][1].path, pieces, passed_over[key])
             except InputError as error:
                 self._known[key] = error
 
@@ -75,6 +79,22 @@ class Headers:
         if isinstance(found := self._known[_key(role, source)], InputError):
             raise found.with_traceback(None)
         return found
+
+    def get_or_error(self, role: str, source: Source) -> Described | InputError:
+        return self._known[_key(role, source)]
+
+    def passed_over_notes(self) -> list[str]:
+        """The files of all the folders that were loaded which are not read."""
+        paths: dict[str, set[str]] = defaultdict(set)
+        for found in self._known.values():
+            if isinstance(found, VectorHeader | RasterFolder):
+                for reason, files in found.passed_over.items():
+                    paths[reason].update(files)
+        return [
+            f"{listing(sorted(files), 5)}: passed over as {reason}"
+            for reason, files in paths.items()
+            if files
+        ]
 
     def errors(self, uses: Iterable[Use]) -> list[InputError]:
         return [found for use in uses if isinstance(found := self._known[_key(*use)], InputError)]
@@ -113,4 +133,4 @@ def _describe(classes: tuple[str, ...], role: str, source: Source) -> Described 
         return describe_raster(source, classes=len(names), backdrop=role == "image", class_names=names)
     except InputError as error:
         misnamed = not holds_shapes and "can't be read as a raster" in error.cause and not source.format
-        return (shapes_under_another_name(source.path) if misnamed else None) or error
+        return (why_no_raster(source.path) if misnamed else None) or error

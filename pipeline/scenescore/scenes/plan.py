@@ -20,6 +20,8 @@ from scenescore.scenes.pair import list_entry, pair_files, plain_files
 from scenescore.scenes.raster_folders import RasterFolder
 from scenescore.scenes.role_files import Draft, RoleFiles, single_source
 from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
+from scenescore.scenes.validate.band_order import bands_out_of_order
+from scenescore.scenes.validate.classes import shapes_without_classes
 from scenescore.scenes.validate.datums import check_datums, scene_crss
 from scenescore.scenes.validate.keys import misplaced_key, unmet_conditions, unused_options
 from scenescore.scenes.validate.overlaps import counted_twice
@@ -67,6 +69,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         placed, failed = _place_all(entry_drafts, position, config, "pixel" in views, headers, notes, errors)
         undecided |= {file.source.path for draft in failed for file in draft.files.values()}
         pieces += placed
+        errors += bands_out_of_order(entry_drafts, headers)
     with _collecting(errors):
         pieces = without_far_truth(config.scenes, pieces, headers, notes, errors)
 
@@ -87,6 +90,8 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         (role, getattr(config.scenes[position], role), files)
         for (position, role), files in shape_files.items()
     )
+    for (_, role), files in shape_files.items():
+        errors += shapes_without_classes(config.classes or (), role, files)
     if scenes and not undecided:
         errors += unused_options(config, views, "pixel" not in natives, not all(map(has_stated_grid, scenes)))
     errors += _repeated_ids(scenes)
@@ -102,6 +107,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
             f"no scene is left: {'; '.join(notes)}",
             "check `include`, `exclude` and the paths that set `missing`",
         )
+    notes += headers.passed_over_notes()
     shapes = {key: _shapes_read(files) for key, files in shape_files.items()}
     plan = Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes)
     plan = replace(plan, notes=(*plan.notes, *check_datums(scene_crss(plan, headers))))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from scenescore.errors import InputError, listing
 from scenescore.geometry.grid import Grid
 from scenescore.geometry.measure import box_areas
 from scenescore.geometry.rtree import intersecting_pairs
+from scenescore.io import storage
 from scenescore.io.folders import files_in, is_folder, is_glob
 from scenescore.io.paths import suffix
 from scenescore.io.raster import Raster
@@ -18,13 +19,21 @@ from scenescore.io.raster.mosaic import by_crs, join_on, join_pieces
 from scenescore.io.raster.regrid import covering_window, whole_pixel_shift
 from scenescore.io.vector import is_vector
 from scenescore.io.vector.endings import RASTER_ENDINGS
+from scenescore.io.vector.header import PassedOver
+from scenescore.io.vector.read_errors import reading
+from scenescore.io.vector.stray_files import MOST_OPENED, check_finished, is_sidecar
 
 SAME_PLACE = 0.9
 _INSIDE_A_DATASET = re.compile(r"(\.zarr|\.gdb)/.*", re.IGNORECASE)
 # Any other file is read, so that a piece in a rare format is never left out unseen.
 _BESIDE_RASTERS = re.compile(
-    r"\.(aux|ovr|msk|rrd|\w\ww|tiff?w|wld|prj|hdr|stx|rpb|imd|qml|sld|xml|json|txt|md|csv|tsv|ya?ml|html?|pdf"
+    r"\.(aux|ovr|msk|rrd|(?!raw)\w\ww|tiff?w|wld|prj|hdr|stx|rpb|imd|qml|sld|xml|json|txt|md|csv|tsv|ya?ml|html?|pdf"
     r"|log|crc|md5|sha\d*|db|ini|done|ok)|"
+)
+# How TIFF, PNG, JPEG, JPEG 2000, HDF5, NetCDF, NumPy, Erdas and VRT files start.
+_SIGNATURES = (
+    *(b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8\xff", b"\0\0\0\x0cjP"),
+    *(b"\x89HDF", b"CDF", b"\x93NUMPY", b"EHFA", b"<VRTDataset"),
 )
 _SPELLINGS = {".tiff": ".tif", ".jpeg": ".jpg"}
 
@@ -35,6 +44,11 @@ class RasterFolder:
 
     path: str
     mosaics: tuple[Raster, ...]
+    passed_over: PassedOver = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[Raster]:
+        return [piece for raster in self.mosaics if raster.mosaic for piece in raster.mosaic.pieces]
 
     def zones(self) -> dict[str, Raster]:
         """A mosaic for each CRS, on its files' grid."""
@@ -100,11 +114,17 @@ def is_raster_folder(source: Source) -> bool:
     return is_glob(source.path) or (suffix(source.path) not in RASTER_ENDINGS and is_folder(source.path))
 
 
-def rasters_in(source: Source) -> list[Source]:
-    """Each raster with the folder's keys, without sidecars and marker files."""
+def rasters_in(source: Source) -> tuple[list[Source], PassedOver]:
+    """Each raster with the folder's keys, and the other files that are no known sidecars."""
     found = list(dict.fromkeys(_INSIDE_A_DATASET.sub(r"\1", path) for path in files_in(source.path)))
     if any(path.endswith(("/zarr.json", "/.zarray")) for path in found):
         raise InputError(source.path, "holds a Zarr store", "end the store's name in .zarr")
+    check_finished(found)
+    unnamed = [path for path in found if not suffix(path) and not is_sidecar(path)]
+    for path in unnamed[:MOST_OPENED]:
+        if f"{path}.hdr" in found or _starts_as_raster(path):
+            fix = "give it the ending of its format, such as .tif; if it is not meant, move it away"
+            raise InputError(path, "it is a raster without an ending, and would be left out", fix)
     paths = [path for path in found if not _BESIDE_RASTERS.fullmatch(suffix(path))]
     if not paths:
         cause = f"has no raster, but {listing(found, 3)}" if found else "no file matches"
@@ -113,10 +133,15 @@ def rasters_in(source: Source) -> list[Source]:
     if len(endings := sorted({_SPELLINGS.get(suffix(path), suffix(path)) for path in paths})) > 1:
         fix = "end the path in `*` and the ending that is meant, such as `*.tif`"
         raise InputError(source.path, f"has files of several kinds: {listing(endings)}", fix)
-    return [source.model_copy(update={"path": path}) for path in paths]
+    return [source.model_copy(update={"path": path}) for path in paths], {"no rasters": tuple(unnamed)}
 
 
-def join_folder(path: str, pieces: Sequence[Raster]) -> RasterFolder:
+def _starts_as_raster(path: str) -> bool:
+    with reading(path), storage.open_binary(path) as file:
+        return file.read(16).startswith(_SIGNATURES)
+
+
+def join_folder(path: str, pieces: Sequence[Raster], passed_over: PassedOver) -> RasterFolder:
     aligned: list[list[Raster]] = []
     for piece in pieces:
         if not piece.grid.georeferenced:
@@ -126,7 +151,7 @@ def join_folder(path: str, pieces: Sequence[Raster]) -> RasterFolder:
         if group is None:
             aligned.append(group := [])
         group.append(piece)
-    return RasterFolder(path, tuple(join_pieces(group, path) for group in aligned))
+    return RasterFolder(path, tuple(join_pieces(group, path) for group in aligned), passed_over)
 
 
 def _per_file(example: str) -> str:

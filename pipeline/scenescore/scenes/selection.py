@@ -15,9 +15,14 @@ from scenescore.io.paths import is_url
 from scenescore.io.vector.endings import ENDINGS, RASTER_ENDINGS
 from scenescore.scenes.image_files import paths_agree
 from scenescore.scenes.many_scenes import asks_for_ids
+from scenescore.scenes.near_misses import (
+    as_file_names,
+    check_not_in_a_folder,
+    loose_spelling,
+    with_lost_letters,
+)
 from scenescore.scenes.patterns import Values, parse_pattern
 from scenescore.scenes.role_files import PairedFile, RoleFiles, label_of, stem_of, tag_values
-from scenescore.scenes.validate.scene_names import plain_spelling
 
 _ENDINGS = RASTER_ENDINGS.union(*ENDINGS.values())
 
@@ -63,6 +68,7 @@ class _SceneNames:
     def __init__(self, entry: SceneEntry, sides: Sequence[RoleFiles]) -> None:
         self.by_id: dict[str, list[Values]] = defaultdict(list)
         self._by_image: dict[str, list[PairedFile]] = defaultdict(list)
+        self.sides = sides
         self._tags: set[str] = set()
         self._ids_first = any(map(asks_for_ids, sides))
         has_ids = any("id" in side.names for side in sides)
@@ -95,6 +101,10 @@ class _SceneNames:
                 self.by_id[name].append(named)
 
     def find(self, name: str, where: str) -> list[Values]:
+        spellings = [name] if name.isascii() else dict.fromkeys((name, *as_file_names(name)))
+        return [values for spelling in spellings for values in self._find(spelling, where)]
+
+    def _find(self, name: str, where: str) -> list[Values]:
         """By the scene's id, by its image's file, or by its id with an ending and perhaps folders."""
         images = [
             {"id": file.values["id"]}
@@ -128,12 +138,34 @@ class _SceneNames:
         return {file.values["id"] for files in self._by_image.values() for file in files}
 
     def misspelt(self, names: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """The names that differ from a scene's as a spreadsheet or a second column would make them."""
-        spellings = {plain_spelling(name): name for name in (*self.by_id, *self._by_image)}
+        """The names that differ from a scene's as a spreadsheet, an encoding or a second column makes them.
+
+        So does the name of a scene's file that has more than the `{id}` in it.
+        """
+        scenes = *self.by_id, *self._by_image
+        files = (file for side in self.sides if "id" in side.pattern.names for file in side.files or ())
+        spellings = {loose_spelling(_stem(file.source.path)): label_of(file.values) for file in files}
+        spellings |= {loose_spelling(name): name for name in scenes}
         for name in names:
-            word = _stem(name.split()[0].strip("'")) if "/" not in name else name
-            if (scene := spellings.get(plain_spelling(word.removesuffix(".0")))) and scene != _stem(name):
-                yield name, scene
+            words = [name] * ("/" in name)
+            if not (words and (self._tags or self._by_image)):  # otherwise its folder may tell scenes apart
+                words += _stem(name), _stem("".join(name.split()[:1]).strip("'"))
+            for word in words:
+                scene = spellings.get(loose_spelling(word.removesuffix(".0"))) or with_lost_letters(
+                    word, scenes
+                )
+                if scene and scene != _stem(name):
+                    yield name, scene
+
+    def check_near_misses(self, key: str, where: str, unknown: Sequence[str]) -> None:
+        """Stop at a name that no scene has, if it seems to be meant for something that would be scored."""
+        for name, scene in self.misspelt(unknown):
+            fix = "spell each id as the scenes do, with nothing else on its line"
+            raise InputError(where, f"`{key}` lists {name!r}, and the scene is called {scene!r}", fix)
+        for tag in filter(self._tags.__contains__, unknown):
+            fix = "list the ids of its scenes, or write an entry for each value that is wanted"
+            raise InputError(where, f"`{key}` lists {tag!r}, which is a tag's value and no scene", fix)
+        check_not_in_a_folder(where, key, unknown, self.sides)
 
 
 def _named(key: str, given: str | tuple[str, ...], names: _SceneNames, notes: list[str]) -> Named:
@@ -145,9 +177,8 @@ def _named(key: str, given: str | tuple[str, ...], names: _SceneNames, notes: li
     if is_file and listed and not found[listed[0]] and ID_HEADING.fullmatch(listed[0]):
         del found[listed[0]]
     unknown = [name for name, scenes in found.items() if not scenes]
-    for name, scene in names.misspelt(unknown) if unknown else ():
-        fix = "spell each id as the scenes do, with nothing else on its line"
-        raise InputError(where, f"`{key}` lists {name!r}, and the scene is called {scene!r}", fix)
+    if unknown:
+        names.check_near_misses(key, where, unknown)
     if not found:
         if key == "include":
             raise InputError(where, "`include` lists no scene", "write one id on each line")

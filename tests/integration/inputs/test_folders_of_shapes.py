@@ -207,3 +207,137 @@ def test_microsofts_files_have_no_average_precision(folder):
         line = {"type": "Feature", "properties": {"confidence": -1.0}, "geometry": house.__geo_interface__}
         (folder / f"p/part-{number}.c000.csv.gz").write_bytes(gzip.compress(json.dumps(line).encode()))
     assert objects("p") == ALL_FOUND and overall("p")["object"]["mean_average_precision"] is None
+
+
+def notes(folder):
+    return "\n".join(json.loads((folder / "run/summary.json").read_text())["notes"])
+
+
+def write_lines(folder, name, shapes, confidence=-1.0):
+    features = (
+        {"type": "Feature", "properties": {"confidence": confidence}, "geometry": shape.__geo_interface__}
+        for shape in geopandas.GeoSeries(shapes, crs=UTM).to_crs(4326)
+    )
+    text = "".join(f"{json.dumps(feature)}\n" for feature in features).encode()
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "use <> 'unknown type'",
+        "json_extract('{}', '$.type') IS NULL",
+        "\"roof type\" = 'flat' -- it's any type",
+        "/* by type */ [roof type] = 'flat'",
+    ],
+)
+def test_the_word_type_in_text_asks_for_no_parts(folder, where):
+    for kind, shapes in (("building", HOUSES), ("building_part", [SHED])):
+        write(
+            folder,
+            f"o/type={kind}/a.parquet",
+            shapes,
+            **{"use": ["home"] * len(shapes), "roof type": ["flat"] * len(shapes)},
+        )
+    assert objects({"path": "o", "where": where}) == ALL_FOUND
+
+
+@pytest.mark.parametrize("name", ["o/{}/a.parquet", "o/{}.parquet", "o/lisbon_{}s.parquet"])
+def test_parts_beside_buildings_are_left_out_without_hive_folders(folder, name):
+    write(folder, name.format("building_part"), [SHED])
+    assert objects("o", name.format("building_part")) == (1, 0, 0)
+    write(folder, name.format("building"), HOUSES)
+    assert objects("o") == ALL_FOUND and "building parts" in notes(folder)
+
+
+@pytest.mark.parametrize(
+    "written, name, words",
+    [
+        ("b.parquet", "b", "holds shapes"),
+        ("b.gpkg", "b.download1", "holds shapes"),
+        ("b.geojson", "b.txt", "holds shapes"),
+        ("b.geojson", "b.geojson.bz2", "unpack it"),
+        ("b.parquet", "b.parquet.6eA1bC2f", "unfinished"),
+        ("b.shp", "_b", "no .shp file"),
+    ],
+)
+def test_no_shard_drops_out_unseen(folder, written, name, words):
+    write(folder, "p/a.parquet", HOUSES[:6])
+    write(folder, f"p/{written}", HOUSES[6:]).rename(folder / "p" / name)
+    assert words in refusal("p") and objects("p/*.parquet") == (6, 0, 4)
+    (folder / "p" / name).rename(folder / "p" / written)
+    assert objects("p") == ALL_FOUND and "passed over" not in notes(folder)
+
+
+def test_format_leaves_out_other_formats_but_no_misnamed_shard(folder):
+    write_lines(folder, "p/a.geojsonl", HOUSES[:6]), write_lines(folder, "p/b.json", HOUSES[6:])
+    write(folder, "p/c.gpkg", [SHED])
+    assert "b.json: it holds shapes" in refusal({"path": "p/*", "format": "geojsonl"})
+    (folder / "p/b.json").rename(folder / "p/b.geojsonl")
+    assert objects({"path": "p/*", "format": "geojsonl"}) == ALL_FOUND
+    assert "c.gpkg: passed over" in notes(folder)
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("metadata.json", '{"release": 1}'),
+        ("item.json", '{"stac_version": "1.1.0", "type": "Feature", "geometry": null}'),
+        ("dataset-links.csv", "Location,QuadKey,Url\nA,1,b\n"),
+        ("a.csv.gz.bak", "PAR1"),
+        ("job.log", "done"),
+    ],
+)
+def test_files_beside_the_shards_are_noted(folder, name, text):
+    write_lines(folder, "p/a.csv.gz", HOUSES), (folder / "p" / name).write_text(text)
+    assert objects("p") == ALL_FOUND and f"{name}: passed over" in notes(folder)
+
+
+@pytest.mark.parametrize(
+    "name, text", [("b.json", '{"type": "FeatureColl'), ("b.csv", ""), ("c.json", "[1]")]
+)
+def test_a_broken_shard_is_not_taken_for_metadata(folder, name, text):
+    write(folder, "p/a.parquet", HOUSES), write(folder, "p/b.json", [SHED], driver="GeoJSON")
+    (folder / "p" / name).write_text(text)
+    assert name in refusal("p")
+
+
+@pytest.mark.parametrize("most_read", [0, 1 << 20])
+def test_a_gzip_of_no_text_is_a_shard_without_features(folder, monkeypatch, most_read):
+    monkeypatch.setattr(shards, "MOST_READ_BYTES", most_read)
+    for number in range(12):
+        write_lines(folder, f"p/{number:02}.csv.gz", HOUSES[number - 1 : number])
+    assert objects("p") == ALL_FOUND and pixels("p") == (800, 0, 0)
+    assert "it is empty" in refusal("p/00.csv.gz")
+    (folder / "p/11.csv.gz").write_bytes(gzip.compress(b"")[:-4])
+    assert "11.csv.gz: it can't be read" in refusal("p")
+
+
+def test_shards_with_and_without_microsofts_scores(folder):
+    write_lines(folder, "p/a.csv.gz", HOUSES[:6]), write_lines(folder, "p/b.csv.gz", HOUSES[6:], 0.9)
+    assert "is -1" in refusal("p") and "`where: confidence >= 0`" in refusal("p")
+    assert objects({"path": "p", "where": "confidence >= 0"}) == (4, 0, 6)
+
+
+@pytest.mark.parametrize("ending", ["parquet", "gpkg", "geojson", "shp"])
+@pytest.mark.parametrize("key", ["class", "use"])
+def test_a_hive_folder_gives_the_class(folder, cli, ending, key):
+    write(folder, "t.gpkg", HOUSES, **{"class": ["house"] * 6 + ["big shed"] * 4})
+    write(folder, f"p/{key}=house/a.{ending}", HOUSES[:7])
+    write(folder, f"p/{key}=big%20shed/a.{ending}", HOUSES[7:])
+    classes, prediction = ["house", "big shed"], {"path": "p"}
+    if key != "class":
+        config = {"scenes": [{"prediction": "p", "truth": "t.gpkg"}], "classes": classes}
+        (folder / "config.yaml").write_text(json.dumps(config))
+        status, _, errors = cli("check", "config.yaml")
+        assert status and "`class_column`" in errors
+        prediction["class_column"] = key
+    both = overall(prediction, "t.gpkg", classes=classes, views=["pixel", "object"], pixel={"resolution": 1})
+    assert counts(both["object"]) == (9, 1, 1) and counts(both["pixel"]) == (720, 80, 80)
+
+
+@pytest.mark.parametrize("name", ["a.geojson.xz", "a.tar.gz", "a.7z", "a.shp.gz"])
+def test_other_archives_are_to_be_unpacked(folder, name):
+    (folder / name).write_bytes(gzip.compress(b"shapes"))
+    assert "unpack" in (message := refusal(name)) and "raster" not in message

@@ -5,6 +5,7 @@ import pytest
 import rasterio.warp
 from rasterio.transform import Affine
 
+import scenescore
 from support.factories import NORTH, UTM, WEST, write_raster
 from support.quarters import (
     COUNTS,
@@ -91,3 +92,33 @@ def test_a_folder_in_s3(tmp_path):
     with s3_bucket() as upload:
         url, houses = upload(tmp_path / "found"), write_houses(tmp_path)
         assert pixel_counts(url, houses) == pixel_counts(f"{url}/*/*.tif", houses) == COUNTS
+
+
+@pytest.mark.parametrize(("name", "words"), [("se", "without an ending"), ("se.tif.6eA1bC2f", "unfinished")])
+def test_a_misnamed_raster_stops_the_run(tmp_path, name, words):
+    found, houses = write_quarters(tmp_path / "found"), write_houses(tmp_path)
+    (tmp_path / "found/se.tif").rename(tmp_path / "found" / name)
+    assert words in refusal(found, houses)
+
+
+def test_another_file_without_an_ending_is_noted(tmp_path):
+    found, houses = write_quarters(tmp_path / "found"), write_houses(tmp_path)
+    (tmp_path / "found/stdout").write_text("done")
+    assert "stdout: passed over" in "".join(scenescore.evaluate(found, houses).summary["notes"])
+
+
+@pytest.mark.parametrize("tail", ["", "/{id}.tif"])
+def test_a_band_number_must_mean_the_same_in_every_file(tmp_path, tail):
+    def write(corner, order):
+        path = write_quarter(tmp_path / f"found/{corner}.tif", corner, np.stack([1 - MASK, MASK])[::order])
+        with rasterio.open(path, "r+") as file:
+            file.descriptions = ("ground", "built")[::order]
+
+    for corner in ("nw", "ne", "sw", "se"):
+        write(corner, 1)
+    found, houses = f"{tmp_path}/found{tail}", write_houses(tmp_path)
+    assert pixel_counts({"path": found, "band": 2}, houses) == COUNTS
+    write("se", -1)
+    assert "by name: 'ground', 'built'" in refusal(found, houses)
+    assert "give `band` by name" in refusal({"path": found, "band": 2}, houses)
+    assert pixel_counts({"path": found, "band": "built"}, houses) == COUNTS

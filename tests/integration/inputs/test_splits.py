@@ -1,6 +1,10 @@
 """`include` and `exclude` pick an entry's scenes."""
 
 import json
+import os
+import subprocess
+import sys
+import unicodedata
 
 import pytest
 
@@ -93,3 +97,38 @@ def test_coco_images_by_id_and_by_file_name(tmp_path):
     assert "the file name of another" in refusal(found, truth, exclude=[3])
     assert scene_ids(found, {"path": truth, "scene_column": "image_id"}, exclude=[3]) == ["1", "2"]
     assert "no scene has" in refusal(found, truth, include=["1.jpg"])
+
+
+def test_a_file_of_a_folder_is_no_scene(tmp_path, pair):
+    folder, houses = str(tmp_path / "found"), write_houses(tmp_path)
+    for path, name in ((folder, "ne"), (f"{folder}/*.tif", "ne.tif")):
+        assert f"`{pair[0]}`, and set `mosaic: true`" in refusal(path, houses, exclude=[name], mosaic=True)
+    assert pixel_counts(folder, houses, exclude=["north"]) == (260, 3, 140)
+
+
+@pytest.mark.parametrize(
+    "name", ["Evora_1", "Évora-1", "Évora 1", "Ã‰vora_1", "?vora_1", "Évora_1_pred", "found/Évora_1_pred.tif"]
+)
+def test_a_near_miss_stops_the_run(tmp_path, name):
+    write_quarters(tmp_path / "found", name="{}_pred.tif")
+    (tmp_path / "found/ne_pred.tif").rename(tmp_path / "found/Évora_1_pred.tif")
+    inputs = f"{tmp_path}/found/{{id}}_pred.tif", write_houses(tmp_path)
+    assert "the scene is called 'Évora_1'" in refusal(*inputs, exclude=[name])
+    assert scene_ids(*inputs, exclude=["Évora_1", "Évora_2"]) == ["nw", "se", "sw"]
+
+
+def test_a_tag_is_no_scene(tmp_path, pair):
+    assert "a tag's value" in refusal(f"{tmp_path}/{{kind}}/{{id}}.tif", pair[1], exclude=["found"])
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_accented_ids_under_an_ascii_locale(tmp_path, pair, form):
+    (tmp_path / "found/ne.tif").rename(tmp_path / "found" / unicodedata.normalize(form, "Évora.tif"))
+    (tmp_path / "bad.txt").write_text("Évora\n", encoding="utf-8")
+    scene = {"prediction": pair[0], "truth": write_houses(tmp_path), "exclude": str(tmp_path / "bad.txt")}
+    config = {"scenes": [scene], "report": False, "output": str(tmp_path / "run")}
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run(
+        [sys.executable, "-c", f"import scenescore; scenescore.run({config})"], env=ascii_only, check=True
+    )
+    assert sorted(json.loads((tmp_path / "run/summary.json").read_text())["scenes"]) == ["nw", "se", "sw"]

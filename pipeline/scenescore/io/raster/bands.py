@@ -74,7 +74,7 @@ def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, s
                 source.path, "`softmax` of a single band is always 1", "use `activation: sigmoid`"
             )
         if len(asked or data) != max(classes, 1):
-            raise needs_band(source, len(data), classes)
+            raise needs_band(source, len(data), header.band_names, classes)
         return Choice(data, tuple(map(data.index, asked or data)), alpha)
     if asked or len(data) == 1:
         return _all_of(asked or data, alpha)
@@ -88,7 +88,7 @@ def choose_bands(source: Source, header: Header, classes: int, backdrop: bool, s
             raise InputError(source.path, f"has {classes} colour bands that look identical", fix)
         return _all_of(data, alpha)
     if not all_alike(values) or len({(header.scales[b - 1], header.offsets[b - 1]) for b in data}) > 1:
-        raise needs_band(source, len(data), classes)
+        raise needs_band(source, len(data), header.band_names, classes)
     return Choice(data[:1], (0,), alpha, data[1:])
 
 
@@ -104,10 +104,13 @@ def all_alike(values: np.ndarray) -> bool:
     return all(np.array_equal(values[0], band, equal_nan=values.dtype.kind == "f") for band in values[1:])
 
 
-def needs_band(source: Source, count: int, classes: int = 0) -> InputError:
+def needs_band(source: Source, count: int, names: Sequence[Sequence[str]], classes: int = 0) -> InputError:
     fix = "set `band` to the one that holds buildings, counting from 1"
     if classes:
         fix = f"set `band` to a list with the band of each of the {classes} classes, or to the band of labels"
+    if known := [repr(of_band[0]) for of_band in names if of_band]:
+        fix = f"{fix.removesuffix(', counting from 1')}, by name: {listing(known, 20)}"
+        fix += "; a band without a name takes its number, from 1" * (len(known) < count)
     return InputError(source.path, f"has {count} bands that differ", fix)
 
 

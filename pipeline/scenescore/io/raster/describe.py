@@ -113,6 +113,7 @@ def _describe(
         palette=None if brightness else header.palette,
         valid_range=None if source.nodata == "none" else _valid_range(header, choice.bands),
         brightness=brightness,
+        band_names=header.band_names if any(header.band_names) else (),
     )
     if backdrop or not is_colour_coded(source):
         return raster

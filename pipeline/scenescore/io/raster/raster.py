@@ -95,6 +95,7 @@ class Raster:
     valid_range: tuple[float, float] | None = None  # the lowest and highest stored values that count
     colour_bands: tuple[int, ...] = ()  # for colour-coded labels, the bands delivered as one of 0xRRGGBB
     brightness: Brightness | None = None  # what is delivered in place of the stored values
+    band_names: tuple[tuple[str, ...], ...] = ()  # of all the file's bands; empty if none has a name
 
     def on(self, grid: Grid) -> "Raster":
         """The same raster, resampled to another grid by nearest neighbour."""

@@ -33,7 +33,7 @@ def read_window(raster: Raster, window: Window) -> Pixels:
     values, valid, extent = with_reader(raster.source, read, raster.driver, keep_as)
     if raster.twins:
         if not all_alike(values):
-            raise needs_band(raster.source, len(values))
+            raise needs_band(raster.source, len(values), raster.band_names)
         values = values[:1]
     nodata = raster.nodata or ((),) * len(values)
     kept = [unmarked(band, fills, raster.valid_range) for band, fills in zip(values, nodata, strict=True)]

@@ -87,6 +87,9 @@ class _Table:
 
 def _gunzip(source: Source, folder: Path) -> dict[str, Any]:
     name = PurePosixPath(urlsplit(source.path).path if is_http(source.path) else source.path).stem
+    if suffix(name) in (".shp", ".tab"):
+        cause = "it is gzipped alone, and can only be read with the other files of its name"
+        raise InputError(source.path, cause, "unpack them all, and give them so or in one .zip file")
     with open_buffered(source.path) as file, gzip.open(file) as packed:
         _write(source.path, packed, folder / name)  # type: ignore[arg-type]
     return {"path": str(folder / name)}

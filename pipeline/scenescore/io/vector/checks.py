@@ -35,8 +35,14 @@ def check_still_unknown(path: str, column: str, values: np.ndarray, ids: np.ndar
     """Detections without a score can't be ranked among those with one."""
     if (known := values != -1).any():
         cause = f"its column {column!r} begins with -1, for no score, unlike feature {ids[known][0]}"
-        fix = "set `score_column: none` to use no scores, or `scale: 1` if -1 is a real score"
-        raise InputError(path, cause, fix)
+        raise InputError(path, cause, unknown_score_advice(column))
+
+
+def unknown_score_advice(column: str) -> str:
+    return (
+        f"set `score_column: none` to use no scores, `where: {column} >= 0` to keep only the shapes "
+        "that have one, or `scale: 1` if -1 is a real score"
+    )
 
 
 def check_unused_scores(path: str, columns: Columns, values: Mapping[str, np.ndarray]) -> None:

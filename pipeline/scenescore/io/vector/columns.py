@@ -10,9 +10,10 @@ import numpy as np
 from scenescore.config.schema import Regions, Source
 from scenescore.errors import InputError, listing
 from scenescore.io.crs import is_none
-from scenescore.io.vector.where import mentions, passing
+from scenescore.io.vector.where import hive_keys, mentions, passing
 
 USUAL_SCORES, _LABELS = ("score", "confidence", "conf"), ("class",)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE_NUMBER = re.compile(r"(?<=\d)\.0+$")
 _PIXEL_VALUES = "dn", "gridcode", "raster_val", "pixel_value", "pxlval"  # as polygonizing tools name it
 _VAGUE_PIXEL_VALUES = "value", "val"  # as scripts name it, and as a cadastre names a price
@@ -34,6 +35,7 @@ class Columns:
     score: str | None = None
     label: str | None = None
     scene: str | None = None
+    folder_label: str | None = None  # every row's label, where `label` is the key of a hive folder
     tested: tuple[str, ...] = ()  # those that `where` mentions
     # These are read only to be checked.
     possible_scores: tuple[str, ...] = ()
@@ -49,7 +51,7 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
-        used = self.score, self.label, self.scene, *self.tested
+        used = self.score, self.label if self.folder_label is None else None, self.scene, *self.tested
         checked = *self.possible_scores, *self.possible_scenes, self.pixel_value, self.unknown_score
         return [name for name in dict.fromkeys(used + checked) if name]
 
@@ -132,17 +134,20 @@ def pick_columns(
     if source.where:
         passing(source, dict.fromkeys(tested, np.empty(0)), 0)  # a wrong condition shows before any row does
     if isinstance(source, Regions):
-        return Columns(label=find_column(source, names, "by"), tested=tested, seeks_background=False)
+        label, folder_label = _find_label(source, names, "by")
+        return Columns(label=label, folder_label=folder_label, tested=tested, seeks_background=False)
     score = find_column(source, names, "score_column", USUAL_SCORES)
     scene = find_column(source, names, "scene_column", usual_scenes)
     usual_values = _PIXEL_VALUES, _VAGUE_PIXEL_VALUES
     pixel_value = next((name for usual in usual_values for name in names if name.lower() in usual), None)
     # A condition on the pixel value, or on no column at all, says which polygons are meant.
     seeks_background = not (source.where and (not tested or pixel_value in tested))
+    label, folder_label = _find_label(source, names, "class_column", usual_labels)
     return Columns(
         score,
-        find_column(source, names, "class_column", usual_labels),
+        label,
         scene,
+        folder_label,
         tested,
         possible_scores=() if score else tuple(name for name in names if _may_hold_scores(source, name)),
         possible_scenes=()
@@ -152,6 +157,18 @@ def pick_columns(
         seeks_background=seeks_background,
         name_columns=() if scene else name_columns(source, sample),
     )
+
+
+def _find_label(
+    source: Source, names: Sequence[str], key: str, usual: Iterable[str] = ()
+) -> tuple[str | None, str | None]:
+    """The column, and its one value if it is a hive folder's key. Writers leave that out of the files."""
+    in_file = {name.strip().lower() for name in names}
+    keys = {name: value for name, value in hive_keys(source.path).items() if name.lower() not in in_file}
+    label = find_column(source, [*names, *keys], key, usual)
+    if label not in keys:
+        return label, None
+    return label, "" if keys[label] == _HIVE_NULL else _text(keys[label])
 
 
 def as_numbers(path: str, column: str, values: np.ndarray, ids: np.ndarray) -> np.ndarray:

@@ -121,6 +121,9 @@ class _File:
         with _open_cells(source) as (heading, table):
             opening = list(islice(table, _BATCH))
         path, names = source.path, heading.names
+        if not names:
+            fix = "write it again; for no buildings, give the columns' names alone or `background: true`"
+            raise InputError(path, "it is empty", fix)
         wkt = find_column(source, names, "geometry_column", [_PIXEL_WKT])
         wkt = wkt or find_column(source, names, "geometry_column", _OTHER_WKT)
         spelt = {_letters(name): name for name in names}

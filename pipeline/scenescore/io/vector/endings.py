@@ -32,6 +32,7 @@ RASTER_ENDINGS = frozenset(
 )
 # Files with these endings also lie beside other data, as its notes, metadata or list of contents.
 NOTES, LISTS = (".txt", ".xml"), (".json", ".csv", ".tsv")
+_PACKED = ".tar", ".tar.gz", ".tgz", ".xz", ".txz", ".bz2", ".tbz2", ".zst", ".lz4", ".7z", ".rar"
 _IN_GEODATABASE = re.compile(r"(?<=\.gdb)/.*", re.IGNORECASE)
 _FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
 
@@ -43,6 +44,11 @@ def format_by_name(path: str) -> str | None:
     if is_tile_index(path) or name.endswith(".zarr.zip"):
         return None
     return _FORMATS.get(suffix(name.removesuffix(".gz")))
+
+
+def is_packed(path: str) -> bool:
+    """Whether it is named as a kind of archive that isn't read."""
+    return (urlsplit(path).path if is_http(path) else path).lower().endswith(_PACKED)
 
 
 def datasets_among(files: Iterable[str]) -> list[str]:

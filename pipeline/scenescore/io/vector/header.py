@@ -13,6 +13,9 @@ from scenescore.geometry.polygons import Bounds
 
 LON_LAT = "EPSG:4326"
 
+# The files of a folder that are not read, by a reason that follows the words "passed over as".
+PassedOver = dict[str, tuple[str, ...]]
+
 
 @dataclass(frozen=True)
 class VectorHeader:
@@ -32,6 +35,7 @@ class VectorHeader:
     box_format: bool = False
     has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
     score_column: str | None = None  # the column used for scores, as the file spells it
+    unknown_score: str | None = None  # the column that has -1, for no score, throughout
     class_column: str | None = None
     scene_column: str | None = None
     name_columns: tuple[str, ...] = ()  # unused columns of a table in pixels that could name its images
@@ -43,6 +47,7 @@ class VectorHeader:
     estimated: bool = False
     shards: int = 1  # the files of a folder, or of a path with `*`
     shard_crss: dict[str | None, str] = field(default_factory=dict)  # each of their CRSs, and a file in it
+    passed_over: PassedOver = field(default_factory=dict)
 
     @property
     def has_scores(self) -> bool:

@@ -62,7 +62,13 @@ def is_large(header: VectorHeader, columns: Columns) -> bool:
 
 
 def with_columns(header: VectorHeader, columns: Columns) -> VectorHeader:
-    return replace(header, score_column=columns.score, class_column=columns.label, scene_column=columns.scene)
+    return replace(
+        header,
+        score_column=columns.score,
+        unknown_score=columns.unknown_score,
+        class_column=columns.label,
+        scene_column=columns.scene,
+    )
 
 
 def open_indexed(source: Source, header: VectorHeader, columns: Columns, query: Query) -> Layer:

@@ -134,6 +134,7 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         count=len(features),
         rows=total,
         score_column=columns.score,
+        unknown_score=columns.unknown_score,
         class_column=columns.label,
         scene_column=columns.scene,
         name_columns=columns.name_columns,

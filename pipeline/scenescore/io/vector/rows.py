@@ -100,7 +100,10 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
         found["scores"] = as_numbers(source.path, columns.score, values, feature_ids(source, rows.ids))
         checks.check_scores(source, columns.score, found["scores"], feature_ids(source, rows.ids))
     if columns.label:
-        found["labels"] = as_text(rows.values[columns.label])
+        if columns.folder_label is None:
+            found["labels"] = as_text(rows.values[columns.label])
+        else:
+            found["labels"] = np.full(len(rows.ids), columns.folder_label, object)
         if isinstance(source, Regions):
             require_names(source.path, columns.label, found["labels"], feature_ids(source, rows.ids))
     return Features(rows.shapes, rows.ids, repaired[filled], **found, skipped=skipped)

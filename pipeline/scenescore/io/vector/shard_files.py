@@ -16,12 +16,13 @@ from scenescore.io.vector.endings import (
     format_by_name,
     main_files,
 )
+from scenescore.io.vector.header import PassedOver
 from scenescore.io.vector.read_errors import reading
+from scenescore.io.vector.stray_files import check_finished, check_strays, is_sidecar, lists_among
 from scenescore.io.vector.where import hive_keys, mentions, passing
 
 _PLACEHOLDER = re.compile(r"(?<!\{)\{\w+\}")
-_UNFINISHED = ".part", ".partial", ".crdownload", ".download", ".aria2"
-_SIDECARS = ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qmd", ".csvt", ".crc", ".md"
+_BUILDINGS = re.compile(r"(?<![a-z])buildings?([_-]parts?)?(?=/|\.[^/]*$)", re.IGNORECASE)
 
 
 def is_sharded(source: Source) -> bool:
@@ -46,18 +47,17 @@ def holds_shapes(path: str) -> bool:
     return bool(endings) and not any(file.endswith("/zarr.json") for file in files)
 
 
-def shard_paths(source: Source) -> list[str]:
-    """In the order that numbers them."""
+def shard_paths(source: Source) -> tuple[list[str], PassedOver]:
+    """The files to read, in the order that numbers them, and those to name in a note."""
     path = source.path
     with reading(path):
         files = datasets_among(files_in(path))
-    if unfinished := [file for file in files if suffix(file) in _UNFINISHED]:
-        raise InputError(unfinished[0], "it is an unfinished download", "finish it, or delete it")
+    check_finished(files)
     shards = main_files(files)
     if source.format:
         named = [file for file in files if format_by_name(file) == source.format]
-        shards = named or [file for file in files if suffix(file) not in _SIDECARS]
-        shards += [file for file in files if named and not suffix(file)]
+        shards = named or [file for file in files if not is_sidecar(file)]
+        shards += [file for file in files if named and not suffix(file) and not is_sidecar(file)]
     elif shards and (rasters := [file for file in files if suffix(file) in RASTER_ENDINGS]):
         cause = f"it holds both shapes and rasters, such as {shards[0]} and {rasters[0]}"
         raise InputError(path, cause, f"end the path in `*{suffix(shards[0])}` or `*{suffix(rasters[0])}`")
@@ -66,7 +66,16 @@ def shard_paths(source: Source) -> list[str]:
     if not shards:
         cause = f"it has no file of shapes, but {listing(files, 3)}" if files else "it matches no file"
         raise InputError(path, cause, "check the path, or set `format` if the files' names don't tell it")
-    return _of_one_type(source, _meeting_where(source, sorted(shards)))
+    lists = lists_among(source, shards)
+    shards, others = sorted(set(shards) - lists), sorted(set(files) - set(shards))
+    check_strays(source, shards, others)
+    wanted = _meeting_where(source, shards)
+    kept = _of_one_type(source, wanted)
+    return kept, {
+        "not named as the layer's files are": tuple(file for file in others if not is_sidecar(file)),
+        "holding no shapes": tuple(sorted(lists)),
+        "building parts, which lie within buildings": tuple(sorted(set(wanted) - set(kept))),
+    }
 
 
 def per_image_error(source: Source, example: str) -> InputError:
@@ -95,11 +104,23 @@ def _of_one_type(source: Source, files: list[str]) -> list[str]:
     """Overture keeps each type of feature in a hive folder. Building parts repeat their building's ground."""
     keys = {file: hive_keys(file) for file in files}
     types = {found["type"] for found in keys.values() if "type" in found}
-    if mentions(source, "type") or len(types) < 2:
+    if mentions(source, "type"):
         return files
+    if len(types) < 2:
+        return _without_parts(files)
     if types == {"building", "building_part"}:
         return [file for file in files if keys[file].get("type") != "building_part"]
     if "building_part" in types or any("theme" in found for found in keys.values()):
         cause = f"it holds several types of features: {listing(sorted(types))}"
         raise InputError(source.path, cause, "name the folder of one, or set `where: type = 'building'`")
     return files
+
+
+def _without_parts(files: list[str]) -> list[str]:
+    """Without a folder or file called `building_part` that lies beside one called `building`."""
+    wholes: set[str] = set()
+    parts: dict[str, set[str]] = {}
+    for file in files:
+        for found in _BUILDINGS.finditer(file):
+            (parts.setdefault(file, set()) if found[1] else wholes).add(file[: found.start()])
+    return [file for file in files if wholes.isdisjoint(parts.get(file, ()))]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from scenescore.geometry.polygons import Bounds
 from scenescore.geometry.reproject import reproject
 from scenescore.io import storage
 from scenescore.io.crs import is_none
+from scenescore.io.paths import suffix
 from scenescore.io.session import once
 from scenescore.io.vector.cache import Cache
+from scenescore.io.vector.checks import unknown_score_advice
 from scenescore.io.vector.formats import format_of, open_file, open_layer, open_table, reading_key
 from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.loaded import Loaded, intersects_any
@@ -24,10 +27,12 @@ from scenescore.io.vector.reprojection import check_degrees, search_boxes
 from scenescore.io.vector.rows import meets_where, no_polygon
 from scenescore.io.vector.shard_files import per_image_error, shard_paths
 from scenescore.io.vector.streamed import Streamed
+from scenescore.io.vector.text_files import first_bytes
 from scenescore.io.versions import for_each_path
 
 MOST_READ_BYTES = 16 << 20  # a layer up to this size is read for its header, which is then exact
 _WITH_HEADERS = "geoparquet", "gpkg", "fgb", "shp"
+_MOST_BLANK_BYTES = 512  # of a gzip file of no text, whose header may hold its name
 _SAMPLED = 4  # files of the other formats that are opened, to estimate the rest by their size
 
 
@@ -39,6 +44,7 @@ class Likeness:
     has_crs: bool
     has_scores: bool
     has_labels: bool
+    unknown_score: str | None = None
 
 
 @dataclass(frozen=True)
@@ -111,14 +117,18 @@ def check_alike(path: str, header: VectorHeader, first: Likeness) -> None:
         cause = f"its column {header.scene_column!r} names scenes, but it is read as part of one layer"
         raise InputError(path, cause, "put a placeholder such as `{part}` in place of the file's name")
     found = _likeness(path, header)
+    for lacks, has in ((found, first), (first, found)):
+        if lacks.unknown_score and has.has_scores:
+            cause = f"its {lacks.unknown_score!r} is -1, for no score, unlike that of {has.path}"
+            raise InputError(lacks.path, cause, unknown_score_advice(lacks.unknown_score))
     for what, here, there, fix in (
         ("a CRS", found.has_crs, first.has_crs, "set `crs` if all the files are in one"),
         ("scores", found.has_scores, first.has_scores, "set `score_column: none` to use no scores"),
         ("classes", found.has_labels, first.has_labels, "set `class_column: none` to use no classes"),
     ):
         if here != there:
-            has, lacks = (path, first.path) if here else (first.path, path)
-            raise InputError(lacks, f"it lacks {what}, unlike {has} of the same layer", fix)
+            has, lacks = (found, first) if here else (first, found)
+            raise InputError(lacks.path, f"it lacks {what}, unlike {has.path} of the same layer", fix)
 
 
 def _shard_cache() -> Cache[Layer]:
@@ -139,22 +149,28 @@ def _opened() -> dict[Hashable, Shards]:
 
 
 def _likeness(path: str, header: VectorHeader) -> Likeness:
-    return Likeness(path, header.crs is not None, header.has_scores, header.class_column is not None)
+    return Likeness(
+        path, header.crs is not None, header.has_scores, header.class_column is not None, header.unknown_score
+    )
 
 
 def _open(source: Source) -> Shards:
-    paths = shard_paths(source)
+    paths, passed_over = shard_paths(source)
     sources = {path: source.model_copy(update={"path": path}) for path in paths}
     sizes = dict(zip(paths, for_each_path(_size, paths), strict=True))
     is_small = sum(sizes.values()) <= MOST_READ_BYTES
+    tiny = [path for path in paths if 0 < sizes[path] <= _MOST_BLANK_BYTES and suffix(path) == ".gz"]
+    blank = dict.fromkeys(compress(tiny, for_each_path(lambda path: _is_blank(sources[path]), tiny)))
 
     def describe(path: str) -> VectorHeader | InputError:
+        if path in blank:
+            return VectorHeader()
         try:
             return open_layer(sources[path]).header if is_small else _stated_header(sources[path])
         except InputError as error:
             return error
 
-    cheap = [path for path in paths if is_small or format_of(sources[path]) in _WITH_HEADERS]
+    cheap = [path for path in paths if is_small or path in blank or format_of(sources[path]) in _WITH_HEADERS]
     found = dict(zip(cheap, for_each_path(describe, cheap), strict=True))
     sampled = 0
     for path in paths:
@@ -177,7 +193,8 @@ def _open(source: Source) -> Shards:
     if is_small:
         where_unmet = not filled and any(header.where_unmet for header in headers.values())
     else:
-        where_unmet = bool(filled or source.where) and not any(map(_may_have_features, sources.values()))
+        with_text = (sources[path] for path in paths if path not in blank)
+        where_unmet = bool(filled or source.where) and not any(map(_may_have_features, with_text))
         if where_unmet and not source.where:
             raise no_polygon(source.path)
     counted = sum(header.count for header in filled.values())
@@ -194,6 +211,7 @@ def _open(source: Source) -> Shards:
         estimated=len(headers) < len(paths) or any(header.estimated for header in filled.values()),
         shards=len(paths),
         shard_crss={header.crs: path for path, header in reversed(filled.items())},
+        passed_over=passed_over | {"empty": tuple(blank)},
     )
     return Shards(
         header, tuple(Shard(sources[path], headers.get(path)) for path in paths), likeness, is_small
@@ -206,6 +224,14 @@ def _size(path: str) -> int:
             return storage.size(path)
     except InputError:  # whoever reads it reports that
         return 0
+
+
+def _is_blank(source: Source) -> bool:
+    """Whether it is a whole gzip file of no lines, as Microsoft and Google write for an empty cell."""
+    try:
+        return format_of(source) in ("csv", "geojsonl") and not first_bytes(source.path, 1 << 20)
+    except InputError:  # whoever reads it reports that
+        return False
 
 
 def _stated_header(source: Source) -> VectorHeader:

@@ -1,5 +1,6 @@
 """A text file of one row on each line, gzipped or not, which can only be read from its start."""
 
+import codecs
 import gzip
 import zlib
 from collections.abc import Iterator
@@ -22,6 +23,12 @@ def open_text(path: str) -> Iterator[BinaryIO]:
         is_gzipped = file.read(2) == GZIP  # a file that needs the `format` key has no ending to go by
         file.seek(0)
         yield gzip.open(file) if is_gzipped else file  # type: ignore[misc]  # noqa: SIM115
+
+
+def first_bytes(path: str, most: int) -> bytes:
+    """The start of the text, without a byte-order mark or the blanks around it."""
+    with open_text(path) as file:
+        return file.read(most).removeprefix(codecs.BOM_UTF8).strip()
 
 
 def line_blocks(file: BinaryIO, path: str) -> Iterator[bytes]:

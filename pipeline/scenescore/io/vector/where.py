@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,12 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 
-_QUOTED = re.compile(r"""('[^']*')|"([^"]*)\"""")
+_TOKEN = re.compile(
+    r"'[^']*'|(?P<comment>--[^\n]*|/\*.*?(?:\*/|$))"
+    r'|"(?P<double>(?:[^"]|"")*)"|`(?P<backticks>(?:[^`]|``)*)`|\[(?P<brackets>[^\]]*)\]'
+    r"|(?P<bare>[\w$\x80-\U0010ffff]+)",
+    re.DOTALL,
+)
 _COMPARISON = r"[\s)]*(?:[=<>!]+|IS(?:\s+NOT)?|(?:NOT\s+)?(?:LIKE|GLOB|IN|BETWEEN)|WHEN)[\s(]*"
 _TEXT_FOLLOWS = re.compile(rf"(?:{_COMPARISON}|\s*,\s*)'|\s*\|\||\s+AS\s+TEXT", re.IGNORECASE)
 _TEXT_PRECEDES = re.compile(
@@ -25,7 +31,14 @@ _NUMBER_PRECEDES = re.compile(r"(?<![\w'`])[\d.]+\s*[=<>!]+[\s(]*$")
 
 
 def mentions(source: Source, name: str) -> bool:
-    return bool(source.where and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", source.where, re.IGNORECASE))
+    """Whether the condition has this name outside its text and comments."""
+    return bool(source.where and name.lower() in _names_in(source.where))
+
+
+@lru_cache(maxsize=64)
+def _names_in(condition: str) -> frozenset[str]:
+    tokens = (token for token in _TOKEN.finditer(condition) if token.lastgroup not in (None, "comment"))
+    return frozenset(token[token.lastindex or 0].replace('""', '"').lower() for token in tokens)
 
 
 def hive_keys(path: str) -> dict[str, str]:
@@ -102,7 +115,13 @@ def quoted(name: str) -> str:
 
 def _condition(source: Source) -> str:
     """With backticks around names, because SQLite takes a misspelt "name" for text and matches nothing."""
-    return _QUOTED.sub(lambda match: match[1] or f"`{match[2]}`", source.where or "")
+
+    def rewritten(token: re.Match[str]) -> str:
+        if token.lastgroup == "double":
+            return "`" + token["double"].replace('""', '"').replace("`", "``") + "`"
+        return " " if token["comment"] else token[0]
+
+    return _TOKEN.sub(rewritten, source.where or "")
 
 
 def _mention(name: str) -> re.Pattern[str]:

@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from scenescore.errors import InputError, listing
+from scenescore.io.vector import VectorHeader
 from scenescore.scenes.validate.shapes import NOUNS
 
 
@@ -18,6 +19,19 @@ def unlisted_class_notes(classes: Collection[str], names_by_role: Mapping[str, C
         if names := sorted(name or "(blank)" for name in set(names_by_role.get(role, ())) - set(classes)):
             notes.append(f"{noun}s of a class that `classes` doesn't list are left out: {listing(names)}")
     return notes
+
+
+def shapes_without_classes(
+    classes: Collection[str], role: str, files: Mapping[str, VectorHeader]
+) -> Iterator[InputError]:
+    """For the files of one input, by path."""
+    if len(classes) > 1 and role in NOUNS:
+        paths = [
+            path for path, file in files.items() if file.count and not (file.class_column or file.where_unmet)
+        ]
+        if paths:
+            cause = f"`classes` lists {listing(classes)}, and its shapes name no class"
+            yield InputError(listing(paths, 3), cause, "name the column that holds them with `class_column`")
 
 
 def check_class_names(classes: Collection[str], truth: Collection[str], prediction: Collection[str]) -> None:

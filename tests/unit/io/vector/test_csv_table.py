@@ -65,7 +65,7 @@ def test_boxes_are_in_pixels_unless_a_crs_is_given(tmp_path):
         ("wkt\nsquare", "is not WKT: 'square'"),
         ('wkt\n"POLYGON ((0 0, nan 0, 1 1, 0 0))"', "not a number"),
         ('wkt\n"CURVEPOLYGON (CIRCULARSTRING (0 0, 2 0, 0 0))"', "curve"),
-        ("\n", "names no column"),
+        ("\n", "it is empty"),
     ],
 )
 def test_faults_are_named(tmp_path, text, cause):
