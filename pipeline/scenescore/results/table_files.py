@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,8 @@ class TableFile:
         """A `draft_folder` holds the file. It is removed when the file is moved or no longer needed."""
         self._path, self._draft_folder = path, draft_folder
         self._file = pa.OSFile(os.fspath(path))
+        self._descriptor = os.open(path, os.O_RDONLY)  # older versions of Arrow don't give out theirs
+        weakref.finalize(self, os.close, self._descriptor)
         self._version = self._current_version()
         parquet = pq.ParquetFile(self._file)
         self.metadata, self.schema = parquet.metadata, without_bounds(parquet.schema_arrow)
@@ -60,7 +63,7 @@ class TableFile:
             shutil.copyfileobj(self._file.get_stream(0, self._version[0]), copy, 2**22)
 
     def _current_version(self) -> tuple[int, int]:
-        status = os.fstat(self._file.fileno())
+        status = os.fstat(self._descriptor)
         return status.st_size, status.st_mtime_ns
 
     @contextmanager
