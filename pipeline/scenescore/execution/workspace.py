@@ -8,14 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 from scenescore.execution.engine import Engine
-from scenescore.execution.reduction import Placement, Reduction
+from scenescore.execution.reduction import Part, Placement, Reduction, Task
 from scenescore.execution.scratch import Scratch, can_write, open_scratch, remove_scratch
-
-Task = TypeVar("Task")
-Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)

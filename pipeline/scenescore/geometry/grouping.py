@@ -22,6 +22,17 @@ def run_starts(keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(keys, prepend=-1, append=-1)) if len(keys) else np.zeros(1, np.int64)
 
 
+def places_in_runs(keys: np.ndarray) -> np.ndarray:
+    """Each row's place in its run of equal keys, from 0. No key is negative."""
+    starts = run_starts(keys)
+    return np.arange(len(keys)) - np.repeat(starts[:-1], np.diff(starts))
+
+
+def among(values: np.ndarray, rising: np.ndarray) -> np.ndarray:
+    """As np.isin, without sorting again. `rising` may be empty only if `values` is."""
+    return rising.take(np.searchsorted(rising, values), mode="clip") == values
+
+
 def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As np.unique with its inverse, and without a sort where the keys are dense. No key is negative."""
     if keys.max(initial=0) > 8 * len(keys):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
-from scenescore.geometry.grouping import best_first, grouped, run_starts
+from scenescore.geometry.grouping import best_first, grouped, places_in_runs
 from scenescore.jit import kernel
 from scenescore.objects.batch import Objects
 from scenescore.objects.greedy import Candidates, assign, false_unless, order_candidates
@@ -98,9 +98,8 @@ def match(
 def ranks_in_class(scene: np.ndarray, label: np.ndarray, order: np.ndarray) -> np.ndarray:
     """How many detections of its scene and class come before each one in `order`."""
     by_cell = grouped(grouped(order, label), scene)
-    starts = run_starts(scene[by_cell].astype(np.int64) << 32 | label[by_cell])
     ranks = np.empty(len(order), np.int64)
-    ranks[by_cell] = np.arange(len(order)) - np.repeat(starts[:-1], np.diff(starts))
+    ranks[by_cell] = places_in_runs(scene[by_cell].astype(np.int64) << 32 | label[by_cell])
     return ranks
 
 

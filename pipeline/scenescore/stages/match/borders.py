@@ -9,6 +9,7 @@ import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.execution.workspace import Storage
+from scenescore.geometry.grouping import among
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.batch import Objects, concat_objects
 from scenescore.objects.matched import Kind
@@ -92,8 +93,7 @@ def count_once(
 
 def _with_ids(rising_ids: np.ndarray, slices: Sequence[Slice]) -> Objects:
     objects = load_slices(slices)
-    nearest = rising_ids.take(np.searchsorted(rising_ids, objects.ids), mode="clip")
-    return objects.take(nearest == objects.ids).without_outlines()
+    return objects.take(among(objects.ids, rising_ids)).without_outlines()
 
 
 def _largest_parts(shape: np.ndarray, share: np.ndarray, rank: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from scenescore.config.schema import Config
 from scenescore.execution.memory import return_free_memory
 from scenescore.execution.reduction import Reduction
-from scenescore.geometry.grouping import run_starts
+from scenescore.geometry.grouping import among, places_in_runs
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
 from scenescore.metrics import LabelOffset
@@ -189,10 +189,9 @@ def _sample_truths(stride: int, task: tuple[MatchedPart, np.ndarray | None]) -> 
     truths = piece.matches.load().truths
     rows = np.flatnonzero(truths.outcome[0] != IGNORED)
     if wanted is None:
-        starts = run_starts(truths.scene[rows])
-        rows = rows[(np.arange(len(rows)) - np.repeat(starts[:-1], np.diff(starts))) % stride == 0]
-    elif len(rows):
-        rows = rows[wanted.take(np.searchsorted(wanted, truths.ids[rows]), mode="clip") == truths.ids[rows]]
+        rows = rows[places_in_runs(truths.scene[rows]) % stride == 0]
+    else:
+        rows = rows[among(truths.ids[rows], wanted)]
     return (
         truths.scene[rows] + np.int32(piece.first),
         truths.ids[rows],

@@ -11,7 +11,7 @@ from scenescore.execution.engine import Engine
 from scenescore.geometry.clip import intersections
 from scenescore.geometry.geos import from_geos
 from scenescore.geometry.grid import Georef
-from scenescore.geometry.grouping import run_starts
+from scenescore.geometry.grouping import places_in_runs
 from scenescore.geometry.polygons import Shapes, concat_shapes
 from scenescore.geometry.valid_area import union
 from scenescore.geometry.z_order import finest_step
@@ -86,8 +86,7 @@ def regions_holding(
             pairs.append(rows[held.rows] << 32 | table[held.sets])
     # Polygons of one name may overlap.
     point, region = np.divmod(np.unique(np.concatenate(pairs)), 2**32)
-    starts = run_starts(point)
-    depth = np.arange(len(point)) - np.repeat(starts[:-1], np.diff(starts))
+    depth = places_in_runs(point)
     found = np.full((depth.max(initial=-1) + 1, len(points)), -1, np.int32)
     found[depth, point] = region
     return list(numbers), np.split(found, np.cumsum([len(scene) for scene, _ in sides])[:-1], axis=1)
