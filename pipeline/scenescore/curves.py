@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scenescore.jit import kernel
-from scenescore.metrics import PixelPoint, Rates
+from scenescore.metrics import Bias, PixelPoint, Rates
 
 
 class Curve(NamedTuple):
@@ -85,6 +85,11 @@ def detection_rates(tp: Any, fp: Any, fn: Any) -> Rates:
     """The counts that need no true negative, and their rates."""
     precision, recall, f1 = (rate(name, tp, fp, fn) for name in ("precision", "recall", "f1"))
     return {"tp": tp, "fp": fp, "fn": fn, "precision": precision, "recall": recall, "f1": f1}
+
+
+def bias_of(truth: Any, predicted: Any) -> Bias:
+    """Two totals and the share by which the predicted one is too large, of numbers or of arrays."""
+    return {"truth": truth, "predicted": predicted, "bias": ratio(predicted - truth, truth)}
 
 
 def pixel_point(threshold: float, tp: int, fp: int, fn: int, tn: int) -> PixelPoint:

@@ -154,6 +154,14 @@ class Achievable(TypedDict):
     tuned_on_this_data: Literal[True]
 
 
+class Bias(TypedDict):
+    """A total, such as the built area, on each side."""
+
+    truth: float
+    predicted: float
+    bias: float | None  # (predicted - truth) / truth
+
+
 class Confusion(TypedDict):
     labels: list[str]
     counts: list[list[int]]
