@@ -1,6 +1,7 @@
 """The curve that both views use, and the formula of each rate."""
 
 import math
+from decimal import ROUND_FLOOR, Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,6 +120,21 @@ def step_average_precision(tp: np.ndarray, fp: np.ndarray, positives: float) -> 
 def mean_of_defined(values: list[float | None]) -> float | None:
     defined = [value for value in values if value is not None]
     return ratio(math.fsum(defined), len(defined))
+
+
+def fewest_digits(above: float, up_to: float) -> float:
+    """The number with the fewest significant digits in (above, up_to], and the highest of several.
+
+    Between the next lower score and a score, it is the shortest threshold that gives that score's counts.
+    If the range is empty, or `above` is NaN because it isn't known, that is `up_to` itself.
+    """
+    if not (above < up_to and math.isfinite(up_to)):
+        return up_to
+    if above < 0 <= up_to:
+        return 0.0
+    exact = Decimal(repr(float(up_to)))
+    steps = (Decimal(1).scaleb(exact.adjusted() - place) for place in range(17))
+    return next(short for step in steps if (short := float(exact.quantize(step, ROUND_FLOOR))) > above)
 
 
 @kernel
