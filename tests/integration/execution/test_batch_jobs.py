@@ -25,20 +25,27 @@ def test_jobs_that_are_cancelled_in_the_queue_or_at_work_are_replaced(tmp_path, 
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
     stalled = tmp_path / "stalled"
 
-    def cancel_twice():
-        [first] = jobs_of(tmp_path)
-        ask("scancel", first)
-        wait_until(stalled.exists)
-        [second] = jobs_of(tmp_path)
-        ask("scancel", second)  # SIGTERM, as at the end of a job's wall time
-        return first, second
+    def next_job(*earlier):
+        wait_until(lambda: set(jobs_of(tmp_path)) - set(earlier))
+        [job] = set(jobs_of(tmp_path)) - set(earlier)
+        return job
 
-    with open_engine(Cluster(**slurm_keys(tmp_path))) as engine, ThreadPoolExecutor() as operator:
+    def cancel_twice():
+        ask("scancel", first := next_job())
+        ask("scontrol", "release", second := next_job(first))
+        wait_until(stalled.exists)
+        ask("scancel", second)  # SIGTERM, as at the end of a job's wall time
+        ask("scontrol", "release", third := next_job(first, second))
+        return third
+
+    # Each job waits to be released, since Slurm can lose the signal to a job that it is just starting.
+    keys = slurm_keys(tmp_path, job_extra_directives=["--hold"])
+    with open_engine(Cluster(**keys)) as engine, ThreadPoolExecutor() as operator:
         [private] = tmp_path.iterdir()
         assert private.stat().st_mode & 0o077 == 0
         cancelled = operator.submit(cancel_twice)
         assert run_all(engine, partial(stall_at, 21, stalled), range(50)) == list(range(50))
-        assert len({*cancelled.result(), *jobs_of(tmp_path)}) == 3
+        assert jobs_of(tmp_path) == [cancelled.result()]
     assert not jobs_of(tmp_path) and not private.exists()
 
 
