@@ -1,7 +1,10 @@
+from functools import cache, partial
+
 import pytest
 from hypothesis import settings
 
 from support import ROOT, missing
+from support.browsers import launch
 from support.slurm import is_private_slurm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -15,6 +18,20 @@ def shared_data():
     if not folder.is_dir():
         missing("../shared/data")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser_named():
+    """It ends with the module, as Playwright's event loop would get in the way of Dask's and Jupyter's."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield cache(partial(launch, playwright))
+
+
+@pytest.fixture
+def browser(request, browser_named):
+    return browser_named(getattr(request, "param", "chromium"))
 
 
 def pytest_runtest_setup(item):

@@ -1,17 +1,4 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
-
-from support import missing
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        missing("Chromium")
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture
