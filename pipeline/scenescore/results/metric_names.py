@@ -1,0 +1,98 @@
+"""Each metric's name, unit and best value, for the terminal, the pages and exported tables alike."""
+
+from typing import Any, Literal, NamedTuple
+
+from scenescore.metrics import AnyMetrics
+
+
+class Metric(NamedTuple):
+    name: str
+    unit: Literal["", "length", "area", "°"] = ""
+    # Values nearer to this one are better. It is None for a total, which says nothing of the model alone.
+    best: float | None = 1
+
+
+# By path in a view's metrics, where a key of `at[0]` needs no prefix.
+METRICS = {
+    "roc_auc": Metric("ROC AUC"),
+    "average_precision": Metric("AP"),
+    "mean_average_precision": Metric("mean AP"),
+    "tp": Metric("TP", best=None),
+    "fp": Metric("FP", best=0),
+    "fn": Metric("FN", best=0),
+    "tn": Metric("TN", best=None),
+    "precision": Metric("precision"),
+    "recall": Metric("recall"),
+    "f1": Metric("F1"),
+    "iou": Metric("IoU"),
+    "mcc": Metric("MCC"),
+    "false_positive_rate": Metric("false positive rate", best=0),
+    "false_alarms_per_km2": Metric("false alarms per km²", best=0),
+    "accuracy": Metric("accuracy"),
+    "mean_iou": Metric("mean IoU"),
+    "boundary_iou": Metric("boundary IoU"),
+    "argmax.mean_iou": Metric("argmax mean IoU"),
+    "argmax.accuracy": Metric("argmax accuracy"),
+    "scene_mean.precision": Metric("scene-mean precision"),
+    "scene_mean.recall": Metric("scene-mean recall"),
+    "scene_mean.f1": Metric("scene-mean F1"),
+    "scene_mean.iou": Metric("scene-mean IoU"),
+    "matched_iou": Metric("matched IoU"),
+    "panoptic_quality": Metric("panoptic quality"),
+    "position_rmse": Metric("positional RMSE", "length", 0),
+    "outlines.polis": Metric("PoLiS", "length", 0),
+    "outlines.hausdorff": Metric("Hausdorff", "length", 0),
+    "outlines.c_iou": Metric("C-IoU"),
+    "outlines.vertex_ratio": Metric("vertex ratio"),
+    "outlines.rotation": Metric("rotation error", "°", 0),
+    "built_area.truth": Metric("true built area", "area", None),
+    "built_area.predicted": Metric("predicted built area", "area", None),
+    "built_area.bias": Metric("built area bias", best=0),
+    "count.bias": Metric("count bias", best=0),
+}
+# In the order of `coco`, which is pycocotools'.
+COCO_NAMES = (
+    *("AP", "AP50", "AP75", "AP small", "AP medium", "AP large"),
+    *("AR1", "AR10", "AR", "AR small", "AR medium", "AR large"),
+)
+
+
+def metric_value(metrics: AnyMetrics, path: str) -> Any:
+    """A metric at the first threshold. It is None if it is undefined, or if the run doesn't have it."""
+    first, *rest = path.split(".")
+    point = metrics["at"][0] if metrics.get("at") else {}
+    value = point.get(first, metrics.get(first))
+    for key in rest:
+        value = value and value.get(key)
+    return value
+
+
+def metric_unit(path: str, overall: AnyMetrics) -> str:
+    """`overall` is the view's metrics for the whole run. Without a CRS, sizes are in pixels."""
+    length = "px" if overall.get("area_unit") == "px2" else "m"
+    return {"length": length, "area": f"{length}²"}.get(METRICS[path].unit, METRICS[path].unit)
+
+
+def metric_label(path: str, overall: AnyMetrics, over_classes: bool = False) -> str:
+    """A heading that says which AP or IoU it is, and gives any unit.
+
+    `over_classes` is for a row that holds several classes: its AP is their mean, and its IoU pools them.
+    """
+    name, points = METRICS[path].name, overall["at"]
+    if path == "average_precision":
+        name = f"pixel {name}" if "truth_pixels" in overall else name + _ious(points[:1])
+    elif path == "mean_average_precision":
+        name = "AP" + _ious(points)
+    if over_classes and path in ("average_precision", "mean_average_precision"):
+        name = f"class-mean {name}"
+    elif over_classes and path in ("iou", "roc_auc"):
+        name = f"pooled {name}"
+    unit = metric_unit(path, overall)
+    return f"{name} ({unit})" if unit else name
+
+
+def _ious(points: list[AnyMetrics]) -> str:
+    ious = sorted(point["iou_threshold"] for point in points if point["iou_threshold"])
+    if len(ious) > 2:
+        return f"@{ious[0]:g}:{ious[-1]:g}"
+    return "@" + ",".join(f"{iou:g}" for iou in ious) if ious else ""
