@@ -216,12 +216,16 @@ class ObjectOptions(Section):
     """Compare outlines or their envelopes. `auto` takes envelopes when either side is all boxes."""
     min_area: FiniteFloat = Field(0, ge=0)
     """Ignore objects under this many m² (px² without a CRS)."""
+    min_detection_area: FiniteFloat = Field(0, ge=0)
+    """Remove detections under this many m² (px² without a CRS) before matching. The truth stays whole."""
     min_score: FiniteFloat | None = None
     """Count only detections with at least this score. Curves and AP keep them all."""
     max_detections: Annotated[int, Field(ge=1)] | None = None
     """Keep this many detections for each scene and class, best first. pycocotools keeps 100."""
     threshold: FiniteFloat | None = None
     """The score that turns a raster into objects. Default: 0.5 for scores from 0 to 1."""
+    outlines: bool = False
+    """Measure how well the matches are drawn: PoLiS, Hausdorff distance, C-IoU, vertex ratio and rotation."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

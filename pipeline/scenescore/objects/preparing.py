@@ -129,7 +129,18 @@ def prepare(
         uncovered = uncovered.take(is_large(uncovered))
     if protocol.min_pixels:
         objects = objects.take(is_large(objects))
+    if options.min_detection_area and not is_truth:
+        objects = objects.take(~(whole_areas(objects, options) < options.min_detection_area))
     return Prepared(objects, names, flagged, uncovered)
+
+
+def whole_areas(detections: Objects, options: ObjectOptions) -> np.ndarray:
+    """The areas that `min_detection_area` judges, which include what lies outside the valid area.
+
+    A filter in the model's own post-processing would see that part too.
+    """
+    was_cut = (PROTOCOLS[options.protocol].clips | detections.traced) & (detections.share > 0)
+    return np.round(detections.area / np.where(was_cut, detections.share, 1), 6)
 
 
 def _share_on_gaps(

@@ -163,6 +163,24 @@ def test_small_objects_are_ignored_with_their_matches(tmp_path):
     assert run.column("detection", "kind") == ["on_ignored_truth", "too_small", None]
 
 
+def test_small_detections_are_removed_before_caps_and_the_truth_stays(tmp_path):
+    truths = boxes((0, 0, 4, 4), (20, 0, 25, 5))
+    scene = shape_scene(tmp_path, truths, boxes((0, 0, 4, 4), (60, 0, 63, 3), (20, 0, 25, 5)))
+    run = ObjectRun(tmp_path, scene, object={"min_detection_area": 20, "max_detections": 1})
+    assert (run.counts, run.overall["ignored_detections"]) == ((1, 0, 1), 0)
+    assert run.column("detection", "outcome") == ["tp"]
+
+
+@pytest.mark.parametrize("protocol", ["default", "voc"])
+@pytest.mark.parametrize(("least", "expected"), [(90, (1, 0, 0)), (110, (0, 0, 1))])
+def test_a_cut_detection_is_removed_by_its_whole_area(tmp_path, protocol, least, expected):
+    house = boxes((0, 0, 10, 10))
+    aoi = write_vector(tmp_path / "aoi.gpkg", boxes((4, -5, 50, 50)))
+    scene = shape_scene(tmp_path, house, house) | {"aoi": aoi}
+    run = ObjectRun(tmp_path, scene, object={"min_detection_area": least, "protocol": protocol})
+    assert run.counts == expected
+
+
 def test_counts_by_size(tmp_path):
     truths = boxes((0, 0, 4, 4), (20, 0, 32, 12), (40, 0, 52, 12))
     run = ObjectRun(tmp_path, shape_scene(tmp_path, truths, boxes((20, 0, 29, 10), (70, 0, 76, 6))))
