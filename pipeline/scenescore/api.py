@@ -2,7 +2,9 @@
 
 import os
 import time
+import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 # Importing numba from deep inside other imports makes CPython resize its frame stack for 0.1 s.
@@ -198,6 +200,50 @@ def compare(
     from scenescore.stages.compare import run_comparison
 
     return run_comparison(runs, output, overwrite)
+
+
+def export_runs(
+    runs: Sequence[str | os.PathLike | Result] | str | os.PathLike | Result,
+    output: str | os.PathLike,
+    *,
+    rows: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    digits: int = 3,
+    overwrite: bool = False,
+) -> None:
+    """Write a table with a row for each run, or for each class, group and scene of one.
+
+    Parameters
+    ----------
+    runs : path, Result, or a sequence of them
+    output : path
+        A file whose ending gives the format: .csv, .md or .tex.
+    rows : sequence of str, optional
+        Any of "overall", "class", "group", "scene" and the tags, or single rows such as "scene=harbour".
+    columns : sequence of str, optional
+        Metrics as `Result.metrics` names them, where ``*`` matches any text. By default a CSV has them all.
+    digits : int
+        The decimals in Markdown and LaTeX.
+    overwrite : bool
+        Replace `output` if it exists.
+
+    Warns
+    -----
+    UserWarning
+        If the runs' truths or rules differ. The table then says so too.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> scenescore.export_runs("runs/first", "table.md", rows=["overall"], columns=["object/f1"])
+    >>> Path("table.md").read_text().splitlines()[2]
+    '| first |     0.800 |'
+    """
+    from scenescore.stages.export import write_export
+
+    runs = [runs] if isinstance(runs, str | os.PathLike | Result) else list(runs)
+    if notes := write_export(runs, Path(output), rows, columns, digits, overwrite):
+        warnings.warn(". ".join(notes), stacklevel=2)
 
 
 def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarray.DataArray":

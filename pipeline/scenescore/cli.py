@@ -178,6 +178,28 @@ def compare(
 
 
 @app.command()
+def export(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="One or more run folders.")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .md or .tex file.")],
+    rows: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROWS", help="Any of overall,class,group,scene or a tag; or one, as scene=ID."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METRICS", help="As in pixel/iou,object/f1. * matches any text."),
+    ] = None,
+    digits: Annotated[int, typer.Option(help="Decimals in Markdown and LaTeX.")] = 3,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a table with a row for each run, or for each class, group and scene of one."""
+    from scenescore.stages.export import write_export
+
+    _show_notes(write_export(runs, output, rows or (), columns or (), digits, overwrite))
+    print(printable(str(output)))
+
+
+@app.command()
 def schema() -> None:
     """Print the config's JSON Schema, for editors."""
     from scenescore.config.schema import Config

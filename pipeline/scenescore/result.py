@@ -5,6 +5,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from scenescore.errors import printable
+from scenescore.results.metric_names import metric_label, metric_value
 from scenescore.results.run_data import RunData
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Result(RunData):
     Examples
     --------
     >>> scenescore.load("runs/first")
-    <scenescore.Result: 1 scene; pixel ROC AUC 0.991, AP 0.944, F1 0.941; object AP 0.833, F1 0.800>
+    <scenescore.Result: 1 scene; pixel ROC AUC 0.991, AP 0.944, F1 0.941; object AP@0.5 0.833, F1 0.800>
     """
 
     @property
@@ -46,6 +47,24 @@ class Result(RunData):
         """
         verdict = self.summary["require"]
         return not verdict or verdict["passed"]
+
+    def metrics(self) -> dict[str, float]:
+        """The metrics of the whole run and of each class and group, as a flat dict for a logger.
+
+        Returns
+        -------
+        dict
+            Numbers under keys such as "pixel/iou" and "classes/roof/object/f1". A metric that is undefined,
+            such as precision without a detection, is left out.
+
+        Examples
+        --------
+        >>> scenescore.load("runs/first").metrics()["object/f1"]
+        0.8
+        """
+        from scenescore.results.flat import flat_metrics
+
+        return flat_metrics(self.summary)
 
     @cached_property
     def pixel(self) -> "Dataset | None":
@@ -146,7 +165,10 @@ class Result(RunData):
     def __repr__(self) -> str:
         count = len(self.scenes)
         parts = [f"{count:,} scene{'s' * (count != 1)}"]
-        parts += [f"{view} {_headline(self.overall(view))}" for view in self.summary["run"]["views"]]
+        over_classes = len(self.summary["classes"]) > 1
+        parts += [
+            f"{view} {_headline(self.overall(view), over_classes)}" for view in self.summary["run"]["views"]
+        ]
         return f"<scenescore.Result: {'; '.join(parts)}>"
 
     def _repr_html_(self) -> str:
@@ -175,11 +197,11 @@ class Result(RunData):
         return layer(self.tables[name])
 
 
-def _headline(metrics: dict[str, Any]) -> str:
-    values = {
-        "ROC AUC": metrics.get("roc_auc"),
-        "AP": metrics.get("average_precision", metrics.get("mean_average_precision")),
-        "F1": metrics["at"][0]["f1"] if metrics["at"] else None,
-    }
-    shown = [f"{name} {value:.3f}" for name, value in values.items() if value is not None]
+def _headline(metrics: dict[str, Any], over_classes: bool) -> str:
+    precision = "average_precision" if "average_precision" in metrics else "mean_average_precision"
+    shown = [
+        f"{metric_label(path, metrics, over_classes).removeprefix('pixel ')} {value:.3f}"
+        for path in ("roc_auc", precision, "f1")
+        if (value := metric_value(metrics, path)) is not None
+    ]
     return ", ".join(shown) or "with no building"

@@ -1,7 +1,6 @@
 """Footprints burned onto a raster's grid, written tile by tile."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from rasterio.transform import Affine
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
+from scenescore.export.single_file import draft_of, refuse_to_replace
 from scenescore.geometry.grid import Grid, Window, cut
 from scenescore.geometry.rasterize import burn_mask
 from scenescore.io.raster import describe_raster
@@ -45,21 +45,12 @@ def write_mask(footprints: Source, like: Source, output: Path, all_touched: bool
         os.path.exists(s.path) and output.samefile(s.path) for s in (footprints, like)
     ):
         raise InputError(output, "it is one of the inputs", "choose another `--output`")
-    if os.path.lexists(output) and not overwrite:
-        raise InputError(output, "it exists already", "choose another `--output`, or add `--overwrite`")
+    refuse_to_replace(output, overwrite)
     vector, grid = footprints_on(footprints, like)
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".scenescore-", dir=output.parent) as scratch:
-            draft = Path(scratch) / "mask.tif"
-            burned, touches = _write(vector, grid, draft, all_touched)
-            if not touches and read_header(vector.source).count:
-                raise _off_grid_error(vector, grid, like)
-            draft.replace(output)
-    except OSError as error:
-        raise InputError(
-            output, f"it can't be written: {error.strerror or error}", "choose another path"
-        ) from None
+    with draft_of(output) as draft:
+        burned, touches = _write(vector, grid, draft, all_touched)
+        if not touches and read_header(vector.source).count:
+            raise _off_grid_error(vector, grid, like)
     return burned
 
 

@@ -1,10 +1,8 @@
 """Stored runs side by side: paired differences, dominance, and the scenes and buildings that moved."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +13,8 @@ from scenescore.errors import InputError, listing
 from scenescore.results.compare_buildings import Buildings, paired_buildings
 from scenescore.results.compare_truth import Pair, check_pixels, check_rules, check_valid_areas, with_same_ids
 from scenescore.results.run_data import RunData
+from scenescore.results.run_names import named_runs
 from scenescore.results.scene_rows import SceneRows
-from scenescore.results.stored import read_run
 from scenescore.results.summary import FORMAT, TRUTH_KEYS, VIEWS
 from scenescore.stats.bootstrap import paired_intervals
 from scenescore.stats.dominance import dominance
@@ -82,26 +80,12 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
 
 
 def _named(runs: Sequence[str | os.PathLike | RunData]) -> dict[str, RunData]:
-    """Name each run by the shortest end of its path that tells it from the others."""
     runs = [runs] if isinstance(runs, str | os.PathLike | RunData) else list(runs)
     if not 2 <= len(runs) <= MOST_RUNS:
         raise InputError(
             "compare", f"it takes 2 to {MOST_RUNS} runs, and got {len(runs)}", "list their folders"
         )
-    results = [run if isinstance(run, RunData) else read_run(run) for run in runs]
-    paths = [
-        Path(os.path.abspath(result.folder)).parts if result.folder else (f"run {number}",)
-        for number, result in enumerate(results, start=1)
-    ]
-    depth = 1
-    while len({path[-depth:] for path in paths}) < len(set(paths)):
-        depth += 1
-    names = [os.path.join(*path[-depth:]) for path in paths]
-    counts = Counter(names)
-    names = [
-        name if counts[name] == 1 else f"{name} ({number})" for number, name in enumerate(names, start=1)
-    ]
-    return dict(zip(names, results, strict=True))
+    return named_runs(runs)
 
 
 def _entry(pair: Pair, views: list[str], buildings: Buildings | None) -> dict[str, Any]:

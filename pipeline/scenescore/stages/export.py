@@ -1,0 +1,74 @@
+"""The `export` command: stored runs to one file, whose ending chooses the writer."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from scenescore.errors import InputError, listing
+from scenescore.export.csv_table import write_csv
+from scenescore.export.single_file import draft_of, refuse_to_replace
+from scenescore.report.paper_table import PaperTable, latex, markdown, paper_table
+from scenescore.results.metric_table import metric_table
+from scenescore.results.run_data import RunData
+from scenescore.results.run_names import named_runs
+
+MOST_DIGITS = 17
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked to export."""
+
+    runs: dict[str, RunData]  # by name
+    rows: Sequence[str]
+    columns: Sequence[str]
+    digits: int
+
+
+def _csv(request: Request, path: Path) -> list[str]:
+    table = metric_table(request.runs, request.rows, request.columns)
+    write_csv(table, path)
+    return table.notes
+
+
+def _paper(render: Callable[[PaperTable], str], request: Request, path: Path) -> list[str]:
+    table = metric_table(request.runs, request.rows, request.columns)
+    path.write_text(render(paper_table(table, request.runs, request.digits)), encoding="utf-8")
+    return table.notes
+
+
+# Each writes the file at a path, and returns notes for the user.
+WRITERS: dict[str, Callable[[Request, Path], list[str]]] = {
+    ".csv": _csv,
+    ".md": partial(_paper, markdown),
+    ".tex": partial(_paper, latex),
+}
+
+
+def write_export(
+    runs: Sequence[str | os.PathLike | RunData],
+    output: Path,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    digits: int,
+    overwrite: bool,
+) -> list[str]:
+    """Returns notes for the user."""
+    if not (writer := WRITERS.get(output.suffix.lower())):
+        raise InputError(output, "its ending names no format", f"end it in one of {listing(WRITERS)}")
+    if not runs:
+        raise InputError("export", "it got no run", "list their folders")
+    if digits not in range(MOST_DIGITS + 1):
+        raise InputError("digits", f"it is {digits!r}", f"give a whole number from 0 to {MOST_DIGITS}")
+    refuse_to_replace(output, overwrite)
+    request = Request(named_runs(runs), _split(rows), _split(columns), digits)
+    with draft_of(output) as draft:
+        return writer(request, draft)
+
+
+def _split(given: Sequence[str]) -> list[str]:
+    """Commas part the choices, except in `scene=ID` and the like, where one may be part of the name."""
+    texts = [given] if isinstance(given, str) else given
+    return [part for text in texts for part in ([text] if "=" in text else map(str.strip, text.split(",")))]
