@@ -1,5 +1,6 @@
 """The 4-connected components of a mask, and their outlines, from runs of pixels along rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,23 @@ def find_runs(window: Window, mask: np.ndarray, scores: np.ndarray | None) -> Ru
     if scores is not None:
         _add_up(np.ascontiguousarray(scores, np.float64), starts_of(ends[1::2] - ends[::2]), sums)
     return Runs(spans, sums)
+
+
+def stacked_runs(
+    window: Window, mask: np.ndarray, scores: np.ndarray, cuts: Sequence[float], step: int
+) -> Runs:
+    """The runs of the mask's pixels that score at least each rising cut, `step` rows under those of the last.
+
+    `scores` are as in `find_runs`. Each cut looks only at the pixels that passed the one before.
+    """
+    spans, scores, layers = find_runs(window, mask, None).spans, np.array(scores, np.float64), []
+    kept, starts = np.empty((len(scores), 3), np.int32), np.zeros(len(scores) + 1, np.int64)
+    for cut in cuts:
+        count = _keep_pixels(spans, scores, float(cut), step if layers else 0, kept, starts)
+        spans, sums = kept[:count].copy(), np.zeros((count, 2))
+        _add_up(scores, starts, sums)
+        layers.append((spans, sums))
+    return Runs(*map(np.concatenate, zip(*layers, strict=True)))
 
 
 def find_id_runs(window: Window, ids: np.ndarray) -> tuple[Runs, np.ndarray]:
@@ -136,6 +154,28 @@ def _add_up(values: np.ndarray, starts: np.ndarray, sums: np.ndarray) -> None:
                 total = rounded + lost
                 lost -= total - rounded
         sums[group, 0], sums[group, 1] = total, lost
+
+
+@kernel
+def _keep_pixels(
+    spans: np.ndarray, scores: np.ndarray, cut: float, step: int, kept: np.ndarray, starts: np.ndarray
+) -> int:
+    """Fill in the runs that pass the cut, and return their number. Their scores move to the front."""
+    count, read, written = 0, 0, 0
+    for run in range(len(spans)):
+        col, stop = spans[run, START], spans[run, STOP]
+        while col < stop:
+            first = col
+            while col < stop and scores[read] >= cut:
+                scores[written] = scores[read]
+                col, read, written = col + 1, read + 1, written + 1
+            if col > first:
+                kept[count, ROW], kept[count, START], kept[count, STOP] = spans[run, ROW] + step, first, col
+                count += 1
+                starts[count] = written
+            else:
+                col, read = col + 1, read + 1
+    return count
 
 
 @kernel

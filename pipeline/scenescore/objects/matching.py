@@ -1,7 +1,7 @@
 """From pairs to an outcome, a kind and a partner for every object."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,42 @@ from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind, Matches, Outco
 from scenescore.objects.pairs import Pairs, rounded_ratios
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.protocols import PROTOCOLS, Protocol
+
+LAST_RANK = np.iinfo(np.int32).max
+
+
+class Contest(NamedTuple):
+    """What decides the matches, whichever of the detections take part."""
+
+    order: np.ndarray  # the detections, best first
+    turn: np.ndarray  # each one's place in the queue, which takes a scene at a time
+    counted: np.ndarray  # for each truth
+    absorbs: np.ndarray  # the truths that take any number of detections
+    needed: np.ndarray  # the least quality that passes each threshold
+    quality: np.ndarray  # for each pair
+    same_class: np.ndarray
+    fragments: np.ndarray  # the detections that lie on a truth that the edge cut away
+    ignored: np.ndarray  # the detections that aren't false if they take no truth
+
+    def candidates(self, pairs: Pairs, takes_part: np.ndarray) -> Candidates:
+        allowed = self.same_class & (self.quality >= self.needed.min()) & takes_part[pairs.detection]
+        return order_candidates(allowed, pairs.detection, pairs.truth, self.quality, self.turn)
+
+
+def contest_of(detections: Objects, truths: Objects, pairs: Pairs, options: ObjectOptions) -> Contest:
+    protocol, order = PROTOCOLS[options.protocol], np.arange(len(detections))
+    if not np.isnan(detections.scores).any():
+        order = best_first(order, detections.scores)
+    turn = np.empty(len(order), np.int64)
+    turn[grouped(order, detections.scene)] = np.arange(len(order))
+    crowd = truths.ignore_reason == Kind.CROWD
+    counted = truths.ignore_reason == Kind.NONE
+    absorbs = ~counted if protocol.best_of_all else crowd
+    needed, quality = _criterion(pairs, crowd, options, protocol)
+    same_class = detections.label[pairs.detection] == truths.label[pairs.truth]
+    fragments = _on_cut_truths(detections, truths, pairs, same_class, protocol)
+    ignored = fragments | (detections.ignore_reason != Kind.NONE)
+    return Contest(order, turn, counted, absorbs, needed, quality, same_class, fragments, ignored)
 
 
 def match(
@@ -33,22 +69,12 @@ def match(
     """
     protocol = PROTOCOLS[options.protocol]
     scores = None if np.isnan(detections.scores).any() else detections.scores
-    order = np.arange(len(detections)) if scores is None else best_first(np.arange(len(detections)), scores)
-    turn = np.empty(len(order), np.int64)
-    turn[grouped(order, detections.scene)] = np.arange(len(order))
+    contest = contest_of(detections, truths, pairs, options)
+    order, turn, counted, absorbs, needed, quality, same_class, fragments, ignored = contest
     rank_in_class = ranks_in_class(detections.scene, detections.label, order) if ranks is None else ranks
     over = rank_in_class >= (options.max_detections or np.inf)
-    low = _below(detections.scores, options.min_score)
-
-    crowd = truths.ignore_reason == Kind.CROWD
-    counted = truths.ignore_reason == Kind.NONE
-    absorbs = ~counted if protocol.best_of_all else crowd
-    needed, quality = _criterion(pairs, crowd, options, protocol)
-    same_class = detections.label[pairs.detection] == truths.label[pairs.truth]
-    allowed = same_class & (quality >= needed.min()) & ~over[pairs.detection]
-    candidates = order_candidates(allowed, pairs.detection, pairs.truth, quality, turn)
-    fragments = _on_cut_truths(detections, truths, pairs, same_class, protocol)
-    ignored = over | fragments | (detections.ignore_reason != Kind.NONE)
+    low = below(detections.scores, options.min_score)
+    candidates, ignored = contest.candidates(pairs, ~over), ignored | over
 
     def within(sizes: tuple[float, float]) -> SizeRange:
         truth_fits, fits = (
@@ -96,9 +122,9 @@ def match(
 
 
 def ranks_in_class(scene: np.ndarray, label: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """How many detections of its scene and class come before each one in `order`."""
+    """How many detections of its scene and class come before each one in `order`. Any others come last."""
     by_cell = grouped(grouped(order, label), scene)
-    ranks = np.empty(len(order), np.int64)
+    ranks = np.full(len(scene), LAST_RANK, np.int64)
     ranks[by_cell] = places_in_runs(scene[by_cell].astype(np.int64) << 32 | label[by_cell])
     return ranks
 
@@ -118,7 +144,7 @@ def _on_cut_truths(
     return np.bincount(detection[lies_on], minlength=len(detections)) > 0
 
 
-def _below(scores: np.ndarray, min_score: float | None) -> np.ndarray:
+def below(scores: np.ndarray, min_score: float | None) -> np.ndarray:
     if min_score is None:
         return np.zeros(len(scores), bool)
     with np.errstate(over="ignore"):

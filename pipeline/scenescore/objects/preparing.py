@@ -129,8 +129,6 @@ def prepare(
         uncovered = uncovered.take(is_large(uncovered))
     if protocol.min_pixels:
         objects = objects.take(is_large(objects))
-    if options.min_detection_area and not is_truth:
-        objects = objects.take(~(whole_areas(objects, options) < options.min_detection_area))
     return Prepared(objects, names, flagged, uncovered)
 
 

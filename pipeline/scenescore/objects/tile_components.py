@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scenescore.geometry.features import Features
-from scenescore.geometry.grid import Window
+from scenescore.geometry.grid import Grid, Window
 from scenescore.geometry.polygonize import (
     ROW,
     START,
@@ -19,6 +19,7 @@ from scenescore.geometry.polygonize import (
     label_id_runs,
     label_runs,
     polygonize,
+    stacked_runs,
 )
 from scenescore.geometry.polygons import Shapes, concat_shapes, starts_of
 from scenescore.jit import kernel
@@ -42,6 +43,23 @@ class Instances:
 
     ids: np.ndarray
     joins_parts: bool = True  # whether pixels of one id are one object even where they don't touch
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A mask to be traced at several thresholds, which are its levels.
+
+    Each level's objects are drawn a whole grid lower than the last's. So they never touch, and one tracing
+    and one stitching serve them all, until `unstacked` puts them back.
+    """
+
+    mask: np.ndarray  # at the lowest level
+    scores: np.ndarray  # of its true pixels
+    cuts: Sequence[float]  # rising
+    grid: Grid
+
+
+Masks = Sequence[tuple[np.ndarray, np.ndarray | None] | Instances | Stack]  # by class
 
 
 @dataclass(frozen=True)
@@ -79,10 +97,10 @@ class TileComponents:
 def components_in_tile(
     window: Window,
     valid_area: np.ndarray | None,
-    detected: Sequence[tuple[np.ndarray, np.ndarray | None] | Instances] | None,
+    detected: Masks | None,
     truth: Sequence[np.ndarray | Instances] | None,
     gaps: np.ndarray | None = None,
-    outside: Sequence[tuple[np.ndarray, None] | Instances] = (),
+    outside: Masks = (),
     beyond_seams: np.ndarray | None = None,
 ) -> TileComponents:
     """`detected` has a mask for each class, inside `valid_area`, with its true pixels' scores.
@@ -159,6 +177,18 @@ def whole_objects(tile_masks: Sequence[TileMask], ids: np.ndarray, classes: Sequ
     )
 
 
+def unstacked(features: Features, grid: Grid, levels: int) -> Features:
+    """The objects of a `Stack` in their true places. Each one's level is then its id modulo `levels`."""
+    xy, step = features.shapes.xy.copy(), _level_step(grid)
+    level = xy[features.shapes.vertex_starts[:-1], 1].astype(np.int64) // step
+    xy[:, 1] -= np.repeat(level * step, np.diff(features.shapes.vertex_starts))
+    return replace(features.with_xy(xy), ids=features.ids * levels + level)
+
+
+def _level_step(grid: Grid) -> int:
+    return grid.height + 1
+
+
 def _stitch_ids(tile_masks: Sequence[IdRuns], classes: Sequence[str] | None) -> Features:
     batches, labels = [], []
     for label in sorted({tile_mask.label for tile_mask in tile_masks}):
@@ -178,14 +208,17 @@ def _stitch_ids(tile_masks: Sequence[IdRuns], classes: Sequence[str] | None) -> 
     return Features(concat_shapes(batches), np.arange(len(labels)), np.zeros(len(labels), bool), None, names)
 
 
-def _objects(
-    window: Window, by_class: Sequence[tuple[np.ndarray, np.ndarray | None] | Instances]
-) -> tuple[TileMask | IdRuns, ...]:
+def _objects(window: Window, by_class: Masks) -> tuple[TileMask | IdRuns, ...]:
     tile_masks: list[TileMask | IdRuns] = []
     for label, item in enumerate(by_class):
         if isinstance(item, Instances):
             if item.ids.any():
                 tile_masks.append(IdRuns(label, *find_id_runs(window, item.ids), item.joins_parts))
+        elif isinstance(item, Stack):
+            if len(item.scores):
+                step = _level_step(item.grid)
+                runs = stacked_runs(window, item.mask, item.scores, item.cuts, step)
+                tile_masks.append(_traced(window, label, True, runs, runs.spans[:, ROW] % step))
         elif item[0].any():
             tile_masks.append(_tile_mask(window, label, *item))
     return tuple(tile_masks)
@@ -197,14 +230,19 @@ def _area(window: Window, mask: np.ndarray) -> tuple[TileMask, ...]:
 
 def _tile_mask(window: Window, label: int, mask: np.ndarray, scores: np.ndarray | None) -> TileMask:
     runs = find_runs(window, mask, scores)
+    return _traced(window, label, scores is not None, runs, runs.spans[:, ROW])
+
+
+def _traced(window: Window, label: int, scored: bool, runs: Runs, rows: np.ndarray) -> TileMask:
+    """`rows` are the grid's rows in which the runs lie."""
     labels = label_runs(runs.spans)
     left, top, right, bottom = window.bounds
-    rows, starts, stops = (runs.spans[:, column] for column in (ROW, START, STOP))
+    starts, stops = runs.spans[:, START], runs.spans[:, STOP]
     may_go_on = np.zeros(len(labels), bool)
     may_go_on[labels[(rows == top) | (rows == bottom - 1) | (starts == left) | (stops == right)]] = True
     at_edge = may_go_on[labels]
     whole = polygonize(runs, labels, np.flatnonzero(~at_edge))
-    return TileMask(label, scores is not None, whole, runs.take(np.flatnonzero(at_edge)))
+    return TileMask(label, scored, whole, runs.take(np.flatnonzero(at_edge)))
 
 
 def _in_order(batches: Sequence[Shapes], order: np.ndarray) -> Shapes:

@@ -1,9 +1,10 @@
 """The second stage: read every tile once for both views, and again only if the scores turn out to need it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError
@@ -13,12 +14,13 @@ from scenescore.execution.reduction import Reduction
 from scenescore.execution.scratch import Scratch
 from scenescore.execution.workspace import Workspace
 from scenescore.geometry.grid import Window
+from scenescore.io.raster import Raster
 from scenescore.pixel.accumulator import PixelAccumulator, PixelRules
 from scenescore.pixel.areas import error_bound_by_bin, largest_error_bound
 from scenescore.pixel.binning import refined_edges
 from scenescore.pixel.counting import Counting
 from scenescore.pixel.counts import sum_class_counts
-from scenescore.pixel.units import DEFAULT_THRESHOLD, Units, divisor_for
+from scenescore.pixel.units import DEFAULT_THRESHOLD, Spans, Units, divisor_for
 from scenescore.scenes.scene import Plan, Scene, grid_of, has_raster
 from scenescore.scenes.tiles import TileRules, has_wide_scores, pixel_tile_rules, score_family
 from scenescore.scenes.validate.classes import check_class_names
@@ -45,34 +47,54 @@ class Scan:
     rasters: dict[tuple[int, str], RasterReading]  # by config entry and role
 
 
-def scan_run(config: Config, plan: Plan, workspace: Workspace) -> Scan:
+class Reading(NamedTuple):
+    """What a pass takes from the range of the scores, which it has to guess."""
+
+    divisor: int
+    thresholds: tuple[float, ...]  # at which objects are traced
+
+
+def scan_run(
+    config: Config,
+    plan: Plan,
+    workspace: Workspace,
+    search: Callable[[Spans], tuple[float, ...]] | None = None,
+) -> Scan:
+    """`search` gives thresholds that suit a range of scores, to be traced in place of the config's."""
     scenes, engine = scenes_to_scan(plan), workspace.engine
     count_tiles(scenes, config.tiles.size, len(config.classes or [None]))
     traced_pixels = sum(grid_of(scene).window.pixels for scene in scenes.values() if has_raster(scene))
-    scratch = (
-        workspace.for_workers() if "object" in plan.views and traced_pixels >= MANY_PIXELS else Scratch()
-    )
+
+    def reading(spans: Spans) -> Reading:
+        if search:
+            return Reading(divisor_for(spans), search(spans))
+        return Reading(divisor_for(spans), (object_threshold(config),) if "object" in plan.views else ())
+
     # Thresholds need the units before the scan, so they are guessed from a sample and checked against all.
-    known, passes = _sample(config, scenes), 0
+    known, passes = _sample(config, scenes, any_type=bool(search)), 0
     while True:
-        rules = replace(_rules(config, plan, divisor_for(known.spans)), scratch=scratch)
-        totals, whole = _one_pass(config, scenes, rules, known, engine)
+        guess = reading(known.spans)
+        is_large = traced_pixels * len(guess.thresholds) >= MANY_PIXELS
+        scratch = workspace.for_workers() if is_large else Scratch()
+        rules = replace(_rules(config, plan, guess), scratch=scratch)
+        totals, whole = _one_pass(config, scenes, rules, known, reading, engine)
         known, passes = totals.input_stats, passes + 1
-        if whole and divisor_for(known.spans) == rules.tile_rules.divisor:
+        if whole and reading(known.spans) == guess:
             break
     units = check_values(config, known)
-    check_run_thresholds(config, plan, units)
+    check_run_thresholds(config, plan, units, is_searched=bool(search))
     if "pixel" in plan.views:
         check_truth_touches(plan, known.touched_by_truth)
         check_streamed_predictions_touch(plan, known.touched_by_prediction)
         if config.classes:
             names = known.class_names
             check_class_names(config.classes, names.get("truth", ()), names.get("prediction", ()))
-    for _ in range(MOST_REFINEMENTS):
+    for _ in range(0 if search else MOST_REFINEMENTS):  # a search has no use for AUC and AP
         if not (finer := _with_finer_bins(config, rules, totals.accumulator)):
             break
         rules, passes = finer, passes + 1
-        totals = replace(totals, accumulator=_one_pass(config, scenes, rules, known, engine)[0].accumulator)
+        again, _ = _one_pass(config, scenes, rules, known, reading, engine)
+        totals = replace(totals, accumulator=again.accumulator)
     return Scan(totals, rules, units, passes, raster_readings(config, known))
 
 
@@ -86,14 +108,17 @@ def _with_finer_bins(config: Config, rules: ScanRules, accumulator: PixelAccumul
     histogram = sum_class_counts(overall.classes).histogram
     edges = refined_edges(histogram, error_bound_by_bin(histogram))
     pixel_rules = replace(rules.pixel_rules, counting=replace(rules.pixel_rules.counting, edges=edges))
-    return replace(rules, pixel_rules=pixel_rules, object_threshold=None)
+    return replace(rules, pixel_rules=pixel_rules, object_thresholds=())
 
 
-def _rules(config: Config, plan: Plan, divisor: int) -> ScanRules:
-    threshold = DEFAULT_THRESHOLD if config.object.threshold is None else config.object.threshold
-    object_threshold = threshold if "object" in plan.views else None
+def object_threshold(config: Config) -> float:
+    return DEFAULT_THRESHOLD if config.object.threshold is None else config.object.threshold
+
+
+def _rules(config: Config, plan: Plan, reading: Reading) -> ScanRules:
+    divisor, object_thresholds = reading
     if "pixel" not in plan.views:
-        return ScanRules(TileRules(config.classes, divisor, burn=False), None, object_threshold)
+        return ScanRules(TileRules(config.classes, divisor, burn=False), None, object_thresholds)
     options = config.pixel
     counting = Counting(options.thresholds or (DEFAULT_THRESHOLD,), options.tolerance, bool(config.classes))
     binned = any(has_wide_scores(scene, config.classes) for scene in plan.scenes)
@@ -103,7 +128,7 @@ def _rules(config: Config, plan: Plan, divisor: int) -> ScanRules:
     return ScanRules(
         pixel_tile_rules(config, divisor),
         pixel_rules,
-        object_threshold,
+        object_thresholds,
         plan.regions,
         by,
         config.targets if config.targets.wanted("pixel") else None,
@@ -115,9 +140,14 @@ def _points_each(curves: int, least: int, most: int) -> int:
     return min(max(ALL_POINTS // max(curves, 1), least), most)
 
 
-def _sample(config: Config, scenes: dict[int, Scene]) -> InputStats:
-    """The range of the integer scores in the middle of a few scenes."""
-    stored = [item for item in scenes.items() if score_family(item[1], config.classes) == "integer"]
+def _sample(config: Config, scenes: dict[int, Scene], any_type: bool) -> InputStats:
+    """The range of the scores in the middle of a few rasters: of integers only, unless `any_type`."""
+    stored = [
+        (position, scene)
+        for position, scene in scenes.items()
+        if isinstance(scene.prediction, Raster)
+        and (any_type or score_family(scene, config.classes) == "integer")
+    ]
     chunks = []
     for position, scene in stored[:: -(-len(stored) // SAMPLED_SCENES) or 1]:
         whole = grid_of(scene).window
@@ -134,7 +164,12 @@ def _sample(config: Config, scenes: dict[int, Scene]) -> InputStats:
 
 
 def _one_pass(
-    config: Config, scenes: dict[int, Scene], rules: ScanRules, known: InputStats, engine: Engine
+    config: Config,
+    scenes: dict[int, Scene],
+    rules: ScanRules,
+    known: InputStats,
+    reading: Callable[[Spans], Reading],
+    engine: Engine,
 ) -> tuple[ScanTotals, bool]:
     """The totals, and whether they are complete: a pass stops once the scores contradict its units."""
     sizes = group_sizes(scenes)
@@ -150,7 +185,7 @@ def _one_pass(
             check_labels(config, batch.input_stats)
             so_far = InputStats(dict(known.spans))
             so_far.add(InputStats(totals.input_stats.spans))
-            if divisor_for(so_far.spans) != rules.tile_rules.divisor:
+            if reading(so_far.spans) != reading(known.spans):
                 return ScanTotals(input_stats=so_far), False
         return totals, True
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,10 +18,18 @@ from scenescore.geometry.rasterize import burn_mask
 from scenescore.io.raster import Raster
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
-from scenescore.objects.tile_components import Instances, TileComponents, components_in_tile, merge_components
+from scenescore.objects.tile_components import (
+    Instances,
+    Masks,
+    Stack,
+    TileComponents,
+    components_in_tile,
+    merge_components,
+)
 from scenescore.pixel.accumulator import Group, PixelAccumulator, PixelRules
 from scenescore.pixel.counting import Counting, Tile, count_tile
 from scenescore.pixel.counts import PixelCounts, sum_class_counts
+from scenescore.pixel.scores import Scaling, Scores
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.summary import PixelSummary
 from scenescore.scenes.scene import Scene, grid_of, has_raster
@@ -38,7 +47,7 @@ class ScanRules:
 
     tile_rules: TileRules
     pixel_rules: PixelRules | None = None  # None without the pixel view
-    object_threshold: float | None = None  # None without the object view
+    object_thresholds: tuple[float, ...] = ()  # rising; a run has one, or none without the object view
     regions: Vector | None = None
     regions_by: str = ""
     targets: Targets | None = None  # to be found for each group
@@ -58,7 +67,8 @@ class ScanRules:
 
         The pixel view has the truth's pixels at hand. Without it, the units or the threshold have to say so.
         """
-        return self.tile_rules.divisor > 1 or self.pixel_rules is not None or (self.object_threshold or 0) > 1
+        highest = max(self.object_thresholds, default=0)
+        return self.tile_rules.divisor > 1 or self.pixel_rules is not None or highest > 1
 
 
 @dataclass(frozen=True)
@@ -150,8 +160,8 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
             input_stats.add_raster(key, stats)
             if layout:
                 input_stats.add_layout(chunk.position, key, layout)
-        if rules.object_threshold is not None and has_raster(scene):
-            components.append(_find_objects(scene, tile, window, rules.object_threshold))
+        if rules.object_thresholds and has_raster(scene):
+            components.append(_find_objects(scene, tile, window, rules.object_thresholds))
     if components:
         merged = merge_components(components)
         totals.traced.setdefault(chunk.position, []).append(
@@ -188,19 +198,23 @@ def _count_pixels(
     return piece_counts
 
 
-def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) -> TileComponents:
+def _find_objects(scene: Scene, tile: Tile, window: Window, thresholds: Sequence[float]) -> TileComponents:
     part = window.slices_in(tile.window)
-    outside = _detected_outside(scene, tile, part, threshold)
+    outside = _detected_outside(scene, tile, part, thresholds)
     if window != tile.window:
         core = np.zeros(tile.window.shape, bool)
         core[part] = True
         tile = replace(tile, valid_area=inside(core, tile.valid_area))
-    detected: Sequence[tuple[np.ndarray, np.ndarray] | Instances] | None = None
+    detected: Masks | None = None
     truth: Sequence[np.ndarray | Instances] | None = None
     if isinstance(scene.prediction, Raster):
-        masks = map_shared(lambda scores: inside(scores.detected(threshold), tile.valid_area), tile.scores)
+        masks = map_shared(
+            lambda scores: inside(scores.detected(thresholds[0]), tile.valid_area), tile.scores
+        )
         if scene.prediction.source.kind == "instances":
             detected = _instances(scene.prediction, tile.layers["prediction"].values, masks, part)
+        elif len(thresholds) > 1:
+            detected = _stacks(scene, tile.scores, masks, part, thresholds)
         else:
             detected = [
                 (np.ascontiguousarray(mask[part]), scores.of(np.flatnonzero(mask)))
@@ -219,8 +233,8 @@ def _find_objects(scene: Scene, tile: Tile, window: Window, threshold: float) ->
 
 
 def _detected_outside(
-    scene: Scene, tile: Tile, part: tuple[slice, slice], threshold: float
-) -> Sequence[tuple[np.ndarray, None] | Instances]:
+    scene: Scene, tile: Tile, part: tuple[slice, slice], thresholds: Sequence[float]
+) -> Masks:
     """The detected pixels that `aoi`, `ignore` or the truth's nodata take away, by class."""
     if not isinstance(scene.prediction, Raster) or tile.valid_area is None:
         return ()
@@ -228,10 +242,34 @@ def _detected_outside(
     excluded = inside(~tile.valid_area, layer.valid)
     if not excluded.any():
         return ()
-    masks = map_shared(lambda scores: scores.detected(threshold) & excluded, tile.scores)
+    masks = map_shared(lambda scores: scores.detected(thresholds[0]) & excluded, tile.scores)
     if scene.prediction.source.kind == "instances":
         return _instances(scene.prediction, layer.values, masks, part)
+    if len(thresholds) > 1:
+        return _stacks(scene, tile.scores, masks, part, thresholds)
     return [(np.ascontiguousarray(mask[part]), None) for mask in masks]
+
+
+def _stacks(
+    scene: Scene,
+    by_class: Sequence[Scores],
+    masks: Sequence[np.ndarray],
+    part: tuple[slice, slice],
+    thresholds: Sequence[float],
+) -> list[Stack]:
+    def stack(scores: Scores, mask: np.ndarray) -> Stack:
+        core = np.ascontiguousarray(mask[part])
+        if core.shape != mask.shape:  # the halo belongs to other tiles
+            mask = np.zeros_like(mask)
+            mask[part] = core
+        return Stack(core, scores.of(np.flatnonzero(mask)), _cuts(scores.scaling, thresholds), grid_of(scene))
+
+    return map_shared(stack, by_class, masks)
+
+
+@lru_cache(maxsize=32)
+def _cuts(scaling: Scaling, thresholds: Sequence[float]) -> tuple[float, ...]:
+    return tuple(map(scaling.cut, thresholds))
 
 
 def _instances(

@@ -66,7 +66,7 @@ def write_shards(folder, shapes, count, repeated, **columns):
 
 def both_ways(objects, *inputs, **config):
     """A run in one task, and the same in partitions, with how many tasks matched each round's objects."""
-    whole, rounds, partition_tasks = scenescore.evaluate(*inputs, **config), [], match.partition_tasks
+    whole, rounds, partition_tasks = scenescore.evaluate(*inputs, **config), [], match.rounds.partition_tasks
 
     def counted(*arguments):
         rounds.append(len(tasks := list(partition_tasks(*arguments))))
@@ -74,7 +74,7 @@ def both_ways(objects, *inputs, **config):
 
     with pytest.MonkeyPatch.context() as patch:
         use_partitions(patch, objects)
-        patch.setattr(match, "partition_tasks", counted)
+        patch.setattr(match.rounds, "partition_tasks", counted)
         return whole, scenescore.evaluate(*inputs, **config), rounds
 
 

@@ -9,13 +9,14 @@ from scenescore.pixel.units import BYTE_MOST, Units
 from scenescore.scenes.scene import Plan
 
 
-def check_run_thresholds(config: Config, plan: Plan, units: Units) -> None:
+def check_run_thresholds(config: Config, plan: Plan, units: Units, is_searched: bool = False) -> None:
+    """`is_searched` says that `object.threshold` is yet to be found, and so needs no default."""
     if "pixel" in plan.views:
         check_thresholds(units, config.pixel.thresholds or (), "pixel.thresholds")
     if "object" in plan.views and any(isinstance(scene.prediction, Raster) for scene in plan.scenes):
         if config.object.threshold is not None:
             check_thresholds(units, [config.object.threshold], "object.threshold")
-        elif not units.from_0_to_1:
+        elif not (units.from_0_to_1 or is_searched):
             raise no_threshold_error(units, "object.threshold")
 
 

@@ -51,6 +51,7 @@ class Batch:
     all_boxes: bool
     all_parallelograms: bool
     all_have_pixel_area: bool
+    level: int = 0  # of detections: the position of their threshold among those that were traced
 
     def __len__(self) -> int:
         return int(self.starts[-1])

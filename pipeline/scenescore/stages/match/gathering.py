@@ -33,6 +33,7 @@ from scenescore.stages.match.large_scenes import PartTask, plan_parts, read_larg
 from scenescore.stages.match.reading import Pack, read_pack
 from scenescore.stages.match.repeats import RepeatRules, without_repeats
 from scenescore.stages.match.sides import ReadRules, ReadTotals, SideTotals
+from scenescore.stages.scan import Scan
 from scenescore.stages.scan_task import Traced
 
 _SCENES_PER_PACK = 32
@@ -58,13 +59,17 @@ class Gathered:
     repairs: FeatureRepairs
 
 
-def gather(
-    config: Config,
-    plan: Plan,
-    workspace: Workspace,
-    traced: Mapping[int, list[Traced]],
-    unscored_rasters: bool,
-) -> Gathered:
+@dataclass(frozen=True)
+class ReadObjects:
+    """A run's shapes, with the detections of every threshold that was traced."""
+
+    totals: ReadTotals
+    large: set[int]  # the scenes that were read in parts
+    storage: Storage
+
+
+def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -> ReadObjects:
+    traced, unscored_rasters = scan.totals.traced, not scan.totals.input_stats.graded
     sizes = _expected_shapes(plan, traced)
     # A file of many scenes is held whole, so neither parts nor scratch files would save any memory.
     sizes[[_names_scenes(scene) for scene in plan.scenes]] = 0
@@ -75,14 +80,25 @@ def gather(
     large = set(np.flatnonzero(is_large & (sizes >= LARGE_SCENE)).tolist())
     storage = workspace.storage(is_large)
     totals = _read_all(
-        ReadRules(config.object, plan.classes, unscored_rasters, storage.scratch),
+        ReadRules(
+            config.object, plan.classes, unscored_rasters, storage.scratch, len(scan.rules.object_thresholds)
+        ),
         plan,
         traced,
         sizes,
         large,
         storage,
     )
+    traced.clear()  # a city's outlines fill hundreds of megabytes
+    return ReadObjects(totals, large, storage)
 
+
+def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gathered:
+    """`level` is a position among the thresholds that were traced."""
+    totals, large, storage = read.totals, read.large, read.storage
+    detections = totals.sides["prediction"]
+    detections = replace(detections, batches=[batch for batch in detections.batches if batch.level == level])
+    totals = replace(totals, sides=totals.sides | {"prediction": detections})
     batches = {role: side.batches for role, side in totals.sides.items()}
     notes = _check_placement(plan, totals.sides)
     _check_streams_are_near(plan, totals)

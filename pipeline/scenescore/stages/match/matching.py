@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +15,10 @@ from scenescore.geometry.rtree import TooManyPairs
 from scenescore.geometry.z_order import corner_keys
 from scenescore.objects.batch import Objects
 from scenescore.objects.matched import IGNORED, Matches
-from scenescore.objects.matching import match
+from scenescore.objects.matching import LAST_RANK, match
 from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Pairs, find_pairs, reach_of
 from scenescore.objects.places import SceneGeometry
+from scenescore.objects.preparing import whole_areas
 from scenescore.objects.settling import near_others, unsettled
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, Slice, load_slices, store_batch
@@ -27,7 +28,7 @@ from scenescore.stages.match.object_table import object_table
 from scenescore.stages.match.repeats import RepeatRules, without_repeats
 from scenescore.stages.match.sides import bounds_to_search, curve_keys
 
-_LAST = np.iinfo(np.int32).max
+Settled = TypeVar("Settled")
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,14 @@ class Leaders:
     """The best detections of a large scene, as far as a cap on their number concerns them."""
 
     ids: np.ndarray  # rising
-    ranks: np.ndarray  # of each within its class
+    ranks: dict[float, np.ndarray]  # of each within its class, by the least area that a detection needs
 
-    def ranks_of(self, ids: np.ndarray) -> np.ndarray:
+    def ranks_of(self, ids: np.ndarray, least_area: float) -> np.ndarray:
         position = np.searchsorted(self.ids, ids)
         return np.where(
-            np.append(self.ids, -1)[position] == ids, np.append(self.ranks, _LAST)[position], _LAST
+            np.append(self.ids, -1)[position] == ids,
+            np.append(self.ranks[least_area], LAST_RANK)[position],
+            LAST_RANK,
         )
 
 
@@ -91,41 +94,65 @@ class MatchedPart:
 
 
 @dataclass(frozen=True)
-class TaskResult:
-    piece: MatchedPart
-    table: Stored[pa.Table]
+class TaskResult(Generic[Settled]):
+    first: int  # as in the task
+    settled: Settled
     unsettled: dict[str, Batch]  # by role: the objects that have to be matched again, with their neighbours
     repairs: FeatureRepairs
 
 
 def match_task(
     rules: MatchRules, task: MatchTask, in_parallel: Callable[..., Iterable[Any]] = map
-) -> TaskResult:
+) -> TaskResult[tuple[MatchedPart, Stored[pa.Table]]]:
+    """What it settles is a part of the matches, and their rows of objects.parquet."""
     reuse_large_blocks()
     partition, repairs = task.partition, FeatureRepairs()
-    sides = {role: _load(rules, task, role, repairs) for role in MATCHED_ROLES}
-    detections, truths = sides["prediction"], sides["truth"]
-    pairs = _pairs(rules, task, detections, truths, in_parallel)
-    ranks = partition.leaders.ranks_of(detections.ids) if partition and partition.leaders else None
+    sides, pairs = paired_objects(rules, task, repairs, in_parallel)
+    detections, truths, leaders = sides["prediction"], sides["truth"], partition and partition.leaders
+    ranks = leaders.ranks_of(detections.ids, rules.options.min_detection_area) if leaders else None
     matches = match(
         detections, truths, pairs, rules.options, rules.classes, task.scene_geometries, ranks, in_parallel
     )
 
-    outlines, batches = {role: objects.shapes for role, objects in sides.items()}, {}
-    if partition and (partition.end is not None or len(partition.foreign)):
-        near = [_near_others(rules, task, partition, role, sides[role]) for role in MATCHED_ROLES]
-        is_open = dict(zip(MATCHED_ROLES, unsettled(pairs, *near), strict=True))
+    outlines = {role: objects.shapes for role, objects in sides.items()}
+    is_open, batches = put_aside(rules, task, sides, pairs)
+    if batches:
         matches = matches.take(~is_open["prediction"], ~is_open["truth"])
         outlines = {role: shapes.take(~is_open[role]) for role, shapes in outlines.items()}
-        for role in (role for role in MATCHED_ROLES if is_open[role].any()):
-            objects = sides[role].take(is_open[role])
-            keys = curve_keys(objects, role, rules.options, task.scene_geometries[0], partition.shifts + 1)
-            objects = replace(objects, scene=objects.scene + np.int32(task.first))
-            batches[role] = store_batch(objects, rules.classes or (), keys, rules.scratch)
     del sides, detections, truths, pairs
     table = object_table(matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs)
     piece = MatchedPart(rules.scratch.put(matches), task.first, partition is not None, _counts(matches))
-    return TaskResult(piece, rules.scratch.put(table), batches, repairs)
+    return TaskResult(task.first, (piece, rules.scratch.put(table)), batches, repairs)
+
+
+def paired_objects(
+    rules: MatchRules, task: MatchTask, repairs: FeatureRepairs, in_parallel: Callable[..., Iterable[Any]]
+) -> tuple[dict[str, Objects], Pairs]:
+    """The task's objects by role, and their pairs."""
+    sides = {role: _load(rules, task, role, repairs) for role in MATCHED_ROLES}
+    # Small detections go only now, so that their removal can't change what `geometry: auto` chooses.
+    if least := rules.options.min_detection_area:
+        sides["prediction"] = sides["prediction"].take(
+            ~(whole_areas(sides["prediction"], rules.options) < least)
+        )
+    return sides, _pairs(rules, task, sides["prediction"], sides["truth"], in_parallel)
+
+
+def put_aside(
+    rules: MatchRules, task: MatchTask, sides: dict[str, Objects], pairs: Pairs
+) -> tuple[dict[str, np.ndarray], dict[str, Batch]]:
+    """By role, which objects have to be matched again with those of other partitions, and their batch."""
+    partition, batches = task.partition, {}
+    if not partition or (partition.end is None and not len(partition.foreign)):
+        return {role: np.zeros(len(objects), bool) for role, objects in sides.items()}, {}
+    near = [_near_others(rules, task, partition, role, sides[role]) for role in MATCHED_ROLES]
+    is_open = dict(zip(MATCHED_ROLES, unsettled(pairs, *near), strict=True))
+    for role in (role for role in MATCHED_ROLES if is_open[role].any()):
+        objects = sides[role].take(is_open[role])
+        keys = curve_keys(objects, role, rules.options, task.scene_geometries[0], partition.shifts + 1)
+        objects = replace(objects, scene=objects.scene + np.int32(task.first))
+        batches[role] = store_batch(objects, rules.classes or (), keys, rules.scratch)
+    return is_open, batches
 
 
 def _load(rules: MatchRules, task: MatchTask, role: str, repairs: FeatureRepairs) -> Objects:

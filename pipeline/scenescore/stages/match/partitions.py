@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +16,7 @@ from scenescore.geometry.z_order import cut_evenly
 from scenescore.objects.batch import Objects, concat_objects
 from scenescore.objects.matching import ranks_in_class
 from scenescore.objects.places import SceneGeometry
+from scenescore.objects.preparing import whole_areas
 from scenescore.objects.protocols import PROTOCOLS
 from scenescore.scenes.scene import Plan
 from scenescore.scenes.validate.shapes import FeatureRepairs
@@ -57,14 +58,18 @@ class _Survey:
     spans: np.ndarray  # (2, crossing): those two partitions
 
 
-def unmatched_scenes(config: Config, plan: Plan, gathered: Gathered) -> list[LargeScene]:
+def unmatched_scenes(
+    config: Config, plan: Plan, gathered: Gathered, least_areas: Sequence[float]
+) -> list[LargeScene]:
     batches: dict[int, ByRole] = defaultdict(lambda: {role: [] for role in MATCHED_ROLES})
     for role in MATCHED_ROLES:
         for batch in gathered.batches[role]:
             if batch.key_sample is not None:
                 batches[int(batch.scenes[0])][role].append(batch)
     return [
-        LargeScene(position, by_role, _leaders(config, plan, gathered, position, by_role["prediction"]))
+        LargeScene(
+            position, by_role, _leaders(config, plan, gathered, position, by_role["prediction"], least_areas)
+        )
         for position, by_role in sorted(batches.items())
     ]
 
@@ -187,25 +192,39 @@ def _foreign_boxes(surveys: Sequence[_Survey]) -> Iterator[np.ndarray]:
 
 
 def _leaders(
-    config: Config, plan: Plan, gathered: Gathered, position: int, batches: Sequence[Batch]
+    config: Config,
+    plan: Plan,
+    gathered: Gathered,
+    position: int,
+    batches: Sequence[Batch],
+    least_areas: Sequence[float],
 ) -> Leaders | None:
     caps = [*PROTOCOLS[config.object.protocol].detection_caps, config.object.max_detections or 0]
     if not (most := max(caps)):
         return None
     slices = [batch.slice(classes=gathered.classes) for batch in batches]
-    best = concat_objects(gathered.storage.map("Ranking", partial(_best_of_slice, most), slices)).in_order()
+    best_of_slice = partial(_best_of_slice, config.object, least_areas, most)
+    best = concat_objects(gathered.storage.map("Ranking", best_of_slice, slices)).in_order()
     best = without_repeats(
         gathered.repeat_rules[position]["prediction"], best, plan.scenes[position].id, FeatureRepairs()
     )
-    ranks = _ranks(best)
-    return Leaders(best.ids[ranks < most], ranks[ranks < most])
+    best = _best(config.object, least_areas, most, best)
+    return Leaders(best.ids, dict(zip(least_areas, _ranks(config.object, least_areas, best), strict=True)))
 
 
-def _best_of_slice(most: int, part: Slice) -> Objects:
-    detections = load_slices([part]).in_order()
-    return detections.take(np.flatnonzero(_ranks(detections) < most))
+def _best_of_slice(options: ObjectOptions, least_areas: Sequence[float], most: int, part: Slice) -> Objects:
+    return _best(options, least_areas, most, load_slices([part]).in_order())
 
 
-def _ranks(detections: Objects) -> np.ndarray:
+def _best(options: ObjectOptions, least_areas: Sequence[float], most: int, detections: Objects) -> Objects:
+    """Those that are among the first `most` of their class with any of the least areas."""
+    ranks = reduce(np.minimum, _ranks(options, least_areas, detections))
+    return detections.take(np.flatnonzero(ranks < most))
+
+
+def _ranks(options: ObjectOptions, least_areas: Sequence[float], detections: Objects) -> Iterator[np.ndarray]:
     order = best_first(np.arange(len(detections)), np.nan_to_num(detections.scores))
-    return ranks_in_class(detections.scene, detections.label, order)
+    areas = whole_areas(detections, options)[order]
+    return (
+        ranks_in_class(detections.scene, detections.label, order[~(areas < least)]) for least in least_areas
+    )

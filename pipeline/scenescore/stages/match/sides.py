@@ -1,7 +1,7 @@
 """The steps that all shapes take from a reader to a stored batch, and what they show on the way."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -24,6 +24,7 @@ from scenescore.objects.pairs import reach_of, search_bounds
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.preparing import UNNAMED, prepare
 from scenescore.objects.protocols import PROTOCOLS
+from scenescore.objects.tile_components import unstacked
 from scenescore.scenes.validate.features import PartCounts
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match.batches import MATCHED_ROLES, UNLISTED, Batch, class_positions, store_batch
@@ -37,6 +38,7 @@ class ReadRules:
     classes: tuple[str, ...] | None  # as the config lists them
     unscored_rasters: bool
     scratch: Scratch
+    levels: int = 1  # how many thresholds the scan traced
 
     @property
     def with_labels(self) -> bool:
@@ -104,6 +106,8 @@ def from_raster(
     """Traced objects in their scene's coordinates. `outside` is what was detected outside the valid area."""
     if outside is not None:
         features = replace(features, share_inside=shares_inside(features, outside))
+    if rules.levels > 1 and side.role == "prediction":
+        features = unstacked(features, grid, rules.levels)
     features = replace(features, shapes=into_georef(features.shapes, grid, side.scene_geometry.georef))
     features = replace(features, scores=None) if rules.unscored_rasters else features
     return up_to_seams(features, side.scene_geometry, rules.options.max_distance)
@@ -204,9 +208,21 @@ def store_side(
 
     if prepared.uncovered:
         totals.uncovered.append((in_run(listed(prepared.uncovered)).without_outlines(), prepared.names))
-    if len(objects := listed(prepared.objects)):
-        keys = curve_keys(objects, first.role, rules.options, first.scene_geometry, 0) if is_large else None
-        totals.batches.append(store_batch(in_run(objects), prepared.names, keys, rules.scratch))
+    for level, objects in enumerate(_by_level(listed(prepared.objects), first.role, rules.levels)):
+        if len(objects):
+            keys = (
+                curve_keys(objects, first.role, rules.options, first.scene_geometry, 0) if is_large else None
+            )
+            batch = store_batch(in_run(objects), prepared.names, keys, rules.scratch)
+            totals.batches.append(replace(batch, level=level))
+
+
+def _by_level(objects: Objects, role: str, levels: int) -> Iterable[Objects]:
+    """The detections at each threshold that was traced. Those from files of shapes are there at all."""
+    if levels == 1 or role == "truth":
+        return [objects]
+    level = objects.ids % levels
+    return (objects.take((level == number) | ~objects.traced) for number in range(levels))
 
 
 def bounds_to_search(
