@@ -60,6 +60,7 @@ _POOLED = Only(
 )
 _WANTED = Only(_target_count, "ask for one under `targets`")
 _TOLERANCE = Only(lambda where: where.config.pixel.tolerance, "set `pixel.tolerance`")
+_OUTLINES = Only(lambda where: where.config.object.outlines, "set `object.outlines: true`")
 
 Interval = Annotated[list[float], Length(2)]
 
@@ -97,6 +98,8 @@ class ObjectPoint(Rates):
     false_alarms_per_km2: float | None
     average_precision: float | None
     average_precision_11: NotRequired[Annotated[float | None, _under("voc")]]
+    matched_iou: float | None
+    panoptic_quality: float | None
 
 
 class _Target(TypedDict):
@@ -127,6 +130,8 @@ class PixelIntervals(_RateIntervals):
 
 class ObjectIntervals(_RateIntervals):
     mean_average_precision: Interval | None
+    matched_iou: Interval | None
+    panoptic_quality: Interval | None
 
 
 class IntervalBasis(TypedDict):
@@ -218,9 +223,21 @@ class ErrorCounts(TypedDict):
     misses: MissKinds
 
 
+class Outlines(TypedDict):
+    """Means over the `matches` that lie wholly in the valid area."""
+
+    matches: int
+    polis: float | None
+    hausdorff: float | None
+    c_iou: float | None
+    vertex_ratio: float | None
+    rotation: float | None
+
+
 class SizeRates(Rates):
     min_area: int
     max_area: int | None
+    outlines: NotRequired[Annotated[Outlines, _OUTLINES]]
 
 
 class LabelOffset(TypedDict):
@@ -243,6 +260,10 @@ class ObjectMetrics(TypedDict):
     best_f1: ScorePoint | None
     at: Annotated[list[ObjectPoint], Length(_iou_threshold_count)]
     errors: ErrorCounts
+    count: Bias
+    built_area: Bias | None
+    position_rmse: float | None
+    outlines: NotRequired[Annotated[Outlines, _OUTLINES]]
     coco: NotRequired[Annotated[list[float | None] | None, _under("coco"), Length(12)]]
     by_size: NotRequired[Annotated[list[SizeRates] | None, _NOT_SCENE, Length(6)]]
     label_offset: NotRequired[Annotated[LabelOffset | None, _SCENE]]

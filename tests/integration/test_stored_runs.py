@@ -21,6 +21,8 @@ def stored(request, tmp_path):
 
 def holds(loaded, stored):
     """Whether all that was stored is there, but for the keys that describe the format itself."""
+    if isinstance(stored, list):
+        return len(loaded) == len(stored) and all(map(holds, loaded, stored))
     if not isinstance(stored, dict):
         return loaded == stored
     return all(holds(loaded[key], stored[key]) for key in stored.keys() - {"format", "stamps", "tables"})

@@ -1,7 +1,7 @@
 """What matching hands to the metrics: plain arrays with an entry for each truth and detection."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -79,6 +79,9 @@ class Matches:
     rank_in_class: np.ndarray  # how many detections of its scene and class come before each one
     found: np.ndarray  # for each detection, the counted truth that it matches at any threshold, or -1
     size_ranges: tuple[SizeRange, ...]
+    matched_iou: np.ndarray  # (thresholds, truths): the IoU with its match where a truth is a TP, else 0
+    # By column of objects.parquet, a value for each truth's match at the first threshold, or NaN.
+    measures: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def protocol(self) -> Protocol:
@@ -100,4 +103,6 @@ class Matches:
                 SizeRange(size.counted[truth_rows], size.ranked.take(rows, axis=1))
                 for size in self.size_ranges
             ),
+            matched_iou=self.matched_iou.take(truth_rows, axis=1),
+            measures={name: values[truth_rows] for name, values in self.measures.items()},
         )

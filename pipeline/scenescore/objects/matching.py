@@ -88,9 +88,10 @@ def match(
     size_ranges = in_parallel(within, protocol.size_ranges)
     ranked, found = np.tile(false_unless(ignored), (len(needed), 1)), np.full(len(detections), -1)
     true = np.tile(np.where(counted, np.int8(FN), np.int8(IGNORED)), (len(needed), 1))
+    matched_iou, ious = np.zeros(true.shape), pairs.iou[candidates.pair]
     for level in reversed(range(len(needed))):  # which leaves the first threshold's choices
         ranked[level], chosen = assign(candidates, needed[level], counted, absorbs, ranked[level], protocol)
-        _mark_hits(ranked[level], chosen, candidates.truth, low, found, true[level])
+        _mark_hits(ranked[level], chosen, candidates.truth, ious, low, found, true[level], matched_iou[level])
     # Matching goes best first, so cutting the low scores changes nothing for the others.
     detected = ranked * ~low if low.any() else ranked
     passes = quality >= needed[0]
@@ -118,6 +119,7 @@ def match(
         rank_in_class,
         found,
         tuple(size_ranges),
+        matched_iou,
     )
 
 
@@ -190,15 +192,18 @@ def _mark_hits(
     outcome: np.ndarray,
     chosen: np.ndarray,
     truth: np.ndarray,
+    iou: np.ndarray,
     low: np.ndarray,
     found: np.ndarray,
     truth_outcome: np.ndarray,
+    matched_iou: np.ndarray,
 ) -> None:
     for detection in range(len(outcome)):
         if outcome[detection] == TP:
             found[detection] = truth[chosen[detection]]
             if not low[detection]:
                 truth_outcome[found[detection]] = TP
+                matched_iou[found[detection]] = iou[chosen[detection]]
 
 
 @kernel

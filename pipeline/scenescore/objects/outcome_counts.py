@@ -1,8 +1,7 @@
 """All that the metrics need of a run's matches, in a form that merges and holds no outline.
 
-Objects that are alike in every way that a metric can see share a row with their count. Only the ranking has
-an
-entry for each detection, of 12 bytes, which is what an exact AP takes.
+Objects that are alike in every way that a metric can see share a row with their count and the sums of their
+measures. Only the ranking has an entry for each detection, of 12 bytes, which is what an exact AP takes.
 """
 
 from collections.abc import Sequence
@@ -13,8 +12,10 @@ import numpy as np
 from scenescore.config.schema import ObjectOptions
 from scenescore.geometry.grouping import distinct, grouped
 from scenescore.geometry.polygons import starts_of
-from scenescore.objects.matched import Matches, Outcomes
+from scenescore.objects.matched import IGNORED, Matches, Outcomes
+from scenescore.objects.outlines import OUTLINE_METRICS
 from scenescore.objects.protocols import PROTOCOLS, Protocol
+from scenescore.objects.sums import add_up, terms_of
 
 SIZE_EDGES = {"m2": (0, 25, 50, 100, 250, 1000), "px2": (0, 8**2, 16**2, 32**2, 96**2)}
 
@@ -36,12 +37,13 @@ class OutcomeRows:
     # For each of the protocol's size ranges: `ranked` of detections, and for truths whether they count.
     by_size_range: np.ndarray
     caps_passed: np.ndarray  # int8: how many of the protocol's detection caps leave it out
+    sums: dict[str, np.ndarray]  # the terms of each of `_measures`, added up over the row's objects
 
     def __len__(self) -> int:
         return len(self.count)
 
 
-_COLUMNS = [column.name for column in fields(OutcomeRows)]
+_COLUMNS = [column.name for column in fields(OutcomeRows) if column.name != "sums"]
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,9 @@ def count_outcomes(
         for edge in SIZE_EDGES[unit][1:] if unit else ():
             size += side.area >= edge
         columns = side.scene + np.int32(first_scene), side.label, side.outcome, side.kind, size
-        rows = OutcomeRows(
-            np.ones(len(size), np.int64), *columns, groups[number].astype(np.int16), regions[number], *rest
-        )
+        sums = {name: terms_of(values) for name, values in _measures(matches, side).items()}
+        places = groups[number].astype(np.int16), regions[number]
+        rows = OutcomeRows(np.ones(len(size), np.int64), *columns, *places, *rest, sums=sums)
         # With size ranges an object has so many outcomes that merging rows costs more than it saves.
         return (rows, np.arange(len(rows))) if protocol.size_ranges and not is_partition else _merged(rows)
 
@@ -177,6 +179,20 @@ def join_counts(
     return OutcomeCounts(options, classes, has_scores, truths, detections, Ranking(scores, rows))
 
 
+def _measures(matches: Matches, side: Outcomes) -> dict[str, np.ndarray]:
+    """What is summed of each object. A match's measures go with its truth."""
+    measures = {"area": side.area * (side.outcome[0] != IGNORED)}
+    if side is matches.truths:
+        measures |= {
+            "iou": matches.matched_iou,
+            "squared_distance": matches.measures["centroid_distance"] ** 2,
+        }
+        if matches.options.outlines:
+            measures |= {name: matches.measures[name] for name in OUTLINE_METRICS}
+            measures["outlines"] = ~np.isnan(measures["polis"])
+    return measures
+
+
 def _merged(rows: OutcomeRows) -> tuple[OutcomeRows, np.ndarray]:
     """One row for each distinct one, and each old row's new position."""
     keys, span = np.zeros(len(rows), np.int64), 1
@@ -191,10 +207,11 @@ def _merged(rows: OutcomeRows) -> tuple[OutcomeRows, np.ndarray]:
                 keys -= low
                 span *= high - low + 1
     kept, position = distinct(keys)
-    examples = np.empty(len(kept), np.int64)
-    examples[position] = np.arange(len(rows))
+    examples, every = np.empty(len(kept), np.int64), np.arange(len(rows))
+    examples[position] = every
     columns = (getattr(rows, name).take(examples, axis=-1) for name in _COLUMNS[1:])
-    return OutcomeRows(np.bincount(position, minlength=len(kept)), *columns), position
+    sums = {name: add_up(terms, every, position, len(kept)) for name, terms in rows.sums.items()}
+    return OutcomeRows(np.bincount(position, minlength=len(kept)), *columns, sums), position
 
 
 def _joined(parts: list[OutcomeRows]) -> OutcomeRows:
@@ -207,6 +224,6 @@ def _joined(parts: list[OutcomeRows]) -> OutcomeRows:
         else part
         for part in parts
     ]
-    return OutcomeRows(
-        *(np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in _COLUMNS)
-    )
+    columns = (np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in _COLUMNS)
+    sums = {name: np.concatenate([part.sums[name] for part in parts], axis=-1) for name in parts[0].sums}
+    return OutcomeRows(*columns, sums)

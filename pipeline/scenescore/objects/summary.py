@@ -9,18 +9,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scenescore.curves import Curves, detection_rates, ratio
+from scenescore.curves import Curves, bias_of, detection_rates, ratio
 from scenescore.metrics import Confusion
 from scenescore.objects.curves import Cells, best_f1_points
 from scenescore.objects.kinds import FALSE_POSITIVE_KINDS, MISS_KINDS
 from scenescore.objects.matched import FN, FP, IGNORED, OUTCOMES, TP, Kind
 from scenescore.objects.outcome_counts import SIZE_EDGES, OutcomeCounts, OutcomeRows
 from scenescore.objects.sets import Members, Sets, count_values
+from scenescore.objects.totals import match_quality, measure_columns, outline_columns
 from scenescore.tables import list_column, number_column, optional_column, struct_column
 
 
-def summarize_sets(counts: OutcomeCounts, sets: Sets) -> dict[str, Any]:
-    """The columns that every scope has. `best_f1` is None, for the caller to take from the curves."""
+def summarize_sets(counts: OutcomeCounts, sets: Sets, has_unit: bool = True) -> dict[str, Any]:
+    """The columns that every scope has. `best_f1` is None, for the caller to take from the curves.
+
+    `has_unit` is false if a set may hold scenes both with and without a CRS.
+    """
     true = count_values(counts.truths.outcome, counts.truths, sets.truths, len(sets), len(OUTCOMES))
     detected = count_values(
         counts.detections.outcome, counts.detections, sets.detections, len(sets), len(OUTCOMES)
@@ -28,11 +32,14 @@ def summarize_sets(counts: OutcomeCounts, sets: Sets) -> dict[str, Any]:
     positives, areas = true[:, 0, TP] + true[:, 0, FN], np.array(sets.areas_km2, np.float64)
     precisions, coco = _ranking_metrics(counts, sets)
     thresholds = np.array(counts.thresholds, np.float64)
+    tp, fp, fn = true[..., TP], detected[..., FP], true[..., FN]
+    detections = detected[:, 0, TP] + fp[:, 0]
     points = {
         "iou_threshold": np.tile(thresholds, len(sets)),
-        **detection_rates(true[..., TP], detected[..., FP], true[..., FN]),
-        "false_alarms_per_km2": ratio(detected[..., FP], areas[:, None]),
+        **detection_rates(tp, fp, fn),
+        "false_alarms_per_km2": ratio(fp, areas[:, None]),
         **precisions,
+        **match_quality(counts, sets, tp, fp, fn),
     }
     if distance := counts.options.max_distance:
         points["max_distance"] = np.full(len(sets), float(distance))
@@ -43,7 +50,7 @@ def summarize_sets(counts: OutcomeCounts, sets: Sets) -> dict[str, Any]:
     mean_precisions = [math.fsum(row) / len(row) for row in precisions["average_precision"].tolist()]
     return {
         "truths": positives,
-        "detections": detected[:, 0, TP] + detected[:, 0, FP],
+        "detections": detections,
         "ignored_truths": true[:, 0, IGNORED],
         "ignored_detections": detected[:, 0, IGNORED],
         "coverage": ratio(positives, positives + sets.uncovered),
@@ -52,6 +59,8 @@ def summarize_sets(counts: OutcomeCounts, sets: Sets) -> dict[str, Any]:
         "best_f1": None,
         "at": list_column(struct_column(points), len(thresholds)),
         "errors": struct_column(errors),
+        "count": struct_column(dict(bias_of(positives, detections))),
+        **measure_columns(counts, sets, tp[:, 0], has_unit),
         **({"coco": coco} if counts.protocol.size_ranges else {}),
     }
 
@@ -70,7 +79,9 @@ def by_size(counts: OutcomeCounts, sets: Sets, unit: str) -> pa.Array:
     upper = np.tile(np.roll(edges, -1), len(sets))
     ranges = {"min_area": np.tile(edges, len(sets)), "max_area": number_column(upper, upper > 0)}
     rates = detection_rates(true[:, TP], detected[:, FP], true[:, FN])
-    return list_column(struct_column({**ranges, **rates}), len(edges))
+    sized = Members(sets.truths.rows, sets.truths.sets * len(edges) + counts.truths.size[sets.truths.rows])
+    outlines = outline_columns(counts, sized, len(sets) * len(edges), has_unit=True)
+    return list_column(struct_column({**ranges, **rates, **outlines}), len(edges))
 
 
 def confusion(counts: OutcomeCounts) -> Confusion:

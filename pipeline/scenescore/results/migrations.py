@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from scenescore.curves import bias_of
 from scenescore.metrics import ObjectMetrics, PixelMetrics
 from scenescore.results.scene_rows import scene_rows
 from scenescore.results.summary import FORMAT, VIEWS
@@ -32,6 +33,8 @@ def _from_format_1(summary: dict[str, Any], tables: dict[str, pa.Table]) -> None
     for both in (summary["overall"], *scenes.values(), *summary["classes"].values(), *groups, *subsets):
         for metrics in filter(None, map(both.get, VIEWS)):
             metrics["coverage"] = None
+        if metrics := both.get("object"):
+            _add_match_metrics(metrics)
     clean = [scene.get("clean") for scene in scenes.values()]
     kinds = {"pixel": PixelMetrics, "object": ObjectMetrics}
     versions = run.pop("stamps", None) or {}
@@ -51,6 +54,14 @@ def _from_format_1(summary: dict[str, Any], tables: dict[str, pa.Table]) -> None
     for name in tables.keys() & {"pixel_blocks", "object_blocks"}:
         columns = [column.replace("_pull", "_influence") for column in tables[name].column_names]
         tables[name] = tables[name].rename_columns(columns)
+
+
+def _add_match_metrics(metrics: dict[str, Any]) -> None:
+    """The count's bias follows from what was stored. The others need sums that weren't kept."""
+    metrics["count"] = bias_of(metrics["truths"], metrics["detections"])
+    metrics["built_area"] = metrics["position_rmse"] = None
+    for point in filter(None, (*metrics["at"], metrics.get("interval"))):
+        point["matched_iou"] = point["panoptic_quality"] = None
 
 
 _STEPS = {1: _from_format_1}

@@ -44,7 +44,8 @@ def intervals(influences: Influences, estimates: Estimates) -> Intervals:
         if estimate is not None and (terms := influences.terms.get(metric)) is not None:
             low, high = estimate + _reach([terms], weights)
             size = terms[1].sum()
-            if min(estimate, 1 - estimate) * size < FEW_ERRORS:
+            # Matched IoU is a mean and no share of errors, so every match shows its spread.
+            if metric != "matched_iou" and min(estimate, 1 - estimate) * size < FEW_ERRORS:
                 least, most = _wilson(estimate, size)
                 low, high = min(low, least), max(high, most)
             by_metric[metric] = _rounded(max(low, 0), min(high, 1), estimate)

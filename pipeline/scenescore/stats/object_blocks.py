@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.curves import ratio
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, FEWEST_EFFECTIVE, doublings, effective_count
 from scenescore.jit import kernel
 from scenescore.objects.matched import FP, IGNORED, OUTCOMES, TP, Matches
 from scenescore.objects.outcome_counts import OutcomeCounts
 from scenescore.objects.places import SceneGeometry, metre_steps
 from scenescore.objects.sets import count_values, members_of
+from scenescore.objects.totals import class_qualities
 from scenescore.stats.influence import Influences, class_weights, precision_slopes, rate_terms
 
 SCORE_BINS = 256
@@ -97,6 +99,7 @@ def object_influences(counts: OutcomeCounts) -> Influences:
     truths = true.sum(axis=1) - true[:, IGNORED]
     terms = rate_terms(true[:, TP], detected[:, FP], truths - true[:, TP])
     terms.pop("iou", None)
+    terms |= _quality_terms(counts, true[:, TP])
     if counts.has_scores and truths.any():
         rows, by_class = counts.truths, np.zeros((BOOTSTRAP_GROUPS, counts.class_count), np.int64)
         np.add.at(by_class, (rows.group, rows.label), rows.count * (rows.outcome[0] != IGNORED))
@@ -104,6 +107,22 @@ def object_influences(counts: OutcomeCounts) -> Influences:
         terms |= {"average_precision": levels[0], "mean_average_precision": levels.mean(axis=0)}
     kept = np.flatnonzero(truths + detected.sum(axis=1))
     return Influences(kept, truths[kept], {metric: rows[:, kept] for metric, rows in terms.items()})
+
+
+def _quality_terms(counts: OutcomeCounts, matches: np.ndarray) -> dict[str, np.ndarray]:
+    """The terms of matched IoU and panoptic quality at the first threshold. `matches` is by group."""
+    cells = class_qualities(counts, members_of(counts.truths.group), members_of(counts.detections.group))
+    iou, size = np.zeros((2, BOOTSTRAP_GROUPS, counts.class_count))
+    iou[cells.sets, cells.labels], size[cells.sets, cells.labels] = cells.iou[0], cells.size[0]
+    terms = {}
+    if matches.any():
+        terms["matched_iou"] = np.array([iou.sum(axis=1) - matches * (iou.sum() / matches.sum()), matches])
+    if size.any() and not counts.options.max_distance:
+        sizes = size.sum(axis=0)
+        # `class_weights` takes whole numbers, and only their proportions matter.
+        influence = (iou - size * np.nan_to_num(ratio(iou.sum(axis=0), sizes))) @ class_weights(2 * sizes)
+        terms["panoptic_quality"] = np.array([influence, size.sum(axis=1)])
+    return terms
 
 
 def _precision_terms(counts: OutcomeCounts, truths: np.ndarray) -> np.ndarray:

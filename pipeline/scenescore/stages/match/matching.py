@@ -14,6 +14,7 @@ from scenescore.execution.scratch import Scratch, Stored
 from scenescore.geometry.rtree import TooManyPairs
 from scenescore.geometry.z_order import corner_keys
 from scenescore.objects.batch import Objects
+from scenescore.objects.match_measures import measure_matches
 from scenescore.objects.matched import IGNORED, Matches
 from scenescore.objects.matching import LAST_RANK, match
 from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Pairs, find_pairs, reach_of
@@ -113,6 +114,8 @@ def match_task(
     matches = match(
         detections, truths, pairs, rules.options, rules.classes, task.scene_geometries, ranks, in_parallel
     )
+    boxes = rules.geometry.as_boxes, rules.geometry.axes_of
+    matches = replace(matches, measures=measure_matches(matches, detections, truths, *boxes, in_parallel))
 
     outlines = {role: objects.shapes for role, objects in sides.items()}
     is_open, batches = put_aside(rules, task, sides, pairs)

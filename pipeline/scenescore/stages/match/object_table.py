@@ -11,9 +11,9 @@ from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Shapes, slice_shapes
 from scenescore.geometry.reproject import reproject
 from scenescore.geometry.wkb import to_wkb
-from scenescore.objects.matched import OUTCOMES, Kind, Matches, Outcomes
+from scenescore.objects.matched import OUTCOMES, TP, Kind, Matches, Outcomes
 from scenescore.objects.places import SceneGeometry, by_georef
-from scenescore.tables import coded_column, number_column, table_of
+from scenescore.tables import coded_column, number_column, optional_column, table_of
 
 _VERTICES_AT_ONCE = 1_000_000
 
@@ -22,9 +22,12 @@ def object_table(
     matches: Matches, truths: Shapes, detections: Shapes, scene_ids: Sequence[str], crs: str | None
 ) -> pa.Table:
     """The truths, then the detections, with their outlines in `crs`."""
+    truth = np.where(matches.detections.outcome[0] == TP, matches.detections.partner, -1)
+    measures = {name: np.append(values, np.nan)[truth] for name, values in matches.measures.items()}
+    names = scene_ids, matches.classes
     sides = [
-        _attributes(matches.truths, matches.detections, 0, None, scene_ids, matches.classes),
-        _attributes(matches.detections, matches.truths, 1, matches.scores, scene_ids, matches.classes),
+        _attributes(matches.truths, matches.detections, 0, None, matches.measures, *names),
+        _attributes(matches.detections, matches.truths, 1, matches.scores, measures, *names),
     ]
     wkb = [
         to_wkb(
@@ -41,6 +44,7 @@ def _attributes(
     other: Outcomes,
     role: int,
     scores: np.ndarray | None,
+    measures: dict[str, np.ndarray],
     scene_ids: Sequence[str],
     classes: Sequence[str] | None,
 ) -> pa.Table:
@@ -59,6 +63,7 @@ def _attributes(
             "covered": side.covered,
             "partner_covered": side.partner_covered,
             "area": side.area,
+            **{name: optional_column(values) for name, values in measures.items()},
         }
     )
 

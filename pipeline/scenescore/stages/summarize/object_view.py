@@ -141,7 +141,8 @@ class _Pool:
         The metrics of scenes stay columns, since there may be very many. Other sets' become dicts.
         """
         counts, has_scores, unit = self.counts, self.counts.has_scores, self.counted.unit
-        columns, curves = summarize_sets(counts, sets), curves_of(counts, sets)
+        of_scenes = names is not None and names.scope == "scene"
+        columns, curves = summarize_sets(counts, sets, of_scenes or unit is not None), curves_of(counts, sets)
         columns["best_f1"] = best_points(first := next(curves), columns["truths"], has_scores)
         tables = []
         if names:
@@ -159,7 +160,7 @@ class _Pool:
                 )
                 for threshold, at_threshold in zip(thresholds, chain([first], curves), strict=False)
             ]
-            if names.scope == "scene":
+            if of_scenes:
                 return columns, tables
         sizes = by_size(counts, sets, unit) if unit else pa.nulls(len(sets))
         rows = struct_column({**columns, "by_size": sizes}).to_pylist()

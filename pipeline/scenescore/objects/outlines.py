@@ -1,0 +1,162 @@
+"""How far the outlines of two shapes lie apart, and how their vertices and directions differ.
+
+An outline is all the rings of all a shape's parts. Only runs that ask for these measures load the kernels.
+"""
+
+import numpy as np
+
+from scenescore.geometry.polygons import Shapes
+from scenescore.jit import kernel
+
+OUTLINE_METRICS = ("polis", "hausdorff", "c_iou", "vertex_ratio", "rotation")
+_FEWEST_IN_STRETCH = 8  # edges; fewer are quicker to try than to rule out
+_EQUAL = 1e-6  # rectangles whose sizes differ by less than this share tie, as map coordinates are rounded
+
+
+def compare_outlines(
+    detections: Shapes,
+    truths: Shapes,
+    detection: np.ndarray,
+    truth: np.ndarray,
+    metres: np.ndarray,
+    iou: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """Each of the `OUTLINE_METRICS` for these pairs of rows. No shape may be a single point.
+
+    `metres` has each pair's matrix that turns a step on the map into metres.
+    """
+    found = np.empty((5, len(truth)))
+    sides = (
+        (shapes.xy, shapes.ring_starts, shapes.part_starts[shapes.shape_starts])
+        for shapes in (detections, truths)
+    )
+    _compare(*sides, detection, truth, np.ascontiguousarray(metres), found)
+    polis, hausdorff, vertices, true_vertices, turn = found
+    return {
+        "polis": polis,
+        "hausdorff": hausdorff,
+        "c_iou": iou * (1 - np.abs(vertices - true_vertices) / (vertices + true_vertices)),
+        "vertex_ratio": vertices / true_vertices,
+        "rotation": np.abs((np.degrees(turn) + 45) % 90 - 45),
+    }
+
+
+_Rings = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # the points, each ring's first, and each shape's first ring
+
+
+@kernel
+def _compare(
+    detections: _Rings,
+    truths: _Rings,
+    detection: np.ndarray,
+    truth: np.ndarray,
+    metres: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    for pair in range(len(truth)):
+        origin = truths[0][truths[1][truths[2][truth[pair]]]]
+        drawn = _edges(detections, detection[pair], origin, metres[pair])
+        true = _edges(truths, truth[pair], origin, metres[pair])
+        mean, most = _distances(drawn, true)
+        mean_back, most_back = _distances(true, drawn)
+        found[0, pair], found[1, pair] = (mean + mean_back) / 2, max(most, most_back)
+        found[2, pair], found[3, pair] = len(drawn), len(true)
+        found[4, pair] = _direction(drawn) - _direction(true)
+
+
+@kernel
+def _edges(shapes: _Rings, row: int, origin: np.ndarray, metres: np.ndarray) -> np.ndarray:
+    """(edges, 4): both ends of each, in metres from the origin. Each vertex starts exactly one."""
+    xy, ring_starts, first_rings = shapes
+    edges, count = np.empty((ring_starts[first_rings[row + 1]] - ring_starts[first_rings[row]], 4)), 0
+    for ring in range(first_rings[row], first_rings[row + 1]):
+        for i in range(ring_starts[ring], ring_starts[ring + 1] - 1):
+            if xy[i, 0] != xy[i + 1, 0] or xy[i, 1] != xy[i + 1, 1]:
+                for end in range(2):
+                    x, y = xy[i + end, 0] - origin[0], xy[i + end, 1] - origin[1]
+                    edges[count, 2 * end] = metres[0, 0] * x + metres[0, 1] * y
+                    edges[count, 2 * end + 1] = metres[1, 0] * x + metres[1, 1] * y
+                count += 1
+    return edges[:count]
+
+
+@kernel
+def _distances(starts: np.ndarray, edges: np.ndarray) -> tuple[float, float]:
+    """The mean and the largest distance from the start of each edge of one outline to the other's edges.
+
+    Traced outlines can have very many edges, so whole stretches of them are ruled out by their bounds.
+    """
+    length = max(_FEWEST_IN_STRETCH, int(np.sqrt(len(edges))))
+    bounds = np.empty(((len(edges) + length - 1) // length, 4))
+    for stretch in range(len(bounds)):
+        for axis in range(2):
+            low, high = np.inf, -np.inf
+            for i in range(stretch * length, min((stretch + 1) * length, len(edges))):
+                low = min(low, edges[i, axis], edges[i, axis + 2])
+                high = max(high, edges[i, axis], edges[i, axis + 2])
+            bounds[stretch, axis], bounds[stretch, axis + 2] = low, high
+    total, most, nearest = 0.0, 0.0, 0
+    for vertex in range(len(starts)):
+        # The search begins with the stretch that was nearest to the vertex before.
+        x, y, least, stretch = starts[vertex, 0], starts[vertex, 1], np.inf, nearest
+        for _ in range(len(bounds)):
+            beside = max(bounds[stretch, 0] - x, x - bounds[stretch, 2], 0.0)
+            above = max(bounds[stretch, 1] - y, y - bounds[stretch, 3], 0.0)
+            if beside**2 + above**2 < least:
+                for i in range(stretch * length, min((stretch + 1) * length, len(edges))):
+                    dx, dy = edges[i, 2] - edges[i, 0], edges[i, 3] - edges[i, 1]
+                    east, north = x - edges[i, 0], y - edges[i, 1]
+                    along = min(max((east * dx + north * dy) / (dx**2 + dy**2), 0.0), 1.0)
+                    squared = (east - along * dx) ** 2 + (north - along * dy) ** 2
+                    if squared < least:
+                        least, nearest = squared, stretch
+            stretch = stretch + 1 if stretch + 1 < len(bounds) else 0
+        total, most = total + np.sqrt(least), max(most, least)
+    return total / len(starts), np.sqrt(most)
+
+
+@kernel
+def _direction(edges: np.ndarray) -> float:
+    """The angle of a side of the smallest rectangle around an outline, which lies along a side of its hull.
+
+    Of equal rectangles, such as a right triangle's two, it takes the one with the shorter sides.
+    """
+    hull = _hull(edges)
+    least_area, least_sides, best_x, best_y = np.inf, np.inf, 1.0, 0.0
+    for side in range(len(hull) - 1):
+        dx, dy = hull[side + 1, 0] - hull[side, 0], hull[side + 1, 1] - hull[side, 1]
+        left, right, height, length = 0.0, 0.0, 0.0, np.sqrt(dx**2 + dy**2)
+        for i in range(len(hull) - 1):
+            x, y = hull[i, 0] - hull[side, 0], hull[i, 1] - hull[side, 1]
+            left, right = min(left, x * dx + y * dy), max(right, x * dx + y * dy)
+            height = max(height, y * dx - x * dy)
+        area, sides = (right - left) * height / length**2, (right - left + height) / length
+        if area < least_area * (1 - _EQUAL) or (
+            area <= least_area * (1 + _EQUAL) and sides < least_sides * (1 - _EQUAL)
+        ):
+            least_area, least_sides, best_x, best_y = area, sides, dx, dy
+    return np.arctan2(best_y, best_x)
+
+
+@kernel
+def _hull(edges: np.ndarray) -> np.ndarray:
+    """The convex hull as a closed ring, anticlockwise from its leftmost vertex, by gift wrapping."""
+    hull, here = np.empty((len(edges) + 1, 2)), 0
+    for i in range(len(edges)):
+        if (edges[i, 0], edges[i, 1]) < (edges[here, 0], edges[here, 1]):
+            here = i
+    for count in range(len(hull)):
+        x, y = edges[here, 0], edges[here, 1]
+        hull[count, 0], hull[count, 1] = x, y
+        if count and x == hull[0, 0] and y == hull[0, 1]:
+            return hull[: count + 1]
+        dx, dy = 0.0, 0.0
+        for i in range(len(edges)):
+            east, north = edges[i, 0] - x, edges[i, 1] - y
+            # Vertices that are in line but for rounding count as in line, and the farthest is taken.
+            turn, reach, far = dx * north - dy * east, dx**2 + dy**2, east**2 + north**2
+            if (turn < 0) if turn**2 > 1e-20 * reach * far else (far > reach):
+                here, dx, dy = i, east, north
+    return hull

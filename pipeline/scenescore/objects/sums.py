@@ -1,0 +1,50 @@
+"""Sums of measures, such as areas and IoUs, that come out the same in any order.
+
+A measure is rounded to a multiple of 2⁻³² and kept as two floats: a multiple of 2⁻⁸, and the rest. Floats add
+either kind exactly for a billion objects and a total of 3e13. Past that they round, where integers would
+overflow. Such *terms* have these two on their first axis, and their rows on the last.
+"""
+
+import numpy as np
+
+from scenescore.jit import kernel
+
+_COARSE, _FINE = 2.0**8, 2.0**32
+
+
+def terms_of(values: np.ndarray) -> np.ndarray:
+    """The terms of measures, which may be negative. NaN adds nothing."""
+    terms = np.empty((2, *values.shape))
+    _split(np.ascontiguousarray(values, np.float64).ravel(), terms.reshape(2, -1))
+    return terms
+
+
+def add_up(terms: np.ndarray, rows: np.ndarray, into: np.ndarray, count: int) -> np.ndarray:
+    """`count` sums along the last axis, to which each of the `rows` goes as `into` says.
+
+    The sums of terms are terms again. Those of whole numbers are exact too.
+    """
+    lines = int(np.prod(terms.shape[:-1]))
+    sums = np.zeros((lines, count))
+    _add_up(np.ascontiguousarray(terms, np.float64).reshape(lines, -1), rows, into, sums)
+    return sums.reshape(*terms.shape[:-1], count)
+
+
+def value_of(terms: np.ndarray) -> np.ndarray:
+    """The measures that the terms stand for. This rounds, so it comes after all the adding."""
+    return terms[0] + terms[1]
+
+
+@kernel
+def _split(values: np.ndarray, terms: np.ndarray) -> None:
+    for i in range(len(values)):
+        value = 0.0 if np.isnan(values[i]) else values[i]
+        terms[0, i] = np.rint(value * _COARSE) / _COARSE
+        terms[1, i] = np.rint((value - terms[0, i]) * _FINE) / _FINE
+
+
+@kernel
+def _add_up(terms: np.ndarray, rows: np.ndarray, into: np.ndarray, sums: np.ndarray) -> None:
+    for line in range(len(terms)):
+        for i in range(len(rows)):
+            sums[line, into[i]] += terms[line, rows[i]]
