@@ -199,9 +199,10 @@ class Result(RunData):
 
 def _headline(metrics: dict[str, Any], over_classes: bool) -> str:
     precision = "average_precision" if "average_precision" in metrics else "mean_average_precision"
-    shown = [
-        f"{metric_label(path, metrics, over_classes).removeprefix('pixel ')} {value:.3f}"
-        for path in ("roc_auc", precision, "f1")
-        if (value := metric_value(metrics, path)) is not None
-    ]
+    names = {
+        path: metric_label(path, metrics).removeprefix("pixel ") for path in ("roc_auc", precision, "f1")
+    }
+    names[precision] = "mean " * over_classes + names[precision]
+    values = {name: metric_value(metrics, path) for path, name in names.items()}
+    shown = [f"{name} {value:.3f}" for name, value in values.items() if value is not None]
     return ", ".join(shown) or "with no building"
