@@ -212,8 +212,9 @@ class ObjectOptions(Section):
     """The IoU that a match needs. Default: 0.5, or 0.50 to 0.95 under `coco`."""
     max_distance: Annotated[FiniteFloat, Field(gt=0)] | None = None
     """Match centroids within this many metres (pixels without a CRS), in place of IoU."""
-    geometry: Annotated[Literal["auto", "polygon", "box"], AnyCase] = "auto"
-    """Compare outlines or their envelopes. `auto` takes envelopes when either side is all boxes."""
+    geometry: Annotated[Literal["auto", "polygon", "box", "mask"], AnyCase] = "auto"
+    """Compare outlines, their envelopes or their pixels. `auto` takes envelopes when either side is all
+    boxes, and pixels under `coco` when both sides have COCO segmentations."""
     min_area: FiniteFloat = Field(0, ge=0)
     """Ignore objects under this many m² (px² without a CRS)."""
     min_detection_area: FiniteFloat = Field(0, ge=0)

@@ -9,7 +9,14 @@ from scenescore.geometry.edge_index import INTRICATE, edge_bounds, edges_of, ind
 from scenescore.geometry.geos import from_geos, to_geos
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.measure import box_areas, measure
-from scenescore.geometry.polygons import Shapes, concat_shapes, no_shapes, slice_shapes, starts_of
+from scenescore.geometry.polygons import (
+    Shapes,
+    concat_shapes,
+    no_shapes,
+    slice_shapes,
+    starts_of,
+    with_replaced,
+)
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, polygons_of, valid_geos
 
@@ -107,7 +114,7 @@ def _cut_to_boxes(shapes: Shapes, boxes: np.ndarray) -> Shapes:
     import shapely
 
     cut = shapely.intersection(valid_geos(shapes.take(others)), shapely.box(*boxes[others].T))
-    return _replaced(clamped, others, from_geos(cut))
+    return with_replaced(clamped, others, from_geos(cut))
 
 
 def _cut_to_shape(shapes: Shapes, valid_area: ValidArea) -> tuple[np.ndarray, np.ndarray, Shapes]:
@@ -209,15 +216,9 @@ def _minus(shapes: Shapes, specks: Shapes) -> Shapes:
     starts, near = run_starts(shape), specks.take(speck)
     holes = Shapes(near.xy, near.ring_starts, near.part_starts, starts)
     touched = shape[starts[:-1]]
-    return _replaced(
+    return with_replaced(
         shapes, touched, from_geos(shapely.difference(valid_geos(shapes.take(touched)), valid_geos(holes)))
     )
-
-
-def _replaced(shapes: Shapes, which: np.ndarray, others: Shapes) -> Shapes:
-    source = np.arange(len(shapes))
-    source[which] = len(shapes) + np.arange(len(which))
-    return concat_shapes([shapes, others]).take(source)
 
 
 def _around(bounds: np.ndarray) -> Any:

@@ -1,7 +1,7 @@
 """The 4-connected components of a mask, and their outlines, from runs of pixels along rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -106,12 +106,27 @@ def polygonize(runs: Runs, labels: np.ndarray, which: np.ndarray) -> Components:
     pixels = np.diff(starts_of(runs.spans[:, STOP] - runs.spans[:, START])[starts])
 
     spans, starts = _without_seams(runs.spans, starts)
+    outlines = _outlines(spans, starts)
+    return Components(outlines, first_pixels(spans[starts[:-1]]), _means(sums, pixels.astype(np.float64)))
+
+
+def trace_masks(spans: np.ndarray, starts: np.ndarray) -> Shapes:
+    """A shape for each mask, with a part for each component. `starts` has the masks' offsets in the runs.
+
+    A mask's runs are in order of first pixel, and don't abut.
+    """
+    labels = label_id_runs(spans, np.repeat(np.arange(len(starts) - 1), np.diff(starts)))
+    part_starts = starts_of(np.bincount(labels))
+    parts = _outlines(spans.take(grouped(np.arange(len(spans)), labels), axis=0), part_starts)
+    return replace(parts, shape_starts=np.searchsorted(part_starts, starts))
+
+
+def _outlines(spans: np.ndarray, starts: np.ndarray) -> Shapes:
     xy, ring_starts = np.empty((5 * len(spans), 2), np.int32), np.zeros(len(spans) + 1, np.int64)
     part_starts = np.zeros(len(starts), np.int64)
     _trace_rings(spans, starts, np.empty(2 * len(spans), np.int64), xy, ring_starts, part_starts)
     ring_starts = ring_starts[: part_starts[-1] + 1].copy()
-    outlines = Shapes(xy[: ring_starts[-1]].copy(), ring_starts, part_starts, np.arange(len(starts)))
-    return Components(outlines, first_pixels(spans[starts[:-1]]), _means(sums, pixels.astype(np.float64)))
+    return Shapes(xy[: ring_starts[-1]].copy(), ring_starts, part_starts, np.arange(len(starts)))
 
 
 def _without_seams(spans: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

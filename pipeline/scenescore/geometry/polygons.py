@@ -111,6 +111,15 @@ def only_some(shapes: Shapes, kept: np.ndarray) -> Shapes:
     return replace(chosen, shape_starts=chosen.shape_starts[starts_of(kept)])
 
 
+def with_replaced(shapes: Shapes, rows: np.ndarray, others: Shapes) -> Shapes:
+    """The shapes, with `others` in these rows."""
+    if not len(rows):
+        return shapes
+    source = np.arange(len(shapes))
+    source[rows] = len(shapes) + np.arange(len(rows))
+    return concat_shapes([shapes, others]).take(source)
+
+
 def concat_shapes(batches: Sequence[Shapes]) -> Shapes:
     if len(batches) <= 1:
         return batches[0] if batches else no_shapes()

@@ -79,6 +79,9 @@ def prepare(
             for name, kind, honoured in marks:
                 if honoured:
                     ignore_reason[column(name, False, rows)] = kind
+        elif protocol.size_ranges and options.geometry != "polygon":
+            stated = column("result_area", np.nan, rows)
+            pixel_area = np.where(np.isnan(stated), pixel_area, stated)
         return Objects(
             shapes,
             only_some(shapes, np.zeros(len(rows), bool)),

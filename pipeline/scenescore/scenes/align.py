@@ -13,6 +13,7 @@ from scenescore.io.paths import suffix
 from scenescore.io.raster import Raster
 from scenescore.io.raster.describe import check_size
 from scenescore.io.vector import VectorHeader, check_georef
+from scenescore.io.vector.run_lengths import wrong_mask_size
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.headers import Described
 from scenescore.scenes.image_files import paths_agree
@@ -195,6 +196,10 @@ def _drawn_on(picture: Grid, vector: Vector, header: VectorHeader) -> Vector:
     size = header.image_sizes.get(vector.scene)
     if size and size != (picture.height, picture.width):
         cause = f"was drawn on an image of {_size(Grid(*size, _PIXELS))}, and its scene has {_size(picture)}"
+        if vector.scene in header.sized_by:
+            raise wrong_mask_size(
+                vector.source.path, header.sized_by[vector.scene], size, picture.window.shape
+            )
         raise InputError(vector.source.path, cause, "give the scene the `image` that was annotated")
     if header.sub_pixel and not is_none(vector.source.crs):
         cause = "is read as pixels, but every shape in it is less than one pixel across"

@@ -130,7 +130,14 @@ def _shapes_read(files: dict[str, VectorHeader]) -> ShapesRead:
     filled = [header for header in headers if header.count]
     columns = sorted({header.score_column for header in filled if header.score_column})
     boxes = all(header.box_format for header in filled or headers)
-    return ShapesRead(counts, ", ".join(columns) or None, boxes, any(header.estimated for header in headers))
+    return ShapesRead(
+        counts,
+        ", ".join(columns) or None,
+        boxes,
+        any(header.estimated for header in headers),
+        all(header.is_segmented for header in filled),
+        frozenset(name for header in headers for name in header.class_names or ()),
+    )
 
 
 def _views(config: Config, natives: set[str]) -> tuple[str, ...]:

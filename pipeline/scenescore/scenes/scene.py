@@ -78,6 +78,8 @@ class ShapesRead:
     score_column: str | None
     boxes: bool  # whether every file with shapes is in a format of boxes
     estimated: bool = False  # whether a count comes from a file's size
+    segmented: bool = False  # whether every file with shapes is COCO's polygons or masks
+    class_names: frozenset[str] = frozenset()  # those that the files declare, with shapes or without
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from itertools import groupby
 
 import numpy as np
 
-from scenescore.config.schema import Source
+from scenescore.config.schema import ObjectOptions, Source
 from scenescore.geometry.features import Features, concat_features
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds, starts_of
 from scenescore.io.vector.formats import is_vector, open_layer
-from scenescore.io.vector.header import VectorHeader
+from scenescore.io.vector.header import AS_WRITTEN, VectorHeader
 from scenescore.io.vector.loaded import Loaded
 from scenescore.io.vector.parts import LayerPart, read_batches, read_part, split_layer
 from scenescore.io.vector.placing import (
@@ -36,7 +36,6 @@ __all__ = [
     "check_georef",
     "is_vector",
     "native_georef",
-    "prefer_boxes",
     "read_batches",
     "read_features",
     "read_header",
@@ -44,6 +43,7 @@ __all__ = [
     "read_scenes",
     "repeats_across_shards",
     "shard_of",
+    "source_to_compare",
     "split_layer",
 ]
 
@@ -63,11 +63,15 @@ def check_georef(vector: Vector, georef: Georef) -> None:
     georef_beside(vector, read_header(vector.source), georef)
 
 
-def prefer_boxes(vector: Vector) -> Vector:
-    """The same input, read by its stated boxes where a COCO file has outlines too."""
-    if vector.source.geometry_column or not read_header(vector.source).has_outlines:
-        return vector
-    return replace(vector, source=vector.source.model_copy(update={"geometry_column": "bbox"}))
+def source_to_compare(source: Source, options: ObjectOptions) -> Source:
+    """The input as the object view reads it. A COCO file may state both a box and a segmentation."""
+    header, column = read_header(source), None
+    if options.geometry == "box" or (options.geometry == "auto" and options.protocol == "coco"):
+        column = "bbox" if header.is_segmented and not source.geometry_column else None
+    elif options.geometry == "mask" and options.protocol == "coco":
+        # Any repair would change the pixels that COCO's rule gives.
+        column = AS_WRITTEN if header.is_segmented and header.has_outlines else None
+    return source.model_copy(update={"geometry_column": column}) if column else source
 
 
 def read_features(vector: Vector, georef: Georef, bounds: Bounds | None = None) -> Features:

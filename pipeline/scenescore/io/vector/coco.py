@@ -1,10 +1,10 @@
-"""COCO truth and results: boxes and polygon outlines."""
+"""COCO truth and results: boxes, polygons and run-length masks."""
 
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from operator import attrgetter
 from typing import Any
 
@@ -13,15 +13,18 @@ from msgspec import Raw, Struct
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.geometry.polygons import Shapes, starts_of
+from scenescore.geometry.instance_masks import with_points
+from scenescore.geometry.measure import measure
+from scenescore.geometry.polygons import Shapes, box_shapes, concat_shapes, starts_of
 from scenescore.io.vector.columns import USUAL_SCORES, as_text, find_column, objects, pick_columns
-from scenescore.io.vector.header import Layer, VectorHeader
+from scenescore.io.vector.header import AS_WRITTEN, Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches
 from scenescore.io.vector.loaded import Loaded, load
-from scenescore.io.vector.rows import Rows, checked_boxes
+from scenescore.io.vector.rows import Rows, checked_boxes, feature_ids
+from scenescore.io.vector.run_lengths import RunLengths, mask_outlines, mask_sizes, wrong_mask_size
 
 _Id = int | float | str
-_BOX = re.compile(rb'"bbox"\s*:\s*\[\s*[-\d]')
+_BOX_OR_MASK = re.compile(rb'"bbox"\s*:\s*\[\s*[-\d]|"counts"')
 _OUTLINE = re.compile(rb'"segmentation"\s*:\s*\[[\s\[]*[-\d]')
 
 
@@ -47,7 +50,7 @@ class _Annotation(Struct, gc=False):
     image_id: _Id
     category_id: _Id | None = None
     bbox: tuple[float, ...] | None = None
-    segmentation: list[tuple[float, ...] | float] | dict[str, Raw] | None = None
+    segmentation: list[tuple[float, ...] | float] | RunLengths | None = None
     area: float | None = None
     iscrowd: float | bool | None = None
     score: Any = None
@@ -57,14 +60,22 @@ class _Annotation(Struct, gc=False):
 def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> Layer:
     is_truth = isinstance(document, Document)
     annotations = (document.annotations if isinstance(document, Document) else document) or []
-    asked = find_column(source, ["bbox", "segmentation"], "geometry_column")
+    asked = source.geometry_column
+    if asked != AS_WRITTEN:
+        asked = find_column(source, ["bbox", "segmentation"], "geometry_column")
     has_outlines = _OUTLINE.search(data) is not None
-    by_box = asked == "bbox" or not (asked or has_outlines)
-    header = VectorHeader(in_pixels=True, box_format=by_box, has_outlines=has_outlines)
+    has_counts = b'"counts"' in data
+    has_masks = has_counts and any(
+        _mask_of(annotation) and not annotation.iscrowd
+        for _, batch in decode_batches(source.path, annotations, _Annotation)
+        for annotation in batch
+    )
+    by_box = asked == "bbox" or not (asked or has_outlines or has_masks)
+    header = VectorHeader(in_pixels=True, box_format=by_box, has_outlines=has_outlines, has_masks=has_masks)
     if isinstance(document, Document):
         header = _with_catalogue(source.path, header, document)
 
-    if not annotations and b'"image_id"' in data and (has_outlines or _BOX.search(data)):
+    if not annotations and b'"image_id"' in data and (has_outlines or _BOX_OR_MASK.search(data)):
         cause = "its `annotations` are empty, but it holds annotations under another key"
         raise InputError(source.path, cause, "move them to `annotations`")
 
@@ -75,9 +86,14 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     if scored and source.score_column is None:  # COCO defines `score`, so no other key competes with it
         other_keys = [key for key in other_keys if key.lower() not in USUAL_SCORES]
     columns = pick_columns(source, names + other_keys, ["image_id"], ["category_id"])
+    columns = replace(
+        columns, seeks_background=False
+    )  # an annotation is an object, whatever lies in its holes
     other_keys = [name for name in columns.names if name in other_keys]
     files: set[tuple[str | None, _Id]] = set()
     names_files = not header.scene_files and b'"file_name"' in data
+
+    sizes = np.zeros((len(annotations), 2), np.int64)  # of the masks that are decoded
 
     def batches() -> Iterator[Rows]:
         for first, batch in decode_batches(source.path, annotations, _Annotation):
@@ -85,16 +101,20 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
             crowd = np.fromiter([annotation.iscrowd for annotation in batch], bool, len(batch))
             if names_files:
                 files.update(map(attrgetter("file_name", "image_id"), batch))
-            if asked != "bbox":
-                _refuse_masks(source.path, batch, first)
-            shapes, area = (_boxes if by_box else _outlines)(source.path, batch, ids)
+            extras: dict[str, np.ndarray] = {}
+            if by_box and not has_counts:
+                shapes, area = _boxes(source.path, batch, ids)
+            else:
+                shapes, area, extras = _shapes(source.path, batch, ids, by_box, sizes[first : ids[-1] + 1])
+            if source.explode:  # a part is not as large as its annotation
+                extras.pop("result_area", None)
             if is_truth:  # pycocotools measures results itself
                 stated = np.array([annotation.area for annotation in batch], np.float64)
                 area = np.where(np.isnan(stated), area, stated)
             known = {"area": area, "iscrowd": crowd}
             known |= _other_columns(source.path, annotations[first : first + len(batch)], other_keys)
             values = {name: known[name] if name in known else _column(batch, name) for name in columns.names}
-            yield Rows(shapes, ids, values, {"crowd": crowd, "stated_area": area})
+            yield Rows(shapes, ids, values, extras | {"crowd": crowd, "stated_area": area})
 
     layer = load(source, header, columns, batches())
     if files and columns.scene == "image_id":
@@ -103,6 +123,7 @@ def load_coco(source: Source, data: bytes, document: Document | list[Raw]) -> La
     if listed and len(found) > len(listed):
         cause = f"an annotation is on image {found[len(listed)]}, which `images` doesn't list"
         raise InputError(source.path, cause, "list that image, or remove its annotations")
+    layer = _with_mask_sizes(source, layer, sizes) if sizes.any() else layer
     return _in_id_order(layer) if found and not listed else layer
 
 
@@ -169,11 +190,61 @@ def _other_columns(path: str, annotations: list[Raw], keys: list[str]) -> dict[s
     return {key: objects(annotation.get(key) for annotation in decoded) for key in keys}
 
 
-def _refuse_masks(path: str, batch: list[_Annotation], first: int) -> None:
-    for position, annotation in enumerate(batch, first):
-        if type(annotation.segmentation) is dict and annotation.segmentation and not annotation.iscrowd:
-            fix = "export polygons or a raster mask, or set `geometry_column: bbox` to score the boxes"
-            raise InputError(path, f"feature {position} is a run-length mask, which can't be scored", fix)
+def _with_mask_sizes(source: Source, layer: Loaded, sizes: np.ndarray) -> Loaded:
+    """Check each mask against its image. Where the file gives an image no size, its first mask does."""
+    header, ids = layer.header, feature_ids(source, layer.features.ids)
+    names: tuple[str | None, ...] = header.scene_names or (None,)
+    scenes = layer.scenes if header.scene_names else np.zeros(len(ids), np.int64)
+    ids, scenes = (column[sizes[ids, 0] > 0] for column in (ids, scenes))
+    masked, firsts, owners = np.unique(scenes, return_index=True, return_inverse=True)
+    images = [names[scene] for scene in masked.tolist()]
+    known = dict(zip(images, map(tuple, sizes[ids[firsts]].tolist()), strict=True)) | header.image_sizes
+    expected = np.array([known[image] for image in images]).reshape(-1, 2)[owners]
+    if (wrong := (sizes[ids] != expected).any(axis=1)).any():
+        at = wrong.argmax()
+        if images[owners[at]] in header.image_sizes:
+            raise wrong_mask_size(source.path, ids[at], sizes[ids[at]].tolist(), expected[at])
+        cause = (
+            f"the masks of features {ids[firsts[owners[at]]]} and {ids[at]} differ in `size`, on one image"
+        )
+        raise InputError(source.path, cause, "resize each mask to its image before encoding it")
+    sized_by = dict(zip(images, ids[firsts].tolist(), strict=True))
+    return replace(layer, header=replace(header, image_sizes=known, sized_by=sized_by))
+
+
+def _mask_of(annotation: _Annotation) -> RunLengths | None:
+    """Some tools write `{}` for no segmentation."""
+    mask = annotation.segmentation
+    return mask if type(mask) is RunLengths and (mask.size or mask.counts) else None
+
+
+def _shapes(
+    path: str, batch: list[_Annotation], ids: np.ndarray, by_box: bool, sizes: np.ndarray
+) -> tuple[Shapes, np.ndarray, dict[str, np.ndarray]]:
+    """The shapes, their areas, and columns for `Features`. The masks that it decodes fill in `sizes`."""
+    result_area = np.array(
+        [box[2] * box[3] if (box := each.bbox) and len(box) == 4 and any(box) else np.nan for each in batch]
+    )
+    is_mask = np.isnan(result_area) if by_box else np.ones(len(batch), bool)
+    masks = list(map(_mask_of, compress(batch, is_mask.tolist())))
+    is_mask[is_mask] = [mask is not None for mask in masks]
+    parts, area = [], np.empty(len(batch))
+    if not is_mask.all():
+        others = list(compress(batch, (~is_mask).tolist()))
+        shapes, area[~is_mask] = (_boxes if by_box else _outlines)(path, others, ids[~is_mask])
+        parts.append(shapes)
+    if filled := [mask for mask in masks if mask is not None]:
+        sizes[is_mask] = mask_sizes(path, filled, ids[is_mask])
+        shapes = mask_outlines(path, filled, sizes[is_mask], ids[is_mask])
+        shapes = with_points(shapes, (sizes[is_mask, ::-1] + 1) // 2)
+        area[is_mask] = measure(shapes).area
+        result_area = np.where(is_mask & np.isnan(result_area), area, result_area)
+        parts.append(box_shapes(shapes.bounds) if by_box else shapes)
+    if len(parts) > 1:
+        shapes = concat_shapes(parts).take(np.argsort(np.argsort(is_mask, kind="stable")))
+    else:
+        shapes = parts[0]
+    return shapes, area, {"result_area": result_area, "is_mask": is_mask & (not by_box)}
 
 
 def _boxes(path: str, batch: list[_Annotation], ids: np.ndarray) -> tuple[Shapes, np.ndarray]:
@@ -213,7 +284,7 @@ def _rings(annotation: _Annotation) -> list:
 
 
 def _outlines(path: str, batch: list[_Annotation], ids: np.ndarray) -> tuple[Shapes, np.ndarray]:
-    """The outlines and their areas. An annotation without one, such as a crowd, gives its box."""
+    """The outlines and their areas. An annotation without one gives its box."""
     shapes = [_rings(annotation) for annotation in batch]
     if bare := [place for place, rings in enumerate(shapes) if not rings]:
         corners = _boxes(path, [batch[place] for place in bare], ids[bare])[0].xy.reshape(-1, 10)

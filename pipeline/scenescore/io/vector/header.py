@@ -12,6 +12,7 @@ from scenescore.geometry.features import Features
 from scenescore.geometry.polygons import Bounds
 
 LON_LAT = "EPSG:4326"
+AS_WRITTEN = "segmentation, as written"  # as a `geometry_column`, it reads COCO's polygons without repairs
 
 # The files of a folder that are not read, by a reason that follows the words "passed over as".
 PassedOver = dict[str, tuple[str, ...]]
@@ -29,11 +30,13 @@ class VectorHeader:
     scene_extents: dict[str, Bounds] = field(default_factory=dict)  # of those with shapes, unless in pixels
     scene_files: dict[str, str] = field(default_factory=dict)  # the path of each scene's image, if given
     image_sizes: dict[str | None, tuple[int, int]] = field(default_factory=dict)  # height and width
+    sized_by: dict[str | None, int] = field(default_factory=dict)  # the feature whose mask gave such a size
     in_pixels: bool = False
     sub_pixel: bool = False  # every shape is under a pixel across, so the unit is hardly the pixel
     relative: bool = False  # coordinates are shares of the image's width and height
     box_format: bool = False
-    has_outlines: bool = False  # a COCO file whose annotations have both outlines and boxes
+    has_outlines: bool = False  # a COCO file with polygons
+    has_masks: bool = False  # a COCO file with run-length masks that aren't crowds
     score_column: str | None = None  # the column used for scores, as the file spells it
     unknown_score: str | None = None  # the column that has -1, for no score, throughout
     class_column: str | None = None
@@ -52,6 +55,11 @@ class VectorHeader:
     @property
     def has_scores(self) -> bool:
         return self.score_column is not None
+
+    @property
+    def is_segmented(self) -> bool:
+        """Whether it is a COCO file that is read by its polygons or masks."""
+        return (self.has_outlines or self.has_masks) and not self.box_format
 
     @cached_property
     def scene_aliases(self) -> dict[str, str]:

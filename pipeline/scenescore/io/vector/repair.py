@@ -6,15 +6,16 @@ from functools import partial
 import numpy as np
 
 from scenescore.geometry.geos import from_geos, to_geos
-from scenescore.geometry.polygons import Shapes, concat_shapes, starts_of
+from scenescore.geometry.polygons import Shapes, starts_of, with_replaced
 from scenescore.jit import kernel
 
 _MOST_SCREENED = 200  # the screen tests every pair of edges, so GEOS is faster on longer rings
 
 
-def repair(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
+def repair(shapes: Shapes, exempt: np.ndarray | None = None) -> tuple[Shapes, np.ndarray]:
     """Valid shapes, and which were changed. Every lobe is kept; a shape without area loses all its parts."""
-    plain, repaired = np.empty(len(shapes), bool), np.zeros(len(shapes), bool)
+    repaired = np.zeros(len(shapes), bool)
+    plain = repaired.copy() if exempt is None else exempt.copy()
     _screen(shapes.xy, shapes.vertex_starts, shapes.part_starts[shapes.shape_starts], plain)
     if plain.all():
         return shapes, repaired
@@ -32,9 +33,7 @@ def repair(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
     mend = partial(shapely.make_valid, method="structure", keep_collapsed=False)
     geometries[invalid] = mend(mend(geometries[invalid]))  # one pass can leave lobes that share an edge
     repaired[unscreened] = invalid
-    order = np.arange(len(shapes))
-    order[unscreened] = len(shapes) + np.arange(len(unscreened))
-    return concat_shapes([shapes, from_geos(geometries)]).take(order), repaired
+    return with_replaced(shapes, unscreened, from_geos(geometries)), repaired
 
 
 def _close_rings(shapes: Shapes) -> Shapes:
@@ -64,6 +63,8 @@ def _screen(xy: np.ndarray, vertex_starts: np.ndarray, ring_counts: np.ndarray, 
     An edge that doubles back or has no length makes two other edges touch, so it needs no test of its own.
     """
     for shape in range(len(plain)):
+        if plain[shape]:
+            continue
         first, last = vertex_starts[shape], vertex_starts[shape + 1] - 1
         simple = (
             ring_counts[shape + 1] - ring_counts[shape] == 1

@@ -15,7 +15,7 @@ from scenescore.geometry.polygons import Bounds, Shapes, box_shapes, starts_of
 from scenescore.geometry.wkb import WkbError, parse_wkb
 from scenescore.io.vector import checks
 from scenescore.io.vector.columns import Columns, as_numbers, as_text
-from scenescore.io.vector.header import VectorHeader
+from scenescore.io.vector.header import AS_WRITTEN, VectorHeader
 from scenescore.io.vector.limits import MAX_RING_VERTICES, MAX_VERTICES
 from scenescore.io.vector.repair import repair
 from scenescore.io.vector.where import passing
@@ -79,10 +79,11 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
             )
         rows = rows.exploded()
 
-    if header.box_format:  # a box without area still counts, as it does in COCO's and VOC's own scorers
+    # A box without area still counts, as it does in COCO's and VOC's own scorers.
+    if header.box_format or source.geometry_column == AS_WRITTEN:
         repaired = np.zeros(len(rows.ids), bool)
     else:
-        shapes, repaired = repair(join_across_seam(rows.shapes, header.crs))
+        shapes, repaired = repair(join_across_seam(rows.shapes, header.crs), rows.extras.get("is_mask"))
         rows = replace(rows, shapes=shapes)
     filled = np.diff(rows.shapes.shape_starts) > 0
     rows = rows.keep(filled)

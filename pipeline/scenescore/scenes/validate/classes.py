@@ -46,7 +46,8 @@ def check_class_names(classes: Collection[str], truth: Collection[str], predicti
             f"truth and prediction share no listed class: `classes` has {listing(classes)}, the truth "
             f"{listing(sorted(truth)) or 'no names'} "
             f"and the prediction {listing(sorted(prediction)) or 'none'}",
-            "spell the classes alike in both, or name the right column with `class_column`",
+            "spell the classes alike in both, name the right column with `class_column`, "
+            "or set `class_column: none` on the prediction if there is only one class",
         )
 
 

@@ -38,7 +38,7 @@ class _Sides:
 
 @dataclass(frozen=True)
 class ComparedGeometry:
-    name: str  # what is compared: "box" or "polygon"
+    name: str  # what is compared: "box", "polygon" or "mask"
     as_boxes: bool = False  # envelopes take the place of the shapes
     axes_of: str | None = None  # the role along whose sides envelopes are taken, if not along the map's axes
     note: str | None = None
@@ -51,6 +51,8 @@ def choose_geometry(
     scene_geometries: Sequence[SceneGeometry],
     storage: Storage,
 ) -> ComparedGeometry:
+    if setting == "mask":
+        return ComparedGeometry("mask")
     detections, truths = roles["prediction"], roles["truth"]
     upright = {role: all(batch.all_boxes for batch in side.batches) for role, side in roles.items()}
     turned = {

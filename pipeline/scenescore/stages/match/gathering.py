@@ -26,6 +26,7 @@ from scenescore.scenes.scene import Plan, Scene
 from scenescore.scenes.validate.classes import check_class_names, unlisted_class_notes
 from scenescore.scenes.validate.features import check_dissolved
 from scenescore.scenes.validate.shapes import FeatureRepairs, check_truth_touches
+from scenescore.stages.match.as_masks import with_masks_chosen
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, class_positions
 from scenescore.stages.match.borders import Recounts, count_once
 from scenescore.stages.match.box_choice import ComparedGeometry, choose_geometry
@@ -66,6 +67,7 @@ class ReadObjects:
     totals: ReadTotals
     large: set[int]  # the scenes that were read in parts
     storage: Storage
+    geometry: str  # the config's, or `mask` if that is what `auto` takes
 
 
 def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -> ReadObjects:
@@ -79,9 +81,10 @@ def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -
     )
     large = set(np.flatnonzero(is_large & (sizes >= LARGE_SCENE)).tolist())
     storage = workspace.storage(is_large)
+    options = with_masks_chosen(config.object, plan)
     totals = _read_all(
         ReadRules(
-            config.object, plan.classes, unscored_rasters, storage.scratch, len(scan.rules.object_thresholds)
+            options, plan.classes, unscored_rasters, storage.scratch, len(scan.rules.object_thresholds)
         ),
         plan,
         traced,
@@ -90,7 +93,7 @@ def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -
         storage,
     )
     traced.clear()  # a city's outlines fill hundreds of megabytes
-    return ReadObjects(totals, large, storage)
+    return ReadObjects(totals, large, storage, options.geometry)
 
 
 def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gathered:
@@ -99,8 +102,8 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
     detections = totals.sides["prediction"]
     detections = replace(detections, batches=[batch for batch in detections.batches if batch.level == level])
     totals = replace(totals, sides=totals.sides | {"prediction": detections})
+    notes = _check_placement(plan, totals.sides) + _join_sole_classes(plan, totals.sides)
     batches = {role: side.batches for role, side in totals.sides.items()}
-    notes = _check_placement(plan, totals.sides)
     _check_streams_are_near(plan, totals)
     _check_parts(plan, totals, large)
     classes = _classes(config, plan, totals.sides)
@@ -113,8 +116,12 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
 
     scene_geometries = [totals.scene_geometries[position] for position in range(len(plan.scenes))]
     light = _without_areas(scene_geometries)
-    geometry = choose_geometry(config.object.geometry, totals.sides, plan.scenes, light, storage)
+    geometry = choose_geometry(read.geometry, totals.sides, plan.scenes, light, storage)
     notes += [geometry.note] if geometry.note else []
+    if read.geometry != config.object.geometry:
+        notes.append(
+            "both sides have segmentations, so masks are compared; `object.geometry: box` compares boxes"
+        )
     if flagged := totals.sides["truth"].flagged:
         notes.append(
             f"{flagged:,} truths marked as crowd or difficult count like any other under "
@@ -326,6 +333,24 @@ def _check_parts(plan: Plan, totals: ReadTotals, large: set[int]) -> None:
             )
         scenes.append(first)
     check_dissolved(scenes, by_entry)
+
+
+def _join_sole_classes(plan: Plan, sides: Mapping[str, SideTotals]) -> list[str]:
+    """Where each side knows of one class only, give the detections the truth's name for it."""
+    known = {role: set(side.names) for role, side in sides.items()}
+    for (_, role), shapes in plan.shapes.items():
+        known.get(role, set()).update(shapes.class_names)
+    truths, detections = sides["truth"], sides["prediction"]
+    if plan.classes or truths.names == detections.names or not (truths.names and detections.names):
+        return []
+    if any(len(names) > 1 for names in known.values()):
+        return []
+    (name,), (other,) = truths.names, detections.names
+    detections.names = {name}
+    detections.batches = [replace(batch, names=(name,) * len(batch.names)) for batch in detections.batches]
+    return [
+        f"the truth's only class is {name!r} and the prediction's is {other!r}, so they are scored as one"
+    ]
 
 
 def _classes(config: Config, plan: Plan, sides: Mapping[str, SideTotals]) -> tuple[str, ...] | None:

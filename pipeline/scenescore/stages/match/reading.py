@@ -16,7 +16,7 @@ from scenescore.io.vector.vector import Vector
 from scenescore.objects.places import SceneGeometry, valid_area_km2
 from scenescore.objects.protocols import PROTOCOLS
 from scenescore.objects.tile_components import TileComponents, merge_components, stitch
-from scenescore.scenes.scene import Scene
+from scenescore.scenes.scene import Scene, has_stated_grid
 from scenescore.stages.match.batches import MATCHED_ROLES
 from scenescore.stages.match.scene_areas import (
     FileAndHeader,
@@ -71,7 +71,7 @@ def read_pack(rules: ReadRules, pack: Pack) -> ReadTotals:
             for i, scene in enumerate(pack.scenes)
         ]
         reads, lengths = [], []
-        keys = list(map(_reading_key, pack.scenes, (file for file, _ in described), scene_geometries))
+        keys = list(map(_reading_key, pack.scenes, (file for file, _ in described), sides))
         for _, run in groupby(range(len(sides)), keys.__getitem__):
             span = slice((members := list(run))[0], members[-1] + 1)
             try:
@@ -106,15 +106,18 @@ def side_of(rules: ReadRules, role: str, position: int, scene: Scene, scene_geom
     file = getattr(scene, role)
     clip_to = area_to_clip_to(role, file, scene_geometry, PROTOCOLS[rules.options.protocol].clips)
     path = file.source.path if file else scene.id
+    grid = scene.grid if rules.options.geometry == "mask" and has_stated_grid(scene) else None
+    is_raster, is_annotation = isinstance(file, Raster), isinstance(file, Vector) and file.image is not None
     return Side(
-        role, position, scene.id, scene.entry, path, isinstance(file, Raster), scene_geometry, clip_to
+        role, position, scene.id, scene.entry, path, is_raster, scene_geometry, clip_to, grid, is_annotation
     )
 
 
-def _reading_key(scene: Scene, file: Raster | Vector | None, scene_geometry: SceneGeometry) -> Hashable:
+def _reading_key(scene: Scene, file: Raster | Vector | None, side: Side) -> Hashable:
     """Equal for the scenes that one call reads."""
     if isinstance(file, Vector) and file.scene is not None and not scene.seams:
-        return file.source, file.image and file.image.georef, scene_geometry.georef, scene_geometry.meridian
+        georefs = file.image and file.image.georef, side.grid and side.grid.georef, side.scene_geometry.georef
+        return file.source, georefs, side.scene_geometry.meridian
     return scene.id
 
 

@@ -17,7 +17,7 @@ from scenescore.geometry.polygons import Bounds, concat_shapes
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, grid_valid_area, narrowed
 from scenescore.io.raster.raster import Raster
-from scenescore.io.vector import prefer_boxes, read_features, read_header
+from scenescore.io.vector import read_features, read_header, source_to_compare
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.header import VectorHeader
@@ -39,14 +39,13 @@ _MOST_BOXES = 50_000
 
 def with_headers(scenes: Sequence[Scene], role: str, options: ObjectOptions) -> Iterator[FileAndHeader]:
     """Each scene's file with its header, which is looked up once for scenes that share the file."""
-    wants_boxes = options.geometry == "box" or (options.geometry == "auto" and options.protocol == "coco")
     every = (getattr(scene, role) for scene in scenes)
     for _, run in groupby(every, lambda file: (file.source,) if isinstance(file, Vector) else None):
         files = list(run)
         if not isinstance(files[0], Vector):
             yield from ((file, None) for file in files)
             continue
-        source = prefer_boxes(files[0]).source if wants_boxes else files[0].source
+        source = source_to_compare(files[0].source, options)
         if source is not files[0].source:
             files = [replace(file, source=source) for file in files]
         header = read_header(source)

@@ -16,7 +16,7 @@ from scenescore.geometry.grid import Grid
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.measure import large_parts
 from scenescore.geometry.polygons import Shapes, starts_of
-from scenescore.geometry.valid_area import ValidArea, into_georef
+from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, into_georef
 from scenescore.geometry.z_order import corner_keys
 from scenescore.objects.batch import Objects
 from scenescore.objects.outside import shares_inside
@@ -27,6 +27,7 @@ from scenescore.objects.protocols import PROTOCOLS
 from scenescore.objects.tile_components import unstacked
 from scenescore.scenes.validate.features import PartCounts
 from scenescore.scenes.validate.shapes import FeatureRepairs
+from scenescore.stages.match.as_masks import as_masks
 from scenescore.stages.match.batches import MATCHED_ROLES, UNLISTED, Batch, class_positions, store_batch
 from scenescore.stages.match.repeats import RepeatRules, first_copies
 from scenescore.stages.match.seams import up_to_seams
@@ -57,6 +58,8 @@ class Side:
     is_raster: bool
     scene_geometry: SceneGeometry
     clip_to: ValidArea
+    grid: Grid | None  # if an input states one
+    is_annotation: bool  # its shapes were drawn in that grid's pixels
 
 
 @dataclass
@@ -142,10 +145,24 @@ def from_vector(
     )
     if not kept.all():
         features, starts = features.take(kept), starts_of(kept)[starts]
+    if rules.options.geometry == "mask":
+        features = _as_masks(features, starts, sides, rules.options.protocol == "coco")
     if scene_geometry.across_seams:
         features = up_to_seams(features, scene_geometry, rules.options.max_distance)
         starts = np.array([0, len(features)])
     return features, starts
+
+
+def _as_masks(features: Features, starts: np.ndarray, sides: Sequence[Side], as_coco: bool) -> Features:
+    if not len(features) or (features.is_mask is not None and features.is_mask.all()):
+        return features
+    # COCO's masks end with their image. Others stay whole, since the share outside decides what is ignored.
+    windows = [
+        side.grid.window.bounds if as_coco and side.grid and side.is_annotation else EVERYWHERE
+        for side in sides
+    ]
+    first, windows_each = sides[0], np.repeat(np.array(windows, float), np.diff(starts), axis=0)
+    return as_masks(first.path, features, first.scene_geometry.georef, first.grid, windows_each, as_coco)
 
 
 def count_parts(
