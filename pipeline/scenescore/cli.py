@@ -98,7 +98,7 @@ def check(config: Annotated[Path, typer.Argument(help="A YAML config.")], settin
     """Pair the scenes, read their headers and print the plan."""
     from scenescore.config.loading import load_config
     from scenescore.execution.engine import open_engine
-    from scenescore.report.terminal import plan_text
+    from scenescore.report.terminal_plan import plan_text
     from scenescore.stages.plan import plan_run
     from scenescore.stages.scan import scan_size
     from scenescore.stages.summarize.read_as import read_as

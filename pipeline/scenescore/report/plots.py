@@ -15,8 +15,9 @@ from matplotlib.font_manager import fontManager
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, printable
 from scenescore.palette import LINE_COLOURS
 from scenescore.report import series
+from scenescore.report.phrases import APART
 from scenescore.report.series import OVERALL, SPACES, TUNED, Series, SetName, Space
-from scenescore.report.terminal import APART, short
+from scenescore.report.text import short
 from scenescore.results.run_data import RunData
 from scenescore.results.summary import TRUTH_KEYS
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from scenescore.curves import Curve, rate, ratio
 from scenescore.metrics import AnyMetrics
-from scenescore.report.terminal import METRIC_NAMES, compared_shapes, criterion
+from scenescore.report.phrases import compared_shapes, criterion
+from scenescore.results.metric_names import METRICS, metric_label
 from scenescore.results.run_data import RunData
 from scenescore.tables import codes, float_values
 
@@ -103,6 +104,13 @@ def positives(metrics: AnyMetrics) -> int:
     return metrics["truths" if "truths" in metrics else "truth_pixels"]
 
 
+def error_rank(metrics: AnyMetrics) -> tuple[int, float]:
+    """A key that ranks sets by their errors, and then by a lower AP."""
+    point = metrics["at"][0] if metrics["at"] else {"fp": 0, "fn": 0}
+    precision = point.get("average_precision", metrics.get("average_precision"))
+    return point["fp"] + point["fn"], -1 if precision is None else -precision
+
+
 def between(tp: np.ndarray, fp: np.ndarray) -> Line:
     """The counts, with points between them along which false positives grow evenly with true ones.
 
@@ -170,13 +178,13 @@ def read_hull(result: RunData) -> Series | None:
 
 def target_name(target: AnyMetrics) -> str:
     metric = target["metric"]
-    return f"{METRIC_NAMES[metric]} {'≤' if metric == 'false_positive_rate' else '≥'} {target['value']}"
+    return f"{METRICS[metric].name} {'≤' if metric == 'false_positive_rate' else '≥'} {target['value']}"
 
 
 def view_title(view: str, overall: AnyMetrics) -> str:
     if view == "pixel":
         return "Pixel view"
-    return f"Object view, {compared_shapes(overall)} matched at {criterion(overall['at'][0])}"
+    return f"Object view, {compared_shapes(overall)} matched at {criterion(overall)}"
 
 
 def why_no_curve(curve: Series) -> str:
@@ -200,7 +208,7 @@ def area_under(space: Space, curve: Series) -> tuple[str, float | None]:
         return "AUC", curve.metrics["roc_auc"]
     metrics = curve.metrics if curve.view == "pixel" else curve.metrics["at"][0]
     # The mean over classes is not the area under the curve that pools them.
-    return "class-mean AP" if curve.pools_classes else "AP", metrics["average_precision"]
+    return metric_label("average_precision", curve.metrics, curve.pools_classes), metrics["average_precision"]
 
 
 def chance_line(space: Space, curve: Series) -> Line | None:

@@ -5,12 +5,15 @@ from typing import Any
 
 from scenescore.errors import printable
 from scenescore.metrics import AnyMetrics
-from scenescore.report.terminal import APART, METRIC_NAMES, Row, interval_text, number, short, text_table
+from scenescore.report.phrases import APART
+from scenescore.report.text import Row, interval_text, number, short, text_table
+from scenescore.results.metric_names import METRICS
 from scenescore.stats.bootstrap import DECIMALS
 from scenescore.stats.dominance import TOLERANCE
 
 MOST_SCENES = 3
 _DIGITS = 4
+METRIC_NAMES = {path: metric.name for path, metric in METRICS.items()}
 
 
 def comparison_text(comparison: dict[str, Any]) -> str:

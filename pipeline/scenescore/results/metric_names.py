@@ -37,6 +37,8 @@ METRICS = {
     "scene_mean.recall": Metric("scene-mean recall"),
     "scene_mean.f1": Metric("scene-mean F1"),
     "scene_mean.iou": Metric("scene-mean IoU"),
+    "scene_mean.mean_iou": Metric("scene-mean mean IoU"),
+    "scene_mean.boundary_iou": Metric("scene-mean boundary IoU"),
     "matched_iou": Metric("matched IoU"),
     "panoptic_quality": Metric("panoptic quality"),
     "position_rmse": Metric("positional RMSE", "length", 0),
@@ -67,9 +69,16 @@ def metric_value(metrics: AnyMetrics, path: str) -> Any:
     return value
 
 
-def metric_unit(path: str, overall: AnyMetrics) -> str:
+def length_unit(overall: AnyMetrics) -> str:
     """`overall` is the view's metrics for the whole run. Without a CRS, sizes are in pixels."""
-    length = "px" if overall.get("area_unit") == "px2" else "m"
+    in_pixels = (
+        overall.get("area_km2") is None if "truth_pixels" in overall else overall.get("area_unit") == "px2"
+    )
+    return "px" if in_pixels else "m"
+
+
+def metric_unit(path: str, overall: AnyMetrics) -> str:
+    length = length_unit(overall)
     return {"length": length, "area": f"{length}²"}.get(METRICS[path].unit, METRICS[path].unit)
 
 
@@ -83,9 +92,9 @@ def metric_label(path: str, overall: AnyMetrics, over_classes: bool = False) -> 
         name = f"pixel {name}" if "truth_pixels" in overall else name + _ious(points[:1])
     elif path == "mean_average_precision":
         name = "AP" + _ious(points)
-    if over_classes and path in ("average_precision", "mean_average_precision"):
+    if over_classes and path in ("average_precision", "mean_average_precision", "panoptic_quality"):
         name = f"class-mean {name}"
-    elif over_classes and path in ("iou", "roc_auc"):
+    elif over_classes and path in ("iou", "boundary_iou", "roc_auc"):
         name = f"pooled {name}"
     unit = metric_unit(path, overall)
     return f"{name} ({unit})" if unit else name

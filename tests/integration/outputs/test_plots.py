@@ -86,4 +86,8 @@ def test_a_pooled_curve_says_that_its_ap_is_a_mean_over_classes():
     result = scenescore.evaluate(scores, truth, classes=["house", "shed"])
     legend = result.plot_pr(Figure().subplots(), by="class").get_legend()
     labels = [text.get_text() for text in legend.get_texts()]
-    assert labels[:3] == ["overall (class-mean AP 0.750)", "house (AP 1.000)", "shed (AP 0.500)"]
+    assert labels[:3] == [
+        "overall (class-mean pixel AP 0.750)",
+        "house (pixel AP 1.000)",
+        "shed (pixel AP 0.500)",
+    ]

@@ -88,8 +88,8 @@ def test_plots_draw_on_the_axes_given(scored):
 
 
 def test_displays_are_short_and_names_stay_text(scored):
-    assert repr(scored[0]).startswith("<scenescore.Result: 2 scenes; pixel ROC AUC 0.9")
-    assert len(repr(scored[0])) < 120
+    assert repr(scored[0]).startswith("<scenescore.Result: 2 scenes; pixel pooled ROC AUC 0.9")
+    assert len(repr(scored[0])) < 160
     page = scored[0]._repr_html_()
     assert "&lt;b&gt;$a&amp;b$&lt;/b&gt;" in page
     assert "<b>" not in page

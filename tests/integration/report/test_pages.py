@@ -60,7 +60,7 @@ def test_the_slider_shows_the_exact_counts_of_its_threshold(town, visit):
         true, thresholds = np.broadcast_to(TRUTH == 1, scores.shape), []
         for position in np.linspace(0, int(slider.get_attribute("max")), 5).astype(int):
             slider.fill(str(position))
-            thresholds.append(float(output.get_attribute("title")))
+            thresholds.append(float(output.inner_text()))
             found = scores / 255 >= thresholds[-1]
             masks = {"tp": found & true, "fn": ~found & true, "fp": found & ~true, "tn": ~found & ~true}
             assert matrix(page, "pixel") == {key: mask.sum() for key, mask in masks.items()}

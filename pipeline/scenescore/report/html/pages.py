@@ -19,20 +19,22 @@ from scenescore.report import series
 from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.pictures import Errors
 from scenescore.report.html.script_data import NAME_LENGTH, chart_data, curve_data, listed_sets, view_data
-from scenescore.report.terminal import (
+from scenescore.report.phrases import (
     APART,
-    METRIC_NAMES,
     ONE_THRESHOLD,
     compared_shapes,
     coverage_text,
     criterion,
-    number,
-    percent,
     read_as_lines,
-    short,
-    significant,
 )
-from scenescore.report.terminal_comparison import difference_texts, dominance_text, worth_showing
+from scenescore.report.terminal_comparison import (
+    METRIC_NAMES,
+    difference_texts,
+    dominance_text,
+    worth_showing,
+)
+from scenescore.report.text import number, percent, short, significant
+from scenescore.report.thresholds import ShortThresholds
 from scenescore.results.run_data import RunData
 from scenescore.version import __version__
 
@@ -63,7 +65,10 @@ def comparison_page(comparison: dict[str, Any], results: Mapping[str, RunData]) 
     data = {}
     for view in comparison["views"]:
         curves = series.overall_curves(results, view)
-        drawn = [curve_data(name, curve, curve.metrics.get("min_score")) for name, curve in curves.items()]
+        drawn = [
+            curve_data(name, curve, ShortThresholds(results[name], view), curve.metrics.get("min_score"))
+            for name, curve in curves.items()
+        ]
         data[view] = {**chart_data(view, list(curves.values())), "curves": drawn}
     overall = next(iter(results.values())).summary["overall"]
     return _page("comparison", ("charts", "comparison"), data, comparison=comparison, overall=overall)

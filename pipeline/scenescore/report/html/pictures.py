@@ -78,19 +78,24 @@ def data_url(image: Image.Image, kind: str, **options: object) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _imagery(scene: Scene, window: Window) -> np.ndarray | None:
+def placed_image(scene: Scene) -> Raster | None:
+    """The scene's image. If only it or the scene is georeferenced, it takes the scene's grid."""
     image, grid = scene.image, grid_of(scene)
     if image is None:
         return None
     if image.grid.georeferenced != grid.georeferenced or bool(image.grid.georef.crs) != bool(grid.georef.crs):
-        if image.grid.window != grid.window:
-            return None
-        image = replace(image, grid=grid)
-    values, valid, _ = read_window(image.on(grid), window)
+        return replace(image, grid=grid) if image.grid.window == grid.window else None
+    return image
+
+
+def _imagery(scene: Scene, window: Window) -> np.ndarray | None:
+    if (image := placed_image(scene)) is None:
+        return None
+    values, valid, _ = read_window(image.on(grid_of(scene)), window)
     if valid is not None and not valid.any():
         return None
     bands = np.moveaxis(values[:3], 0, -1) if len(values) >= 3 else values[0]
-    return _bytes(bands, valid, (0, 255) if bands.dtype == np.uint8 else None)
+    return to_bytes(bands, valid, (0, 255) if bands.dtype == np.uint8 else None)
 
 
 def _scores(sources: Sources, scene: Scene, window: Window) -> np.ndarray | None:
@@ -101,18 +106,23 @@ def _scores(sources: Sources, scene: Scene, window: Window) -> np.ndarray | None
     best = np.max([scores.of(every) for scores in tile.scores], axis=0)
     known = best if tile.valid_area is None else best[tile.valid_area]
     # Darker than white, so that white outlines show on the highest scores.
-    grey = _bytes(best, tile.valid_area, (0, 1) if ((known >= 0) & (known <= 1.001)).all() else None)
+    grey = to_bytes(best, tile.valid_area, (0, 1) if ((known >= 0) & (known <= 1.001)).all() else None)
     return (grey * 0.6 + 24).astype(np.uint8)
 
 
-def _bytes(values: np.ndarray, valid: np.ndarray | None, span: tuple[float, float] | None) -> np.ndarray:
+def usual_span(values: np.ndarray) -> tuple[float, float]:
+    """The range of finite values, without the lowest and the highest hundredth of them."""
+    ordered = np.sort(values, axis=None)
+    outliers = len(ordered) // 100
+    return (float(ordered[outliers]), float(ordered[-1 - outliers])) if len(ordered) else (0, 1)
+
+
+def to_bytes(values: np.ndarray, valid: np.ndarray | None, span: tuple[float, float] | None) -> np.ndarray:
     """Values as bytes, stretched over `span` or else over all but the outliers. Invalid pixels are black."""
     shown = np.isfinite(values)
     if valid is not None:
         shown[~valid] = False
     values = np.where(shown, values, 0).astype(np.float64)
-    if span is None:
-        ordered = np.sort(values[shown])
-        span = tuple(ordered[[len(ordered) // 100, -1 - len(ordered) // 100]]) if len(ordered) else (0, 1)
+    span = span or usual_span(values[shown])
     stretched = (values - span[0]) / (span[1] - span[0] or 1)
     return np.rint(stretched.clip(0, 1) * 255 * shown).astype(np.uint8)

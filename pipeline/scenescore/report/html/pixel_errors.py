@@ -74,7 +74,7 @@ def find_pixel_errors(result: RunData, sources: Sources) -> Errors:
     return errors
 
 
-def _outcomes(tile: Tile, threshold: float) -> Iterator[dict[str, np.ndarray]]:
+def outcome_masks(tile: Tile, threshold: float) -> Iterator[dict[str, np.ndarray]]:
     """Each class's masks."""
     for scores, truth in zip(tile.scores, tile.buildings, strict=True):
         detected = inside(scores.detected(threshold), tile.counted)
@@ -120,7 +120,7 @@ def _cells(tile: Tile, threshold: float) -> np.ndarray:
     boxes[..., COL], boxes[..., WIDTH] = cols[:-1], np.diff(cols)
     padded = np.zeros((boxes.shape[0], CELL, boxes.shape[1] * CELL), np.uint8)
     part = padded.reshape(-1, padded.shape[2])[row % CELL :, col % CELL :][:height, :width]
-    for masks in _outcomes(tile, threshold):
+    for masks in outcome_masks(tile, threshold):
         for column, side in enumerate(SIDES, FP):
             part[:] = masks[side]
             boxes[..., column] += (
@@ -168,7 +168,7 @@ def _chip(
     scene, window = place
     if (tile := sources.tile(scene, window)) is None:
         return None
-    each = list(_outcomes(tile, threshold))
+    each = list(outcome_masks(tile, threshold))
     count = sum(int(np.count_nonzero(masks[side])) for masks in each)
     # A pixel of the wrong class is both a false alarm and a miss. It takes the colour of this gallery's kind.
     layers = ["tp", *sorted(SIDES, key=side.__eq__)]

@@ -8,8 +8,9 @@ import numpy as np
 
 from scenescore.metrics import AnyMetrics
 from scenescore.report import series
-from scenescore.report.series import OVERALL, SPACES, Series, SetName
-from scenescore.report.terminal import error_rank, short
+from scenescore.report.series import OVERALL, SPACES, Series, SetName, error_rank
+from scenescore.report.text import short
+from scenescore.report.thresholds import ShortThresholds, threshold_text
 from scenescore.results.run_data import RunData
 
 # A page must stay small enough to mail, so if there are many sets it holds those with the most errors.
@@ -44,7 +45,7 @@ def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> di
     drawn = set(_first_of_each_scope(ranked, MOST_CURVES))
     curves = series.read_curves(result, view, {name: sets[name] for name in sets if name in drawn})
     most = max(ALL_POINTS // len(curves), FEWEST_POINTS)
-    min_score = sets[OVERALL].get("min_score")
+    thresholds, min_score = ShortThresholds(result, view), sets[OVERALL].get("min_score")
     position = {name: number for number, name in enumerate(curves)}
     columns = [column for column in COLUMNS[view] if flat[OVERALL].get(column[1]) is not None]
     background = {
@@ -55,7 +56,7 @@ def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> di
         **chart_data(view, [curves[OVERALL]]),
         "hull": hull and _lines(hull),
         "curves": [
-            curve_data(name.label, curve if name == OVERALL else curve.thinned(most), min_score)
+            curve_data(name.label, curve if name == OVERALL else curve.thinned(most), thresholds, min_score)
             | {"scope": name.scope}
             for name, curve in curves.items()
         ],
@@ -77,26 +78,36 @@ def chart_data(view: str, curves: list[Series]) -> dict[str, Any]:
     }
 
 
-def curve_data(name: str, curve: Series, min_score: float | None) -> dict[str, Any]:
-    """The stops are the curve's points together with its marks, by falling threshold."""
-    stops = list(zip(*(column.tolist() for column in curve.points), strict=True))
-    marked = []
-    for kind, label, threshold, tp, fp in curve.marks():
-        threshold = min_score if threshold is None else threshold
-        same = [stop for stop in stops if stop[1:] == (tp, fp) and threshold in (None, stop[0])]
-        if not same:
-            stops.append((math.nan if threshold is None else threshold, tp, fp))
-        marked.append((kind, same[0] if same else stops[-1], label))
-    stops.sort(key=lambda stop: (stop[1] + stop[2], -stop[0]))
+def curve_data(
+    name: str, curve: Series, thresholds: ShortThresholds, min_score: float | None
+) -> dict[str, Any]:
+    """The stops are the curve's points together with its marks, by falling threshold.
+
+    Each has its threshold as text, or None if a config has no way to say it, and its TP and FP.
+    """
+
+    def shortest(score: float | None) -> str | None:
+        return thresholds.text(score) if score is not None and math.isfinite(score) else None
+
+    points = zip(*(column.tolist() for column in curve.points), strict=True)
+    by_counts = {(tp, fp): shortest(score) for score, tp, fp in points}
+    marks = curve.marks()
+    # The run's own thresholds come last and stay as the config has them.
+    for kind, _, score, tp, fp in reversed(marks):
+        given = min_score if score is None else score
+        if kind == "counted" and given is not None:
+            by_counts[tp, fp] = threshold_text(given)
+        else:
+            by_counts.setdefault((tp, fp), shortest(score))
+    order = sorted(by_counts, key=sum)
     chances = {space: series.chance_line(space, curve) for space in SPACES[curve.view]}
     return {
         "label": short(name, NAME_LENGTH),
         "positives": curve.positives,
         "negatives": curve.negatives,
         "area": curve.area_km2,
-        # JSON has no infinity, and null stands for no score.
-        "stops": [(str(t).replace("inf", "Infinity") if math.isinf(t) else t, tp, fp) for t, tp, fp in stops],
-        "marks": [(kind, stops.index(stop), label) for kind, stop, label in marked],
+        "stops": [(by_counts[counts], *counts) for counts in order],
+        "marks": [(mark.kind, order.index((mark.tp, mark.fp)), mark.label) for mark in marks],
         "lines": _lines(curve),
         "chance": {space: line and [_rounded(axis) for axis in line] for space, line in chances.items()},
         "figures": dict(series.area_under(space, curve) for space in SPACES[curve.view]),

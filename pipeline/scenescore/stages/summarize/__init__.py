@@ -29,6 +29,7 @@ from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.scan import Scan
 from scenescore.stages.summarize.pixel_view import summarize_pixel_view
 from scenescore.stages.summarize.read_as import read_as
+from scenescore.stages.summarize.thresholds import threshold_table
 from scenescore.stages.summarize.view_result import ViewResult, total_area
 from scenescore.tables import nested_values, number_column
 from scenescore.version import __version__
@@ -53,6 +54,7 @@ def summarize(
         views["object"] = summarize_objects(config, plan, objects, engine)
     scenes = _scene_rows(plan, views)
     tables = {name: table for view in views.values() for name, table in view.tables.items()}
+    tables |= {f"{name}_thresholds": threshold_table(name, view, plan) for name, view in views.items()}
     tables["scenes"] = scenes.table
     tags = sorted({tag for view in views.values() for tag in view.groups})
     summary: Summary = {

@@ -107,6 +107,7 @@ def summarize_objects(
         tables,
         gathered.notes + _offset_notes(shifted),
         gathered.repairs,
+        (counts.ranking.scores[::-1],) * 2,
     )
 
 

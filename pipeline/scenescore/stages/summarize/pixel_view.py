@@ -90,6 +90,7 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
         tables,
         _notes(config, scan, overall.metrics, scenes),
         scan.totals.input_stats.repairs,
+        tuple(sum_class_counts(total.classes).histogram.scores.T),
     )
 
 

@@ -27,6 +27,7 @@ class ViewResult(Generic[Metrics]):
     tables: dict[str, StoredTable]  # by file stem
     notes: list[str]
     repairs: FeatureRepairs
+    score_bins: tuple[np.ndarray, np.ndarray]  # each one's lowest and highest score, in rising order
 
 
 def total_area(areas: Sequence[float | None]) -> float | None:

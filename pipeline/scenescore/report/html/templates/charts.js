@@ -26,7 +26,7 @@ function countsAt(curve, stop) {
   const [threshold, tp, fp] = curve.stops[stop];
   const fn = Math.max(curve.positives - tp, 0);
   return {
-    threshold: threshold === null ? null : Number(threshold),
+    threshold,
     tp,
     fp,
     fn,

@@ -4,13 +4,6 @@ const SCOPES = { scene: "Scenes", group: "Groups", class: "Classes" };
 const MOST_NAMED = 4; // the line colours that the chosen curve and the cursor leave
 const MARK_NAMES = { counted: "as counted", best: "best F1", target: "target" };
 
-function thresholdText(threshold) {
-  if (threshold === null) return "none";
-  if (threshold === -Infinity) return "any score";
-  const short = significant(threshold, threshold > 0.999 && threshold < 1 ? 9 : 4);
-  return Number(short) === threshold ? short : `≈ ${short}`;
-}
-
 // Returns a function that shows the curve of that number.
 function explorer(card, view) {
   const find = (selector) => card.querySelector(selector);
@@ -63,8 +56,8 @@ function explorer(card, view) {
     const at = countsAt(curve, stop);
     // Stops run from the highest threshold down, and the slider from the lowest up.
     slider.value = curve.stops.length - 1 - stop;
-    slider.setAttribute("aria-valuetext", thresholdText(at.threshold));
-    Object.assign(find("output"), { value: thresholdText(at.threshold), title: at.threshold ?? "" });
+    slider.setAttribute("aria-valuetext", at.threshold ?? "none");
+    find("output").value = at.threshold ?? "none";
     const kinds = curve.marks.filter(([, marked]) => marked === stop).map(([kind]) => kind);
     const tuned = kinds.length > 0 && !kinds.includes("counted");
     find(".state").replaceChildren(tuned ? html("span", { class: "badge tuned" }, TUNED) : "");

@@ -1,0 +1,117 @@
+"""Which metrics the terminal and the report show, in which groups, and with how many digits."""
+
+from operator import itemgetter
+from typing import NamedTuple
+
+from scenescore.metrics import AnyMetrics
+from scenescore.report.text import number, rate_text, short_names, significant
+from scenescore.results.metric_names import COCO_NAMES, METRICS, metric_label, metric_unit, metric_value
+from scenescore.results.run_data import RunData
+
+MOST_CLASSES = 12
+OUTLINE_METRICS = "polis", "hausdorff", "c_iou", "vertex_ratio", "rotation"
+
+Figure = tuple[str, str]  # a name, and a value as text
+
+
+class FigureGroup(NamedTuple):
+    title: str
+    figures: list[Figure]
+    remark: str = ""
+
+
+def metric_text(path: str, value: float | None, overall: AnyMetrics) -> str:
+    if value is None:
+        return number(value)
+    if unit := metric_unit(path, overall):
+        return number(float(value), 0 if METRICS[path].unit == "area" else 2) + " " * (unit != "°") + unit
+    if path.endswith(".bias"):
+        return f"{value:+z.1%}"
+    if path in ("precision", "recall"):
+        return rate_text(value)
+    return significant(value) if path == "false_positive_rate" else number(value, metric_digits(path))
+
+
+def metric_digits(path: str) -> int:
+    return {"roc_auc": 4, "average_precision": 4, "false_alarms_per_km2": 1}.get(path, 3)
+
+
+def table_metrics(run: RunData, view: str) -> list[str]:
+    """The metrics that are given for each scene, class and group."""
+    if view == "object":
+        return ["tp", "fp", "fn", "precision", "recall", "f1", "average_precision"]
+    overall = run.overall(view)
+    rates = ["precision", "recall", "f1", "iou"] if overall["at"] else []
+    has_mean = has_classes(run) and metric_value(overall, "mean_iou") is not None
+    return ["roc_auc", "average_precision", *rates, *["mean_iou"] * has_mean]
+
+
+def has_classes(run: RunData) -> bool:
+    return len(run.summary["classes"]) > 1
+
+
+def coco_figures(overall: AnyMetrics) -> list[Figure]:
+    return [(name, number(value)) for name, value in zip(COCO_NAMES, overall.get("coco") or (), strict=False)]
+
+
+def further_figures(run: RunData, view: str) -> list[FigureGroup]:
+    """The whole run's other metrics, without those that it lacks."""
+    overall = run.overall(view)
+
+    def figures(*names: str, within: str = "") -> list[Figure]:
+        values = {name: metric_value(overall, within + name) for name in names}
+        return [
+            _figure(name if name in METRICS else within + name, value, run, view)
+            for name, value in values.items()
+            if value is not None and (within or name not in table_metrics(run, view))
+        ]
+
+    groups = [
+        FigureGroup("Pixels", figures("accuracy", "mean_iou", "boundary_iou")),
+        FigureGroup("By argmax", figures("mean_iou", "accuracy", within="argmax.")),
+        FigureGroup("IoU by argmax", *_class_ious(metric_value(overall, "argmax.iou") or {})),
+        FigureGroup("Matches", figures("matched_iou", "panoptic_quality", "position_rmse")),
+        FigureGroup("Outlines", figures(*OUTLINE_METRICS, within="outlines.")),
+    ]
+    if len(run.scenes) > 1 and (means := overall.get("scene_mean")):
+        each = figures("precision", "recall", "f1", "iou", "boundary_iou", within="scene_mean.")
+        groups.append(
+            FigureGroup(f"Mean of {means['scenes']:,} scenes", each, _undefined(means["undefined"]))
+        )
+    groups += [_total("Built area", "built_area", overall), _total("Count", "count", overall)]
+    return [group for group in groups if group.figures]
+
+
+def _figure(path: str, value: float, run: RunData, view: str) -> Figure:
+    overall = run.overall(view)
+    name = METRICS[path].name if METRICS[path].unit else metric_label(path, overall, has_classes(run))
+    return name, metric_text(path, value, overall)
+
+
+def _class_ious(ious: dict[str, float | None]) -> tuple[list[Figure], str]:
+    if len(ious) <= MOST_CLASSES:
+        return [(shown, number(ious[name])) for name, shown in short_names(ious).items()], ""
+    defined = {name: iou for name, iou in ious.items() if iou is not None}
+    lowest, _ = _class_ious(dict(sorted(defined.items(), key=itemgetter(1))[:MOST_CLASSES]))
+    return lowest, f"the lowest {len(lowest)} of {len(ious):,}"
+
+
+def _undefined(counts: dict[str, int]) -> str:
+    names = (name for name in ("precision", "recall", "f1", "iou", "boundary_iou") if counts.get(name))
+    each = [f"{METRICS[name].name} in {counts[name]:,}" for name in names]
+    return f"left out where undefined: {', '.join(each)}" if each else ""
+
+
+def _total(title: str, key: str, overall: AnyMetrics) -> FigureGroup:
+    if not (total := overall.get(key)):
+        return FigureGroup(title, [])
+    sides = [
+        (
+            side,
+            number(int(total[side]))
+            if key == "count"
+            else metric_text(f"{key}.{side}", total[side], overall),
+        )
+        for side in ("truth", "predicted")
+    ]
+    return FigureGroup(title, [*sides, ("bias", metric_text(f"{key}.bias", total["bias"], overall))])

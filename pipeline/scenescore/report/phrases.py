@@ -1,0 +1,67 @@
+"""The sentences that the terminal and the pages share."""
+
+import json
+import re
+
+from scenescore.errors import listing
+from scenescore.metrics import AnyMetrics
+from scenescore.report.text import NAME_WIDTH, percent, short
+from scenescore.results.metric_names import length_unit
+
+MOST_INPUTS = 12
+APART = "Pixels and objects are different things to count, so the two views' metrics can't be compared."
+ONE_THRESHOLD = "A mask has one threshold, so its ROC AUC and AP only restate these counts."
+
+
+def read_as_lines(read_as: AnyMetrics) -> list[tuple[str, str]]:
+    """A label and a phrase for each input, and for the pairing."""
+    lines = [(reading["role"], _reading_text(reading)) for reading in read_as["inputs"][:MOST_INPUTS]]
+    if (more := len(read_as["inputs"]) - MOST_INPUTS) > 0:
+        lines.append(("", f"and {more:,} more in summary.json"))
+    return [*lines, ("paired by", listing(read_as["paired_by"], 3))]
+
+
+def _reading_text(reading: AnyMetrics) -> str:
+    name = "/".join(reading["path"].replace("\\", "/").split("/")[-2:])
+    parts = [reading["kind"] if reading["shapes"] is None else f"{reading['shapes']:,} {reading['kind']}"]
+    if reading["units"]:
+        parts.append(reading["units"])
+    if reading["kind"] in ("outlines", "boxes") and reading["role"] == "prediction":
+        parts.append(f"scores from `{reading['score_column']}`" if reading["score_column"] else "no scores")
+    markers, ignored = listing(reading["ignores"], 4), reading["ignored_pixels"]
+    if ignored:
+        share = percent(ignored / reading["pixels"])
+        parts.append(f"{ignored:,} pixels ({share}) ignored as {markers or 'outside the file'}")
+    elif ignored == 0:
+        parts.append("no pixel ignored")
+    elif markers:
+        parts.append(f"ignoring {markers}")
+    return f"{short(name, 2 * NAME_WIDTH)}: {', '.join(parts)}"
+
+
+def coverage_text(metrics: AnyMetrics) -> str:
+    """Nothing, unless the prediction has no value on part of the truth."""
+    coverage = metrics.get("coverage")
+    if coverage is None or coverage == 1:
+        return ""
+    return f"Coverage {percent(coverage)}: the rest of the truth lies under the prediction's nodata, unscored"
+
+
+def compared_shapes(metrics: AnyMetrics) -> str:
+    return {"box": "boxes", "mask": "masks"}.get(metrics["geometry"], "outlines")
+
+
+def criterion(overall: AnyMetrics) -> str:
+    """What a match needs, at the first threshold."""
+    point = overall["at"][0]
+    if iou := point["iou_threshold"]:
+        return f"IoU {iou:g}"
+    return f"centroid distance {point['max_distance']:g} {length_unit(overall)}"
+
+
+def gate_value(line: AnyMetrics) -> str:
+    """In full, if it would otherwise read as the bound that it isn't."""
+    if not isinstance(value := line["value"], float):
+        return json.dumps(value)
+    bounds = map(float, re.findall(r"-?\d*\.?\d+(?:e-?\d+)?", line["line"]))
+    return repr(value) if float(f"{value:.6g}") in set(bounds) - {value} else f"{value:.6g}"
