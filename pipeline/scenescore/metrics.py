@@ -61,6 +61,8 @@ _POOLED = Only(
 _WANTED = Only(_target_count, "ask for one under `targets`")
 _TOLERANCE = Only(lambda where: where.config.pixel.tolerance, "set `pixel.tolerance`")
 _OUTLINES = Only(lambda where: where.config.object.outlines, "set `object.outlines: true`")
+_BOUNDARY = Only(lambda where: where.config.pixel.boundary_width, "set `pixel.boundary_width`")
+_CLASSES = Only(lambda where: where.config.classes, "list `classes`, with a band of scores for each")
 
 Interval = Annotated[list[float], Length(2)]
 
@@ -89,6 +91,14 @@ class PixelPoint(ScorePoint):
     false_positive_rate: float | None
     iou: float | None
     mcc: float | None
+
+
+class ThresholdPoint(PixelPoint):
+    """At a threshold that was known during the scan, so that more than the histogram could be counted."""
+
+    accuracy: NotRequired[float | None]
+    mean_iou: NotRequired[float | None]
+    boundary_iou: NotRequired[Annotated[float | None, _BOUNDARY]]
     relaxed: NotRequired[Annotated[RelaxedRates, _TOLERANCE]]
 
 
@@ -126,6 +136,11 @@ class _RateIntervals(TypedDict):
 class PixelIntervals(_RateIntervals):
     roc_auc: Interval | None
     iou: Interval | None
+    accuracy: NotRequired[Interval | None]
+    mean_iou: NotRequired[Interval | None]
+    boundary_iou: NotRequired[Annotated[Interval | None, _BOUNDARY]]
+    argmax_accuracy: NotRequired[Annotated[Interval | None, _CLASSES]]
+    argmax_mean_iou: NotRequired[Annotated[Interval | None, _CLASSES]]
 
 
 class ObjectIntervals(_RateIntervals):
@@ -172,6 +187,34 @@ class Confusion(TypedDict):
     counts: list[list[int]]
 
 
+class Argmax(TypedDict):
+    """With each pixel given to the class of its highest band."""
+
+    mean_iou: float | None
+    accuracy: float | None
+    iou: NotRequired[Annotated[dict[str, float | None], _NOT_SCENE]]
+    confusion: NotRequired[Confusion]
+
+
+class _ByMetric(TypedDict):
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    iou: float | None
+    accuracy: float | None
+    mean_iou: float | None
+    boundary_iou: NotRequired[Annotated[float | None, _BOUNDARY]]
+    roc_auc: float | None
+    average_precision: float | None
+
+
+class SceneMean(_ByMetric):
+    """Each metric's mean over the scenes, with rates at the first threshold."""
+
+    scenes: int
+    undefined: _ByMetric  # how many scenes each mean leaves out
+
+
 class ErrorBound(TypedDict):
     roc_auc: float | None
     average_precision: float | None
@@ -193,8 +236,13 @@ class PixelMetrics(CurveMetrics):
     ignored_pixels: int
     prevalence: float | None
     coverage: float | None
-    at: Annotated[list[PixelPoint], Length(lambda where: len(where.config.pixel.thresholds or [None]))]
+    at: Annotated[list[ThresholdPoint], Length(lambda where: len(where.config.pixel.thresholds or [None]))]
     interval: Annotated[PixelIntervals | None, _OVERALL]
+    area_km2: NotRequired[float | None]
+    built_area: NotRequired[Bias | None]
+    area_unit: NotRequired[str | None]
+    scene_mean: NotRequired[Annotated[SceneMean | None, _NOT_SCENE]]
+    argmax: NotRequired[Annotated[Argmax | None, _CLASSES]]
     confusion: NotRequired[Confusion]
     targets: NotRequired[Annotated[list[PixelTarget], _POOLED, _WANTED, Length(_target_count)]]
     interval_basis: NotRequired[Annotated[IntervalBasis, _OVERALL]]

@@ -192,6 +192,8 @@ class PixelOptions(Section):
     """Ignore each pixel within this many pixels of the other truth class."""
     tolerance: float = Field(0, ge=0, le=MAX_MARGIN)
     """Add relaxed precision and recall, which forgive this many pixels."""
+    boundary_width: int = Field(0, ge=0, le=MAX_MARGIN)
+    """Add `boundary_iou`, which compares the bands of this many pixels inside each mask's edge."""
     max_error: float = Field(1e-4, gt=0, le=1)
     """The most by which binning may move the overall AUC or AP before another pass looks closer."""
     resolution: Annotated[FiniteFloat, Field(gt=0)] | None = None

@@ -2,24 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, Blocks
 from scenescore.geometry.grid import Grid, Window
-from scenescore.geometry.reproject import metres_per_unit
 from scenescore.pixel.binning import rebinned
 from scenescore.pixel.counting import Counting
-from scenescore.pixel.counts import ClassCounts, PixelCounts, sum_pixel_counts
+from scenescore.pixel.counts import ERRORS, ClassCounts, PixelCounts, sum_pixel_counts
+from scenescore.pixel.scene_means import scene_sums
 from scenescore.pixel.sharing import map_shared
 from scenescore.pixel.summary import PixelSummary, summarize_pixels
 
 WITH_BUILDINGS, BACKGROUND = "with buildings", "background"
 BOOTSTRAP_GROUP_BINS = 1024
-# With more classes only the whole run has a confusion matrix, as each would take megabytes.
-MOST_CLASSES_FOR_EVERY_MATRIX = 255
 Group = tuple[str, str]  # a tag and its value, or the regions' column and a region's name
 
 
@@ -31,15 +29,27 @@ class PixelRules:
     scene_points: int
 
     def summarize(self, pixel_counts: PixelCounts, points: int) -> PixelSummary:
-        return summarize_pixels(
-            pixel_counts, self.classes, self.counting.thresholds, bool(self.counting.tolerance), points
-        )
+        return summarize_pixels(pixel_counts, self.classes, self.counting, points, whole=True)[0]
 
-    def summarize_part(self, pixel_counts: PixelCounts, points: int) -> PixelSummary:
-        """For a scene or a group."""
-        if len(pixel_counts.classes) > MOST_CLASSES_FOR_EVERY_MATRIX:
-            pixel_counts = PixelCounts(pixel_counts.classes)
-        return self.summarize(pixel_counts, points)
+    def summarize_group(self, pixel_counts: PixelCounts, points: int) -> PixelSummary:
+        return summarize_pixels(pixel_counts, self.classes, self.counting, points, whole=False)[0]
+
+    def finish_scene(self, pixel_counts: PixelCounts) -> tuple[PixelSummary, PixelCounts]:
+        """A whole scene's summary, and its counts with its share of the means over scenes."""
+        summary, each = summarize_pixels(
+            pixel_counts, self.classes, self.counting, self.scene_points, whole=False
+        )
+        metrics = summary.metrics
+        del metrics["scene_mean"]
+        if argmax := metrics.get("argmax"):
+            metrics["argmax"] = {"mean_iou": argmax["mean_iou"], "accuracy": argmax["accuracy"]}
+        classes = map_shared(
+            lambda counts, of_class: replace(counts, scene_sums=scene_sums(of_class)),
+            pixel_counts.classes,
+            each,
+        )
+        joint = replace(pixel_counts.joint, scene_sums=scene_sums(metrics)) if pixel_counts.joint else None
+        return summary, PixelCounts(tuple(classes), joint)
 
     def poolable(self, pixel_counts: PixelCounts, wide: bool) -> PixelCounts:
         if wide or not self.binned:
@@ -52,14 +62,12 @@ class OpenScene:
     pixel_counts: PixelCounts
     wide: bool
     pixels: int
-    scored: Counter[Window]  # by block, since a pixel's true area varies across a scene
 
 
 @dataclass(frozen=True)
 class FinishedScene:
     summary: PixelSummary
     background: bool
-    area_km2: float | None  # of a background scene with a CRS
 
 
 @dataclass
@@ -79,25 +87,21 @@ class PixelAccumulator:
     def add_tile(
         self,
         position: int,
-        grid: Grid,
         blocks: Blocks | None,
         pieces: Mapping[Window, PixelCounts],
         wide: bool,
         pixel_rules: PixelRules,
     ) -> None:
         """Add a tile's counts, given for each block that it overlaps."""
-        scored: Counter[Window] = Counter()
-        for piece, pixel_counts in pieces.items():
-            block = blocks.around(piece).intersection(grid.window) if blocks else grid.window
-            scored[block] += piece.pixels - pixel_counts.classes[0].ignored
-            if blocks:
+        if blocks:
+            for piece, pixel_counts in pieces.items():
                 self._add_bootstrap_group(
                     blocks.number(piece) % BOOTSTRAP_GROUPS, _coarse(pixel_rules.poolable(pixel_counts, wide))
                 )
         pixel_counts = sum_pixel_counts(list(pieces.values()))
         first, last = min(pieces), max(pieces)
         window = Window(*first[:2], last.row + last.height - first.row, last.col + last.width - first.col)
-        self._add_open(position, OpenScene(pixel_counts, wide, window.pixels, scored))
+        self._add_open(position, OpenScene(pixel_counts, wide, window.pixels))
         totals = np.sum(map_shared(_tile_totals, pixel_counts.classes), 0)
         self.tiles.append(np.array([[position, *window, *totals.tolist()]], np.int64))
 
@@ -126,11 +130,10 @@ class PixelAccumulator:
             return
         scene = self.open.pop(position)
         has_truth = any(counts.covered or counts.uncovered for counts in scene.pixel_counts.classes)
-        background = not has_truth and scene.scored.total() > 0
-        area = _area_km2(grid, scene.scored) if background else None
-        summary = pixel_rules.summarize_part(scene.pixel_counts, pixel_rules.scene_points)
-        self.finished[position] = FinishedScene(summary, background, area)
-        poolable = pixel_rules.poolable(scene.pixel_counts, scene.wide)
+        summary, pixel_counts = pixel_rules.finish_scene(scene.pixel_counts)
+        background = not has_truth and summary.metrics["background_pixels"] > 0
+        self.finished[position] = FinishedScene(summary, background)
+        poolable = pixel_rules.poolable(pixel_counts, scene.wide)
         keys: Sequence[Hashable] = [BACKGROUND if background else WITH_BUILDINGS, *tags.items()]
         for key in keys:
             self.add_pool(key, poolable)
@@ -152,9 +155,7 @@ class PixelAccumulator:
     def _add_open(self, position: int, more: OpenScene) -> None:
         if before := self.open.get(position):
             pixel_counts = sum_pixel_counts([before.pixel_counts, more.pixel_counts])
-            more = OpenScene(
-                pixel_counts, more.wide, before.pixels + more.pixels, before.scored + more.scored
-            )
+            more = OpenScene(pixel_counts, more.wide, before.pixels + more.pixels)
         self.open[position] = more
 
     def _add_bootstrap_group(self, key: int, pixel_counts: PixelCounts) -> None:
@@ -166,18 +167,9 @@ class PixelAccumulator:
 
 
 def _tile_totals(counts: ClassCounts) -> tuple[int, ...]:
-    return counts.ignored, *counts.histogram.totals, *counts.at[:, :2].ravel().tolist()
+    return counts.ignored, *counts.histogram.totals, *counts.at[:, ERRORS].ravel().tolist()
 
 
 def _coarse(pixel_counts: PixelCounts) -> PixelCounts:
     most = max(BOOTSTRAP_GROUP_BINS // len(pixel_counts.classes), 256)
-    return PixelCounts(pixel_counts.classes).with_histograms(lambda histogram: histogram.coarsened(most))
-
-
-def _area_km2(grid: Grid, scored: Counter[Window]) -> float | None:
-    if grid.georef.crs is None:
-        return None
-    blocks = sorted(block for block in scored if scored[block])
-    middles = np.array([(block.col + block.width / 2, block.row + block.height / 2) for block in blocks])
-    pixel_areas = np.abs(np.linalg.det(metres_per_unit(grid.georef, middles)))
-    return float(pixel_areas @ [scored[block] for block in blocks]) / 1e6
+    return pixel_counts.with_histograms(lambda histogram: histogram.coarsened(most))

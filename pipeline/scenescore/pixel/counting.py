@@ -1,14 +1,18 @@
 """Counting a tile's scores against its truth."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from scenescore.geometry.grid import Window
-from scenescore.geometry.masks import inside
-from scenescore.pixel.counts import ClassCounts, ConfusionCounts, PixelCounts
-from scenescore.pixel.margins import forgiven
+from scenescore.geometry.masks import both, inside
+from scenescore.pixel.confusion import Winners, count_cells, predicted_cells, true_cells
+from scenescore.pixel.counts import BANDS, ERRORS, RELAXED, ClassCounts, JointCounts, PixelCounts
+from scenescore.pixel.ground import Cells, GroundAreas, PixelSizes, area_of
+from scenescore.pixel.margins import forgiven, inner_band
 from scenescore.pixel.scores import Part, Scores
 from scenescore.pixel.sharing import map_shared
 
@@ -37,6 +41,7 @@ class Tile:
     layers: Mapping[str, RasterTile] = field(default_factory=dict)  # the raster inputs, by role
     # In a mosaic of several CRSs, the pixels that no other scene has. Only `counted` leaves the others out.
     this_side: np.ndarray | None = None
+    winners: Winners | None = None  # if the prediction has a band of scores for each class
 
 
 @dataclass(frozen=True)
@@ -45,91 +50,131 @@ class Counting:
     tolerance: float = 0
     confusion: bool = False
     edges: np.ndarray | None = None  # the finer bins of a second pass
+    boundary_width: int = 0
+
+    @property
+    def halo(self) -> int:
+        """How many pixels a tile needs around those that are counted."""
+        return max(math.ceil(self.tolerance), self.boundary_width)
+
+
+class _Piece(NamedTuple):
+    window: Window
+    part: Part  # where the window lies in the tile
+    mask: np.ndarray | None
+    sizes: int | Cells
+    units: int
+
+    def pixels(self, pixels: np.ndarray, *masks: np.ndarray | None) -> np.ndarray:
+        """The piece's part of a tile's pixels, as far as they are in all the masks."""
+        kept = pixels[self.part]
+        for mask in (self.mask, *masks):
+            kept = kept if mask is None else kept & mask[self.part]
+        return kept
+
+    def count(self, pixels: np.ndarray, *masks: np.ndarray | None) -> int:
+        return int(np.count_nonzero(self.pixels(pixels, *masks)))
+
+    def areas(self, valid: np.ndarray | None, truth: np.ndarray, predicted: np.ndarray) -> GroundAreas:
+        ground = both(*(None if mask is None else mask[self.part] for mask in (valid, self.mask)))
+        masks = ground, inside(truth[self.part], ground), inside(predicted[self.part], ground)
+        whole, true, detected = (area_of(mask, self.window, self.sizes) for mask in masks)
+        return GroundAreas(whole, true, detected, self.units)
 
 
 def count_tile(
-    tile: Tile, pieces: Sequence[tuple[Window, np.ndarray | None]], counting: Counting
+    tile: Tile,
+    pieces: Sequence[tuple[Window, np.ndarray | None]],
+    counting: Counting,
+    sizes: PixelSizes = PixelSizes(),  # noqa: B008 (it is immutable)
 ) -> list[PixelCounts]:
     """The counts of each piece, which is a window of the tile and optionally a mask that narrows it."""
-    parts = [window.slices_in(tile.window) for window, _ in pieces]
+    placed = [
+        _Piece(window, window.slices_in(tile.window), mask, sizes.within(window), sizes.units)
+        for window, mask in pieces
+    ]
     uncounted = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(2)
     gaps = None if tile.prediction_gaps is None else inside(tile.prediction_gaps, tile.area)
+    # Coverage and areas include the pixels that `ignore_boundary` keeps out of the histogram.
+    ground, all_counted = both(tile.valid_area, tile.this_side), tile.counted is tile.valid_area
 
     def count_class(scores: Scores, building: np.ndarray) -> list[ClassCounts]:
-        found = []
+        found, detected = [], None
         labels = building.view(np.uint8) if uncounted is None else building.view(np.uint8) | uncounted
         cuts = np.array([scores.scaling.cut(threshold) for threshold in counting.thresholds])
-        for (window, mask), part in zip(pieces, parts, strict=True):
+        for piece in placed:
+            window, part, mask, size, units = piece
             codes = labels if mask is None else labels | (~mask).view(np.uint8) * np.uint8(2)
             histogram = scores.histogram(codes, part, counting.edges)
-            at = np.zeros((len(cuts), 4), np.int64)
-            at[:, :2] = scores.counts_at(cuts, codes, part, histogram)
+            at = np.zeros((len(cuts), BANDS.stop), np.int64)
+            at[:, ERRORS] = scores.counts_at(cuts, codes, part, histogram)
             pixels = window.pixels if mask is None else int(np.count_nonzero(mask[part]))
-            covered, uncovered = histogram.totals[1], 0
-            if tile.counted is not tile.valid_area:  # the histogram lacks the boundary pixels
-                covered = int(
-                    np.count_nonzero(_within(building, part, tile.valid_area, tile.this_side, mask))
-                )
-            if gaps is not None:
-                uncovered = int(np.count_nonzero(_within(building, part, gaps, mask)))
-            found.append(ClassCounts(histogram, at, pixels - int(histogram.pixels.sum()), covered, uncovered))
-        for row, threshold in enumerate(counting.thresholds if counting.tolerance else ()):
-            detected, true = (
-                inside(scores.detected(threshold), tile.valid_area),
-                inside(building, tile.valid_area),
-            )
-            for column, near in enumerate(forgiven(detected, true, counting.tolerance), start=2):
-                for (_, mask), part, counts in zip(pieces, parts, found, strict=True):
-                    counts.at[row, column] = np.count_nonzero(_within(near, part, tile.counted, mask))
+            background, true = histogram.totals
+            if not len(cuts):
+                areas = GroundAreas()
+            elif all_counted and isinstance(size, int):
+                predicted = sum(at[0, ERRORS].tolist())
+                areas = GroundAreas((background + true) * size, true * size, predicted * size, units)
+            else:
+                detected = scores.detected(counting.thresholds[0]) if detected is None else detected
+                areas = piece.areas(ground, building, detected)
+            covered = true if all_counted else piece.count(building, ground)
+            uncovered = 0 if gaps is None else piece.count(building, gaps)
+            found.append(ClassCounts(histogram, at, pixels - background - true, covered, uncovered, areas))
+        if counting.halo:
+            _count_margins(tile, scores, building, placed, counting, found)
         return found
 
     by_class = map_shared(count_class, tile.scores, tile.buildings)
     by_piece = [tuple(found[number] for found in by_class) for number in range(len(pieces))]
     if not counting.confusion:
         return list(map(PixelCounts, by_piece))
-    pairs, piece_counts = _class_pairs(tile, counting.thresholds[0]), []
-    is_listed = pairs != 0
-    for (_, mask), part, classes in zip(pieces, parts, by_piece, strict=True):
-        listed = pairs[part][_within(is_listed, part, tile.counted, mask)]
-        piece_counts.append(PixelCounts(classes, _confusion(listed, int(classes[0].histogram.pixels.sum()))))
-    return piece_counts
+    return list(map(PixelCounts, by_piece, _joint_counts(tile, ground, placed, by_piece, counting)))
 
 
-def _confusion(listed: np.ndarray, pixels: int) -> ConfusionCounts:
-    """From the class pairs of those among `pixels` that aren't background in both truth and prediction."""
-    if listed.max(initial=0) > len(listed):
-        cells, counts = np.unique(listed, return_counts=True)
-    else:
-        counts = np.bincount(listed)
-        cells, counts = np.flatnonzero(counts), counts[counts > 0]
-    return ConfusionCounts(np.append(0, cells.astype(np.int64)), np.append(pixels - len(listed), counts))
+def _count_margins(
+    tile: Tile,
+    scores: Scores,
+    building: np.ndarray,
+    pieces: Sequence[_Piece],
+    counting: Counting,
+    found: Sequence[ClassCounts],
+) -> None:
+    """Fill in the columns that depend on a pixel's neighbours."""
+    true, width = inside(building, tile.valid_area), counting.boundary_width
+    true_band = inner_band(true, width) if width else true
+    for row, threshold in enumerate(counting.thresholds):
+        detected = inside(scores.detected(threshold), tile.valid_area)
+        columns = [(RELAXED, forgiven(detected, true, counting.tolerance))] if counting.tolerance else []
+        if width:
+            band = inner_band(detected, width)
+            columns.append((BANDS, (band & true_band, band | true_band)))
+        for column, masks in columns:
+            for piece, counts in zip(pieces, found, strict=True):
+                counts.at[row, column] = [piece.count(mask, tile.counted) for mask in masks]
 
 
-def _within(pixels: np.ndarray, part: Part, *masks: np.ndarray | None) -> np.ndarray:
-    kept = pixels[part]
-    for mask in masks:
-        kept = kept if mask is None else kept & mask[part]
-    return kept
-
-
-def _class_pairs(tile: Tile, threshold: float) -> np.ndarray:
-    """Each pixel's true and predicted class as one number, background being 0 in both.
-
-    The prediction is the class with the best score that meets the threshold. The first listed wins a tie,
-    as it does where the truth's classes overlap.
-    """
-    side = len(tile.scores) + 1
-    truth, predicted = np.zeros((2, tile.window.pixels), np.min_scalar_type(side * side))
-    best = np.full(tile.window.pixels, -np.inf)
-    has_truth = map_shared(np.any, tile.buildings)
-    detected = map_shared(lambda scores: scores.detected(threshold), tile.scores)
-    has_detected = map_shared(np.any, detected)
-    for number in range(side - 1, 0, -1):
-        if has_truth[number - 1]:
-            truth[tile.buildings[number - 1].ravel()] = number * side
-        if has_detected[number - 1]:
-            where = np.flatnonzero(detected[number - 1])
-            values = tile.scores[number - 1].of(where)
-            wins = values >= best[where]
-            best[where[wins]], predicted[where[wins]] = values[wins], number
-    return (truth + predicted).reshape(tile.window.shape)
+def _joint_counts(
+    tile: Tile,
+    ground: np.ndarray | None,
+    pieces: Sequence[_Piece],
+    by_piece: Sequence[Sequence[ClassCounts]],
+    counting: Counting,
+) -> list[JointCounts]:
+    side, thresholds, winners = len(tile.scores) + 1, counting.thresholds, tile.winners
+    truth, predicted = true_cells(tile.buildings), predicted_cells(tile.scores, thresholds)
+    built = truth != 0
+    detected = predicted > sum(threshold < thresholds[0] for threshold in thresholds) * side * side
+    pairs = [truth + predicted, *([truth + winners.numbers] if winners else [])]
+    listed, found = [cells != 0 for cells in pairs], []
+    for piece, classes in zip(pieces, by_piece, strict=True):
+        pixels = int(classes[0].histogram.pixels.sum())
+        confusion, *by_argmax = (
+            count_cells(cells[piece.part][piece.pixels(is_listed, tile.counted)], pixels, side)
+            for cells, is_listed in zip(pairs, listed, strict=True)
+        )
+        judged = winners and (winners.has_background or piece.count(built, tile.counted) == pixels)
+        found.append(
+            JointCounts(confusion, by_argmax[0] if judged else None, piece.areas(ground, built, detected))
+        )
+    return found

@@ -10,8 +10,15 @@ from functools import reduce
 
 import numpy as np
 
+from scenescore.pixel.confusion import ConfusionCounts
+from scenescore.pixel.ground import GroundAreas
 from scenescore.pixel.histogram import ScoreHistogram, merge_histograms
+from scenescore.pixel.scene_means import SceneSums, added_sums
 from scenescore.pixel.sharing import map_shared, without_shared
+
+# The columns of `ClassCounts.at`. After FP and TP come the detected and the building pixels within tolerance,
+# and the intersection and the union of the two boundary bands.
+ERRORS, RELAXED, BANDS = slice(0, 2), slice(2, 4), slice(4, 6)
 
 
 @dataclass(frozen=True)
@@ -19,46 +26,48 @@ class ClassCounts:
     """One class against the rest."""
 
     histogram: ScoreHistogram
-    at: np.ndarray  # a row for each threshold: fp, tp, and the detected and building pixels within tolerance
+    at: np.ndarray  # a row for each threshold
     ignored: int
     covered: int  # the truth's pixels on which the prediction has a value
     uncovered: int  # and those on which it has none
+    areas: GroundAreas = GroundAreas()  # noqa: RUF009 (it is immutable)
+    scene_sums: SceneSums | None = None  # once the counts are those of whole scenes
 
 
 @dataclass(frozen=True)
-class ConfusionCounts:
-    """The cells of a confusion matrix that aren't zero, since a thousand classes have a million cells."""
+class JointCounts:
+    """All classes at once, with each pixel counted once."""
 
-    cells: np.ndarray  # the true class × (classes + 1) + the predicted one, with background as class 0
-    pixels: np.ndarray
+    confusion: ConfusionCounts
+    # None without a band for each class, or if the truth has background and no band speaks for it.
+    argmax: ConfusionCounts | None
+    areas: GroundAreas
+    scene_sums: SceneSums | None = None
 
-    def __add__(self, other: "ConfusionCounts") -> "ConfusionCounts":
-        cells, which = np.unique(np.concatenate([self.cells, other.cells]), return_inverse=True)
-        pixels = np.zeros(len(cells), np.int64)
-        np.add.at(pixels, which, np.concatenate([self.pixels, other.pixels]))
-        return ConfusionCounts(cells, pixels)
-
-    def matrix(self, classes: int) -> np.ndarray:
-        """Truth by prediction, with background last."""
-        matrix = np.zeros((classes + 1, classes + 1), np.int64)
-        matrix.flat[self.cells] = self.pixels
-        return np.roll(matrix, -1, axis=(0, 1))
+    def __add__(self, other: "JointCounts") -> "JointCounts":
+        return JointCounts(
+            self.confusion + other.confusion,
+            self.argmax + other.argmax if self.argmax and other.argmax else None,
+            self.areas.plus(other.areas),
+            added_sums(self.scene_sums, other.scene_sums),
+        )
 
 
 @dataclass(frozen=True)
 class PixelCounts:
     classes: tuple[ClassCounts, ...]  # those that are absent share one object
-    confusion: ConfusionCounts | None = None
+    joint: JointCounts | None = None  # with `classes`
 
     def with_histograms(self, change: Callable[[ScoreHistogram], ScoreHistogram]) -> "PixelCounts":
         def changed(counts: ClassCounts) -> ClassCounts:
             histogram = change(counts.histogram)
             return counts if histogram is counts.histogram else replace(counts, histogram=histogram)
 
-        return PixelCounts(tuple(map_shared(changed, self.classes)), self.confusion)
+        return PixelCounts(tuple(map_shared(changed, self.classes)), self.joint)
 
 
 def sum_class_counts(parts: Sequence[ClassCounts]) -> ClassCounts:
+    """Pool classes. The areas and scene sums of several are in `JointCounts`, and mean nothing here."""
     copies = Counter(map(id, parts))
     return reduce(_added, (_times(part, copies[id(part)]) for part in without_shared(parts)))
 
@@ -68,8 +77,8 @@ def sum_pixel_counts(parts: Sequence[PixelCounts]) -> PixelCounts:
     if len(parts) == 1:
         return parts[0]
     left, right = sum_pixel_counts(parts[: len(parts) // 2]), sum_pixel_counts(parts[len(parts) // 2 :])
-    confusion = left.confusion + right.confusion if left.confusion and right.confusion else None
-    return PixelCounts(tuple(map_shared(_added, left.classes, right.classes)), confusion)
+    joint = left.joint + right.joint if left.joint and right.joint else None
+    return PixelCounts(tuple(map_shared(_added, left.classes, right.classes)), joint)
 
 
 def _added(left: ClassCounts, right: ClassCounts) -> ClassCounts:
@@ -79,6 +88,8 @@ def _added(left: ClassCounts, right: ClassCounts) -> ClassCounts:
         left.ignored + right.ignored,
         left.covered + right.covered,
         left.uncovered + right.uncovered,
+        left.areas.plus(right.areas),
+        added_sums(left.scene_sums, right.scene_sums),
     )
 
 

@@ -1,4 +1,4 @@
-"""Finding the pixels within a Euclidean distance of a mask. Arrays need a halo that wide around the tile."""
+"""Finding the pixels near the edge of a mask. Arrays need a halo that wide around the tile."""
 
 import math
 
@@ -17,6 +17,22 @@ def forgiven(detected: np.ndarray, building: np.ndarray, distance: float) -> tup
     """The detected pixels near a building pixel, and the building pixels near a detected one."""
     both = _spread(detected.view(np.uint8) * np.uint8(2) | building.view(np.uint8), distance) == 3
     return both & detected, both & building
+
+
+def inner_band(mask: np.ndarray, width: int) -> np.ndarray:
+    """The mask less `width` erosions by a 3 × 3 square. All beyond the array is outside the mask."""
+    core, side = mask, 2 * width + 1
+    if min(mask.shape) < side:
+        return mask
+    for _ in range(2):
+        # Each step joins two runs, so that a wide band takes few steps.
+        run = 1
+        while step := min(run, side - run):
+            core, run = core[:-step] & core[step:], run + step
+        core = core.T
+    band = mask.copy()
+    band[width:-width, width:-width] ^= core
+    return band
 
 
 def _spread(bits: np.ndarray, distance: float) -> np.ndarray:

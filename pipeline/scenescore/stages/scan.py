@@ -120,7 +120,12 @@ def _rules(config: Config, plan: Plan, reading: Reading) -> ScanRules:
     if "pixel" not in plan.views:
         return ScanRules(TileRules(config.classes, divisor, burn=False), None, object_thresholds)
     options = config.pixel
-    counting = Counting(options.thresholds or (DEFAULT_THRESHOLD,), options.tolerance, bool(config.classes))
+    counting = Counting(
+        options.thresholds or (DEFAULT_THRESHOLD,),
+        options.tolerance,
+        bool(config.classes),
+        boundary_width=options.boundary_width,
+    )
     binned = any(has_wide_scores(scene, config.classes) for scene in plan.scenes)
     pixel_rules = PixelRules(counting, config.classes, binned, _points_each(len(plan.scenes), *SCENE_POINTS))
     groups = len(group_sizes(dict(enumerate(plan.scenes))))

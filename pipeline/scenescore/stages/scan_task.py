@@ -1,6 +1,5 @@
 """The task that reads tiles, once for both views, and what it returns."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -29,6 +28,7 @@ from scenescore.objects.tile_components import (
 from scenescore.pixel.accumulator import Group, PixelAccumulator, PixelRules
 from scenescore.pixel.counting import Counting, Tile, count_tile
 from scenescore.pixel.counts import PixelCounts, sum_class_counts
+from scenescore.pixel.ground import PixelSizes, pixel_sizes
 from scenescore.pixel.scores import Scaling, Scores
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.summary import PixelSummary
@@ -56,7 +56,7 @@ class ScanRules:
 
     def summarize_group(self, pool: PixelCounts) -> PixelSummary:
         assert self.pixel_rules is not None
-        summary = self.pixel_rules.summarize_part(pool, self.group_points)
+        summary = self.pixel_rules.summarize_group(pool, self.group_points)
         if self.targets:
             summary.metrics["targets"] = pixel_targets(self.targets, sum_class_counts(pool.classes).histogram)
         return summary
@@ -125,7 +125,8 @@ def scan_task(rules: ScanRules, task: Task) -> ScanTotals:
 
 def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
     scene, grid, input_stats = chunk.scene, grid_of(chunk.scene), totals.input_stats
-    halo = math.ceil(rules.pixel_rules.counting.tolerance) if rules.pixel_rules else 0
+    halo = rules.pixel_rules.counting.halo if rules.pixel_rules else 0
+    sizes = pixel_sizes(grid) if rules.pixel_rules else PixelSizes()
     shapes = load_shapes(scene, chunk.area.pad(halo), rules.tile_rules)
     for role, features in shapes.items():
         input_stats.repairs.add(scene.id, role, features)
@@ -142,7 +143,7 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
         tile = read_tile(scene, shapes, window.pad(halo).intersection(grid.window), rules.tile_rules)
         if rules.pixel_rules:
             piece_counts = _count_pixels(
-                chunk, tile, window, regions, rules, rules.pixel_rules, totals.accumulator
+                chunk, tile, window, sizes, regions, rules, rules.pixel_rules, totals.accumulator
             )
             input_stats.add_digest(chunk.position, tile_digest(tile, window, rules.tile_rules.classes))
         else:  # the range of the scores decides their units
@@ -173,16 +174,17 @@ def _count_pixels(
     chunk: Chunk,
     tile: Tile,
     window: Window,
+    sizes: PixelSizes,
     regions: Features | None,
     rules: ScanRules,
     pixel_rules: PixelRules,
     accumulator: PixelAccumulator,
 ) -> list[PixelCounts]:
     pieces = list(cut(window, (chunk.blocks.side, chunk.blocks.side))) if chunk.blocks else [window]
-    piece_counts = count_tile(tile, [(piece, None) for piece in pieces], pixel_rules.counting)
+    piece_counts = count_tile(tile, [(piece, None) for piece in pieces], pixel_rules.counting, sizes)
     wide, part = has_wide_scores(chunk.scene, pixel_rules.classes), window.slices_in(tile.window)
     by_piece = dict(zip(pieces, piece_counts, strict=True))
-    accumulator.add_tile(chunk.position, grid_of(chunk.scene), chunk.blocks, by_piece, wide, pixel_rules)
+    accumulator.add_tile(chunk.position, chunk.blocks, by_piece, wide, pixel_rules)
 
     if regions is not None and regions.labels is not None:
         near = regions.shapes.intersects(window.bounds)
@@ -193,7 +195,7 @@ def _count_pixels(
                 box = Window(
                     window.row + rows[0], window.col + cols[0], rows[-1] - rows[0] + 1, cols[-1] - cols[0] + 1
                 )
-                [pixel_counts] = count_tile(tile, [(box, mask)], pixel_rules.counting)
+                [pixel_counts] = count_tile(tile, [(box, mask)], pixel_rules.counting, sizes)
                 accumulator.add_pool((rules.regions_by, name), pixel_rules.poolable(pixel_counts, wide))
     return piece_counts
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, doublings, joined, lay_blocks
 from scenescore.geometry.grid import Window, cells
-from scenescore.pixel.counts import PixelCounts, sum_class_counts
+from scenescore.pixel.confusion import averaged_unions
+from scenescore.pixel.counts import BANDS, ERRORS, PixelCounts, sum_class_counts
 from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.sharing import map_shared
 from scenescore.stats.influence import (
@@ -19,8 +20,13 @@ from scenescore.stats.influence import (
 )
 
 
-def pixel_influences(bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[str, Window]) -> Influences:
-    """`bootstrap_groups` are all those of the blocks that `lay_blocks` gives these scenes, in order."""
+def pixel_influences(
+    bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[str, Window], level: int = 0
+) -> Influences:
+    """`bootstrap_groups` are all those of the blocks that `lay_blocks` gives these scenes, in order.
+
+    `level` is that of the first threshold in their confusion counts.
+    """
     if not bootstrap_groups:
         return NO_BLOCKS
     totals = np.array(
@@ -32,8 +38,23 @@ def pixel_influences(bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[st
     )
     truths = totals[..., 1].sum(axis=1)
     summed = [sum_class_counts(bootstrap_group.classes) for bootstrap_group in bootstrap_groups]
-    fp, tp = np.array([counts.at[0, :2] for counts in summed]).T
+    at = np.array([counts.at[0] for counts in summed]).T
+    (fp, tp), (both_bands, either_band) = at[ERRORS], at[BANDS]
     terms = rate_terms(tp, fp, truths - tp)
+    if either_band.any():
+        terms["boundary_iou"] = _mean_ratio_terms(both_bands[None], either_band[None])
+    joints = [group.joint for group in bootstrap_groups if group.joint]
+    if joints and totals.shape[1] > 1:
+        terms |= _overlap_terms(np.dstack([joint.confusion.overlaps(level) for joint in joints]), True)
+    else:
+        others = totals[..., 0].sum(axis=1)
+        tn = others - fp
+        terms |= _overlap_terms(
+            np.array([[tn, tp], [others, truths], [others + truths - tp, truths + fp]]), False
+        )
+    if joints and all(joint.argmax for joint in joints):
+        overlaps = np.dstack([joint.argmax.overlaps() for joint in joints if joint.argmax])
+        terms |= {f"argmax_{name}": rows for name, rows in _overlap_terms(overlaps, False).items()}
     if truths.any():
         terms["average_precision"] = _precision_terms(bootstrap_groups, totals[..., 1])
     if totals.sum(axis=(0, 1)).all():
@@ -49,6 +70,25 @@ def pixel_influences(bootstrap_groups: Sequence[PixelCounts], scenes: Mapping[st
     return Influences(np.arange(len(bootstrap_groups)), truths, terms).regrouped(
         np.where(scored, names, kept[0]), kept
     )
+
+
+def _overlap_terms(overlaps: np.ndarray, at_threshold: bool) -> dict[str, np.ndarray]:
+    """The terms of accuracy and mean IoU, from the `ConfusionCounts.overlaps` of each group, stacked last."""
+    right, true, unions = overlaps
+    if not true.any():
+        return {}
+    kept = averaged_unions(overlaps.sum(axis=2), at_threshold) > 0
+    return {
+        "accuracy": _mean_ratio_terms(right.sum(axis=0)[None], true.sum(axis=0)[None]),
+        "mean_iou": _mean_ratio_terms(right[kept], unions[kept]),
+    }
+
+
+def _mean_ratio_terms(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    """Influence and size for the mean of several ratios. Each row holds one ratio's counts by group."""
+    totals = wholes.sum(axis=1)
+    ratios = parts.sum(axis=1) / totals
+    return class_weights(totals) @ np.array([parts - wholes * ratios[:, None], wholes])
 
 
 class _Rows:

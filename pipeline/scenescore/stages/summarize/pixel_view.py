@@ -1,7 +1,6 @@
 """A finished scan to the pixel view's metrics and tables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -23,9 +22,11 @@ from scenescore.pixel.accumulator import (
     PixelRules,
 )
 from scenescore.pixel.areas import largest_error_bound
+from scenescore.pixel.confusion import threshold_levels
 from scenescore.pixel.counts import ClassCounts, PixelCounts, sum_class_counts
-from scenescore.pixel.summary import PixelSummary, summarize_counts
+from scenescore.pixel.summary import PixelSummary, drop_thresholds, summarize_counts
 from scenescore.scenes.scene import Plan, grid_of
+from scenescore.scenes.tiles import has_class_bands
 from scenescore.scenes.validate.classes import unlisted_class_notes
 from scenescore.scenes.validate.rasters import unlisted_label_notes
 from scenescore.stages.scan import Scan
@@ -48,13 +49,6 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     # Only the regions are still open, since any tile may add to one.
     regions = {key: pool for key, pool in accumulator.pools.items() if isinstance(key, tuple)}
     by_group = accumulator.groups | {key: scan.rules.summarize_group(pool) for key, pool in regions.items()}
-    if not (config.pixel.thresholds or scan.units.from_0_to_1):
-        # The default threshold was applied before the units were known, and has no meaning in these units.
-        rules = replace(rules, counting=replace(rules.counting, thresholds=()))
-        for summary in (*(scene.summary for scene in scenes.values()), *by_group.values()):
-            summary.metrics["at"] = []
-            summary.metrics.pop("confusion", None)
-    thresholds, relaxed = rules.counting.thresholds, bool(rules.counting.tolerance)
 
     def with_targets(summary: PixelSummary, counts: Sequence[ClassCounts]) -> PixelSummary:
         if config.targets.wanted("pixel"):
@@ -67,7 +61,7 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     curves |= {("scene", name, ""): scene.summary for name, scene in scenes.items()}
     classes: dict[str, PixelMetrics] = {}
     for name, counts in zip(config.classes or (), total.classes, strict=False):
-        summary = with_targets(summarize_counts(counts, thresholds, relaxed, CLASS_POINTS), [counts])
+        summary = with_targets(summarize_counts(counts, rules.counting, CLASS_POINTS), [counts])
         curves["class", name, ""], classes[name] = summary, summary.metrics
     groups: dict[str, dict[str, PixelMetrics]] = {}
     for (tag, value), summary in sorted(by_group.items()):
@@ -76,6 +70,12 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     if BACKGROUND in accumulator.pools:
         rest = accumulator.pools.get(WITH_BUILDINGS)
         without = rules.summarize(rest, 0).metrics if rest else None
+    thresholds = rules.counting.thresholds
+    if not (config.pixel.thresholds or scan.units.from_0_to_1):
+        # The default threshold was applied before the units were known, and has no meaning in these units.
+        thresholds = ()
+        for metrics in filter(None, (without, *(summary.metrics for summary in curves.values()))):
+            drop_thresholds(metrics)
 
     tables = {"pixel_curves": _curve_table(curves), "tiles": _tile_table(accumulator, plan, thresholds)}
     tables |= _analyse_whole_run(plan, scan, total, overall.metrics)
@@ -85,10 +85,10 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
         classes,
         groups,
         np.array([scene.background for scene in scenes.values()]),
-        [scene.area_km2 for scene in scenes.values() if scene.background],
+        [scene.summary.metrics["area_km2"] for scene in scenes.values() if scene.background],
         without,
         tables,
-        _notes(config, scan, overall.metrics, scenes),
+        _notes(config, plan, scan, overall.metrics, scenes),
         scan.totals.input_stats.repairs,
         tuple(sum_class_counts(total.classes).histogram.scores.T),
     )
@@ -103,8 +103,9 @@ def _analyse_whole_run(
     """
     histogram, by_group = sum_class_counts(total.classes).histogram, scan.totals.accumulator.bootstrap_groups
     windows = {scene.id: grid_of(scene).window for scene in plan.scenes}
+    level = threshold_levels(cast(PixelRules, scan.rules.pixel_rules).counting.thresholds)[0]
     influences, hull = (
-        pixel_influences([by_group[key] for key in sorted(by_group)], windows),
+        pixel_influences([by_group[key] for key in sorted(by_group)], windows, level),
         hull_of(histogram),
     )
     found = intervals(influences, estimates(overall, "pixel"))
@@ -126,7 +127,7 @@ def _analyse_whole_run(
 
 
 def _notes(
-    config: Config, scan: Scan, overall: PixelMetrics, scenes: Mapping[str, FinishedScene]
+    config: Config, plan: Plan, scan: Scan, overall: PixelMetrics, scenes: Mapping[str, FinishedScene]
 ) -> list[str]:
     notes, input_stats = [], scan.totals.input_stats
     if not scan.units.from_0_to_1 and not config.pixel.thresholds:
@@ -138,6 +139,12 @@ def _notes(
         notes.append(f"{listing(empty, 3)}: no pixel is scored, as all are nodata or outside the valid area")
     if (bound := largest_error_bound(overall)) > config.pixel.max_error:
         notes.append(f"After {scan.passes} passes the error bound is {bound:.1e}, above `pixel.max_error`")
+    if not overall.get("argmax") and all(has_class_bands(scene, config.classes) for scene in plan.scenes):
+        notes.append(
+            "There is no `argmax`, since the truth has background and none of the bands that are read stands "
+            "for it. If the prediction has such a band, add it to `classes` and `band`, and its label to the "
+            "truth's `values`"
+        )
     if config.classes:
         notes += unlisted_class_notes(config.classes, input_stats.class_names)
     return notes + unlisted_label_notes(config, input_stats)
