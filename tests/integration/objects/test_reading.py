@@ -57,7 +57,7 @@ def test_voc_takes_the_classes_of_both_sides(tmp_path):
     assert (run.counts, run.ap, list(run.summary["classes"])) == ((1, 1, 0), 1, ["house", "shed"])
 
 
-def test_coco_outlines_are_compared_only_when_asked(tmp_path):
+def test_coco_boxes_or_outlines_are_compared_when_asked(tmp_path):
     own = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 20, 20]}
     dataset = {
         "images": [{"id": 1, "file_name": "a.png", "width": 50, "height": 50}],
@@ -69,7 +69,7 @@ def test_coco_outlines_are_compared_only_when_asked(tmp_path):
         json.dumps([own | {"score": 1, "segmentation": [[0, 0, 20, 0, 20, 20]]}])
     )
     scene = {"truth": str(tmp_path / "truth.json"), "prediction": str(tmp_path / "found.json")}
-    for geometry, iou in (("auto", 1), ("polygon", 1 / 3)):
+    for geometry, iou in (("box", 1), ("polygon", 1 / 3)):
         run = ObjectRun(tmp_path, scene, object={"protocol": "coco", "geometry": geometry})
         assert run.column("truth", "iou") == [pytest.approx(iou)]
 
