@@ -7,7 +7,7 @@ from scenescore.errors import InputError, ScenescoreError
 from scenescore.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from scenescore.api import compare, evaluate, export_runs, load, negatives, rasterize, run
+    from scenescore.api import compare, evaluate, export_runs, load, negatives, rasterize, run, tune
     from scenescore.config.schema import Config
     from scenescore.result import Result
 
@@ -23,6 +23,7 @@ __all__ = [
     "negatives",
     "rasterize",
     "run",
+    "tune",
 ]
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import geopandas
     import xarray
 
+    from scenescore.stats.tuning import Tuning
+
 
 def run(
     config: str | os.PathLike | Mapping[str, Any] | Config,
@@ -138,6 +140,47 @@ def evaluate(
     loaded = one_scene_config(scene, {**config, "output": output})
     destination = Destination(origin_of(loaded, None), overwrite) if output else None
     return _as_result(run_stages(loaded, destination, started, progress=progress))
+
+
+def tune(
+    config: str | os.PathLike | Mapping[str, Any] | Config,
+    *,
+    settings: Sequence[str] = (),
+    thresholds: Sequence[float] = (),
+    progress: bool = False,
+) -> "Tuning":
+    """Find the threshold, least area and least score with the best object F1. Nothing is written.
+
+    Parameters
+    ----------
+    config, settings, progress
+        As in `run`. The scenes should be a validation set, and not the test set.
+    thresholds : sequence of float
+        Values of `object.threshold` to try beside the config's. By default about 19 span the scores.
+
+    Returns
+    -------
+    dict
+        `settings` has the lines to hand to `run`. `best` and `current` hold the three keys with their counts
+        and rates, and `by_threshold` the best at each threshold. `at_edge` says that a better threshold may
+        lie beyond those that were tried.
+
+    Raises
+    ------
+    InputError
+        If the config or an input is wrong, or no scene has a building.
+
+    Examples
+    --------
+    >>> config = {"scenes": [{"prediction": "scores.tif", "truth": "buildings.gpkg"}]}
+    >>> tuned = scenescore.tune(config)
+    >>> result = scenescore.run(config, output="runs/tuned", settings=tuned["settings"])
+    >>> result.summary["overall"]["object"]["at"][0]["f1"] == tuned["best"]["f1"]
+    True
+    """
+    from scenescore.stages.tune import tune_stages
+
+    return tune_stages(load_config(config, settings), list(thresholds), progress)
 
 
 def load(run_folder: str | os.PathLike) -> Result:

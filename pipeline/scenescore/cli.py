@@ -112,6 +112,27 @@ def check(config: Annotated[Path, typer.Argument(help="A YAML config.")], settin
 
 
 @app.command()
+def tune(
+    config: Annotated[Path, typer.Argument(help="A YAML config of validation scenes.")],
+    settings: Settings = None,
+    thresholds: Annotated[
+        list[float] | None,
+        typer.Option(
+            "--threshold", metavar="SCORE", help="Try this threshold, not the usual ones. Repeat it."
+        ),
+    ] = None,
+) -> None:
+    """Find the threshold, least area and least score with the best object F1."""
+    with _importing():
+        from scenescore import api
+        from scenescore.report.terminal_tuning import tuning_text
+
+    tuning = api.tune(config, settings=settings or (), thresholds=thresholds or (), progress=True)
+    _show_notes(tuning["notes"])
+    print(tuning_text(tuning))
+
+
+@app.command()
 def rasterize(
     footprints: Annotated[str, typer.Argument(help="A vector or annotation file.")],
     like: Annotated[str, typer.Option(metavar="RASTER", help="The raster whose grid to use.")],

@@ -1,0 +1,108 @@
+"""Which settings of the post-processing are tried, and which of them is the best."""
+
+import math
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import TypedDict
+
+import numpy as np
+
+from scenescore.curves import Curve, detection_rates, fewest_digits, rate
+from scenescore.metrics import Rates
+from scenescore.objects.filters import Sweep, curves_by_area
+from scenescore.objects.matching import below
+from scenescore.pixel.units import Units
+
+_AREA_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9)
+LEAST_AREAS = (0.0, *(float(f"{step}e{power}") for power in range(-2, 7) for step in _AREA_STEPS))
+_THRESHOLD_STEPS = 20
+_LOGIT_REACH, _LARGEST_LOGIT = 5, 1000  # a logit of 4.5 is a probability of 0.99
+
+
+class Setting(Rates):
+    """Values of three keys of `object`, with the overall counts that a run gives with them."""
+
+    threshold: float | None  # None where the predictions are not rasters of scores
+    min_detection_area: float
+    min_score: float | None
+
+
+class Tuning(TypedDict):
+    settings: list[str]  # the best setting, as `--set` and `settings` take it
+    best: Setting
+    current: Setting | None  # None if the config can't run, for lack of a threshold
+    by_threshold: list[Setting]  # the best setting at each threshold that was tried
+    at_edge: bool  # whether the best threshold is the lowest or the highest of those
+    tuned_on_this_data: bool
+    notes: list[str]
+
+
+def thresholds_for(units: Units) -> list[float]:
+    """Even steps across a round range that holds the scores. Most samples of them give the same range."""
+    if units.from_0_to_1:
+        return [step / _THRESHOLD_STEPS for step in range(1, _THRESHOLD_STEPS)]
+    low, high, are_whole = units.span.low[0], units.span.high[0], "integer" in units.spans
+    reach = max(-low, high)
+    power = math.floor(math.log10(reach))
+    top = next(round_number for digit in (1, 2, 5, 10) if (round_number := digit * 10**power) >= reach)
+    if low < 0 and not are_whole and reach <= _LARGEST_LOGIT:
+        top = min(top, _LOGIT_REACH)
+    bottom = -top if low < 0 else 0
+    steps = (bottom + (top - bottom) * step / _THRESHOLD_STEPS for step in range(1, _THRESHOLD_STEPS))
+    return sorted({float(math.ceil(value)) if are_whole else round(value, 6) for value in steps})
+
+
+def best_setting(sweeps: Sequence[Sweep], threshold: float | None) -> Setting:
+    """The least area and least score with the highest F1."""
+    truths, settings, areas = sum(sweep.truths for sweep in sweeps), [], []
+    for least, curve in curves_by_area(sweeps):
+        areas.append(least)
+        settings.append(_setting(threshold, least, _best_score(curve, truths), curve, truths))
+    best = best_of(settings)
+    # Every area up to the next change gives the same counts.
+    first = best["min_detection_area"]
+    end = next((least for least in areas if least > first), math.inf)
+    alike = [*(least for least in LEAST_AREAS if first <= least < end), first]
+    best["min_detection_area"] = min(
+        alike, key=lambda least: len(Decimal(repr(least)).normalize().as_tuple()[1])
+    )
+    return best
+
+
+def setting_at(sweeps: Sequence[Sweep], threshold: float | None, area: float, score: float | None) -> Setting:
+    """The counts of one setting, whose least area was among those that were swept."""
+    for least, curve in curves_by_area(sweeps):
+        if least > area:
+            break
+        last = curve
+    return _setting(threshold, area, score, last, sum(sweep.truths for sweep in sweeps))
+
+
+def best_of(settings: Iterable[Setting], usual_threshold: float = 0) -> Setting:
+    """The highest F1. Of equals, the mildest: fewest filters, most usual threshold, and smallest area."""
+
+    def rank(setting: Setting) -> tuple[float, ...]:
+        filters = (setting["min_detection_area"] > 0) + (setting["min_score"] is not None)
+        distance = round(abs((setting["threshold"] or 0) - usual_threshold), 9)
+        return -(setting["f1"] or 0), filters, distance, setting["min_detection_area"]
+
+    return min(settings, key=rank)
+
+
+def _best_score(curve: Curve, truths: int) -> float | None:
+    """The `min_score` of the last point with the highest F1, or None if that keeps every detection."""
+    f1 = np.nan_to_num(rate("f1", curve.tp, curve.fp, truths - curve.tp))
+    if not len(f1) or f1[-1] == f1.max():
+        return None
+    last = len(f1) - 1 - int(f1[::-1].argmax())
+    lowest_kept, highest_cut = curve.thresholds[last : last + 2].tolist()
+    short = fewest_digits(highest_cut, lowest_kept)
+    # `min_score` also lets in the float32 that is nearest to it.
+    return short if below(np.array([highest_cut]), short)[0] else lowest_kept
+
+
+def _setting(threshold: float | None, area: float, score: float | None, curve: Curve, truths: int) -> Setting:
+    kept = ~below(curve.thresholds, score)
+    tp, fp = (int(np.diff(counts, prepend=0)[kept].sum()) for counts in (curve.tp, curve.fp))
+    keys = {"threshold": threshold, "min_detection_area": area, "min_score": score}
+    return keys | detection_rates(tp, fp, truths - tp)  # type: ignore[return-value]
