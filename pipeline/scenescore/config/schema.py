@@ -36,7 +36,21 @@ class InMemory:
 
 
 Format = Literal[
-    "csv", "fgb", "geojson", "geojsonl", "geoparquet", "gpkg", "ogr", "raster", "shp", "voc", "yolo", "zip"
+    "csv",
+    "dota",
+    "fgb",
+    "geojson",
+    "geojsonl",
+    "geoparquet",
+    "gpkg",
+    "labelme",
+    "ogr",
+    "raster",
+    "shp",
+    "voc",
+    "xbd",
+    "yolo",
+    "zip",
 ]
 
 
@@ -93,14 +107,15 @@ class Source(Section):
     """Overrides the file's CRS, such as `EPSG:3857`. `none` says that it has none."""
     score_column: Text | None = None
     """The column of scores. `score`, `confidence` and `conf` are found unasked; `none` reads no scores.
-    In YOLO files, `second` or `last`."""
+    In YOLO files, `second` or `last`; in DOTA's labels, `last`."""
     class_column: Text | None = None
     """The column of class names. `class` is found unasked; `none` reads no classes."""
     scene_column: Text | None = None
     """The column that names each row's scene. Found unasked in SpaceNet CSV and COCO files. On a COCO file,
     `image_id` pairs by id and not by file name."""
     geometry_column: Text | None = None
-    """The column of WKT or WKB shapes, where a table has several. In COCO, `bbox` or `segmentation`."""
+    """The column of WKT or WKB shapes, where a table has several. In COCO and YOLO, `bbox` or
+    `segmentation`; in xBD, `xy` or `lng_lat`."""
     explode: bool | None = None
     """Whether each part of a multipart feature is an object of its own."""
     duplicates: Annotated[Literal["drop", "keep"], AnyCase] | None = None

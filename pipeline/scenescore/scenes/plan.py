@@ -32,6 +32,7 @@ from scenescore.scenes.validate.placement import (
     without_far_truth,
 )
 from scenescore.scenes.voc import with_voc_boxes
+from scenescore.scenes.xbd import with_labels_on_map
 
 
 def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread) -> Plan:
@@ -60,6 +61,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         for draft in of_entry
         for role, file in draft.files.items()
     )
+    drafts = {position: with_labels_on_map(of_entry, headers) for position, of_entry in drafts.items()}
 
     natives = {"object" if is_vector(sides["prediction"].source) else "pixel" for sides in listed.values()}
     views = _views(config, natives)

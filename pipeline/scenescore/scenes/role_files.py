@@ -1,5 +1,6 @@
 """The files that play one role in an entry of the config: a plain file, or the matches of a pattern."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from scenescore.io.paths import is_http
 from scenescore.io.storage import exists
 from scenescore.io.vector import is_vector
 from scenescore.scenes.patterns import Pattern, Values, parse_pattern
+
+_DOTA_CLASS = re.compile(r"(?<=Task1_)\{(?!id\})\w+\}(?=\.txt(\.gz)?$)", re.IGNORECASE)
 
 
 class PairedFile(NamedTuple):
@@ -72,7 +75,10 @@ def single_source(role: str, source: Source) -> Source:
 
 
 def pattern_of(source: Source) -> Pattern:
-    return parse_pattern(source.path) if source.data is None else Pattern((source.path,))
+    if source.data is not None:
+        return Pattern((source.path,))
+    # DOTA's files of one class each are one prediction, so their placeholder must not divide the scenes.
+    return parse_pattern(_DOTA_CLASS.sub("*", source.path))
 
 
 def file_source(role: str, source: Source, path: str) -> Source:

@@ -33,6 +33,7 @@ RASTER_ENDINGS = frozenset(
 # Files with these endings also lie beside other data, as its notes, metadata or list of contents.
 NOTES, LISTS = (".txt", ".xml"), (".json", ".csv", ".tsv")
 _PACKED = ".tar", ".tar.gz", ".tgz", ".xz", ".txz", ".bz2", ".tbz2", ".zst", ".lz4", ".7z", ".rar"
+_DOTA_RESULTS = re.compile(r"(?:^|[/\\])Task1_([^/\\]+)\.txt(?:\.gz)?$", re.IGNORECASE)
 _IN_GEODATABASE = re.compile(r"(?<=\.gdb)/.*", re.IGNORECASE)
 _FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endings}
 
@@ -43,7 +44,13 @@ def format_by_name(path: str) -> str | None:
     name = (urlsplit(path).path if is_http(path) else path).rstrip("/").lower()
     if is_tile_index(path) or name.endswith(".zarr.zip"):
         return None
-    return _FORMATS.get(suffix(name.removesuffix(".gz")))
+    return "dota" if dota_class(name) else _FORMATS.get(suffix(name.removesuffix(".gz")))
+
+
+def dota_class(path: str) -> str | None:
+    """The class in the name of a file of DOTA's results."""
+    found = _DOTA_RESULTS.search(urlsplit(path).path if is_http(path) else path)
+    return found[1] if found else None
 
 
 def is_packed(path: str) -> bool:
@@ -58,4 +65,6 @@ def datasets_among(files: Iterable[str]) -> list[str]:
 
 def main_files(files: Iterable[str]) -> list[str]:
     """Those that are named as files of shapes, but for the kinds that only annotate one image."""
-    return [file for file in files if format_by_name(file) and suffix(file) not in NOTES]
+    return [
+        file for file in files if format_by_name(file) not in (None, "dota") and suffix(file) not in NOTES
+    ]

@@ -14,7 +14,7 @@ from scenescore.io.vector.endings import ENDINGS, RASTER_ENDINGS, format_by_name
 from scenescore.io.vector.header import Layer
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.reprojection import check_degrees
-from scenescore.io.vector.shard_files import holds_shapes
+from scenescore.io.vector.shard_files import holds_dota_results, holds_shapes
 from scenescore.io.vector.table import Table
 from scenescore.io.versions import file_version
 
@@ -30,9 +30,13 @@ _READERS = {
     "csv": "csv_table",
     "voc": "voc",
     "yolo": "yolo",
+    "dota": "dota",
+    "xbd": "xbd",
+    "labelme": "labelme",
 }
 _WITH_LAYERS = "gpkg", "shp", "fgb", "ogr"
-_UNZIPPING = "csv", "geojson", "geojsonl", "voc", "yolo"  # these read a gzipped file as it is
+# These read a gzipped file as it is.
+_UNZIPPING = "csv", "geojson", "geojsonl", "voc", "yolo", "dota", "xbd", "labelme"
 _KEYS = (
     "format",
     "layer",
@@ -122,6 +126,13 @@ def _module(name: str) -> ModuleType:
 
 def _reader(source: Source) -> ModuleType:
     path, name = source.path, format_of(source)
+    if (
+        source.data is None
+        and not source.format
+        and name in (None, "yolo")
+        and once(holds_dota_results, path)
+    ):
+        name = "dota"
     if not is_vector(source) or (source.data is None and name is None):
         endings = listing((endings[0] for endings in ENDINGS.values()), 20)
         raise InputError(
@@ -129,7 +140,8 @@ def _reader(source: Source) -> ModuleType:
         )
     if source.layer and (source.data is not None or name not in _WITH_LAYERS):
         raise InputError(path, "its format has no layers", "remove `layer`")
-    _refuse_empty(source)
+    if name != "dota":  # a class without detections has an empty file
+        _refuse_empty(source)
     return _module("memory" if source.data is not None else _READERS[str(name)])
 
 

@@ -13,7 +13,7 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.geometry.polygons import Shapes
 from scenescore.io.crs import chosen_crs
-from scenescore.io.vector import coco
+from scenescore.io.vector import coco, labelme, xbd
 from scenescore.io.vector.columns import Columns, may_be_picked, name_columns, objects, pick_columns
 from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches, read_json
@@ -100,28 +100,33 @@ class _Feature(Struct, gc=False):
 
 
 class _Document(coco.Document):
-    """The top of a JSON file of either kind."""
+    """The top of a JSON file of any kind."""
 
     type: Any = None
     crs: Any = None
-    features: list[Raw] | None = None
+    features: list[Raw] | dict[str, Raw] | None = None
+    shapes: Raw = Raw()
 
 
 def open_layer(source: Source) -> Layer:
-    """GeoJSON, or COCO, which goes by the same endings."""
+    """GeoJSON, or COCO, xBD or LabelMe, which go by the same endings."""
     data = read_json(source.path)
     if data.startswith(_RECORD_SEPARATOR):  # RFC 8142, in which a feature may span lines
         return load_features(source, [text for text in data.split(_RECORD_SEPARATOR) if text.strip()], None)
     document = decode(source.path, data, _Document | list[Raw])
     if isinstance(document, list) or (document.annotations is not None and not document.features):
         return coco.load_coco(source, data, document)
+    if isinstance(document.features, dict):
+        return xbd.load_xbd(source, data)
     if document.features is not None:
         return load_features(source, document.features, document.crs)
     if document.type == "Feature":
         return load_features(source, [data], document.crs)
     if document.type in ("Polygon", "MultiPolygon", "GeometryCollection"):
         return load_features(source, [b'{"geometry": %b}' % data], document.crs)
-    cause = "it has neither GeoJSON's `features` nor COCO's `annotations`"
+    if document.shapes:
+        return labelme.load_labelme(source, data)
+    cause = "it has neither GeoJSON's `features` nor COCO's `annotations` nor LabelMe's `shapes`"
     raise InputError(source.path, cause, "export it in one of these formats")
 
 

@@ -1,4 +1,4 @@
-"""Decoding the long lists of GeoJSON and COCO files a batch at a time."""
+"""Decoding the long lists of JSON files a batch at a time, and the values in them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,11 @@ from functools import cache
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Raw
 
 from scenescore.errors import InputError
+from scenescore.io.vector.columns import as_number, objects
 from scenescore.io.vector.limits import MAX_JSON_BYTES, read_utf8
 from scenescore.io.vector.read_errors import not_utf8
 
@@ -61,3 +63,15 @@ def decode_batches(
             start + first,
             decode(path, b"[%b]" % b",".join(items[first : first + _BATCH]), list[kind], start + first),
         )
+
+
+def value_columns(records: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
+    """A column for each key that has a value in some record."""
+    keys = {key for record in records for key, value in record.items() if value is not None}
+    return {key: objects(record.get(key) for record in records) for key in sorted(keys)}
+
+
+def image_sizes(height: Any, width: Any) -> dict[str | None, tuple[int, int]]:
+    """For the header of one image's file. It is empty unless both sides are stated."""
+    rows, columns = as_number(height), as_number(width)
+    return {None: (int(rows), int(columns))} if 1 <= rows < np.inf and 1 <= columns < np.inf else {}

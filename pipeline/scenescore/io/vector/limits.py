@@ -13,7 +13,8 @@ from scenescore.io.vector.read_errors import not_utf8, reading
 GZIP = b"\x1f\x8b"  # how such a file starts
 MAX_VERTICES = 10_000_000  # in one feature, which may be a whole city's footprints dissolved
 MAX_RING_VERTICES = 1_000_000
-MAX_ANNOTATION_BYTES = 64 << 20  # one image's VOC or YOLO file
+MAX_ANNOTATION_BYTES = 64 << 20  # one image's VOC, YOLO or DOTA file
+MAX_RESULTS_BYTES = 512 << 20  # DOTA's results for one class
 MAX_JSON_BYTES = 4 << 30
 MAX_UNPACKED_BYTES = 4 << 30  # one file of an archive
 MAX_CELL_CHARACTERS = 64 << 20

@@ -116,7 +116,8 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
             scenes.append(row_scenes[np.searchsorted(rows.ids, feature_ids(source, part.ids))])
             skipped_scenes.append(row_scenes[np.searchsorted(rows.ids, part.skipped)])
     features = concat_features(parts)
-    if len(features.skipped) and not len(features):
+    # The only outline that YOLO found in an image may have collapsed to a line.
+    if len(features.skipped) and not len(features) and not header.relative:
         raise no_polygon(source.path)
     owners = np.concatenate(scenes)
     check_one_image(source.path, possible_scenes)
@@ -167,3 +168,10 @@ def _number_scenes(path: str, column: str, rows: Rows, places: dict[str, int]) -
 def load_nothing(header: VectorHeader) -> Loaded:
     """A file without features, which has no columns in which to look for the config's."""
     return Loaded(header, no_features())
+
+
+def with_classes_found(layer: Loaded) -> Loaded:
+    """For a format that declares its classes only by using them."""
+    labels = layer.features.labels
+    classes = None if labels is None else tuple(dict.fromkeys(labels))
+    return replace(layer, header=replace(layer.header, class_names=classes))

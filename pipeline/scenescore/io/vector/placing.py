@@ -44,7 +44,7 @@ def layer_features(layer: Layer, vector: Vector, georef: Georef, bounds: Bounds 
 
 
 def counts_from_one(vector: Vector, header: VectorHeader) -> bool:
-    if vector.voc_boxes == "none":
+    if vector.voc_boxes == "none" or header.outline_format:
         return False
     if vector.voc_boxes == "all":
         return header.in_pixels or header.crs is None

@@ -227,6 +227,16 @@ def shapes_from_lengths(xy: np.ndarray, rings: np.ndarray, parts: np.ndarray, sh
     return Shapes(xy, starts_of(rings[rings > 0]), starts_of(part_lengths[part_lengths > 0]), shape_starts)
 
 
+def ring_shapes(xy: np.ndarray, lengths: np.ndarray) -> Shapes:
+    """A shape for each run of vertices, closed where it is open."""
+    starts, filled = starts_of(lengths), lengths > 0
+    is_open = filled.copy()
+    is_open[filled] = (xy[starts[:-1][filled]] != xy[starts[1:][filled] - 1]).any(axis=1)
+    closed = np.insert(xy, starts[1:][is_open], xy[starts[:-1][is_open]], axis=0)
+    ones = np.ones(len(lengths), np.int64)
+    return shapes_from_lengths(closed, lengths + is_open, ones, ones)
+
+
 def require_polygon(path: str, batches: Iterable[Rows]) -> None:
     """Read only as far as the first polygon."""
     if not any(len(rows.shapes.xy) for rows in batches):

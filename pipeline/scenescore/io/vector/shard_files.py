@@ -13,6 +13,7 @@ from scenescore.io.vector.endings import (
     NOTES,
     RASTER_ENDINGS,
     datasets_among,
+    dota_class,
     format_by_name,
     main_files,
 )
@@ -26,19 +27,30 @@ _BUILDINGS = re.compile(r"(?<![a-z])buildings?([_-]parts?)?(?=/|\.[^/]*$)", re.I
 
 
 def is_sharded(source: Source) -> bool:
-    """Whether the path is a folder or has a `*`."""
-    return source.data is None and once(_is_sharded, source.path)
+    """Whether its files are read one by one. DOTA's results are read together, since they share scenes."""
+    if source.data is not None or not once(is_many_files, source.path):
+        return False
+    return not (source.format in (None, "dota") and once(holds_dota_results, source.path))
 
 
-def _is_sharded(path: str) -> bool:
+def is_many_files(path: str) -> bool:
     return is_glob(path) or (suffix(path) != ".gdb" and is_folder(path))
+
+
+def holds_dota_results(path: str) -> bool:
+    """Whether it is a file of them, or has some and no other shapes than the zip that is handed in."""
+    if not once(is_many_files, path):
+        return bool(dota_class(path))
+    with reading(path):
+        files = files_in(path)
+    return any(map(dota_class, files)) and all(suffix(file) in (".zip", *LISTS) for file in main_files(files))
 
 
 def holds_shapes(path: str) -> bool:
     """For a path whose ending doesn't tell: whether it is a folder of shapes, or matches files of them."""
     path = _PLACEHOLDER.sub("*", path)
     try:
-        files = datasets_among(files_in(path)) if once(_is_sharded, path) else []
+        files = datasets_among(files_in(path)) if once(is_many_files, path) else []
     except (InputError, OSError):  # the reader that is then tried reports it
         return False
     endings = {suffix(file) for file in files if format_by_name(file)}
@@ -61,7 +73,9 @@ def shard_paths(source: Source) -> tuple[list[str], PassedOver]:
     elif shards and (rasters := [file for file in files if suffix(file) in RASTER_ENDINGS]):
         cause = f"it holds both shapes and rasters, such as {shards[0]} and {rasters[0]}"
         raise InputError(path, cause, f"end the path in `*{suffix(shards[0])}` or `*{suffix(rasters[0])}`")
-    if source.format in ("voc", "yolo") or (not shards and any(map(format_by_name, files))):
+    if source.format in ("voc", "yolo", "dota", "labelme") or (
+        not shards and any(map(format_by_name, files))
+    ):
         raise per_image_error(source, next(filter(format_by_name, files), path))
     if not shards:
         cause = f"it has no file of shapes, but {listing(files, 3)}" if files else "it matches no file"

@@ -13,7 +13,7 @@ from scenescore.errors import InputError
 from scenescore.io.vector.columns import as_text, objects, pick_columns
 from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.limits import MAX_ANNOTATION_BYTES, read_limited
-from scenescore.io.vector.loaded import load, load_nothing
+from scenescore.io.vector.loaded import load, load_nothing, with_classes_found
 from scenescore.io.vector.rows import BOX_SIDES, box_rows
 
 _SHAPE_TAG = re.compile(r"\w*objects?|\w*box(es)?|polygons?|points?|rect(angle)?s?|shapes?|xmin")
@@ -43,10 +43,9 @@ def open_layer(source: Source) -> Layer:
     if unknown := set(marks) - set(_DIFFICULT):
         raise InputError(path, f"<difficult> holds {min(unknown)[:40]!r}", "write 0 or 1")
     rows = replace(rows, values=values, extras={"difficult": np.array([_DIFFICULT[mark] for mark in marks])})
-    layer = load(source, header, pick_columns(source, names, usual_labels=["name"]), [rows])
-    labels = layer.features.labels
-    classes = None if labels is None else tuple(dict.fromkeys(labels))
-    return replace(layer, header=replace(layer.header, class_names=classes))
+    return with_classes_found(
+        load(source, header, pick_columns(source, names, usual_labels=["name"]), [rows])
+    )
 
 
 def _parse(path: str) -> Element:
