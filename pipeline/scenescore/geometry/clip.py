@@ -40,6 +40,7 @@ def clip(shapes: Shapes, scene_starts: np.ndarray, valid_areas: list[ValidArea])
     untouched = Clipped(np.arange(len(shapes)), shapes, np.ones(len(shapes)))
     if all(valid_area.box == EVERYWHERE and valid_area.shape is None for valid_area in valid_areas):
         return untouched
+    shapes = shapes.as_floats()
     with_porous = set(np.searchsorted(scene_starts, np.flatnonzero(_is_porous(shapes)), "right") - 1)
     valid_areas = [
         replace(valid_area, shape=valid_area.outline)

@@ -29,7 +29,7 @@ class TooLarge(Exception):
 
 
 def counts_to_outlines(counts: np.ndarray, starts: np.ndarray, heights: np.ndarray) -> Shapes:
-    """Each mask's counts are the lengths of its background and its object by turns."""
+    """Each mask's counts are the lengths of its background and its object by turns. `xy` is int32."""
     most = np.empty(len(heights), np.int64)
     _count_runs(counts, starts, heights, most)
     outlines = []
@@ -65,7 +65,8 @@ def pixel_outlines(shapes: Shapes, windows: np.ndarray, as_coco: bool) -> Shapes
 def with_points(masks: Shapes, points: np.ndarray) -> Shapes:
     """A mask without pixels is still an object, so it becomes a box without area at its row of `points`."""
     empty = np.flatnonzero(np.diff(masks.shape_starts) == 0)
-    return with_replaced(masks, empty, box_shapes(np.tile(points[empty], 2)))
+    boxes = box_shapes(np.tile(points[empty], 2))
+    return with_replaced(masks, empty, boxes.with_xy(boxes.xy.astype(masks.xy.dtype)))
 
 
 def _in_groups(sizes: np.ndarray) -> Iterator[tuple[int, int]]:
@@ -74,7 +75,7 @@ def _in_groups(sizes: np.ndarray) -> Iterator[tuple[int, int]]:
 
 def _traced(spans: np.ndarray, starts: np.ndarray) -> Shapes:
     turned = trace_masks(spans, starts)
-    xy = np.empty(turned.xy.shape)
+    xy = np.empty_like(turned.xy)
     xy[:, 0], xy[:, 1] = turned.xy[:, 1], turned.xy[:, 0]
     return replace(turned, xy=xy)
 

@@ -18,7 +18,7 @@ class Shapes:
     Rings are closed and may wind either way. A part's first ring is its shell. A shape may have no part.
     """
 
-    xy: np.ndarray  # (vertices, 2) float64
+    xy: np.ndarray  # (vertices, 2) float64; outlines of pixels wait as int32, which halves their memory
     ring_starts: np.ndarray  # int64, into xy
     part_starts: np.ndarray  # int64, into the rings
     shape_starts: np.ndarray  # int64, into the parts
@@ -60,6 +60,9 @@ class Shapes:
 
     def with_xy(self, xy: np.ndarray) -> "Shapes":
         return self if xy is self.xy else replace(self, xy=xy)
+
+    def as_floats(self) -> "Shapes":
+        return self.with_xy(self.xy.astype(np.float64, copy=False))
 
     def take(self, which: np.ndarray) -> "Shapes":
         """The shapes at these positions, or where this mask is true."""

@@ -111,6 +111,8 @@ def read_scenes(vectors: Sequence[Vector], georefs: Sequence[Georef]) -> tuple[F
         if isinstance(layer, Loaded) and layer.header.scene_names is not None:
             features, starts = layer.select_scenes([str(vector.scene) for vector, _ in run])
             native = georef_beside(first, layer.header, georef)
+            if native != georef:
+                features = replace(features, shapes=features.shapes.as_floats())
             features = with_class_names(features, layer.header.class_ids or first.class_ids)
             if counts_from_one(first, layer.header):
                 features = with_first_pixels(features, starts)

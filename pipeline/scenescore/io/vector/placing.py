@@ -33,6 +33,7 @@ def layer_features(layer: Layer, vector: Vector, georef: Georef, bounds: Bounds 
         features = layer.select_scenes([vector.scene])[0]
     else:
         features = layer.select(boxes)
+    features = replace(features, shapes=features.shapes.as_floats())
     features = with_class_names(features, header.class_ids or vector.class_ids)
     if header.relative and vector.image is not None:
         features = features.with_xy(features.shapes.xy * (vector.image.width, vector.image.height))

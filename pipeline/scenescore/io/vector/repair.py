@@ -16,7 +16,8 @@ def repair(shapes: Shapes, exempt: np.ndarray | None = None) -> tuple[Shapes, np
     """Valid shapes, and which were changed. Every lobe is kept; a shape without area loses all its parts."""
     repaired = np.zeros(len(shapes), bool)
     plain = repaired.copy() if exempt is None else exempt.copy()
-    _screen(shapes.xy, shapes.vertex_starts, shapes.part_starts[shapes.shape_starts], plain)
+    if not plain.all():
+        _screen(shapes.xy, shapes.vertex_starts, shapes.part_starts[shapes.shape_starts], plain)
     if plain.all():
         return shapes, repaired
 

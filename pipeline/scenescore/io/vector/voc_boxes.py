@@ -19,7 +19,8 @@ def states_corners(path: str, header: VectorHeader) -> bool:
 def with_first_pixels(features: Features, starts: np.ndarray) -> Features:
     """Grow the boxes to the left and top, in each scene that has only boxes. `starts` parts the scenes."""
     shapes = features.shapes
-    only_boxes = np.diff(starts_of(~measure(shapes).is_box)[starts]) == 0
+    is_box = measure(shapes).is_box & (True if features.is_mask is None else ~features.is_mask)
+    only_boxes = np.diff(starts_of(~is_box)[starts]) == 0
     if only_boxes.all():
         return replace(features, shapes=box_shapes(shapes.bounds - np.array([1, 1, 0, 0])))
     vertices = np.diff(shapes.vertex_starts)

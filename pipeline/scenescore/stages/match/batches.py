@@ -97,6 +97,7 @@ def load_slices(slices: Sequence[Slice], with_sides: bool = False) -> Objects:
     def load(part: Slice) -> Objects:
         objects = part.stored.load().objects.slice(part.first, part.end)
         label = np.zeros(len(objects), np.int32) if part.labels is None else part.labels[objects.label]
+        objects = replace(objects, shapes=objects.shapes.as_floats(), uncut=objects.uncut.as_floats())
         return replace(objects.with_sides() if with_sides else objects.without_sides(), label=label)
 
     waiting = iter(slices)
