@@ -15,8 +15,9 @@ from scenescore.pixel.units import Units
 
 _AREA_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9)
 LEAST_AREAS = (0.0, *(float(f"{step}e{power}") for power in range(-2, 7) for step in _AREA_STEPS))
-_THRESHOLD_STEPS = 20
-_LOGIT_REACH, _LARGEST_LOGIT = 5, 1000  # a logit of 4.5 is a probability of 0.99
+# Each threshold costs about a quarter of a long run, and `min_score` makes up for much of a coarse step.
+_SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_LOGIT_REACH = 2, 1000  # signed fractions of such a size are taken for logits
 
 
 class Setting(Rates):
@@ -38,18 +39,18 @@ class Tuning(TypedDict):
 
 
 def thresholds_for(units: Units) -> list[float]:
-    """Even steps across a round range that holds the scores. Most samples of them give the same range."""
+    """Steps across a round range that holds the scores, so that most samples of them give the same ones."""
     if units.from_0_to_1:
-        return [step / _THRESHOLD_STEPS for step in range(1, _THRESHOLD_STEPS)]
+        return list(_SHARES)
     low, high, are_whole = units.span.low[0], units.span.high[0], "integer" in units.spans
     reach = max(-low, high)
+    if low < 0 and not are_whole and _LOGIT_REACH[0] < reach <= _LOGIT_REACH[1]:
+        return [round(math.log(share / (1 - share)), 1) for share in _SHARES]
     power = math.floor(math.log10(reach))
-    top = next(round_number for digit in (1, 2, 5, 10) if (round_number := digit * 10**power) >= reach)
-    if low < 0 and not are_whole and reach <= _LARGEST_LOGIT:
-        top = min(top, _LOGIT_REACH)
+    top = next(end for digit in (1, 2, 3, 5, 7, 10, 20) if (end := digit * 10**power) >= reach)
     bottom = -top if low < 0 else 0
-    steps = (bottom + (top - bottom) * step / _THRESHOLD_STEPS for step in range(1, _THRESHOLD_STEPS))
-    return sorted({float(math.ceil(value)) if are_whole else round(value, 6) for value in steps})
+    steps = (round(bottom + (top - bottom) * share, 6) for share in _SHARES)
+    return sorted({float(math.ceil(value) if are_whole else value) for value in steps})
 
 
 def best_setting(sweeps: Sequence[Sweep], threshold: float | None) -> Setting:
