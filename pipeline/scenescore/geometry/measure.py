@@ -62,9 +62,8 @@ def square_metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
 
 def metres_per_step(georef: Georef, xy: np.ndarray) -> np.ndarray:
     """As `metres_per_unit`, but fast for very many points. The georef must have a CRS."""
-    return _sampled(georef, xy, lambda matrices: matrices.reshape(-1, 4)).reshape(-1, 2, 2) @ linear_part(
-        georef
-    )
+    linear = linear_part(georef)
+    return _sampled(georef, xy, lambda matrices: (matrices @ linear).reshape(-1, 4)).reshape(-1, 2, 2)
 
 
 def _sampled(georef: Georef, xy: np.ndarray, pick: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -85,14 +84,24 @@ def _sampled(georef: Georef, xy: np.ndarray, pick: Callable[[np.ndarray], np.nda
     samples = np.concatenate([anchors, anchors + steps * [1, 0], anchors + steps * [0, 1]]) * side
     here, along_x, along_y = np.split(pick(metres_per_unit(Georef(georef.crs), samples)), 3)
     slope_x, slope_y = (along_x - here) * steps[:, :1], (along_y - here) * steps[:, 1:]
-    within = in_cells - corners
-    return here[cell] + slope_x[cell] * within[:, :1] + slope_y[cell] * within[:, 1:]
+    values = np.empty((len(xy), here.shape[1]))
+    _interpolate(np.stack([here, slope_x, slope_y], axis=2), cell, in_cells - corners, values)
+    return values
 
 
 def _numbered(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     first = cells.min(initial=np.inf)
     steps, position = distinct((cells - first).astype(np.int64))
     return first + steps, position
+
+
+@kernel
+def _interpolate(planes: np.ndarray, cell: np.ndarray, within: np.ndarray, values: np.ndarray) -> None:
+    """`planes` has, by cell and value, the value at the cell's corner and its slopes along x and y."""
+    for i in range(len(values)):
+        for j in range(values.shape[1]):
+            here, slope_x, slope_y = planes[cell[i], j, 0], planes[cell[i], j, 1], planes[cell[i], j, 2]
+            values[i, j] = here + slope_x * within[i, 0] + slope_y * within[i, 1]
 
 
 @kernel

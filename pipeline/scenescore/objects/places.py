@@ -66,9 +66,8 @@ def true_steps(
     scene_geometries: Sequence[SceneGeometry], scene: np.ndarray, centroid: np.ndarray
 ) -> np.ndarray:
     """For each object, the matrix that turns a step near it into metres, or pixels without a CRS."""
-    steps = np.sqrt([scene_geometry.pixels_per_unit for scene_geometry in scene_geometries])[
-        scene, None, None
-    ] * np.eye(2)
+    scales = np.sqrt([scene_geometry.pixels_per_unit for scene_geometry in scene_geometries])
+    steps = (scales[:, None, None] * np.eye(2)).take(scene, axis=0)
     for georef, rows in by_georef(scene_geometries, scene):
         if georef.crs is not None:
             steps[rows] = metres_per_step(georef, centroid[rows])
