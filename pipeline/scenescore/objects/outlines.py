@@ -11,6 +11,8 @@ from scenescore.jit import kernel
 OUTLINE_METRICS = ("polis", "hausdorff", "c_iou", "vertex_ratio", "rotation")
 _FEWEST_IN_STRETCH = 8  # edges; fewer are quicker to try than to rule out
 _EQUAL = 1e-6  # rectangles whose sizes differ by less than this share tie, as map coordinates are rounded
+_ROUNDING = 1e-9  # metres or pixels
+_SLANT = np.pi / 100  # sorting vertices at this slant spares those of an upright wall from tying
 
 
 def compare_outlines(
@@ -125,14 +127,17 @@ def _direction(edges: np.ndarray) -> float:
     """
     hull = _hull(edges)
     least_area, least_sides, best_x, best_y = np.inf, np.inf, 1.0, 0.0
+    right = top = left = 0
     for side in range(len(hull) - 1):
         dx, dy = hull[side + 1, 0] - hull[side, 0], hull[side + 1, 1] - hull[side, 1]
-        left, right, height, length = 0.0, 0.0, 0.0, np.sqrt(dx**2 + dy**2)
-        for i in range(len(hull) - 1):
-            x, y = hull[i, 0] - hull[side, 0], hull[i, 1] - hull[side, 1]
-            left, right = min(left, x * dx + y * dy), max(right, x * dx + y * dy)
-            height = max(height, y * dx - x * dy)
-        area, sides = (right - left) * height / length**2, (right - left + height) / length
+        length = np.sqrt(dx**2 + dy**2)
+        dx, dy = dx / length, dy / length
+        # The vertices that touch the rectangle only ever move on around the hull, as rotating calipers do.
+        right, ahead = _farthest(hull, max(right, side), dx, dy)
+        top, above = _farthest(hull, max(top, right), -dy, dx)
+        left, behind = _farthest(hull, max(left, top), -dx, -dy)
+        width, height = ahead + behind, above + hull[side, 0] * dy - hull[side, 1] * dx
+        area, sides = width * height, width + height
         if area < least_area * (1 - _EQUAL) or (
             area <= least_area * (1 + _EQUAL) and sides < least_sides * (1 - _EQUAL)
         ):
@@ -141,22 +146,35 @@ def _direction(edges: np.ndarray) -> float:
 
 
 @kernel
+def _farthest(hull: np.ndarray, start: int, dx: float, dy: float) -> tuple[int, float]:
+    """The first vertex from `start` on after which the hull turns back from a direction, and how far it is.
+
+    Vertices are counted on past the end of the ring.
+    """
+    sides, farthest = len(hull) - 1, -np.inf
+    for vertex in range(start, start + sides):
+        reach = hull[vertex % sides, 0] * dx + hull[vertex % sides, 1] * dy
+        if reach < farthest - _ROUNDING:
+            return vertex - 1, farthest
+        farthest = max(farthest, reach)
+    return start, farthest
+
+
+@kernel
 def _hull(edges: np.ndarray) -> np.ndarray:
-    """The convex hull as a closed ring, anticlockwise from its leftmost vertex, by gift wrapping."""
-    hull, here = np.empty((len(edges) + 1, 2)), 0
-    for i in range(len(edges)):
-        if (edges[i, 0], edges[i, 1]) < (edges[here, 0], edges[here, 1]):
-            here = i
-    for count in range(len(hull)):
-        x, y = edges[here, 0], edges[here, 1]
+    """The convex hull as a closed ring that runs anticlockwise, by Andrew's monotone chain."""
+    order = np.argsort(edges[:, 0] + _SLANT * edges[:, 1])
+    hull, count, fixed = np.empty((2 * len(edges), 2)), 0, 1
+    for step in range(2 * len(edges) - 1):  # there and back
+        vertex = order[min(step, 2 * len(edges) - 2 - step)]
+        x, y = edges[vertex, 0], edges[vertex, 1]
+        if step == len(edges):
+            fixed = count
+        while count > fixed:
+            dx, dy = hull[count - 1, 0] - hull[count - 2, 0], hull[count - 1, 1] - hull[count - 2, 1]
+            if dx * (y - hull[count - 2, 1]) > dy * (x - hull[count - 2, 0]):
+                break
+            count -= 1
         hull[count, 0], hull[count, 1] = x, y
-        if count and x == hull[0, 0] and y == hull[0, 1]:
-            return hull[: count + 1]
-        dx, dy = 0.0, 0.0
-        for i in range(len(edges)):
-            east, north = edges[i, 0] - x, edges[i, 1] - y
-            # Vertices that are in line but for rounding count as in line, and the farthest is taken.
-            turn, reach, far = dx * north - dy * east, dx**2 + dy**2, east**2 + north**2
-            if (turn < 0) if turn**2 > 1e-20 * reach * far else (far > reach):
-                here, dx, dy = i, east, north
-    return hull
+        count += 1
+    return hull[:count]

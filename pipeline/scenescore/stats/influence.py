@@ -17,7 +17,15 @@ from scenescore.tables import table_of
 
 METRICS = {
     "pixel": ("roc_auc", "average_precision", "precision", "recall", "f1", "iou"),
-    "object": ("average_precision", "mean_average_precision", "precision", "recall", "f1"),
+    "object": (
+        "average_precision",
+        "mean_average_precision",
+        "precision",
+        "recall",
+        "f1",
+        "matched_iou",
+        "panoptic_quality",
+    ),
 }
 
 

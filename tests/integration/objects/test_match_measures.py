@@ -243,7 +243,7 @@ def test_panoptic_quality_is_the_mean_over_classes_in_any_partitions(score, tmp_
             chosen["area"][chosen.role == "detection"].sum()
         )
     assert summary["classes"]["barn"]["object"]["at"][0]["panoptic_quality"] is None
-    assert [gate["passed"] for gate in summary["require"]] == [False, True]
+    assert [gate["passed"] for gate in summary["require"]["lines"]] == [False, True]
     use_partitions(monkeypatch, 15)
     assert_same_run(score(scene, **config, output=tmp_path / "parts"), result)
 
@@ -271,8 +271,8 @@ def test_a_scenes_influence_on_each_quality_is_its_slope(score, tmp_path):
     ):
         influence, size = terms[name]
         assert influence[0] / size.sum() == pytest.approx(slope, rel=1e-3)
-        # low, high = overall(result)["interval"][name]
-        # assert low < overall(result)["at"][0][name] < high
+        low, high = overall(result)["interval"][name]
+        assert low < overall(result)["at"][0][name] < high
 
 
 def test_a_gate_on_outlines_asks_for_them(score, tmp_path):
