@@ -60,6 +60,10 @@ def run(
     config: Annotated[Path | None, typer.Argument(help="A YAML config.")] = None,
     prediction: Annotated[str | None, typer.Option(metavar="FILE", help="In place of a config.")] = None,
     truth: Annotated[str | None, typer.Option(metavar="FILE", help="In place of a config.")] = None,
+    image: Annotated[str | None, typer.Option(metavar="FILE", help="The imagery, with --prediction.")] = None,
+    aoi: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Score only here, with --prediction.")
+    ] = None,
     output: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder.")] = None,
     settings: Settings = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Don't resume from checkpoints.")] = False,
@@ -69,11 +73,14 @@ def run(
     if (prediction is None, truth is None) != (config is not None,) * 2:
         cause = "it takes either a config, or both --prediction and --truth"
         raise InputError("scenescore run", cause, "give one or the other")
+    if config and (image, aoi) != (None, None):
+        cause = "--image and --aoi go with --prediction and --truth"
+        raise InputError("scenescore run", cause, "write `image` and `aoi` in the config's scenes")
     with _importing():
         from scenescore import api
         from scenescore.report.terminal import gate_text, summary_text
 
-    given = config or {"scenes": [{"prediction": prediction, "truth": truth}]}
+    given = config or {"scenes": [{"prediction": prediction, "truth": truth, "image": image, "aoi": aoi}]}
     result = api.run(
         given, output=output, settings=settings or (), fresh=fresh, overwrite=overwrite, progress=True
     )

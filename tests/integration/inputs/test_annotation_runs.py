@@ -93,3 +93,14 @@ def test_xbd_is_read_in_pixels_or_on_the_map_as_the_prediction_needs(tmp_path, s
     assert counts(score(scene, views=["object"]), "object") == (1, 1, 1)
     if kind != "gpkg":
         assert counts(score(scene, classes=["destroyed"]), "pixel") == (36, 36, 0)
+
+
+def test_the_command_line_takes_an_image_and_an_aoi(tmp_path, cli):
+    (tmp_path / "t.txt").write_text("0 0.1 0.1 0.4 0.1 0.1 0.4\n0 0.6 0.6 0.9 0.6 0.6 0.9\n")
+    (tmp_path / "p.txt").write_text("0 0.1 0.1 0.4 0.1 0.1 0.4 0.9\n")
+    write_raster(tmp_path / "i.tif", np.zeros((20, 20), np.uint8))
+    write_vector(tmp_path / "aoi.gpkg", [pixel_box(0, 0, 10, 10)])
+    files = "--prediction", "p.txt", "--truth", "t.txt", "--image", "i.tif", "--aoi", "aoi.gpkg"
+    assert cli("run", *files, "--output", "out", "--set", "report=no")[0] == 0
+    assert json.loads((tmp_path / "out/summary.json").read_text())["overall"]["object"]["at"][0]["f1"] == 1
+    assert "in the config's scenes" in cli("run", "config.yaml", "--image", "i.tif")[2]
