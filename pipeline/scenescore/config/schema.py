@@ -13,8 +13,10 @@ from scenescore.config.section import AnyCase, OneOrMore, PathText, Section, Tex
 MAX_TILE_SIZE = 16_384
 MAX_MARGIN = 256
 MAX_CLASSES = 2_000
+MAX_SHIFT = 10_000
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Step = Annotated[float, Field(ge=-MAX_SHIFT, le=MAX_SHIFT)]
 Numbers = Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1000), OneOrMore]
 Colour = Annotated[str, Field(pattern="^#[0-9a-fA-F]{6}$")]
 Labels = Annotated[tuple[FiniteFloat | Colour, ...], Field(min_length=1, max_length=1000), OneOrMore]
@@ -105,6 +107,8 @@ class Source(Section):
     label is a number, or a colour in quotes such as `"#0000ff"`."""
     crs: Text | None = None
     """Overrides the file's CRS, such as `EPSG:3857`. `none` says that it has none."""
+    shift: tuple[Step, Step] | None = None
+    """Moves the input by `[east, north]` in true metres. Without a CRS, by pixels to the right and up."""
     score_column: Text | None = None
     """The column of scores. `score`, `confidence` and `conf` are found unasked; `none` reads no scores.
     In YOLO files, `second` or `last`; in DOTA's labels, `last`."""

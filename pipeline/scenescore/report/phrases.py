@@ -28,6 +28,9 @@ def _reading_text(reading: AnyMetrics) -> str:
         parts.append(reading["units"])
     if reading["kind"] in ("outlines", "boxes") and reading["role"] == "prediction":
         parts.append(f"scores from `{reading['score_column']}`" if reading["score_column"] else "no scores")
+    if "shift" in reading:
+        east, north = reading["shift"]
+        parts.append(f"moved {step_text(east, north, reading['shift_unit'])}")
     markers, ignored = listing(reading["ignores"], 4), reading["ignored_pixels"]
     if ignored:
         share = percent(ignored / reading["pixels"])
@@ -37,6 +40,12 @@ def _reading_text(reading: AnyMetrics) -> str:
     elif markers:
         parts.append(f"ignoring {markers}")
     return f"{short(name, 2 * NAME_WIDTH)}: {', '.join(parts)}"
+
+
+def step_text(east: float, north: float, unit: str) -> str:
+    words = ("east", "west", "north", "south") if unit == "m" else ("right", "left", "up", "down")
+    steps = enumerate((east, north))
+    return " and ".join(f"{abs(step):.2f} {unit} {words[2 * axis + (step < 0)]}" for axis, step in steps)
 
 
 def coverage_text(metrics: AnyMetrics) -> str:

@@ -13,6 +13,7 @@ from scenescore.report.phrases import (
     coverage_text,
     criterion,
     gate_value,
+    step_text,
 )
 from scenescore.report.terminal_plan import read_as_text
 from scenescore.report.terminal_tables import sets_table, targets_table
@@ -155,16 +156,8 @@ def _offsets(scenes: SceneRows) -> Iterator[str]:
     largest, _, shifted = scenes.label_offsets(MOST_OFFSETS)
     names = short_names(largest)
     for name, offset in list(largest.items())[:shifted]:
-        words = (
-            ("east", "west", "north", "south") if offset["unit"] == "m" else ("right", "left", "up", "down")
-        )
-        parts = (
-            f"{abs(step):.2f} {offset['unit']} {words[2 * axis + (step < 0)]}"
-            for axis, step in enumerate((offset["east"], offset["north"]))
-        )
-        yield printable(
-            f"Label offset in {names[name]}: detections lie {' and '.join(parts)} of the footprints"
-        )
+        step = step_text(offset["east"], offset["north"], offset["unit"])
+        yield printable(f"Label offset in {names[name]}: detections lie {step} of the footprints")
     if shifted > MOST_OFFSETS:
         yield f"  and in {shifted - MOST_OFFSETS:,} more scenes"
     if largest and not shifted:

@@ -81,6 +81,8 @@ class InputReading(TypedDict):
     ignored_pixels: int | None
     shapes: int | None
     score_column: str | None
+    shift: NotRequired[list[float]]
+    shift_unit: NotRequired[str]
 
 
 class ReadAs(TypedDict):

@@ -23,6 +23,7 @@ from scenescore.scenes.raster_folders import RasterFolder
 from scenescore.scenes.resolution import grid_by_resolution
 from scenescore.scenes.role_files import Draft, PairedFile
 from scenescore.scenes.scene import Scene
+from scenescore.scenes.shifts import lent_grid, with_shifts
 
 ClassIds = tuple[tuple[str, str], ...]
 
@@ -64,14 +65,20 @@ def place_scene(
     rasters = {role: file for role, file in described.items() if isinstance(file, Raster)}
     headers = {role: file for role, file in described.items() if isinstance(file, VectorHeader)}
     vectors = {role: _vector(draft, role, headers, config.classes) for role in headers}
+    unplaced = [role for role, raster in rasters.items() if raster.grid.georef.crs is None]
     notes = _georeference(rasters)
     for role in ("prediction", "truth"):
         if role in rasters:
             notes += _reading_notes(role, rasters[role], config.classes)
 
-    grid = next((rasters[role].grid for role in _GRID_GIVERS if role in rasters), None)
-    grid = grid or _stated_grid(vectors, headers) or (rasters["aoi"].grid if "aoi" in rasters else None)
-    picture = rasters["image"].grid if "image" in rasters else grid
+    giver = next((role for role in _GRID_GIVERS if role in rasters), None)
+    grid = None if giver else _stated_grid(vectors, headers)
+    giver = giver or ("aoi" if not grid and "aoi" in rasters else None)
+    picture = lent_grid(giver, rasters[giver], giver not in unplaced) if giver else grid
+    if any(file.source.shift for file in draft.files.values()):
+        rasters, vectors = with_shifts(rasters, vectors, headers, unplaced, picture)
+    grid = rasters[giver].grid if giver else grid
+    picture = rasters["image"].grid if "image" in rasters else picture
     for role, header in headers.items():
         if header.in_pixels and picture:
             vectors[role] = _drawn_on(picture, vectors[role], header)
@@ -155,7 +162,7 @@ def _same_image(partner: PairedFile, file: PairedFile, header: VectorHeader) -> 
 def _georeference(rasters: dict[str, Raster]) -> list[str]:
     """Give each raster without georeferencing the grid of a partner of its shape."""
     lead = next((role for role in (*_GRID_GIVERS, "aoi", "ignore") if role in rasters), None)
-    notes = []
+    notes, placed = [], [role for role, raster in rasters.items() if raster.grid.georef.crs]
     for role, raster in rasters.items() if len(rasters) > 1 else ():
         if raster.grid.georeferenced:
             continue
@@ -163,7 +170,9 @@ def _georeference(rasters: dict[str, Raster]) -> list[str]:
         partners.sort(key=lambda other: other != "image")  # what was drawn or predicted was made from it
         fitting = [other for other in partners if rasters[other].grid.window == raster.grid.window]
         if fitting:
-            rasters[role] = replace(raster, grid=rasters[fitting[0]].grid)
+            rasters[role] = replace(
+                raster, grid=lent_grid(fitting[0], rasters[fitting[0]], fitting[0] in placed)
+            )
             notes.append(f"the `{role}` has no georeferencing, and takes the grid of the `{fitting[0]}`")
         elif partners or rasters[lead or role].grid.window != raster.grid.window:
             other = partners[0] if partners else lead or role
@@ -208,7 +217,7 @@ def _drawn_on(picture: Grid, vector: Vector, header: VectorHeader) -> Vector:
             "or set `crs: none` if they really are pixels"
         )
         raise InputError(vector.source.path, cause, fix)
-    return Vector(vector.source, vector.scene, picture, vector.class_ids)
+    return replace(vector, image=picture)
 
 
 def _georef_errors(

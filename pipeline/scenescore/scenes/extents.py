@@ -10,7 +10,7 @@ from scenescore.geometry.crs import crs_name
 from scenescore.geometry.grid import Georef, Grid, outline
 from scenescore.geometry.polygons import Bounds
 from scenescore.geometry.reproject import metres_per_unit, reproject
-from scenescore.io.vector import VectorHeader, read_header
+from scenescore.io.vector import VectorHeader, after_shift, read_header
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.scene import Scene
 
@@ -84,7 +84,8 @@ def extent_of(vector: Vector, header: VectorHeader) -> Extent | None:
         return None
     if header.relative and vector.image:
         return grid_extent(vector.image)
-    return Extent(extent, vector.image.georef if vector.image else Georef(header.crs))
+    georef = vector.image.georef if vector.image else Georef(header.crs)
+    return Extent(after_shift(extent, vector, georef), georef)
 
 
 def truth_off_scene_error(vector: Vector, scenes: Sequence[Scene]) -> InputError:

@@ -11,6 +11,7 @@ from scenescore.errors import InputError, listing
 from scenescore.geometry.grid import Grid
 from scenescore.geometry.measure import box_areas
 from scenescore.geometry.rtree import intersecting_pairs
+from scenescore.geometry.shift import unshifted_grid
 from scenescore.io import storage
 from scenescore.io.folders import files_in, is_folder, is_glob
 from scenescore.io.paths import suffix
@@ -142,16 +143,15 @@ def _starts_as_raster(path: str) -> bool:
 
 
 def join_folder(path: str, pieces: Sequence[Raster], passed_over: PassedOver) -> RasterFolder:
-    aligned: list[list[Raster]] = []
+    aligned: dict[Grid, list[Raster]] = {}
     for piece in pieces:
         if not piece.grid.georeferenced:
             cause = f"would be one mosaic, but {piece.source.path} has no georeferencing"
             raise InputError(path, cause, _per_file(piece.source.path))
-        group = next((group for group in aligned if whole_pixel_shift(piece.grid, group[0].grid)), None)
-        if group is None:
-            aligned.append(group := [])
-        group.append(piece)
-    return RasterFolder(path, tuple(join_pieces(group, path) for group in aligned), passed_over)
+        grid = unshifted_grid(piece.grid, piece.source.shift)
+        first = next((first for first in aligned if whole_pixel_shift(grid, first)), grid)
+        aligned.setdefault(first, []).append(piece)
+    return RasterFolder(path, tuple(join_pieces(group, path) for group in aligned.values()), passed_over)
 
 
 def _per_file(example: str) -> str:

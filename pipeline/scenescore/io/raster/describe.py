@@ -12,6 +12,7 @@ import numpy as np
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.geometry.grid import Grid
+from scenescore.geometry.shift import shifted_grid
 from scenescore.io.crs import chosen_crs, is_none
 from scenescore.io.gdal_access import confirmed_header
 from scenescore.io.paths import is_url, suffix
@@ -91,11 +92,13 @@ def _describe(
         cause = f"states a scale of {scales[0]} and an offset of {offsets[0]}"
         raise InputError(source.path, cause, "set `scale` and `offset`")
     scaled = (source.scale, source.offset) != (None, None) or set(scales) != {1} or any(offsets)
+    crs = chosen_crs(source, header.grid.georef.crs)
+    grid = replace(header.grid, georef=replace(header.grid.georef, crs=crs))
     raster = Raster(
         source,
-        replace(
-            header.grid, georef=replace(header.grid.georef, crs=chosen_crs(source, header.grid.georef.crs))
-        ),
+        shifted_grid(grid, source.shift)
+        if crs
+        else grid,  # without a CRS, its scene decides what a shift means
         dtype,
         choice.bands,
         choice.picked,

@@ -9,6 +9,7 @@ import numpy as np
 from scenescore.errors import InputError, raise_all
 from scenescore.geometry.crs import crs_name, same_crs
 from scenescore.geometry.grid import Georef, Grid, Window
+from scenescore.geometry.shift import shifted_grid, unshifted_grid
 from scenescore.io.raster.describe import check_size
 from scenescore.io.raster.raster import Mosaic, Pixels, Raster, unless_all
 from scenescore.io.raster.regrid import covering_window, whole_pixel_shift
@@ -26,7 +27,9 @@ def join_pieces(pieces: Sequence[Raster], label: str) -> Raster:
     """One raster over the pieces' bounding box. `label` stands for its path in messages."""
     pieces = _files_of(pieces)
     first = pieces[0]
-    shifts = [whole_pixel_shift(piece.grid, first.grid) for piece in pieces]
+    # A shift in true metres moves each piece a little differently, so they are lined up without it.
+    grids = [unshifted_grid(piece.grid, piece.source.shift) for piece in pieces]
+    shifts = [whole_pixel_shift(grid, grids[0]) for grid in grids]
     errors = (_error(piece, first, shift is not None) for piece, shift in zip(pieces, shifts, strict=True))
     raise_all(error for error in errors if error)
     places = np.array(
@@ -35,7 +38,8 @@ def join_pieces(pieces: Sequence[Raster], label: str) -> Raster:
     top, left = places[:, :2].min(axis=0).tolist()
     places[:, :2] -= top, left
     height, width = (places[:, :2] + places[:, 2:]).max(axis=0).tolist()
-    grid = _grid_of(Window(top, left, height, width), first.grid)
+    grid = _grid_of(Window(top, left, height, width), grids[0])
+    grid = shifted_grid(grid, first.source.shift) if grid.georef.crs else grid
     check_size(label, grid, "make a mosaic of each place, with a placeholder in the pattern that names it")
     return _mosaic(first, pieces, places, grid, label)
 

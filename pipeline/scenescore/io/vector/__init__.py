@@ -15,11 +15,14 @@ from scenescore.io.vector.header import AS_WRITTEN, VectorHeader
 from scenescore.io.vector.loaded import Loaded
 from scenescore.io.vector.parts import LayerPart, read_batches, read_part, split_layer
 from scenescore.io.vector.placing import (
+    after_shift,
+    before_shift,
     counts_from_one,
     georef_beside,
     georef_of_file,
     layer_features,
     with_class_names,
+    with_shift,
 )
 from scenescore.io.vector.reprojection import place
 from scenescore.io.vector.shard_files import is_sharded
@@ -33,6 +36,7 @@ __all__ = [
     "LayerPart",
     "Vector",
     "VectorHeader",
+    "after_shift",
     "check_georef",
     "is_vector",
     "native_georef",
@@ -82,7 +86,7 @@ def read_features(vector: Vector, georef: Georef, bounds: Bounds | None = None) 
     if not is_sharded(vector.source):
         return layer_features(open_layer(vector.source), vector, georef, bounds)
     layer, batches = open_shards(vector.source), []
-    for number in layer.near(georef, bounds):
+    for number in layer.near(georef, bounds and before_shift(bounds, vector, georef)):
         shard = replace(vector, source=layer.files[number].source)
         features = layer_features(layer.layer(number, bounds is not None), shard, georef, bounds)
         batches.append(with_shard_ids(shard.source, number, features))
@@ -100,6 +104,7 @@ def read_scenes(vectors: Sequence[Vector], georefs: Sequence[Georef]) -> tuple[F
             vector.voc_boxes,
             vector.scene is None,
             vector.image and vector.image.georef,
+            vector.source.shift and (vector.image, vector.pixels),
             georef,
         )
 
@@ -116,7 +121,7 @@ def read_scenes(vectors: Sequence[Vector], georefs: Sequence[Georef]) -> tuple[F
             features = with_class_names(features, layer.header.class_ids or first.class_ids)
             if counts_from_one(first, layer.header):
                 features = with_first_pixels(features, starts)
-            parts.append(place(first.source.path, features, native, georef))
+            parts.append(place(first.source.path, with_shift(features, first, native), native, georef))
             counts.append(np.diff(starts))
         else:
             parts += [read_features(vector, georef) for vector, _ in run]

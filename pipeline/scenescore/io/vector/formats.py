@@ -42,6 +42,7 @@ _KEYS = (
     "layer",
     "where",
     "crs",
+    "shift",
     "score_column",
     "class_column",
     "scene_column",

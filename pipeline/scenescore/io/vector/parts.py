@@ -9,11 +9,12 @@ from scenescore.errors import InputError
 from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds
+from scenescore.geometry.shift import widened
 from scenescore.io.vector import indexed
 from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.formats import open_file, open_table
 from scenescore.io.vector.header import VectorHeader
-from scenescore.io.vector.placing import georef_beside, layer_features, with_class_names
+from scenescore.io.vector.placing import georef_beside, layer_features, with_class_names, with_shift
 from scenescore.io.vector.reprojection import (
     all_search_boxes,
     check_degrees,
@@ -52,7 +53,7 @@ def split_layer(vector: Vector, georef: Georef, boxes: np.ndarray | None) -> lis
 
     def searched(crs: str | None) -> np.ndarray | None:
         if crs not in in_file:
-            in_file[crs] = _boxes_in_file(boxes, georef, Georef(crs))
+            in_file[crs] = _boxes_in_file(vector, boxes, georef, Georef(crs))
         return in_file[crs]
 
     if not is_sharded(vector.source):
@@ -98,10 +99,12 @@ def _large_table(vector: Vector) -> Table | None:
     return table if table and indexed.is_large(table.header, table.columns) else None
 
 
-def _boxes_in_file(boxes: np.ndarray | None, georef: Georef, native: Georef) -> np.ndarray | None:
+def _boxes_in_file(
+    vector: Vector, boxes: np.ndarray | None, georef: Georef, native: Georef
+) -> np.ndarray | None:
     if boxes is None or (native.crs is None) != (georef.crs is None):
         return None
-    return all_search_boxes(boxes, georef, native)
+    return all_search_boxes(widened(boxes, vector.source.shift, georef, vector.pixels), georef, native)
 
 
 def _around(boxes: np.ndarray) -> Bounds:
@@ -130,13 +133,13 @@ def _streamed(part: LayerPart, table: Table, georef: Georef, boxes: np.ndarray |
     vector, header = part.vector, table.header
     _check(part, header)
     native = georef_beside(vector, header, georef)
-    searched = _boxes_in_file(boxes, georef, native)
+    searched = _boxes_in_file(vector, boxes, georef, native)
     for rows in table.rows(part.span, searched):
         check_degrees(vector.source.path, header.crs, rows.finite_extent)
         if searched is not None:
             rows = rows.keep(may_meet(rows.shapes.bounds, searched))
         features = indexed.part_features(vector.source, header, table.columns, rows)
-        features = with_class_names(features, vector.class_ids)
+        features = with_shift(with_class_names(features, vector.class_ids), vector, native)
         if boxes is None or (extent := features.shapes.extent) is None:
             yield place(vector.source.path, features, native, georef)
         else:

@@ -9,6 +9,7 @@ from scenescore.geometry.crs import crs_name
 from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds
+from scenescore.geometry.shift import grid_step, shift_steps, shifted_bounds, widened
 from scenescore.io.vector.columns import objects
 from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.loaded import Loaded
@@ -27,7 +28,9 @@ def layer_features(layer: Layer, vector: Vector, georef: Georef, bounds: Bounds 
     boxes = (
         None
         if bounds is None or header.relative or from_one
-        else search_boxes(bounds, georef, native, None if header.estimated else header.extent)
+        else search_boxes(
+            before_shift(bounds, vector, georef), georef, native, None if header.estimated else header.extent
+        )
     )
     if isinstance(layer, Loaded) and header.scene_names is not None and vector.scene is not None:
         features = layer.select_scenes([vector.scene])[0]
@@ -39,9 +42,34 @@ def layer_features(layer: Layer, vector: Vector, georef: Georef, bounds: Bounds 
         features = features.with_xy(features.shapes.xy * (vector.image.width, vector.image.height))
     if from_one:
         features = with_first_pixels(features, np.array([0, len(features)]))
+    features = with_shift(features, vector, native)
     if bounds is None:
         return place(vector.source.path, features, native, georef)
     return place_within(features, native, georef, bounds, boxes)
+
+
+def with_shift(features: Features, vector: Vector, native: Georef) -> Features:
+    """Shapes on the map move point by point, so that neighbours still meet. An image's move as it would."""
+    shift, xy = vector.source.shift, features.shapes.xy
+    if not shift or not len(xy):
+        return features
+    if vector.image:
+        return features.with_xy(xy + grid_step(shift, vector.image, vector.pixels))
+    return features.with_xy(xy + shift_steps(shift, native, xy, vector.pixels))
+
+
+def before_shift(bounds: Bounds, vector: Vector, georef: Georef) -> Bounds:
+    """Where to look for the shapes that will lie within the bounds once they are shifted."""
+    if not vector.source.shift or not np.isfinite(bounds).all():
+        return bounds
+    return tuple(
+        widened(np.array([bounds], np.float64), vector.source.shift, georef, vector.pixels)[0].tolist()
+    )
+
+
+def after_shift(extent: Bounds, vector: Vector, native: Georef) -> Bounds:
+    """Where the shapes of this extent in their file come to lie."""
+    return shifted_bounds(extent, vector.source.shift, native, vector.pixels)
 
 
 def counts_from_one(vector: Vector, header: VectorHeader) -> bool:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from scenescore.config.schema import Source
-from scenescore.geometry.grid import Grid
+from scenescore.geometry.grid import Georef, Grid
+from scenescore.geometry.shift import PIXELS
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,4 @@ class Vector:
     class_ids: tuple[tuple[str, str], ...] = ()  # (id, name), for a file that names its classes by id
     # Which boxes in pixels count from 1 and include their last pixel, as Pascal VOC's do.
     voc_boxes: Literal["none", "stated corners", "all"] = "none"
+    pixels: Georef = PIXELS  # those in which `shift` counts, in a scene without a CRS

@@ -9,7 +9,7 @@ from scenescore.geometry.grid import Georef, outline
 from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.geometry.valid_area import union
-from scenescore.io.vector import native_georef, read_batches, read_header
+from scenescore.io.vector import after_shift, native_georef, read_batches, read_header
 from scenescore.io.vector.vector import Vector
 
 _WIDEST = 2e6  # metres; any projection reaches this far around the shapes that are drawn in it
@@ -39,7 +39,7 @@ def _extents(file: Vector) -> list[Bounds]:
         return [
             extent for batch in read_batches(file, native_georef(file)) if (extent := batch.shapes.extent)
         ]
-    return [header.extent] if header.extent else []
+    return [after_shift(header.extent, file, native_georef(file))] if header.extent else []
 
 
 def outside_of(shapes: Shapes, window: Bounds) -> Shapes:

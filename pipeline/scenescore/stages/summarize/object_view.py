@@ -1,5 +1,6 @@
 """Matches to the object view's metrics and tables, pooled over each set of scenes or objects."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain
@@ -105,7 +106,7 @@ def summarize_objects(
         [gathered.areas_km2[position] for position in np.flatnonzero(is_background)],
         without,
         tables,
-        gathered.notes + _offset_notes(shifted),
+        gathered.notes + _offset_notes(shifted, plan),
         gathered.repairs,
         (counts.ranking.scores[::-1],) * 2,
     )
@@ -209,13 +210,23 @@ def _valid_area_size(scene_geometry: SceneGeometry, area_km2: float | None) -> f
     return float(measures.area @ determinants(steps)) * (-1 if scene_geometry.valid_area.excluded else 1)
 
 
-def _offset_notes(shifted: dict[str, LabelOffset]) -> list[str]:
+def _offset_notes(shifted: dict[str, LabelOffset], plan: Plan) -> list[str]:
     if not shifted:
         return []
     each = listing(
         (f"{name} ({offset['distance']:.1f} {offset['unit']})" for name, offset in shifted.items()), 3
     )
+    given = {scene.id: scene.truth.source.shift for scene in plan.scenes if scene.truth}
+
+    def shift(name: str) -> str:
+        east, north = np.add(given[name] or 0, [shifted[name]["east"], shifted[name]["north"]])
+        return f"`shift: [{east:z.2f}, {north:z.2f}]`" + f" for {name}" * (len(plan.scenes) > 1)
+
+    shared = Counter(scene.entry for scene in plan.scenes)
+    alone = all(shared[scene.entry] == 1 for scene in plan.scenes if scene.id in shifted)
     return [
         f"{each}: the detections lie to one side of their footprints, so the labels may not be aligned "
-        "with the imagery; check that before blaming the model"
+        "with the imagery; check that before blaming the model. To move the footprints onto the detections, "
+        f"give the `truth` {listing(map(shift, shifted), 3)}"
+        + ("" if alone else "; a scene that needs another shift than the rest needs an entry of its own")
     ]

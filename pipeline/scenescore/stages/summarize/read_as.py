@@ -5,12 +5,13 @@ from typing import Any
 
 from scenescore.config.schema import Config
 from scenescore.io.raster import Raster
+from scenescore.io.vector import native_georef
 from scenescore.redaction import redact_path
 from scenescore.results.summary import ReadAs
 from scenescore.scenes.scene import Plan
 from scenescore.stages.scan import Scan
 
-_ROLES = ("prediction", "truth", "aoi", "ignore")
+_ROLES = ("prediction", "truth", "image", "aoi", "ignore")
 _SUMMED = ("pixels", "ignored_pixels", "shapes")
 _UNITS = {"probability": "probabilities", "own": "their own units"}
 
@@ -23,7 +24,10 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
     rasters: dict[tuple[int, str], list[Raster]] = {}
     for scene in plan.scenes:
         for role in _ROLES:
-            if isinstance(raster := getattr(scene, role), Raster):
+            # The imagery decides no number, unless it is moved.
+            if isinstance(raster := getattr(scene, role), Raster) and (
+                role != "image" or raster.source.shift
+            ):
                 pieces = raster.mosaic.pieces if raster.mosaic else [raster]
                 rasters.setdefault((scene.entry, role), []).extend(pieces)
     alike: dict[str, list[Any]] = {}
@@ -36,7 +40,9 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
             "score_column": None,
             **dict.fromkeys(_SUMMED),
         }
-        if (entry, role) in rasters:
+        if role == "image":
+            reading["kind"] = "imagery"
+        elif (entry, role) in rasters:
             reading |= _raster_reading(entry, role, rasters[entry, role], scan)
         else:
             shapes = plan.shapes[entry, role]
@@ -46,6 +52,8 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
                 "shapes": None if shapes.estimated else sum(shapes.counts.values()),
                 "score_column": shapes.score_column,
             }
+        if shift := getattr(config.scenes[entry], role).shift:
+            reading |= {"shift": list(shift), "shift_unit": _shift_unit(plan, entry, role)}
         manner = repr([value for key, value in reading.items() if key not in ("path", *_SUMMED)])
         manner += "uncounted" * (reading["shapes"] is None)
         alike.setdefault(manner, []).append(reading)
@@ -53,6 +61,12 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
         "inputs": [_joined(readings) for readings in alike.values()],
         "paired_by": list(dict.fromkeys(plan.paired_by.values())),
     }
+
+
+def _shift_unit(plan: Plan, entry: int, role: str) -> str:
+    scene = next(scene for scene in plan.scenes if scene.entry == entry and getattr(scene, role))
+    georef = scene.grid.georef if scene.grid else native_georef(getattr(scene, role))
+    return "m" if georef.crs else "px"
 
 
 def _raster_reading(entry: int, role: str, rasters: list[Raster], scan: Scan | None) -> dict[str, Any]:
