@@ -1,5 +1,7 @@
 """Matched IoU, panoptic quality, totals, positions and outlines, against GEOS and worked examples."""
 
+import json
+
 import numpy as np
 import pytest
 import shapely
@@ -273,6 +275,25 @@ def test_a_scenes_influence_on_each_quality_is_its_slope(score, tmp_path):
         assert influence[0] / size.sum() == pytest.approx(slope, rel=1e-3)
         low, high = overall(result)["interval"][name]
         assert low < overall(result)["at"][0][name] < high
+
+
+def test_coco_must_be_told_which_outlines_to_measure(score, tmp_path):
+    wedge = {"image_id": 1, "category_id": 1, "segmentation": [[2, 2, 40, 9, 9, 30]]}
+    images, categories = (
+        [{"id": 1, "file_name": "a.png", "width": 50, "height": 50}],
+        [{"id": 1, "name": "house"}],
+    )
+    (tmp_path / "truth.json").write_text(
+        json.dumps({"images": images, "categories": categories, "annotations": [wedge | {"id": 1}]})
+    )
+    (tmp_path / "found.json").write_text(
+        json.dumps([wedge | {"score": 1, "segmentation": [[2, 2, 40, 9, 25, 21, 9, 30]]}])
+    )
+    scene = {"truth": tmp_path / "truth.json", "prediction": tmp_path / "found.json"}
+    with pytest.raises(InputError, match=r"object\.geometry: polygon"):
+        score(scene, object=OUTLINES | {"protocol": "coco"})
+    metrics = overall(score(scene, object=OUTLINES | {"protocol": "coco", "geometry": "polygon"}))
+    assert metrics["outlines"]["vertex_ratio"] == pytest.approx(4 / 3)
 
 
 def test_a_gate_on_outlines_asks_for_them(score, tmp_path):

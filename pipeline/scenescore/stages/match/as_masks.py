@@ -30,6 +30,13 @@ def with_masks_chosen(options: ObjectOptions, plan: Plan) -> ObjectOptions:
         for (_, role), shapes in plan.shapes.items()
         if role in MATCHED_ROLES and any(shapes.counts.values())
     ]
+    if options.outlines and (roles := [role for role, segmented in filled if segmented]):
+        raise InputError(
+            "object.outlines",
+            f"under `protocol: coco`, the {roles[0]}'s segmentations become masks or boxes, which have other "
+            "vertices than the file",
+            "set `object.geometry: polygon` to measure the outlines as drawn, or `mask` to measure their pixels",
+        )
     if not filled or not all(segmented for _, segmented in filled):
         return options
     if any(isinstance(file, Raster) for scene in plan.scenes for file in (scene.prediction, scene.truth)):
