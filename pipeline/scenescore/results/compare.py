@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 from scenescore.curves import Curve
 from scenescore.errors import InputError, listing
 from scenescore.results.compare_buildings import Buildings, paired_buildings
+from scenescore.results.compare_ious import OTHER_FIRST_IOU, at_ious, iou_notes, ious_of, shared_ious
+from scenescore.results.compare_metrics import boundary_widths, compared_metrics, differences
 from scenescore.results.compare_truth import Pair, check_pixels, check_rules, check_valid_areas, with_same_ids
+from scenescore.results.metric_names import metric_label, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.results.run_names import named_runs
 from scenescore.results.scene_rows import SceneRows
 from scenescore.results.summary import FORMAT, TRUTH_KEYS, VIEWS
-from scenescore.stats.bootstrap import paired_intervals
 from scenescore.stats.dominance import dominance
-from scenescore.stats.influence import estimates, stored_influences
 
 MOST_RUNS, MOST_SCENES = 12, 10
 # As a share of the scores' range, since the lowest scores of two models never quite agree.
@@ -48,35 +49,67 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
                 result.folder or name, "it lacks the tables that pair runs", "run its config again"
             )
 
-    first = next(iter(results))
-    alike = {
-        name: with_same_ids(Pair((first, name), (results[first], r)), views[0]) for name, r in results.items()
-    }
-    pairs = [
-        Pair((earlier, other), (alike[earlier], alike[other])) for earlier, other in combinations(results, 2)
-    ]
-    notes = list(_notes(results, views))
+    notes, why_no_outcomes = list(_notes(results, views)), None
+    if "object" in views:
+        ious = shared_ious(results)
+        notes += iou_notes(results, ious)
+        if any(ious_of(result)[0] != ious[0] for result in results.values()):
+            why_no_outcomes = OTHER_FIRST_IOU
+        results = {name: at_ious(result, ious) for name, result in results.items()}
+    pairs = _pairs(results, views[0])
     for pair in pairs:
         check_rules(pair, views)
         if "pixel" in views:
             check_pixels(pair)
         if "object" in views:
             notes += check_valid_areas(pair)
+    # Pairing the buildings also proves that the truth is the same, so it is done even if they aren't shown.
     buildings = paired_buildings(results) if "object" in views else None
+    buildings = None if why_no_outcomes else buildings
+    paths = {view: compared_metrics(results, view) for view in views}
+
+    def entry(pair: Pair) -> dict[str, Any]:
+        each = {v: _view(pair, v, paths[v], why_no_outcomes if v == "object" else None) for v in views}
+        if "object" in views:
+            each["object"]["buildings"] = buildings and buildings.counts(*pair.names)
+        return {"baseline": pair.names[0], "other": pair.names[1], **dict.fromkeys(VIEWS), **each}
+
+    def values(result: RunData) -> dict[str, Any]:
+        each = {v: {path: metric_value(result.overall(v), path) for path in paths[v]} for v in views}
+        return {**dict.fromkeys(VIEWS), **each}
+
     comparison = {
         "format": FORMAT,
         "runs": [
             {"name": name, "folder": r.folder and os.path.abspath(r.folder)} for name, r in results.items()
         ],
         "views": views,
-        "overall": {
-            name: {view: estimates(r.overall(view), view) if view in views else None for view in VIEWS}
-            for name, r in results.items()
-        },
-        "pairs": [_entry(pair, views, buildings) for pair in pairs],
+        "labels": {view: _labels(results, view, paths[view]) for view in views},
+        "overall": {name: values(result) for name, result in results.items()},
+        "pairs": list(map(entry, pairs)),
         "notes": notes,
     }
     return Comparison(comparison, results, buildings)
+
+
+def _pairs(results: dict[str, RunData], view: str) -> list[Pair]:
+    first = next(iter(results))
+    alike = {
+        name: with_same_ids(Pair((first, name), (results[first], r)), view) for name, r in results.items()
+    }
+    return [
+        Pair((earlier, later), (alike[earlier], alike[later])) for earlier, later in combinations(alike, 2)
+    ]
+
+
+def _labels(results: dict[str, RunData], view: str, paths: list[str]) -> dict[str, str]:
+    """Each metric's heading, with its unit in a run that has it."""
+    runs = list(results.values())
+    having = (max(runs, key=lambda r: metric_value(r.overall(view), path) is not None) for path in paths)
+    return {
+        path: metric_label(path, run.overall(view), len(run.summary["classes"]) > 1)
+        for path, run in zip(paths, having, strict=True)
+    }
 
 
 def _named(runs: Sequence[str | os.PathLike | RunData]) -> dict[str, RunData]:
@@ -88,46 +121,17 @@ def _named(runs: Sequence[str | os.PathLike | RunData]) -> dict[str, RunData]:
     return named_runs(runs)
 
 
-def _entry(pair: Pair, views: list[str], buildings: Buildings | None) -> dict[str, Any]:
-    each: dict[str, Any] = {view: _view(pair, view) if view in views else None for view in VIEWS}
-    if buildings:
-        each["object"]["buildings"] = buildings.counts(*pair.names)
-    return {"baseline": pair.names[0], "other": pair.names[1], **each}
-
-
-def _view(pair: Pair, view: str) -> dict[str, Any]:
-    overall = [result.overall(view) for result in pair.results]
-    before, after = (estimates(metrics, view) for metrics in overall)
-    gaps = {metric: _gap(before[metric], after[metric]) for metric in before}
-    baseline, other = (stored_influences(result.tables[f"{view}_blocks"]) for result in pair.results)
-    paired = paired_intervals(baseline, other, gaps)
-    differences = {}
-    for metric, gap in gaps.items():
-        interval = (paired["interval"] or {}).get(metric)
-        sides = {"baseline": before[metric], "other": after[metric]}
-        differences[metric] = {
-            **sides,
-            "difference": gap,
-            "interval": interval,
-            "verdict": interval and _verdict(*interval),
-        }
-    truths = overall[0][TRUTH_KEYS[view]]
-    has_curves = gaps["average_precision"] is not None
-    curves = [_overall_curve(result, view) for result in pair.results]
-    return {
-        "differences": differences,
-        "interval_basis": paired["interval_basis"],
-        "dominance": dominance(curves[0], curves[1], truths) if has_curves else None,
-        "scenes": _moved_scenes(pair, view),
-    }
-
-
-def _verdict(low: float, high: float) -> str:
-    return "better" if low > 0 else "worse" if high < 0 else "same" if low == high else "unclear"
-
-
-def _gap(before: float | None, after: float | None) -> float | None:
-    return None if before is None or after is None else after - before
+def _view(pair: Pair, view: str, paths: list[str], why_no_outcomes: str | None) -> dict[str, Any]:
+    found = differences(pair.results, view, paths, why_no_outcomes)
+    leader = ends_sooner = None
+    if found["differences"]["average_precision"]["difference"] is not None:
+        baseline, other = (_overall_curve(result, view) for result in pair.results)
+        truths = pair.results[0].overall(view)[TRUTH_KEYS[view]]
+        leader = dominance(baseline, other, truths)
+        if leader == "neither" and (so_far := dominance(baseline, other, truths, True)) != "neither":
+            ends_sooner = so_far
+    scenes = [] if why_no_outcomes else _moved_scenes(pair, view)
+    return {**found, "dominance": leader, "ends_sooner": ends_sooner, "scenes": scenes}
 
 
 def _overall_curve(result: RunData, view: str) -> Curve:
@@ -192,6 +196,8 @@ def _notes(results: dict[str, RunData], views: list[str]) -> Iterator[str]:
     for view in VIEWS:
         if view not in views and (having := [name for name in results if overall[name][view]]):
             yield f"The {view} view is left out, as it was run only in {listing(having)}"
+    if "pixel" in views and len(boundary_widths(results)) > 1:
+        yield "`pixel.boundary_width` differs, so boundary IoU is left out"
     cuts = {}
     if "pixel" in views:
         cuts["pixel.thresholds"] = {

@@ -84,7 +84,6 @@ def _rules(result: RunData, views: list[str]) -> dict[str, Any]:
         overall = result.overall("object")
         rules["object.protocol"] = overall["protocol"]
         rules["object.max_distance"] = overall["at"][0].get("max_distance")
-        rules["object.iou_thresholds"] = [point["iou_threshold"] for point in overall["at"]]
         # Two files of boxes are compared as boxes whatever the config asks for.
         asked = (result.config.get("object") or {}).get("geometry")
         rules["object.geometry"] = "polygon" if asked == "polygon" else overall["geometry"]

@@ -1,4 +1,4 @@
-"""Each metric's name, unit and best value, for the terminal, the pages and exported tables alike."""
+"""Each metric's name, unit and better direction, for the terminal, the pages and exported tables alike."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -8,8 +8,8 @@ from scenescore.metrics import AnyMetrics
 class Metric(NamedTuple):
     name: str
     unit: Literal["", "length", "area", "°"] = ""
-    # Values nearer to this one are better. It is None for a total, which says nothing of the model alone.
-    best: float | None = 1
+    # It is None for a total, which says nothing of the model alone.
+    better: Literal["higher", "lower", "nearer 0", "nearer 1"] | None = "higher"
 
 
 # By path in a view's metrics, where a key of `at[0]` needs no prefix.
@@ -17,17 +17,17 @@ METRICS = {
     "roc_auc": Metric("ROC AUC"),
     "average_precision": Metric("AP"),
     "mean_average_precision": Metric("mean AP"),
-    "tp": Metric("TP", best=None),
-    "fp": Metric("FP", best=0),
-    "fn": Metric("FN", best=0),
-    "tn": Metric("TN", best=None),
+    "tp": Metric("TP", better=None),
+    "fp": Metric("FP", better="lower"),
+    "fn": Metric("FN", better="lower"),
+    "tn": Metric("TN", better=None),
     "precision": Metric("precision"),
     "recall": Metric("recall"),
     "f1": Metric("F1"),
     "iou": Metric("IoU"),
     "mcc": Metric("MCC"),
-    "false_positive_rate": Metric("false positive rate", best=0),
-    "false_alarms_per_km2": Metric("false alarms per km²", best=0),
+    "false_positive_rate": Metric("false positive rate", better="lower"),
+    "false_alarms_per_km2": Metric("false alarms per km²", better="lower"),
     "accuracy": Metric("accuracy"),
     "mean_iou": Metric("mean IoU"),
     "boundary_iou": Metric("boundary IoU"),
@@ -41,16 +41,16 @@ METRICS = {
     "scene_mean.boundary_iou": Metric("scene-mean boundary IoU"),
     "matched_iou": Metric("matched IoU"),
     "panoptic_quality": Metric("panoptic quality"),
-    "position_rmse": Metric("positional RMSE", "length", 0),
-    "outlines.polis": Metric("PoLiS", "length", 0),
-    "outlines.hausdorff": Metric("Hausdorff", "length", 0),
+    "position_rmse": Metric("positional RMSE", "length", "lower"),
+    "outlines.polis": Metric("PoLiS", "length", "lower"),
+    "outlines.hausdorff": Metric("Hausdorff", "length", "lower"),
     "outlines.c_iou": Metric("C-IoU"),
-    "outlines.vertex_ratio": Metric("vertex ratio"),
-    "outlines.rotation": Metric("rotation error", "°", 0),
+    "outlines.vertex_ratio": Metric("vertex ratio", better="nearer 1"),
+    "outlines.rotation": Metric("rotation error", "°", "lower"),
     "built_area.truth": Metric("true built area", "area", None),
     "built_area.predicted": Metric("predicted built area", "area", None),
-    "built_area.bias": Metric("built area bias", best=0),
-    "count.bias": Metric("count bias", best=0),
+    "built_area.bias": Metric("built area bias", better="nearer 0"),
+    "count.bias": Metric("count bias", better="nearer 0"),
 }
 # In the order of `coco`, which is pycocotools'.
 COCO_NAMES = (
@@ -71,10 +71,7 @@ def metric_value(metrics: AnyMetrics, path: str) -> Any:
 
 def length_unit(overall: AnyMetrics) -> str:
     """`overall` is the view's metrics for the whole run. Without a CRS, sizes are in pixels."""
-    in_pixels = (
-        overall.get("area_km2") is None if "truth_pixels" in overall else overall.get("area_unit") == "px2"
-    )
-    return "px" if in_pixels else "m"
+    return "px" if overall.get("area_unit") == "px2" else "m"
 
 
 def metric_unit(path: str, overall: AnyMetrics) -> str:

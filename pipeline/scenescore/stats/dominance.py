@@ -12,10 +12,15 @@ from scenescore.curves import Curve
 TOLERANCE = 1e-3
 
 
-def dominance(baseline: Curve, other: Curve, truths: int) -> str:
-    """`baseline`, `other`, `equal` or `neither`, from cumulative tp and fp. A curve ends flat."""
+def dominance(baseline: Curve, other: Curve, truths: int, while_both_last: bool = False) -> str:
+    """`baseline`, `other`, `equal` or `neither`, from cumulative tp and fp.
+
+    A curve ends flat, unless `while_both_last` leaves out all that lies past the end of the shorter one.
+    """
     curves = [(np.append(0, tp + fp), np.append(0, tp)) for _, tp, fp in (baseline, other)]
     taken = np.concatenate([detections for detections, _ in curves])
+    if while_both_last:
+        taken = taken[taken <= min(detections[-1] for detections, _ in curves)]
     lead = np.interp(taken, *curves[1]) - np.interp(taken, *curves[0])
     ahead, behind = lead.max() > TOLERANCE * truths, lead.min() < -TOLERANCE * truths
     return ("neither" if behind else "other") if ahead else "baseline" if behind else "equal"

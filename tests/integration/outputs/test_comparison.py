@@ -7,6 +7,7 @@ import pytest
 import shapely
 
 import scenescore
+from scenescore.report.terminal_comparison import comparison_text
 from support.correlated import coverage, lots, pixels, shapes, simulated_runs
 from support.factories import NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 
@@ -165,6 +166,56 @@ def test_cameroon(shared_data):
         878 - 946,
     ]
     assert "score floors differ" in comparison["notes"][0]
+
+
+def test_runs_compare_at_the_iou_thresholds_that_they_share():
+    def run(found, ious):
+        return scenescore.evaluate(
+            found.set_geometry(found.translate(1, 0)), TRUTH, object={"iou_thresholds": ious}
+        )
+
+    weak, strong = run(WEAK, [0.5, 0.9, 0.6]), run(STRONG, [0.5, 0.6])
+    narrowed, alike = (compared("object", baseline, strong) for baseline in (weak, run(WEAK, [0.5, 0.6])))
+    mean, expected = (found["differences"].pop("mean_average_precision") for found in (narrowed, alike))
+    assert narrowed == alike
+    assert (mean["difference"], mean["interval"]) == (pytest.approx(expected["difference"]), None)
+
+    strict = run(STRONG, [0.9])
+    comparison = scenescore.compare([weak, strict])
+    found = comparison["pairs"][0]["object"]
+    assert found["differences"]["f1"]["baseline"] == weak.overall("object")["at"][1]["f1"]
+    assert (found["differences"]["f1"]["interval"], found["buildings"], found["scenes"]) == (None, None, [])
+    assert "put 0.9 first" in comparison["notes"][-1]
+
+
+def test_a_curve_that_ends_sooner_does_not_cross():
+    right = TRUTH[:100].assign(score=0.9)
+    noisy = TRUTH[:300].assign(score=np.linspace(1, 0, 300))
+    noisy = noisy.set_geometry(
+        [
+            shape if i % 2 else pixel_box(-20 - 9 * i, 0, -12 - 9 * i, 8)
+            for i, shape in enumerate(noisy.geometry)
+        ],
+        crs=UTM,
+    )
+    comparison = scenescore.compare([scenescore.evaluate(found, TRUTH) for found in (right, noisy)])
+    found, text = comparison["pairs"][0]["object"], comparison_text(comparison)
+    assert (found["dominance"], found["ends_sooner"]) == ("neither", "baseline")
+    assert "run 1 is nowhere lower, but ends sooner" in text and "cross" not in text
+
+
+def test_a_metric_that_one_run_lacks_and_one_of_which_less_is_better():
+    moved = STRONG.set_geometry(STRONG.translate(1, 0))
+    runs = scenescore.evaluate(WEAK, TRUTH), scenescore.evaluate(moved, TRUTH, object={"outlines": True})
+    comparison = scenescore.compare(runs)
+    polis, rmse = map(
+        comparison["pairs"][0]["object"]["differences"].get, ("outlines.polis", "position_rmse")
+    )
+    assert (polis["baseline"], polis["other"], polis["difference"]) == (None, pytest.approx(0.5, 0.01), None)
+    assert (rmse["difference"], rmse["better"]) == (pytest.approx(1, 0.01), "lower")
+    text = comparison_text(comparison)
+    assert text.startswith("Object view: run 2 leads run 1: AP@0.5")
+    assert "positional RMSE (m)" in text and "(lower is better)" in text
 
 
 def test_three_buildings_gained_prove_nothing():

@@ -1,8 +1,8 @@
 import numpy as np
 
 import scenescore
+from scenescore.report.comparison_phrases import difference_texts
 from scenescore.report.terminal import summary_text
-from scenescore.report.terminal_comparison import difference_texts
 from support.factories import write_raster
 
 

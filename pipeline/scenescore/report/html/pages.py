@@ -16,6 +16,11 @@ from scenescore.errors import NO_OBJECT_ROC
 from scenescore.metrics import AnyMetrics
 from scenescore.palette import LINE_COLOURS, OUTCOME_COLOURS
 from scenescore.report import series
+from scenescore.report.comparison_phrases import (
+    difference_texts,
+    dominance_text,
+    worth_showing,
+)
 from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.pictures import Errors
 from scenescore.report.html.script_data import NAME_LENGTH, chart_data, curve_data, listed_sets, view_data
@@ -27,14 +32,9 @@ from scenescore.report.phrases import (
     criterion,
     read_as_lines,
 )
-from scenescore.report.terminal_comparison import (
-    METRIC_NAMES,
-    difference_texts,
-    dominance_text,
-    worth_showing,
-)
 from scenescore.report.text import number, percent, short, significant
 from scenescore.report.thresholds import ShortThresholds
+from scenescore.results.metric_names import METRICS
 from scenescore.results.run_data import RunData
 from scenescore.version import __version__
 
@@ -116,7 +116,7 @@ def _environment() -> jinja2.Environment:
         "version": __version__,
         "APART": APART,
         "AREA_UNITS": AREA_UNITS,
-        "METRIC_NAMES": METRIC_NAMES,
+        "METRIC_NAMES": {path: metric.name for path, metric in METRICS.items()},
         "MOST_LISTED": MOST_LISTED,
         "NO_OBJECT_ROC": NO_OBJECT_ROC,
         "ONE_THRESHOLD": ONE_THRESHOLD,
