@@ -208,3 +208,20 @@ def test_pixels_without_a_crs_are_never_added_to_square_metres(tmp_path, score):
     assert (alone["built_area"]["truth"], alone["area_unit"], alone["area_km2"]) == (8, "px2", None)
     mixed = pixel(score([{"prediction": path, "truth": path} for path in (bare, placed)]))
     assert (mixed["built_area"], mixed["area_unit"], mixed["area_km2"]) == (None, None, None)
+
+
+@pytest.mark.parametrize(("dtype", "top"), [("float32", 1), ("uint8", 255)])
+def test_a_spare_band_is_background_only_if_it_completes_the_probabilities(tmp_path, score, dtype, top):
+    labels, logits = labelled(4)
+    stored = (softmax(logits, axis=0) * top).astype(dtype)
+    truth = {"path": write_raster(tmp_path / "t.tif", labels), "values": [1, 2]}
+
+    def argmax(name):
+        prediction = {"path": write_raster(tmp_path / name, stored), "band": [2, 3]}
+        return pixel(score({"prediction": prediction, "truth": truth}, classes=NAMES, tiles={"size": 32}))[
+            "argmax"
+        ]
+
+    assert_as_sklearn(argmax("background.tif"), labels.ravel(), stored.argmax(0).ravel())
+    stored[0] = stored[0, ::-1]
+    assert argmax("other.tif") is None

@@ -18,7 +18,8 @@ class Winners(NamedTuple):
     """The class whose band is highest in each pixel."""
 
     numbers: np.ndarray
-    has_background: bool  # whether some band belongs to no class, and so speaks for the background
+    # Where some band belongs to no class, and so speaks for the background.
+    has_background: bool | np.ndarray
 
 
 @dataclass(frozen=True)

@@ -167,13 +167,14 @@ def _joint_counts(
     detected = predicted > sum(threshold < thresholds[0] for threshold in thresholds) * side * side
     pairs = [truth + predicted, *([truth + winners.numbers] if winners else [])]
     listed, found = [cells != 0 for cells in pairs], []
+    unfair = ~(built | winners.has_background) if winners else None  # background that no band can choose
     for piece, classes in zip(pieces, by_piece, strict=True):
         pixels = int(classes[0].histogram.pixels.sum())
         confusion, *by_argmax = (
             count_cells(cells[piece.part][piece.pixels(is_listed, tile.counted)], pixels, side)
             for cells, is_listed in zip(pairs, listed, strict=True)
         )
-        judged = winners and (winners.has_background or piece.count(built, tile.counted) == pixels)
+        judged = unfair is not None and not piece.count(unfair, tile.counted)
         found.append(
             JointCounts(confusion, by_argmax[0] if judged else None, piece.areas(ground, built, detected))
         )

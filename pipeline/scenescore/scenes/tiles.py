@@ -17,12 +17,12 @@ from scenescore.io.raster import Raster
 from scenescore.io.vector import read_features
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
-from scenescore.pixel.confusion import Winners, highest_bands
 from scenescore.pixel.counting import RasterTile, Tile
 from scenescore.pixel.margins import boundary
 from scenescore.pixel.scores import Scaling, Scores, WideScores, is_wide, mask_scores, scores_from, softmax
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.units import Family
+from scenescore.scenes.argmax import has_class_bands, read_winners
 from scenescore.scenes.labels import holds_labels, read_labels, read_layer
 from scenescore.scenes.scene import Scene, grid_of
 from scenescore.scenes.seams import this_side
@@ -84,7 +84,7 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
         scores, layers["prediction"] = _raster_scores(scene.prediction, window, tile_rules)
         valid = layers["prediction"].valid
         if tile_rules.burn and has_class_bands(scene, tile_rules.classes):
-            winners = _winners(scene.prediction, layers["prediction"])
+            winners = read_winners(scene.prediction, layers["prediction"], window, tile_rules.divisor)
     else:
         scores, valid = _shape_scores(scene, shapes, window, tile_rules), None
     side = this_side(scene, window, valid)
@@ -120,30 +120,6 @@ def has_wide_scores(scene: Scene, classes: tuple[str, ...] | None) -> bool:
     return not holds_labels(raster, classes) and (
         is_wide(raster.dtype) or raster.source.activation == "softmax" or _has_no_stored_zero(raster)
     )
-
-
-def has_class_bands(scene: Scene, classes: tuple[str, ...] | None) -> bool:
-    """Whether the prediction has a band of scores for each class, and more than one to choose from."""
-    raster = scene.prediction
-    if not (classes and isinstance(raster, Raster)):
-        return False
-    return len(raster.bands) > 1 and not holds_labels(raster, classes)
-
-
-def _winners(raster: Raster, layer: RasterTile) -> Winners:
-    """Bands compete in the file's order. A softmax also delivers those of no class."""
-    order = sorted(range(len(raster.bands)), key=raster.bands.__getitem__)
-    scales, offsets = raster.scales or (1.0,) * len(order), raster.offsets or (0.0,) * len(order)
-    bands = [layer.values[band] for band in order]
-    if len(set(zip(scales, offsets, strict=True))) > 1 or scales[0] < 0:
-        bands = [
-            Scaling(raster.dtype, scales[band], offsets[band]).apply(layer.values[band]) for band in order
-        ]
-    numbers = {band: number for number, band in enumerate(raster.picked, 1)}
-    winners = highest_bands(bands, [numbers.get(band, 0) for band in order])
-    if raster.source.nodata_means == "background" and layer.marked is not None:
-        winners.numbers[layer.marked] = 0
-    return winners
 
 
 def _has_no_stored_zero(raster: Raster) -> bool:

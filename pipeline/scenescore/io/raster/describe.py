@@ -94,6 +94,7 @@ def _describe(
     scaled = (source.scale, source.offset) != (None, None) or set(scales) != {1} or any(offsets)
     crs = chosen_crs(source, header.grid.georef.crs)
     grid = replace(header.grid, georef=replace(header.grid.georef, crs=crs))
+    spare = set(range(1, len(header.dtypes) + 1)) - {*choice.bands, choice.alpha}
     raster = Raster(
         source,
         shifted_grid(grid, source.shift)
@@ -117,6 +118,7 @@ def _describe(
         valid_range=None if source.nodata == "none" else _valid_range(header, choice.bands),
         brightness=brightness,
         band_names=header.band_names if any(header.band_names) else (),
+        spare_band=spare.pop() if classes > 1 and len(spare) == len(set(header.dtypes)) == 1 else None,
     )
     if backdrop or not is_colour_coded(source):
         return raster

@@ -96,6 +96,7 @@ class Raster:
     colour_bands: tuple[int, ...] = ()  # for colour-coded labels, the bands delivered as one of 0xRRGGBB
     brightness: Brightness | None = None  # what is delivered in place of the stored values
     band_names: tuple[tuple[str, ...], ...] = ()  # of all the file's bands; empty if none has a name
+    spare_band: int | None = None  # the only band that no class has, which may be the background's
 
     def on(self, grid: Grid) -> "Raster":
         """The same raster, resampled to another grid by nearest neighbour."""

@@ -25,8 +25,8 @@ from scenescore.pixel.areas import largest_error_bound
 from scenescore.pixel.confusion import threshold_levels
 from scenescore.pixel.counts import ClassCounts, PixelCounts, sum_class_counts
 from scenescore.pixel.summary import PixelSummary, drop_thresholds, summarize_counts
+from scenescore.scenes.argmax import has_class_bands
 from scenescore.scenes.scene import Plan, grid_of
-from scenescore.scenes.tiles import has_class_bands
 from scenescore.scenes.validate.classes import unlisted_class_notes
 from scenescore.scenes.validate.rasters import unlisted_label_notes
 from scenescore.stages.scan import Scan
@@ -141,9 +141,8 @@ def _notes(
         notes.append(f"After {scan.passes} passes the error bound is {bound:.1e}, above `pixel.max_error`")
     if not overall.get("argmax") and all(has_class_bands(scene, config.classes) for scene in plan.scenes):
         notes.append(
-            "There is no `argmax`, since the truth has background and none of the bands that are read stands "
-            "for it. If the prediction has such a band, add it to `classes` and `band`, and its label to the "
-            "truth's `values`"
+            "There is no `argmax`, since the truth has background and no band of the prediction is known to "
+            "stand for it. If one does, set `activation: softmax` for logits, or else list it among `classes`"
         )
     if config.classes:
         notes += unlisted_class_notes(config.classes, input_stats.class_names)
