@@ -13,6 +13,7 @@ import numba  # noqa: F401
 from scenescore.config.arguments import one_scene_config, one_source
 from scenescore.config.loading import default_output, load_config, origin_of
 from scenescore.config.schema import Config
+from scenescore.errors import InputError
 from scenescore.result import Result
 from scenescore.results.run_data import RunData
 from scenescore.results.stored import read_run
@@ -96,7 +97,7 @@ def evaluate(
     progress: bool = False,
     **config: Any,
 ) -> Result:
-    """Score a prediction against its truth.
+    """Score a prediction against its truth. For batches of chips, use `Accumulator`.
 
     Parameters
     ----------
@@ -139,7 +140,13 @@ def evaluate(
     scene |= {"include": include, "exclude": exclude}
     loaded = one_scene_config(scene, {**config, "output": output})
     destination = Destination(origin_of(loaded, None), overwrite) if output else None
-    return _as_result(run_stages(loaded, destination, started, progress=progress))
+    try:
+        return _as_result(run_stages(loaded, destination, started, progress=progress))
+    except InputError as error:
+        from scenescore.scenes.batches import refuse_batch
+
+        refuse_batch(loaded, error)
+        raise
 
 
 def tune(

@@ -1,5 +1,7 @@
 """A run's results, as Python sees them. Each library is imported when it is first needed."""
 
+import os
+from dataclasses import replace
 from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Result(RunData):
-    """A run's results, as `run`, `evaluate` and `load` return them.
+    """A run's results, as `run`, `evaluate`, `load` and `Accumulator.compute` return them.
 
     Attributes
     ----------
@@ -94,6 +96,8 @@ class Result(RunData):
     def tiles(self) -> "GeoDataFrame | None":
         """The pixel counts in a row for each tile and threshold, or None if the pixel view was not run.
 
+        An `Accumulator`'s has no rows, since its chips lie on no map.
+
         Examples
         --------
         >>> int(scenescore.load("runs/first").tiles.fp.sum())
@@ -161,6 +165,29 @@ class Result(RunData):
         from scenescore.report.plots import plot_pr
 
         return plot_pr(self, ax, **options)
+
+    def save(self, output: str | os.PathLike, *, overwrite: bool = False) -> "Result":
+        """Write a result that has no folder as a run folder, without a report.
+
+        Parameters
+        ----------
+        output : path
+        overwrite : bool
+            Replace another run in that folder, or files that no run wrote.
+
+        Returns
+        -------
+        Result
+            The same result, with its `folder`.
+
+        Examples
+        --------
+        >>> scenescore.evaluate("scores.tif", "buildings.gpkg").save("runs/kept").folder.name
+        'kept'
+        """
+        from scenescore.stages.write import save_run
+
+        return replace(self, folder=save_run(self, output, overwrite))
 
     def __repr__(self) -> str:
         count = len(self.scenes)

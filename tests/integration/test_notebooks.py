@@ -9,7 +9,9 @@ from traitlets.config import Config
 from support import ROOT
 
 
-@pytest.mark.parametrize("name", ["1-quick-start", "2-pixels-and-objects", "3-false-alarms"])
+@pytest.mark.parametrize(
+    "name", ["1-quick-start", "2-pixels-and-objects", "3-false-alarms", "4-training-loop"]
+)
 def test_notebook_runs_cleanly_and_draws(name, tmp_path, monkeypatch):
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]

@@ -96,7 +96,8 @@ class PixelAccumulator:
         if blocks:
             for piece, pixel_counts in pieces.items():
                 self._add_bootstrap_group(
-                    blocks.number(piece) % BOOTSTRAP_GROUPS, _coarse(pixel_rules.poolable(pixel_counts, wide))
+                    blocks.number(piece) % BOOTSTRAP_GROUPS,
+                    coarse_counts(pixel_rules.poolable(pixel_counts, wide)),
                 )
         pixel_counts = sum_pixel_counts(list(pieces.values()))
         first, last = min(pieces), max(pieces)
@@ -160,7 +161,7 @@ class PixelAccumulator:
 
     def _add_bootstrap_group(self, key: int, pixel_counts: PixelCounts) -> None:
         self.bootstrap_groups[key] = (
-            _coarse(sum_pixel_counts([self.bootstrap_groups[key], pixel_counts]))
+            coarse_counts(sum_pixel_counts([self.bootstrap_groups[key], pixel_counts]))
             if key in self.bootstrap_groups
             else pixel_counts
         )
@@ -170,6 +171,7 @@ def _tile_totals(counts: ClassCounts) -> tuple[int, ...]:
     return counts.ignored, *counts.histogram.totals, *counts.at[:, ERRORS].ravel().tolist()
 
 
-def _coarse(pixel_counts: PixelCounts) -> PixelCounts:
+def coarse_counts(pixel_counts: PixelCounts) -> PixelCounts:
+    """In as few bins as a bootstrap group keeps."""
     most = max(BOOTSTRAP_GROUP_BINS // len(pixel_counts.classes), 256)
     return pixel_counts.with_histograms(lambda histogram: histogram.coarsened(most))

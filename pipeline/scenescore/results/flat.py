@@ -13,8 +13,8 @@ from scenescore.results.metric_names import COCO_NAMES
 from scenescore.results.summary import VIEWS, Summary
 from scenescore.tables import column_values, number_column
 
-# These are tables or remarks, and no metrics.
-_LEFT_OUT = ("confusion", "bins", "labels", "offset_scenes", "tuned_on_this_data")
+# These hold tables, and no metrics. A number under one of these keys belongs to a class of that name.
+_TABLES = ("confusion", "bins", "offset_scenes")
 Columns = dict[str, pa.Array]
 
 
@@ -45,13 +45,15 @@ def flat_columns(views: Mapping[str, pa.Array]) -> Columns:
 def interval_names(name: str) -> tuple[str, str]:
     """The names of the two ends of a metric's confidence interval."""
     view, _, metric = name.partition("/")
-    return f"{view}/interval/{metric}/low", f"{view}/interval/{metric}/high"
+    interval = f"{view}/interval/{metric.replace('/', '_')}"
+    return f"{interval}/low", f"{interval}/high"
 
 
 def _without_tables(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: _without_tables(inner) for key, inner in value.items() if key not in _LEFT_OUT}
+    kept = (key for key in value if not (key in _TABLES and isinstance(value[key], dict | list)))
+    return {key: _without_tables(value[key]) for key in kept}
 
 
 def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
@@ -59,7 +61,8 @@ def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         return
     if pa.types.is_struct(array.type):
         for field, inner in zip(array.type, array.flatten(), strict=True):
-            if field.name not in _LEFT_OUT:
+            is_table = field.name in _TABLES and pa.types.is_nested(field.type)
+            if not is_table and field.name != "tuned_on_this_data":
                 yield from _leaves(f"{name}/{field.name}", inner)
     elif pa.types.is_list(array.type):
         items = _items(array)

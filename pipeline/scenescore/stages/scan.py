@@ -115,17 +115,17 @@ def object_threshold(config: Config) -> float:
     return DEFAULT_THRESHOLD if config.object.threshold is None else config.object.threshold
 
 
+def pixel_counting(config: Config) -> Counting:
+    options = config.pixel
+    thresholds = options.thresholds or (DEFAULT_THRESHOLD,)
+    return Counting(thresholds, options.tolerance, bool(config.classes), None, options.boundary_width)
+
+
 def _rules(config: Config, plan: Plan, reading: Reading) -> ScanRules:
     divisor, object_thresholds = reading
     if "pixel" not in plan.views:
         return ScanRules(TileRules(config.classes, divisor, burn=False), None, object_thresholds)
-    options = config.pixel
-    counting = Counting(
-        options.thresholds or (DEFAULT_THRESHOLD,),
-        options.tolerance,
-        bool(config.classes),
-        boundary_width=options.boundary_width,
-    )
+    counting = pixel_counting(config)
     binned = any(has_wide_scores(scene, config.classes) for scene in plan.scenes)
     pixel_rules = PixelRules(counting, config.classes, binned, _points_each(len(plan.scenes), *SCENE_POINTS))
     groups = len(group_sizes(dict(enumerate(plan.scenes))))

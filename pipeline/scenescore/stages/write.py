@@ -9,11 +9,12 @@ from hashlib import sha256
 from pathlib import Path
 
 from scenescore.config.schema import Config
+from scenescore.errors import InputError
 from scenescore.execution.engine import Engine
 from scenescore.execution.memory import return_free_memory
 from scenescore.export.error_maps import map_files
 from scenescore.io.session import new_token
-from scenescore.results.folder import Folder, open_folder, writing
+from scenescore.results.folder import OVERWRITE, Folder, open_folder, writing
 from scenescore.results.run_data import RunData
 from scenescore.results.stored import CONFIG, REPORT_FILES, SUMMARY, TABLES, write_run
 from scenescore.scenes.scene import Plan
@@ -71,3 +72,15 @@ def write_run_folder(
         folder.publish()
     engine.remove_checkpoints()
     return replace(run, folder=folder.path)
+
+
+def save_run(run: RunData, output: str | os.PathLike, overwrite: bool) -> Path:
+    """Store a run that was scored without a folder."""
+    if run.folder:
+        raise InputError(run.folder, "the result is stored there already", "copy that folder")
+    if os.path.lexists(Path(output, SUMMARY)) and not overwrite:
+        raise InputError(output, "it holds a run", f"choose another folder, or {OVERWRITE} to replace it")
+    with open_folder(output, "run", overwrite) as folder, writing(folder):
+        write_run(run, folder.staging)
+        folder.publish()
+    return folder.path

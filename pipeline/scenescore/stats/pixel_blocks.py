@@ -134,7 +134,8 @@ def _larger_blocks(scenes: Mapping[str, Window], truths: np.ndarray) -> np.ndarr
     laid = lay_blocks(scenes)
     layouts = [cells(scenes[scene], (blocks.side, blocks.side)) for scene, blocks in laid.items()]
     counts = [down * across for down, across in layouts]
-    if sum(counts) > BOOTSTRAP_GROUPS:
+    # A training loop's chips lie on no grid, so their groups have no neighbours to join.
+    if not laid or sum(counts) > BOOTSTRAP_GROUPS:
         return np.arange(len(truths))
     scene = np.repeat(np.arange(len(counts)), counts)
     cell = np.concatenate([np.indices(layout).reshape(2, -1).T for layout in layouts])

@@ -42,15 +42,21 @@ Views = Mapping[View, ViewResult]
 
 
 def summarize(
-    config: Config, plan: Plan, scan: Scan, objects: "ObjectMatches | None", engine: Engine, started: float
+    config: Config,
+    plan: Plan,
+    scan: Scan,
+    objects: "ObjectMatches | None",
+    engine: Engine | None,
+    started: float,
 ) -> RunData:
-    """`started` is the `time.perf_counter` at the start of the run."""
+    """`started` is the `time.perf_counter` at the start of the run. Only `objects` need an engine."""
     views: dict[View, ViewResult] = {}
     if "pixel" in plan.views:
         views["pixel"] = summarize_pixel_view(config, plan, scan)
     if objects:
         from scenescore.stages.summarize.object_view import summarize_objects
 
+        assert engine is not None
         views["object"] = summarize_objects(config, plan, objects, engine)
     scenes = _scene_rows(plan, views)
     tables = {name: table for view in views.values() for name, table in view.tables.items()}

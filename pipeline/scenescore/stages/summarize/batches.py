@@ -1,0 +1,97 @@
+"""A training loop's totals, summarized as a run of one scene that holds all its chips."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from scenescore.config.schema import Config
+from scenescore.geometry.blocks import WANTED_BLOCKS
+from scenescore.geometry.grid import Georef, Grid
+from scenescore.io.raster.raster import Raster
+from scenescore.pixel.accumulator import WITH_BUILDINGS, FinishedScene, PixelAccumulator, PixelRules
+from scenescore.pixel.confusion import Winners
+from scenescore.pixel.counting import Tile, count_tile
+from scenescore.pixel.counts import PixelCounts
+from scenescore.pixel.scores import mask_scores
+from scenescore.pixel.units import Span, Units
+from scenescore.results.run_data import RunData
+from scenescore.scenes.batches import BatchRules
+from scenescore.scenes.scene import Plan, Scene
+from scenescore.scenes.tiles import TileRules
+from scenescore.scenes.validate.input_stats import InputStats
+from scenescore.scenes.validate.rasters import RasterReading
+from scenescore.stages.batches import BatchTotals
+from scenescore.stages.scan import Scan
+from scenescore.stages.scan_task import ScanRules, ScanTotals
+from scenescore.stages.summarize import summarize
+
+SCENE = "all chips"
+# Chips lie nowhere. This grid only stands in for the scene's, and takes no part in any number.
+_GRID = Grid(1, 1, Georef(None))
+
+
+def summarize_batches(config: Config, totals: BatchTotals, reading: BatchRules, rules: PixelRules) -> RunData:
+    started, counts = time.perf_counter(), totals.counts
+    assert counts is not None
+    first = counts.classes[0]
+    pixels = first.ignored + sum(first.histogram.totals)
+
+    accumulator = PixelAccumulator(pools={WITH_BUILDINGS: counts})
+    accumulator.add_tile(0, None, {_GRID.window: counts}, True, rules)
+    accumulator.finished[0] = FinishedScene(rules.finish_scene(counts)[0], background=False)
+    # Every group is listed, so that a group has the same number in each result that `compare` pairs.
+    nothing = _no_counts(len(counts.classes), rules)
+    accumulator.bootstrap_groups = {
+        group: totals.groups.get(group, nothing) for group in range(WANTED_BLOCKS)
+    }
+    # A chip without truth adds nothing to the digests, so the number of pixels has to tell of it.
+    digests = np.array([totals.digests[0], (totals.digests[1] + pixels) % 2**64], np.uint64)
+    scan = Scan(
+        ScanTotals(accumulator, input_stats=InputStats(digests={0: digests})),
+        ScanRules(TileRules(config.classes), rules),
+        Units("probability", {"scaled": Span((0, SCENE), (1, SCENE))}),
+        passes=1,
+        rasters={
+            (0, "prediction"): RasterReading("scores", pixels, 0),
+            (0, "truth"): RasterReading("labels", pixels, first.ignored),
+        },
+    )
+    run = summarize(config, _plan(config, totals, reading), scan, None, None, started)
+    prediction, truth = run.summary["read_as"]["inputs"]
+    prediction["units"] = f"logits, then {reading.activation}" if reading.activation else "probabilities"
+    prediction["ignores"], truth["ignores"] = [], _ignored_as(reading)
+    return replace(run, tables=run.tables | {"tiles": run.tables["tiles"].slice(0, 0)})
+
+
+def _plan(config: Config, totals: BatchTotals, reading: BatchRules) -> Plan:
+    entry, bands = config.scenes[0], tuple(range(1, len(reading.channels) + 1))
+    assert entry.truth is not None
+    prediction = Raster(entry.prediction, _GRID, min(totals.dtypes), bands, tuple(reading.scored), (1, 1))
+    scene = Scene(SCENE, 0, prediction, Raster(entry.truth, _GRID, "uint8", (1,), (0,), (1, 1)), _GRID)
+    paired_by = f"their place in a batch, in {totals.chips:,} chip{'s' * (totals.chips > 1)}"
+    notes = tuple(doubts(totals, reading))
+    return Plan((scene,), ("pixel",), config.classes, notes, paired_by={0: paired_by}, versions=(None,))
+
+
+def doubts(totals: BatchTotals, reading: BatchRules) -> list[str]:
+    """An untrained model's logits may all lie from 0 to 1, so that can't stop a training loop."""
+    if not (reading.activation and 0 <= totals.span[0] < totals.span[1] <= 1):
+        return []
+    return [
+        f"All the logits lie from 0 to 1. If they are probabilities already, then `{reading.activation}` was "
+        "applied twice and the metrics are wrong: leave `activation` out"
+    ]
+
+
+def _ignored_as(reading: BatchRules) -> list[str]:
+    markers = [] if reading.ignore_index is None else [f"label {reading.ignore_index}"]
+    return markers + ["boundary"] * bool(reading.ignore_boundary)
+
+
+def _no_counts(classes: int, rules: PixelRules) -> PixelCounts:
+    """The counts of a tile in which no pixel is scored."""
+    nowhere = np.zeros(_GRID.window.shape, bool)
+    scores, winners = [mask_scores(nowhere)] * classes, Winners(nowhere.view(np.uint8), has_background=True)
+    tile = Tile(_GRID.window, scores, [nowhere] * classes, nowhere, nowhere, nowhere, winners=winners)
+    return count_tile(tile, [(tile.window, None)], rules.counting)[0]
