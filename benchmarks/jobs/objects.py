@@ -1,4 +1,4 @@
-"""The object view: a city of polygons, a million COCO boxes, objects from a raster, and awkward shapes."""
+"""The object view: a city of polygons, COCO boxes and masks, objects from a raster, and awkward shapes."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,7 @@ from benchmarks.job import Dataset, Job, Peer, Run, Script
 from benchmarks.synthetic import GRID, PIXEL_SIZE, noise, scaled_side, write_raster, write_shapes
 
 IMAGES, BOXES_PER_IMAGE, IMAGE_SIDE, CLASSES = 20_000, 50, 1024, 3
+CHIPS, MASKS_PER_CHIP, CHIP_SIDE = 58_400, 6, 256
 # Two means of uint8 scores that are equal as fractions may differ in their last bit, and then don't tie.
 ROUNDED_MEANS = 1e-6
 
@@ -49,6 +50,53 @@ def make_coco(folder: Path, size: float) -> None:
     )
 
 
+def make_coco_masks(folder: Path, size: float) -> None:
+    """Turned rectangles as compressed run lengths. One detection in five is false."""
+    from pycocotools import mask as coco
+
+    rng = np.random.default_rng(0)
+    images = max(round(CHIPS * size), 2)
+    count = images * MASKS_PER_CHIP
+    sides = rng.lognormal(3, 0.4, (count, 1)).clip(6, 120) * rng.uniform(0.7, 1.3, (count, 2))
+    corners = (sides[:, :1] * [-1, 1, 1, -1] + 1j * sides[:, 1:] * [-1, -1, 1, 1]) / 2
+    corners *= np.exp(2j * np.pi * rng.random((count, 1)))
+    centres, elsewhere = rng.random((2, count, 1, 2)) @ [1, 1j] * CHIP_SIDE
+    is_false = rng.random(count) < 0.2
+    found = (
+        np.where(is_false[:, None], elsewhere, centres)
+        + corners
+        + rng.normal(0, 1.2, (count, 4, 2)) @ [1, 1j]
+    )
+    scores = rng.beta(np.where(is_false, 2, 5), np.where(is_false, 4, 2)).round(4).tolist()
+
+    def annotations(rings: np.ndarray) -> list[dict]:
+        masks = coco.frPyObjects(rings.view(np.float64).tolist(), CHIP_SIDE, CHIP_SIDE)
+        return [
+            {
+                "image_id": position // MASKS_PER_CHIP + 1,
+                "category_id": 1,
+                "segmentation": mask | {"counts": mask["counts"].decode()},
+            }
+            for position, mask in enumerate(masks)
+        ]
+
+    truth = {
+        "info": {},
+        "images": [
+            {"id": image, "file_name": f"{image}.png", "width": CHIP_SIDE, "height": CHIP_SIDE}
+            for image in range(1, images + 1)
+        ],
+        "categories": [{"id": 1, "name": "building"}],
+        "annotations": [
+            annotation | {"id": number, "area": int(coco.area(annotation["segmentation"])), "iscrowd": 0}
+            for number, annotation in enumerate(annotations(centres + corners), 1)
+        ],
+    }
+    results = [result | {"score": score} for result, score in zip(annotations(found), scores, strict=True)]
+    (folder / "truth.json").write_text(json.dumps(truth))
+    (folder / "results.json").write_text(json.dumps(results))
+
+
 def make_awkward(folder: Path, size: float) -> None:
     side = scaled_side(TOWN_SIDE, size)
 
@@ -70,6 +118,7 @@ def make_awkward(folder: Path, size: float) -> None:
 
 
 COCO = Dataset("coco", make_coco)
+COCO_MASKS = Dataset("coco-masks", make_coco_masks)
 AWKWARD = Dataset("awkward-objects", make_awkward, (TOWN,))
 
 
@@ -81,10 +130,9 @@ def script(arguments: str) -> Script:
     return Script("peers/object_script.py", arguments)
 
 
-def coco_scorer(library: str, speedup: float | None) -> Peer:
-    return Peer(
-        library, Script("peers/coco_scorers.py", f"{library} coco/results.json coco/truth.json"), speedup
-    )
+def coco_scorer(library: str, speedup: float | None, folder: str = "coco", kind: str = "bbox") -> Peer:
+    arguments = f"{library} {kind} {folder}/results.json {folder}/truth.json"
+    return Peer(library, Script("peers/coco_scorers.py", arguments), speedup)
 
 
 TOWN_FILES = "town-uint8/scores.tif town/truth.gpkg"
@@ -104,6 +152,17 @@ JOBS = [
         (COCO,),
         objects("coco/results.json", "coco/truth.json", object={"protocol": "coco"}),
         (coco_scorer("faster-coco-eval", 2), coco_scorer("hotcoco", None)),
+    ),
+    Job(
+        "coco-masks",
+        "58,400 COCO images of six run-length masks a side",
+        (COCO_MASKS,),
+        objects("coco-masks/results.json", "coco-masks/truth.json", object={"protocol": "coco"}),
+        (
+            coco_scorer("pycocotools", 2, "coco-masks", "segm"),
+            coco_scorer("hotcoco", 0.5, "coco-masks", "segm"),
+        ),
+        max_megabytes=1500,
     ),
     Job(
         "city-raster-objects",

@@ -51,6 +51,7 @@ class Batch:
     all_boxes: bool
     all_parallelograms: bool
     all_have_pixel_area: bool
+    vertices: int
     level: int = 0  # of detections: the position of their threshold among those that were traced
 
     def __len__(self) -> int:
@@ -82,6 +83,7 @@ def store_batch(objects: Objects, names: tuple[str, ...], keys: np.ndarray | Non
         bool(objects.is_box.all()),
         bool(objects.sides.size or objects.is_box.all()),
         not np.isnan(objects.pixel_area).any(),
+        len(objects.shapes.xy),
     )
 
 

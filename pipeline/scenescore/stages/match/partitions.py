@@ -28,6 +28,7 @@ from scenescore.stages.match.sides import bounds_to_search
 
 # A task's objects: the fewest that are worth a task, and the most that fit in a worker's memory with ease.
 FEWEST_OBJECTS, MOST_OBJECTS = 100_000, 250_000
+_PLAIN_VERTICES = 8  # a longer outline, such as a mask's, takes the memory of several objects
 _WANTED_TASKS = 64
 _MOST_SCENES = 20_000
 _NO_BOXES = np.empty((0, 4))
@@ -81,7 +82,7 @@ def small_scene_tasks(plan: Plan, gathered: Gathered) -> list[MatchTask]:
     }
     sizes = np.zeros(len(plan.scenes), np.int64)
     for batch in (*batches["prediction"], *batches["truth"]):
-        sizes[batch.scenes] += np.diff(batch.starts)
+        sizes[batch.scenes] += np.diff(batch.starts) * max(batch.vertices // len(batch) // _PLAIN_VERTICES, 1)
     number = starts_of(sizes)[:-1] // _task_size(sizes.sum()) + np.arange(len(sizes)) // _MOST_SCENES
     cuts = run_starts(number)
     slices: list[dict[str, list[Slice]]] = [{role: [] for role in MATCHED_ROLES} for _ in cuts[1:]]
