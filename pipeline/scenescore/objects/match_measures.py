@@ -68,12 +68,15 @@ def _steps(
         return detections.centroid.take(detection, axis=0) - truths.centroid.take(truth, axis=0)
     if not axes_of:
         found, true = (objects.shapes.bounds.take(rows, axis=0) for objects, rows in both)
-        return (found - true).reshape(-1, 2, 2).mean(axis=1)
+        return _middles(found - true)
     boxes, box_rows = both[axes_of == "truth"]
     sides, origins = boxes.with_sides().sides[box_rows], truths.centroid[truth]
     found, true = (envelopes_along(objects.shapes, rows, sides, origins) for objects, rows in both)
-    along = (found - true).reshape(-1, 2, 2).mean(axis=1)
-    return np.einsum("ni,nij->nj", along, sides) / np.linalg.det(sides)[:, None]
+    return np.einsum("ni,nij->nj", _middles(found - true), sides) / np.linalg.det(sides)[:, None]
+
+
+def _middles(bounds: np.ndarray) -> np.ndarray:
+    return np.array([bounds[:, 0] + bounds[:, 2], bounds[:, 1] + bounds[:, 3]]).T / 2
 
 
 def _is_whole(objects: Objects, rows: np.ndarray) -> np.ndarray:

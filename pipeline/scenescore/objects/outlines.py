@@ -10,6 +10,7 @@ from scenescore.jit import kernel
 
 OUTLINE_METRICS = ("polis", "hausdorff", "c_iou", "vertex_ratio", "rotation")
 _FEWEST_IN_STRETCH = 8  # edges; fewer are quicker to try than to rule out
+_FEW_VERTICES = 32
 _EQUAL = 1e-6  # rectangles whose sizes differ by less than this share tie, as map coordinates are rounded
 _ROUNDING = 1e-9  # metres or pixels
 _SLANT = np.pi / 100  # sorting vertices at this slant spares those of an upright wall from tying
@@ -163,7 +164,7 @@ def _farthest(hull: np.ndarray, start: int, dx: float, dy: float) -> tuple[int, 
 @kernel
 def _hull(edges: np.ndarray) -> np.ndarray:
     """The convex hull as a closed ring that runs anticlockwise, by Andrew's monotone chain."""
-    order = np.argsort(edges[:, 0] + _SLANT * edges[:, 1])
+    order = _rising(edges[:, 0] + _SLANT * edges[:, 1])
     hull, count, fixed = np.empty((2 * len(edges), 2)), 0, 1
     for step in range(2 * len(edges) - 1):  # there and back
         vertex = order[min(step, 2 * len(edges) - 2 - step)]
@@ -178,3 +179,18 @@ def _hull(edges: np.ndarray) -> np.ndarray:
         hull[count, 0], hull[count, 1] = x, y
         count += 1
     return hull[:count]
+
+
+@kernel
+def _rising(keys: np.ndarray) -> np.ndarray:
+    """As np.argsort, which takes longer to start than a house's vertices take to sort by insertion."""
+    if len(keys) > _FEW_VERTICES:
+        return np.argsort(keys)
+    order = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        place = i
+        while place and keys[order[place - 1]] > keys[i]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = i
+    return order

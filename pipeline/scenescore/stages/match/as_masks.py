@@ -35,7 +35,7 @@ def with_masks_chosen(options: ObjectOptions, plan: Plan) -> ObjectOptions:
             "object.outlines",
             f"under `protocol: coco`, the {roles[0]}'s segmentations become masks or boxes, which have other "
             "vertices than the file",
-            "set `object.geometry: polygon` to measure the outlines as drawn, or `mask` to measure their pixels",
+            "set `object.geometry: polygon` to measure them as drawn, or `mask` to measure their pixels",
         )
     if not filled or not all(segmented for _, segmented in filled):
         return options
