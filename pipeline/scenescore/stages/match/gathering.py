@@ -11,7 +11,7 @@ import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError, listing
-from scenescore.execution.memory import reuse_large_blocks
+from scenescore.execution.memory import return_free_memory, reuse_large_blocks
 from scenescore.execution.workspace import Storage, Workspace
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.polygons import Bounds, box_shapes
@@ -72,6 +72,7 @@ class ReadObjects:
 
 def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -> ReadObjects:
     traced, unscored_rasters = scan.totals.traced, not scan.totals.input_stats.graded
+    return_free_memory()  # parsing a large file for its header leaves much behind
     sizes = _expected_shapes(plan, traced)
     # A file of many scenes is held whole, so neither parts nor scratch files would save any memory.
     sizes[[_names_scenes(scene) for scene in plan.scenes]] = 0
