@@ -22,20 +22,24 @@ _tables = threading.local()
 
 
 def binned_histogram(
-    scores: np.ndarray, labels: np.ndarray, part: tuple[slice, slice], edges: np.ndarray | None
+    scores: np.ndarray,
+    labels: np.ndarray,
+    part: tuple[slice, slice],
+    edges: np.ndarray | None,
+    shift: int = 0,
 ) -> ScoreHistogram:
     """The histogram of float32 or float64 scores.
 
-    Label 0 is background, 1 is building, and others are ignored.
+    Label 0 is background, 1 is building, and others are ignored. `shift` drops that many low bits of each key.
     """
     table, touched = _table(scores.dtype, BINS if edges is None else max(BINS, len(edges) + 1))
     rows, cols = part
     keys = np.empty(cols.stop - cols.start, np.int32)
     try:
         groups = _fill(
-            scores, labels, rows.start, rows.stop, cols.start, _or_none(edges), keys, table, touched
+            scores, labels, rows.start, rows.stop, cols.start, _or_none(edges), shift, keys, table, touched
         )
-        room = empty_histogram(groups << GROUP_BITS)
+        room = empty_histogram(groups << GROUP_BITS, shift)
         return room.first(_drain(table, touched, room.keys, room.scores, room.pixels))
     except BaseException:
         _tables.__dict__.clear()  # counts left behind would enter this thread's next histogram
@@ -106,6 +110,7 @@ def _fill(
     bottom: int,
     left: int,
     edges: np.ndarray,
+    shift: int,
     keys: np.ndarray,
     table: np.ndarray,
     touched: np.ndarray,
@@ -114,6 +119,8 @@ def _fill(
     for row in range(top, bottom):
         row_scores, row_labels = scores[row, left : left + len(keys)], labels[row, left : left + len(keys)]
         _find_bins(row_scores, edges, keys)
+        for i in range(len(keys) if shift else 0):
+            keys[i] >>= shift
         for i in range(len(keys)):
             label, score, key = row_labels[i], row_scores[i], np.uint32(keys[i])
             if label > 1:

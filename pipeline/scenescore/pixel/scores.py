@@ -90,9 +90,10 @@ class CodedScores:
 class WideScores:
     values: np.ndarray  # float32 or float64, already scaled
     scaling: Scaling
+    shift: int = 0  # each step halves the number of bins
 
     def histogram(self, labels: np.ndarray, part: Part, edges: np.ndarray | None = None) -> ScoreHistogram:
-        return binned_histogram(self.values, labels, part, edges)
+        return binned_histogram(self.values, labels, part, edges, self.shift)
 
     def counts_at(
         self, cuts: np.ndarray, labels: np.ndarray, part: Part, histogram: ScoreHistogram

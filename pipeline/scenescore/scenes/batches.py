@@ -17,6 +17,10 @@ from scenescore.pixel.margins import boundary
 from scenescore.pixel.scores import Scaling, Scores, WideScores, softmax
 from scenescore.pixel.units import SLACK
 
+# A chip has few pixels for each of a run's bins, so moving the bins would cost more than counting the pixels.
+# With a quarter as many, each float16 value still has a bin to itself.
+BIN_SHIFT = 2
+
 
 @dataclass(frozen=True)
 class BatchRules:
@@ -130,7 +134,8 @@ def _read_truth(labels: np.ndarray, rules: BatchRules) -> tuple[list[np.ndarray]
         raise InputError("truth", cause, "mark the pixels to leave out with another value, such as 255")
     valid = None
     is_plain = labels.dtype.kind != "f" and ignored not in range(count)
-    if not (is_plain and labels.min() >= 0 and labels.max() < count):
+    # Read as unsigned, a negative label is a large one, so a single pass checks both ends.
+    if not (is_plain and labels.view(labels.dtype.str.replace("i", "u")).max() < min(count, 128)):
         known = (labels >= 0) & (labels < count)
         if labels.dtype.kind == "f":
             known &= labels == np.floor(labels)
@@ -185,4 +190,4 @@ def _activated(values: np.ndarray, given: np.dtype, rules: BatchRules) -> list[S
         values = scaling.apply(values)
     else:
         scaling = Scaling(given.name if given.kind == "f" else values.dtype.name)
-    return [WideScores(values[channel], scaling) for channel in rules.scored]
+    return [WideScores(values[channel], scaling, BIN_SHIFT) for channel in rules.scored]

@@ -14,7 +14,7 @@ from scenescore.pixel.counts import PixelCounts, sum_pixel_counts
 from scenescore.scenes.batches import BatchRules, read_batch
 from scenescore.stats.digest import tile_digest
 
-MOST_BINS = 2**19  # for each class; a bin takes 40 bytes
+MOST_BINS = 2**17  # for each class; a bin takes 40 bytes
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,17 @@ class BatchTotals:
 def add_batch(
     totals: BatchTotals, scores: Any, truth: Any, reading: BatchRules, rules: PixelRules
 ) -> BatchTotals:
+    parts: list[BatchTotals] = []
     for tile, span in read_batch(scores, truth, reading):
         [counts] = count_tile(tile, [(tile.window, None)], rules.counting)
         truth_digest, ground_digest = tile_digest(tile, tile.window, rules.classes).tolist()
         groups = {_bootstrap_group(counts, truth_digest): coarse_counts(counts)}
         dtypes = frozenset([tile.scores[0].scaling.dtype])
-        totals += BatchTotals(1, counts, groups, (truth_digest, ground_digest), span, dtypes)
-    return totals
+        parts.append(BatchTotals(1, counts, groups, (truth_digest, ground_digest), span, dtypes))
+        # Adding equal parts keeps a long histogram from being copied for every small chip.
+        while len(parts) > 1 and parts[-1].chips == parts[-2].chips:
+            parts.append(parts.pop() + parts.pop())
+    return totals + sum(reversed(parts), BatchTotals())
 
 
 def _bootstrap_group(counts: PixelCounts, truth_digest: int) -> int:
