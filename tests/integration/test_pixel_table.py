@@ -225,3 +225,30 @@ def test_a_spare_band_is_background_only_if_it_completes_the_probabilities(tmp_p
     assert_as_sklearn(argmax("background.tif"), labels.ravel(), stored.argmax(0).ravel())
     stored[0] = stored[0, ::-1]
     assert argmax("other.tif") is None
+
+
+def test_intervals_are_as_wide_as_a_jackknife_over_blocks_says(tmp_path, score):
+    labels, logits = labelled(3, (128, 128 * 20))
+    logits[0] += np.random.default_rng(0).normal(size=20).repeat(128).astype("float32") / 3
+    scene = {
+        "prediction": {
+            "path": write_raster(tmp_path / "p.tif", logits),
+            "activation": "softmax",
+            "band": [2, 3],
+        },
+        "truth": {"path": write_raster(tmp_path / "t.tif", labels), "values": [1, 2]},
+    }
+    found = pixel(score(scene, classes=NAMES, pixel={"boundary_width": 1, "thresholds": [0.5, 0.1]}))
+    scores = softmax(logits, axis=0)[1:]
+    choices = {"argmax_": logits.argmax(0), "": (scores.argmax(0) + 1) * (scores.max(0) >= 0.5)}
+    for prefix, chosen in choices.items():
+        blocks = np.array([np.bincount(pairs.ravel()) for pairs in np.hsplit(labels * 3 + chosen, 10)])
+        rest = (blocks.sum(0) - blocks).reshape(-1, 3, 3)
+        right = rest.diagonal(axis1=1, axis2=2)
+        accuracy, ious = right.sum(1) / rest.sum((1, 2)), right / (rest.sum(1) + rest.sum(2) - right)
+        for name, values in (("accuracy", accuracy), ("mean_iou", ious.mean(1))):
+            low, high = found["interval"][prefix + name]
+            assert low < values.mean() < high
+            assert 3 < (high - low) / (3 * values.std()) < 7
+    low, high = found["interval"]["boundary_iou"]
+    assert low < found["at"][0]["boundary_iou"] < high

@@ -1,8 +1,8 @@
 """The influence of each block on each metric, which is all that confidence intervals need of a run.
 
 Every metric is taken as a ratio of sums over blocks. With each block counted w times, it moves by Σ
-w·influence / Σ w·size. That is exact for precision, recall, F1 and IoU, and true to first order for AUC and
-AP.
+w·influence / Σ w·size. That is exact for precision, recall, F1 and IoU, and true to first order for AUC, AP
+and mean IoU.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from scenescore.curves import DENOMINATORS
 from scenescore.tables import table_of
 
 METRICS = {
-    "pixel": ("roc_auc", "average_precision", "precision", "recall", "f1", "iou"),
+    "pixel": ("roc_auc", "average_precision", "precision", "recall", "f1", "iou", "accuracy", "mean_iou"),
     "object": (
         "average_precision",
         "mean_average_precision",
@@ -32,7 +32,12 @@ METRICS = {
 def estimates(metrics: Mapping[str, Any], view: str) -> dict[str, float | None]:
     """The metrics of a view that get confidence intervals. Rates are those at the first threshold."""
     known = {**metrics, **metrics["at"][0]} if metrics["at"] else metrics
-    return {metric: known.get(metric) for metric in METRICS[view]}
+    found = {metric: known.get(metric) for metric in METRICS[view]}
+    if "boundary_iou" in known:
+        found["boundary_iou"] = known["boundary_iou"]
+    if "argmax" in known:
+        found |= {f"argmax_{name}": (known["argmax"] or {}).get(name) for name in ("accuracy", "mean_iou")}
+    return found
 
 
 @dataclass(frozen=True)
