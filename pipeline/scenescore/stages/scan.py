@@ -93,7 +93,7 @@ def scan_run(
         if not (finer := _with_finer_bins(config, rules, totals.accumulator)):
             break
         rules, passes = finer, passes + 1
-        again, _ = _one_pass(config, scenes, rules, known, reading, engine)
+        again, _ = _one_pass(config, scenes, replace(rules, object_thresholds=()), known, reading, engine)
         totals = replace(totals, accumulator=again.accumulator)
     return Scan(totals, rules, units, passes, raster_readings(config, known))
 
@@ -108,7 +108,7 @@ def _with_finer_bins(config: Config, rules: ScanRules, accumulator: PixelAccumul
     histogram = sum_class_counts(overall.classes).histogram
     edges = refined_edges(histogram, error_bound_by_bin(histogram))
     pixel_rules = replace(rules.pixel_rules, counting=replace(rules.pixel_rules.counting, edges=edges))
-    return replace(rules, pixel_rules=pixel_rules, object_thresholds=())
+    return replace(rules, pixel_rules=pixel_rules)
 
 
 def object_threshold(config: Config) -> float:
