@@ -30,7 +30,7 @@ def binned_histogram(
 ) -> ScoreHistogram:
     """The histogram of float32 or float64 scores.
 
-    Label 0 is background, 1 is building, and others are ignored. `shift` drops that many low bits of each key.
+    Label 0 is background, 1 is building, and others are ignored. `shift` drops the low bits of each key.
     """
     table, touched = _table(scores.dtype, BINS if edges is None else max(BINS, len(edges) + 1))
     rows, cols = part

@@ -34,7 +34,10 @@ def _csv(request: Request, path: Path) -> list[str]:
 
 
 def _paper(render: Callable[[PaperTable], str], request: Request, path: Path) -> list[str]:
-    table = metric_table(request.runs, request.rows, request.columns)
+    first, *others = request.runs.values()
+    # The row of a run's only scene would repeat the overall one.
+    default = () if others or len(first.scenes) > 1 else ("overall", "class", "group")
+    table = metric_table(request.runs, request.rows or default, request.columns)
     path.write_text(render(paper_table(table, request.runs, request.digits)), encoding="utf-8")
     return table.notes
 
