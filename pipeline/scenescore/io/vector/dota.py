@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.limits import MAX_ANNOTATION_BYTES, MAX_RESULTS_BYTES
 from scenescore.io.vector.loaded import load, load_nothing, with_classes_found
 from scenescore.io.vector.read_errors import reading
-from scenescore.io.vector.rows import Rows, ring_shapes
+from scenescore.io.vector.rows import BATCH_ROWS, Rows, ring_shapes
 from scenescore.io.vector.shard_files import holds_dota_results, is_many_files
 from scenescore.io.vector.stray_files import check_finished, is_sidecar
 from scenescore.io.vector.text_lines import Line, numbers_in, read_lines
@@ -30,7 +31,7 @@ _RESULT = "`image score x1 y1 … x4 y4`"
 
 def open_layer(source: Source) -> Layer:
     if not holds_dota_results(source.path):
-        return load_lines(source, read_lines(source.path, MAX_ANNOTATION_BYTES))
+        return load_lines(source, list(read_lines(source.path, MAX_ANNOTATION_BYTES)))
     files = files_in(source.path) if is_many_files(source.path) else [source.path]
     check_finished(files)
     classes = {file: name for file in sorted(files) if (name := dota_class(file))}
@@ -43,8 +44,8 @@ def open_layer(source: Source) -> Layer:
         first = 0
         for file, name in classes.items():
             with reading(file):
-                lines = read_lines(file, MAX_RESULTS_BYTES)
-            if lines:
+                rest = read_lines(file, MAX_RESULTS_BYTES)
+            while lines := list(islice(rest, BATCH_ROWS)):
                 yield _results(file, lines, first, name)
                 first += len(lines)
 

@@ -21,6 +21,7 @@ from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, image_sizes, read_json, value_columns
 from scenescore.io.vector.loaded import load, load_nothing, with_classes_found
 from scenescore.io.vector.rows import Rows, ring_shapes
+from scenescore.io.vector.where import mentions
 
 _POLYGONS = "polygon", "rotation", "oriented_rectangle"
 _WITHOUT_AREA = "point", "points", "line", "linestrip"
@@ -60,8 +61,7 @@ def load_labelme(source: Source, data: bytes) -> Layer:
     drawn: list[_Shape] = decode(path, document.shapes, list[_Shape], 0)
     if not drawn:
         return load_nothing(header)
-    if not source.where:
-        _check_meant(path, drawn)
+    _check_meant(source, drawn)
 
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for position, shape in enumerate(drawn):
@@ -88,17 +88,19 @@ def load_labelme(source: Source, data: bytes) -> Layer:
     return with_classes_found(load(source, header, columns, [rows]))
 
 
-def _check_meant(path: str, drawn: list[_Shape]) -> None:
+def _check_meant(source: Source, drawn: list[_Shape]) -> None:
+    """A `where` on the label, or on the type of shape, says what counts."""
+    path = source.path
     for position, shape in enumerate(drawn):
-        if shape.label in _NO_OBJECTS:
+        if shape.label in _NO_OBJECTS and not mentions(source, "label"):
             cause = f"feature {position} has the label {shape.label!r}, which marks no object"
             fix = (
-                f"set `where: label NOT IN {_NO_OBJECTS}`; to leave their ground unscored, "
+                f"add `label NOT IN {_NO_OBJECTS}` to `where`; to leave their ground unscored, "
                 f"also give the file as `ignore` with `where: label IN {_NO_OBJECTS}`"
             )
             raise InputError(path, cause, fix)
-    if all(shape.kind in _WITHOUT_AREA for shape in drawn):
-        fix = f"set `where: shape_type NOT IN {_WITHOUT_AREA}` if such an image has no buildings"
+    if all(shape.kind in _WITHOUT_AREA for shape in drawn) and not mentions(source, "shape_type"):
+        fix = f"add `shape_type NOT IN {_WITHOUT_AREA}` to `where` if such an image has no buildings"
         raise InputError(path, "it has only points and lines, which have no area", fix)
 
 

@@ -1,6 +1,7 @@
 """The lines of YOLO's and DOTA's text files, whose values are parted by blanks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,25 +21,22 @@ class Line(NamedTuple):
         return InputError(path, cause, fix)
 
 
-def read_lines(path: str, limit: int) -> list[Line]:
+def read_lines(path: str, limit: int) -> Iterator[Line]:
     """Those that aren't blank."""
     lines = enumerate(read_utf8(path, limit).decode().splitlines(), 1)
-    return [Line(number, cells) for number, line in lines if (cells := line.split())]
+    return (Line(number, cells) for number, line in lines if (cells := line.split()))
 
 
 def numbers_in(path: str, lines: Sequence[Line], which: slice) -> np.ndarray:
     """These cells of one line after another, as finite numbers."""
-    cells = chain.from_iterable(line.cells[which] for line in lines)
-    numbers = np.fromiter(map(as_number, cells), np.float64)
-    if not np.isfinite(numbers).all():
-        number, cell = next(
-            (number, cell)
-            for number, cells in lines
-            for cell in cells[which]
-            if not np.isfinite(as_number(cell))
+    with suppress(ValueError):
+        numbers = np.fromiter(
+            map(float, chain.from_iterable(line.cells[which] for line in lines)), np.float64
         )
-        cause = f"line {number} has {cell[:40]!r} where a number is needed"
-        raise InputError(
-            path, cause, "write finite numbers with a decimal point, and only blanks between them"
-        )
-    return numbers
+        if np.isfinite(numbers).all():
+            return numbers
+    number, cell = next(
+        (number, cell) for number, cells in lines for cell in cells[which] if not np.isfinite(as_number(cell))
+    )
+    cause = f"line {number} has {cell[:40]!r} where a number is needed"
+    raise InputError(path, cause, "write finite numbers with a decimal point, and only blanks between them")

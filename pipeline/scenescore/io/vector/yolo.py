@@ -24,7 +24,7 @@ _LAYOUT = "write `class cx cy w h` or `class x1 y1 … xn yn`, with a score afte
 def open_layer(source: Source) -> Layer:
     """YOLO, or DOTA's labels, which go by the same ending."""
     path = source.path
-    lines = read_lines(path, MAX_ANNOTATION_BYTES)
+    lines = list(read_lines(path, MAX_ANNOTATION_BYTES))
     if not lines:
         return load_nothing(
             VectorHeader(in_pixels=True, relative=True, box_format=True, numbered_classes=True)

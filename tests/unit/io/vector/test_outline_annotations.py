@@ -136,3 +136,10 @@ def test_a_labelme_mask_covers_exactly_its_pixels(tmp_path):
 )
 def test_labelme_refusals(tmp_path, drawn, words):
     assert words in refusal(labelme(tmp_path, drawn))
+
+
+def test_where_says_which_of_labelmes_reserved_labels_count(tmp_path):
+    corners = [[0, 0], [2, 2]]
+    path = labelme(tmp_path, shape("rectangle", corners, "__ignore__"), shape("rectangle", corners))
+    assert read(path, where="label NOT IN ('__ignore__', '_background_')").ids.tolist() == [1]
+    assert "marks no object" in refusal(path, where="shape_type <> 'point'")
