@@ -106,6 +106,12 @@ def test_both_views_and_the_table_have_holes_corners_and_empty_masks(tmp_path, s
     assert shapes[3].area == 0
 
 
+def test_masks_without_pixels_are_no_repeats_of_each_other(tmp_path, score):
+    empty = [{"segmentation": encoded(np.zeros((HEIGHT, WIDTH)))}] * 2
+    scene = {role: file["path"] for role, file in files(tmp_path, empty, empty).items()}
+    assert counts(score(scene, object={"protocol": "coco"}), "object") == [0, 2, 2]
+
+
 def test_a_result_of_another_size_than_its_image_is_named(tmp_path, score):
     scene = files(tmp_path, [{"bbox": [0, 0, 4, 4]}], [{"segmentation": encoded(np.ones((28, 28)))}])
     with pytest.raises(InputError, match=r"prediction.json.*feature 0 has 28 × 28 pixels.*130 × 110"):

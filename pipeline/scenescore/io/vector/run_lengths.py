@@ -52,7 +52,9 @@ def mask_outlines(path: str, masks: Sequence[RunLengths], sizes: np.ndarray, ids
     is_text = np.fromiter([type(counts) is str for counts in written], bool, len(written))
     if is_text.any() and not is_text.all():
         order, kinds = np.argsort(is_text, kind="stable"), map(np.flatnonzero, (~is_text, is_text))
-        parts = [mask_outlines(path, [masks[i] for i in rows], sizes[rows], ids[rows]) for rows in kinds]
+        parts = [
+            mask_outlines(path, [masks[i] for i in rows.tolist()], sizes[rows], ids[rows]) for rows in kinds
+        ]
         return concat_shapes(parts).take(np.argsort(order))
 
     starts = starts_of(np.fromiter(map(len, written), np.int64, len(written)))
@@ -94,7 +96,7 @@ def _decompress(
     for mask in range(len(starts) - 1):
         value, shift = 0, 0
         for i in range(letter_starts[mask], letter_starts[mask + 1]):
-            bits = np.int64(letters[i]) - 48
+            bits = int(letters[i]) - 48
             if bits < 0 or bits > 63 or shift > 30:
                 return mask
             value |= (bits & 31) << shift

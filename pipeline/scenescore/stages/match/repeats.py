@@ -44,6 +44,9 @@ def first_copies(
         return kept
     columns = [features.crowd, features.difficult] if rules.role == "truth" else [features.scores]
     columns += [scene, shard_of(rules.source, features.ids) if rules.is_sharded else None]
+    if features.is_mask is not None:  # masks without pixels share a stand-in, but no outline
+        left, _, right, _ = features.shapes.bounds.T
+        columns.append(np.where(features.is_mask & (left == right), features.ids, -1))
     repeats = find_repeats(
         features.shapes, [column for column in columns if column is not None], features.labels
     )
