@@ -76,7 +76,7 @@ def coverage(runs, view, paired=False, **ground):
         alone.append((estimates(overall, view), overall["interval"]))
         if paired:
             found = scenescore.compare(results)["pairs"][0][view]["differences"]
-            gaps, limits = ({m: one[key] for m, one in found.items()} for key in ("difference", "interval"))
+            gaps, limits = ({m: found[m][key] for m in alone[0][0]} for key in ("difference", "interval"))
             differences.append((gaps, limits["f1"] and limits))
     return [covered(trials) for trials in (alone, differences) if trials]
 
