@@ -110,7 +110,12 @@ def test_classes_that_cover_the_truth_get_no_second_background(tmp_path, score):
         "truth": {"path": write_raster(tmp_path / "t.tif", labels), "values": [0, 1, 2]},
     }
     classes = ["background", *NAMES]
-    argmax = pixel(score(scene, classes=classes))["argmax"]
+    result = score(scene, classes=classes)
+    [only] = result.summary["scenes"].values()
+    assert pixel(result)["built_area"] is only["pixel"]["built_area"] is None
+    houses = result.summary["classes"]["house"]["pixel"]["built_area"]["truth"]
+    assert houses == pytest.approx(np.sum(labels == 1), rel=1e-3)
+    argmax = pixel(result)["argmax"]
     assert_as_sklearn(argmax, labels.ravel(), logits.argmax(0).ravel())
     assert list(argmax["iou"]) == classes
     scene["prediction"] = write_raster(tmp_path / "q.tif", scores := softmax(logits / 30, axis=0))

@@ -58,6 +58,12 @@ class PixelCounts:
     classes: tuple[ClassCounts, ...]  # those that are absent share one object
     joint: JointCounts | None = None  # with `classes`
 
+    @property
+    def lists_every_label(self) -> bool:
+        """Whether several classes cover all the truth, so that together they aren't the built area."""
+        areas = self.joint.areas if self.joint and len(self.classes) > 1 else GroundAreas()
+        return areas.truth == areas.valid > 0
+
     def with_histograms(self, change: Callable[[ScoreHistogram], ScoreHistogram]) -> "PixelCounts":
         def changed(counts: ClassCounts) -> ClassCounts:
             histogram = change(counts.histogram)

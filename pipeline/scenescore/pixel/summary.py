@@ -73,6 +73,8 @@ def summarize_pixels(
         metrics["argmax"] = _argmax(joint.argmax, classes, matrices) if joint.argmax else None
     if whole:
         metrics["area_unit"] = AREA_UNITS.get(pixel_counts.classes[0].areas.units)
+        if pixel_counts.lists_every_label:
+            metrics["built_area"] = None
     return pooled, each
 
 

@@ -70,6 +70,9 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     if BACKGROUND in accumulator.pools:
         rest = accumulator.pools.get(WITH_BUILDINGS)
         without = rules.summarize(rest, 0).metrics if rest else None
+    if total.lists_every_label:
+        for summary in (*(scene.summary for scene in scenes.values()), *by_group.values()):
+            summary.metrics["built_area"] = None
     thresholds = rules.counting.thresholds
     if not (config.pixel.thresholds or scan.units.from_0_to_1):
         # The default threshold was applied before the units were known, and has no meaning in these units.
