@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -169,6 +169,31 @@ def report(run_folder: RunFolder, overwrite: Overwrite = False) -> None:
     page, notes = redraw(run_folder, overwrite)
     _show_notes(notes)
     print(printable(str(page)))
+
+
+@app.command()
+def browse(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN_DIR [RUN_DIR]", help="A run, or a baseline and a run.")
+    ],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="By default a free one.", show_default=False)
+    ] = 0,
+) -> None:
+    """See a run's errors on a map and in a gallery, and review them."""
+    if len(runs) > 2:
+        raise InputError("scenescore browse", f"it takes one run or two, and got {len(runs)}", "give fewer")
+    try:
+        with _importing():
+            from scenescore.browse.server import open_site
+    except ModuleNotFoundError as error:
+        cause = f"it needs the extra `browse`, and {error.name} isn't installed"
+        raise InputError("scenescore browse", cause, "run `pip install 'scenescore[browse]'`") from None
+
+    with suppress(KeyboardInterrupt), open_site(runs, port) as site:
+        print(site.address, flush=True)
+        _say("Open that address in a browser. Ctrl-C stops the server; marks are saved as you make them.")
+        site.serve()
 
 
 @app.command()

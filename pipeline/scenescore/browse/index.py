@@ -1,0 +1,191 @@
+"""A few numbers for each row of objects.parquet: enough to count, filter and find. Outlines stay on disk."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from scenescore.browse.sheet import Sheet, no_extents, union, widen
+from scenescore.errors import InputError
+from scenescore.geometry.polygons import Bounds, Shapes, boxes_intersect, concat_shapes
+from scenescore.io.vector.arrow import binary_shapes
+from scenescore.objects.matched import OUTCOMES, TP, Kind
+from scenescore.results.object_rows import ObjectGroup, ObjectRows
+from scenescore.results.run_data import RunData
+from scenescore.tables import column_values, float_values, number_column
+
+_READERS = 2  # each holds a row group
+_GROUPS_KEPT = 4
+
+
+class ObjectIndex:
+    """Each array has an entry for each row of the table."""
+
+    def __init__(self, run: RunData, sheet: Sheet) -> None:
+        self.objects, self._where = ObjectRows(run), run.folder
+        overall, count = run.overall("object"), len(run.tables.stored["objects"])
+        self.classes: list[str] = (overall.get("confusion") or {"labels": ["building", ""]})["labels"][:-1]
+        self._size_edges = [size["min_area"] for size in overall.get("by_size") or ()][1:]
+        self.x, self.y = np.empty(count), np.empty(count)  # the middle of its bounds, on the sheet
+        self.reach = np.empty(count, np.float32)  # half of their longer side
+        self.scene, self.label = np.empty(count, np.int32), np.empty(count, np.int16)
+        self.is_truth = np.empty(count, bool)
+        self.outcome, self.kind = np.empty(count, np.int8), np.empty(count, np.int8)
+        self.area = np.empty(count, np.float32)
+        self.score = np.empty(count)  # a matched truth has that of its match
+        self.size = np.empty(count, np.int8)  # a position in `by_size`; a match has that of its truth
+        self.match = np.full(count, -1, np.int32)  # the other row of a match, within or across classes
+        # A hash of its scene, role, class, score and bounds. It is the same after a rerun, in any row.
+        self.key = np.empty(count, np.uint64)
+        self.extents = no_extents(len(self.objects.scene_ids))  # by scene
+        self._starts = [0]  # of the row groups
+        self._group = lru_cache(_GROUPS_KEPT)(lambda at: ObjectGroup(self.objects, self._numbers[at]))
+        self._numbers = run.tables.group_numbers("objects")
+        self._fill(sheet)
+        self._group_extents = no_extents(0)
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def move_scenes(self, offsets: np.ndarray) -> None:
+        """Call this once the sheet is laid out, and before `within`."""
+        if offsets.any():
+            self.x += offsets[self.scene, 0]
+            self.y += offsets[self.scene, 1]
+        extents = [self.extent(span) or no_extents(1)[0] for span in self.spans()]
+        self._group_extents = np.array(extents).reshape(-1, 4)
+
+    def spans(self) -> list[slice]:
+        """The rows of each row group."""
+        return list(map(slice, self._starts, self._starts[1:]))
+
+    def extent(self, rows: np.ndarray | slice) -> Bounds | None:
+        x, y, reach = self.x[rows], self.y[rows], self.reach[rows]
+        low = [np.fmin.reduce(along - reach, initial=np.inf) for along in (x, y)]
+        high = [np.fmax.reduce(along + reach, initial=-np.inf) for along in (x, y)]
+        return union(np.array([low + high]))
+
+    def within(self, box: Bounds) -> np.ndarray:
+        """Which objects may reach into the box."""
+        left, top, right, bottom = box
+        found = np.zeros(len(self), bool)
+        for span, is_near in zip(self.spans(), boxes_intersect(self._group_extents, box), strict=True):
+            if is_near:
+                x, y, reach = self.x[span], self.y[span], self.reach[span]
+                found[span] = np.abs(x - (left + right) / 2) - reach <= (right - left) / 2
+                found[span] &= np.abs(y - (top + bottom) / 2) - reach <= (bottom - top) / 2
+        return found
+
+    def outlines(self, rows: np.ndarray) -> Shapes:
+        """In the table's coordinates. The rows must rise."""
+        pieces = []
+        for at, part in enumerate(np.split(rows, np.searchsorted(rows, self._starts[1:-1]))):
+            if len(part):
+                wkb = self._group(at).column("geometry").take(number_column(part - self._starts[at]))
+                pieces.append(binary_shapes("objects.parquet", wkb, part))
+        return concat_shapes(pieces)
+
+    def values(self, row: int, *columns: str) -> dict[str, Any]:
+        """As the table holds them."""
+        at = int(np.searchsorted(self._starts, row, "right")) - 1
+        return {name: self._group(at).column(name)[row - self._starts[at]].as_py() for name in columns}
+
+    def name(self, row: int) -> str:
+        return f"{row}-{int(self.key[row]):x}"
+
+    def row(self, name: str) -> int:
+        """The row that `name` named. In an address that is older than the run, the key still finds it."""
+        number, key = name.split("-")
+        rows = np.flatnonzero(self.key == np.uint64(int(key, 16)))
+        if not len(rows):
+            raise InputError(self._where, "it no longer has that object", "choose another in the gallery")
+        return int(number if int(number) in rows else rows[0])
+
+    def _fill(self, sheet: Sheet) -> None:
+        sides: dict[bool, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+        with ThreadPoolExecutor(_READERS) as readers:
+            parts = readers.map(lambda at: self._read(ObjectGroup(self.objects, at), sheet), self._numbers)
+            for columns, corners, paired, pair_keys in parts:
+                first = self._starts[-1]
+                self._starts.append(first + len(columns["key"]))
+                for name, values in columns.items():
+                    getattr(self, name)[first : self._starts[-1]] = values
+                widen(self.extents, columns["scene"], *corners)
+                for is_truth in (True, False):
+                    these = columns["is_truth"][paired] == is_truth
+                    sides[is_truth].append(((paired[these] + first).astype(np.int32), pair_keys[these]))
+            if sides:
+                self._join(*readers.map(_by_key, (sides.pop(True), sides.pop(False))))
+
+    def _join(self, truth_side: tuple[np.ndarray, ...], detection_side: tuple[np.ndarray, ...]) -> None:
+        (truths, keys), (detections, other_keys) = truth_side, detection_side
+        if not np.array_equal(keys, other_keys):
+            cause = "the matches in its objects.parquet lack their partners"
+            raise InputError(self._where, cause, "restore the file, or run the config again")
+        self.match[truths], self.match[detections] = detections, truths
+        for span in self.spans():
+            rows = np.flatnonzero((self.outcome[span] == TP) & self.is_truth[span]) + span.start
+            self.score[rows], self.size[self.match[rows]] = self.score[self.match[rows]], self.size[rows]
+
+    def _read(self, group: ObjectGroup, sheet: Sheet) -> tuple[dict[str, np.ndarray], Any, Any, Any]:
+        """A row group's part of each array, its objects' corners, and its matches' rows and keys."""
+        left, low, right, high = group.bounds
+        with np.errstate(invalid="ignore"):  # an empty outline has infinite bounds
+            middles = sheet.place(np.column_stack([left + right, low + high]) / 2, group.scene)
+            half = np.abs(sheet.place(np.column_stack([left, low]), group.scene) - middles)
+        area, score = (float_values(group.column(name)) for name in ("area", "score"))
+        is_truth = group.mapped("role", "truth".__eq__)
+        outcome = group.mapped("outcome", OUTCOMES.index)
+        kind = group.mapped("kind", lambda name: Kind[name.upper()].value)
+        label = group.mapped("class", self.classes.index)
+        names = (group.mapped(name, _text_hash) for name in ("scene", "class"))
+        columns = {
+            "x": middles[:, 0],
+            "y": middles[:, 1],
+            "reach": np.maximum(*half.T),
+            "scene": group.scene,
+            "label": label,
+            "is_truth": is_truth,
+            "outcome": outcome,
+            "kind": kind,
+            "area": area,
+            "score": score,
+            "size": sum(((area >= edge).view(np.int8) for edge in self._size_edges), np.int8(0)),
+            "key": _hash(*names, is_truth, np.nan_to_num(score), left, low, right, high),
+        }
+        # The parts of a feature share its id, so the IoU helps to tell which rows are partners.
+        paired = np.flatnonzero((outcome == TP) | (kind == Kind.WRONG_CLASS))
+        ids, partners, iou = (
+            column_values(group.column(name).take(number_column(paired))).astype(dtype)
+            for name, dtype in (("id", np.int64), ("partner", np.int64), ("iou", np.float64))
+        )
+        both_ids = np.where(is_truth[paired], [ids, partners], [partners, ids])
+        shared_label = np.where(outcome[paired] == TP, label[paired], -1)
+        keys = _hash(group.scene[paired], shared_label, *both_ids, iou)
+        return columns, (middles - half, middles + half), paired, keys
+
+
+def _by_key(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    rows, keys = map(np.concatenate, zip(*parts, strict=True))
+    parts.clear()
+    order = np.argsort(keys)
+    return rows[order], keys[order]
+
+
+def _text_hash(text: str) -> np.uint64:
+    return np.uint64(int.from_bytes(blake2b(text.encode(), digest_size=8).digest()))
+
+
+def _hash(*columns: np.ndarray) -> np.ndarray:
+    """SplitMix64's mixing, a column at a time. Stored marks hold these hashes, so it must never change."""
+    mixed = np.full(len(columns[0]), 0x9E3779B97F4A7C15, np.uint64)
+    for column in columns:
+        mixed ^= column.view(np.uint64) if column.dtype == np.float64 else column.astype(np.uint64)
+        for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            mixed ^= mixed >> np.uint64(shift)
+            mixed *= np.uint64(odd)
+        mixed ^= mixed >> np.uint64(31)
+    return mixed

@@ -1,0 +1,128 @@
+// The map. Leaflet's plain plane holds the server's sheet, whose y runs down.
+
+import { change, filters, read } from "./address.js";
+import { paint, shapeAt } from "./paint.js";
+import { ask, latest, rectangle, url } from "./server.js";
+import { OUTCOMES, byId, count, fill, make } from "./text.js";
+
+const TILE = 256;
+const MARGIN = 0.15; // what is drawn beyond the map's edges, so that a short drag shows no gap
+const crs = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(1, 0, 1, 0) });
+const zooms = { minZoom: -18, maxZoom: 24 };
+const map = L.map("map", { crs, ...zooms, zoomSnap: 0.25, attributionControl: false, fadeAnimation: false });
+const canvas = make("canvas");
+const overlay = L.svgOverlay(canvas, [[0, 0], [1, 1]]).addTo(map);
+const backdrop = pictureLayer(1);
+const pixels = pictureLayer(2);
+let drawing = null; // the server's last answer, and the rectangle that it is for
+let scene = { colours: {} }; // what `showMap` was last given
+let place = null; // the address's `at` that the map shows
+let isMoving = false; // by this code, as opposed to by the user
+
+const corners = ([left, top, right, bottom]) => L.latLngBounds([top, left], [bottom, right]);
+
+function pictureLayer(zIndex) {
+  const layer = L.tileLayer("", { ...zooms, zIndex, tileSize: TILE, updateWhenZooming: false, keepBuffer: 1 });
+  layer.getTileUrl = ({ x, y, z }) => {
+    const side = TILE / 2 ** z;
+    return url("picture", { ...layer.values, ...rectangle([x * side, y * side, (x + 1) * side, (y + 1) * side]) });
+  };
+  layer.show = (values) => {
+    if (JSON.stringify(values) === JSON.stringify(layer.values)) return;
+    layer.values = values;
+    if (values) layer.addTo(map).redraw();
+    else layer.remove();
+  };
+  return layer;
+}
+
+const fetchDrawing = latest("drawing", (answer, values) => {
+  drawing = { ...answer, ...values };
+  fill(byId("remarks"), answer.remarks.map((remark) => make("li", {}, remark)));
+  byId("remarks").hidden = !answer.remarks.length;
+  repaint();
+});
+
+// `now` has the colours, the backdrop's layer, the pixel view's threshold, the chosen object and the marks' version.
+export async function showMap(now) {
+  scene = now;
+  const { at, run } = read();
+  if (!at) {
+    const box = now.chosen?.box ?? (await ask("extent", filters())) ?? [0, 0, TILE, TILE];
+    const hidden = Math.max(byId("stage").getBoundingClientRect().bottom - byId("details").getBoundingClientRect().top, 0);
+    const options = { animate: false, paddingBottomRight: [0, now.chosen ? hidden : 0] };
+    move(() => map.fitBounds(corners(box).pad(now.chosen?.outcome ? 0.4 : 0.02), options));
+    return remember();
+  }
+  if (at !== place) {
+    const [x, y, zoom] = at.split(",").map((text) => +text || 0);
+    move(() => map.setView([y ?? 0, x], zoom ?? 0, { animate: false }));
+    place = at;
+  }
+  backdrop.show(now.layer && { run, layer: now.layer, scene: read().scene, front: now.front });
+  const bounds = map.getBounds().pad(MARGIN);
+  const box = rectangle([bounds.getWest(), bounds.getSouth(), bounds.getEast(), bounds.getNorth()]);
+  const width = Math.round(map.getSize().x * (1 + 2 * MARGIN));
+  await fetchDrawing({ ...filters(), ...box, width, marks: now.marks, has: now.layer });
+  repaint();
+}
+
+function move(go) {
+  isMoving = true;
+  map.invalidateSize({ animate: false });
+  go();
+  isMoving = false;
+}
+
+function remember() {
+  const { lng, lat } = map.getCenter();
+  const digits = Math.max(Math.ceil(map.getZoom() * Math.log10(2)) + 1, 0);
+  place = `${lng.toFixed(digits)},${lat.toFixed(digits)},${map.getZoom()}`;
+  return change({ at: place }, { replace: true });
+}
+
+function repaint() {
+  if (!drawing) return;
+  const state = read();
+  const isOn = byId("outlines").ariaPressed === "true";
+  const values = { run: state.run, layer: "pixels", threshold: scene.threshold, scene: state.scene, class: state.class, show: state.show };
+  pixels.show(isOn && drawing.pixels && scene.threshold != null ? values : null);
+  const isFiltered = ["region", "class", "size", "show", "kind", "low", "high", "true"].some((key) => key in state);
+  const most = paint(canvas, drawing, { ...scene, isOn, isFiltered });
+  overlay.setBounds(corners([drawing.left, drawing.top, drawing.right, drawing.bottom]));
+  byId("map").dataset.drawn = drawing.shapes ? "shapes" : drawing.heat ? "heat" : "pixels";
+
+  const swatch = (name, text) => make("span", { className: `swatch ${name}` }, text);
+  const keys = drawing.shapes ? ["tp", "found", "fp", "fn"] : drawing.heat && state.show !== "tp" ? ["fp", "fn"] : ["tp", "fp", "fn"];
+  const names = { ...OUTCOMES, found: "Matched label" };
+  const note = drawing.heat && make("span", {}, `Up to ${count(most)} in a cell`);
+  fill(byId("legend"), keys.map((name) => swatch(name, names[name])), note);
+  showScale(...drawing.scale);
+}
+
+function showScale(lengthOfUnit, unit) {
+  const perPixel = lengthOfUnit / 2 ** map.getZoom();
+  const power = 10 ** Math.floor(Math.log10(perPixel * 110));
+  const length = [5, 2, 1].map((first) => first * power).find((length) => length <= perPixel * 110);
+  byId("scale").hidden = !length;
+  if (!length) return;
+  byId("scale").style.width = `${length / perPixel}px`;
+  byId("scale").textContent = unit === "m" && length >= 1000 ? `${count(length / 1000)} km` : `${count(length)} ${unit}`;
+}
+
+export function toggleOutlines() {
+  byId("outlines").ariaPressed = byId("outlines").ariaPressed !== "true";
+  repaint();
+}
+
+export const fit = () => change({ at: null, item: null });
+
+byId("outlines").onclick = toggleOutlines;
+byId("fit").onclick = fit;
+map.on("moveend", () => isMoving || remember());
+map.on("mousemove", ({ latlng }) => byId("map").classList.toggle("pointing", !!shapeAt(drawing, latlng.lng, latlng.lat)));
+map.on("click", ({ latlng }) => {
+  if (drawing?.heat) return map.setView(latlng, map.getZoom() + 2);
+  const item = shapeAt(drawing, latlng.lng, latlng.lat)?.item;
+  if (item || read().item) change({ item });
+});
