@@ -52,16 +52,14 @@ def stacked_runs(
 ) -> Runs:
     """The runs of the mask's pixels that score at least each rising cut, `step` rows under those of the last.
 
-    `scores` are as in `find_runs`. Each cut looks only at the pixels that passed the one before.
+    `scores` are as in `find_runs`.
     """
-    spans, scores, layers = find_runs(window, mask, None).spans, np.array(scores, np.float64), []
-    kept, starts = np.empty((len(scores), 3), np.int32), np.zeros(len(scores) + 1, np.int64)
-    for cut in cuts:
-        count = _keep_pixels(spans, scores, float(cut), step if layers else 0, kept, starts)
-        spans, sums = kept[:count].copy(), np.zeros((count, 2))
-        _add_up(scores, starts, sums)
-        layers.append((spans, sums))
-    return Runs(*map(np.concatenate, zip(*layers, strict=True)))
+    given = find_runs(window, mask, None).spans, scores, np.array(cuts, np.float64), step
+    counts = np.zeros(len(cuts), np.int64)
+    _nest_runs(*given, counts, np.empty((0, 3), np.int32), np.empty((0, 2)))
+    runs = Runs(np.empty((counts.sum(), 3), np.int32), np.zeros((counts.sum(), 2)))
+    _nest_runs(*given, starts_of(counts), runs.spans, runs.sums)
+    return runs
 
 
 def find_id_runs(window: Window, ids: np.ndarray) -> tuple[Runs, np.ndarray]:
@@ -172,25 +170,49 @@ def _add_up(values: np.ndarray, starts: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def _keep_pixels(
-    spans: np.ndarray, scores: np.ndarray, cut: float, step: int, kept: np.ndarray, starts: np.ndarray
-) -> int:
-    """Fill in the runs that pass the cut, and return their number. Their scores move to the front."""
-    count, read, written = 0, 0, 0
+def _nest_runs(
+    spans: np.ndarray,
+    scores: np.ndarray,
+    cuts: np.ndarray,
+    step: int,
+    next_free: np.ndarray,
+    nested: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Fill in each cut's runs from its place in `next_free` on, or only count them if `nested` is empty.
+
+    A score is added to the run of the highest cut that it passes, and a finished run to the one around it.
+    """
+    fills, pixel = len(nested) > 0, 0
     for run in range(len(spans)):
-        col, stop = spans[run, START], spans[run, STOP]
-        while col < stop:
-            first = col
-            while col < stop and scores[read] >= cut:
-                scores[written] = scores[read]
-                col, read, written = col + 1, read + 1, written + 1
-            if col > first:
-                kept[count, ROW], kept[count, START], kept[count, STOP] = spans[run, ROW] + step, first, col
-                count += 1
-                starts[count] = written
-            else:
-                col, read = col + 1, read + 1
-    return count
+        depth, stop = 0, spans[run, STOP]
+        for col in range(spans[run, START], stop + 1):
+            score = scores[pixel] if col < stop else np.nan  # which passes no cut
+            pixel += col < stop
+            while depth > 0 and not score >= cuts[depth - 1]:
+                depth -= 1
+                if fills:
+                    nested[next_free[depth], STOP] = col
+                if fills and depth > 0:
+                    _add_to(sums, next_free[depth - 1], sums[next_free[depth], 0])
+                    sums[next_free[depth - 1], 1] += sums[next_free[depth], 1]
+                next_free[depth] += 1
+            while depth < len(cuts) and score >= cuts[depth]:
+                if fills:
+                    nested[next_free[depth], ROW] = spans[run, ROW] + depth * step
+                    nested[next_free[depth], START] = col
+                depth += 1
+            if fills and depth > 0:
+                _add_to(sums, next_free[depth - 1], score)
+
+
+@kernel
+def _add_to(sums: np.ndarray, row: int, value: float) -> None:
+    """One step of `_add_up`."""
+    total = sums[row, 0]
+    sums[row, 0] = rounded = total + value
+    taken = rounded - total
+    sums[row, 1] += (total - (rounded - taken)) + (value - taken)
 
 
 @kernel

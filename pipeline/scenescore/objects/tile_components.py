@@ -178,11 +178,13 @@ def whole_objects(tile_masks: Sequence[TileMask], ids: np.ndarray, classes: Sequ
 
 
 def unstacked(features: Features, grid: Grid, levels: int) -> Features:
-    """The objects of a `Stack` in their true places. Each one's level is then its id modulo `levels`."""
-    xy, step = features.shapes.xy.copy(), _level_step(grid)
-    level = xy[features.shapes.vertex_starts[:-1], 1].astype(np.int64) // step
-    xy[:, 1] -= np.repeat(level * step, np.diff(features.shapes.vertex_starts))
-    return replace(features.with_xy(xy), ids=features.ids * levels + level)
+    """The objects of a `Stack` in their true places. Each one's level is then its id modulo `levels`.
+
+    Their vertices are moved in place, since they are many.
+    """
+    shapes, level = Shapes(*features.shapes.arrays), np.empty(len(features), np.int64)
+    _lift(shapes.xy, shapes.vertex_starts, _level_step(grid), level)
+    return replace(features, shapes=shapes, ids=features.ids * levels + level)
 
 
 def _level_step(grid: Grid) -> int:
@@ -276,3 +278,11 @@ def _copy_polygons(
             to_ring_starts[first_rings[polygon] + ring - first] = ring_starts[ring] + shift
         for vertex in range(ring_starts[first], ring_starts[end]):
             to_xy[vertex + shift, 0], to_xy[vertex + shift, 1] = xy[vertex, 0], xy[vertex, 1]
+
+
+@kernel
+def _lift(xy: np.ndarray, vertex_starts: np.ndarray, step: int, level: np.ndarray) -> None:
+    for shape in range(len(level)):
+        level[shape] = int(xy[vertex_starts[shape], 1]) // step
+        for vertex in range(vertex_starts[shape], vertex_starts[shape + 1]):
+            xy[vertex, 1] -= level[shape] * step

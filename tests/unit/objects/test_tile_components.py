@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from scenescore.geometry.geos import to_geos
-from scenescore.geometry.grid import Window
-from scenescore.objects.tile_components import components_in_tile, merge_components, stitch
+from scenescore.geometry.grid import Georef, Grid, Window, cut
+from scenescore.objects.tile_components import Stack, components_in_tile, merge_components, stitch, unstacked
 
 
 def objects_of(mask, scores, tile, rng=None):
@@ -75,3 +75,23 @@ def test_touching_classes_stay_apart():
     assert shapely.area(to_geos(truths.shapes)).tolist() == [3, 2]
     assert truths.scores is None
     assert stitch(components.lost).shapes.bounds.tolist() == [[0, 1, 1, 2]]
+
+
+@given(st.integers(0, 10**6), st.integers(1, 12), st.integers(3, 12))
+def test_each_level_of_a_stack_has_the_objects_of_its_threshold(seed, height, tile):
+    rng, grid, cuts = np.random.default_rng(seed), Grid(height, 11, Georef(None)), (-0.5, 0.0, 0.25, 1.0)
+    scores = rng.normal(0.3, 1, grid.window.shape).astype(np.float32).astype(np.float64)
+    scores[rng.random(scores.shape) < 0.1] = rng.choice([*cuts, np.inf])
+    parts = []
+    for window in cut(grid.window, (tile, tile)):
+        values = scores[window.slices_in(grid.window)]
+        stack = Stack(values >= cuts[0], values[values >= cuts[0]], cuts, grid)
+        parts.append(components_in_tile(window, None, [stack], None))
+    stacked = unstacked(stitch(merge_components(parts).detected), grid, len(cuts))
+    for level, threshold in enumerate(cuts):
+        found, alone = (
+            stacked.take(stacked.ids % len(cuts) == level),
+            objects_of(scores >= threshold, scores, 99),
+        )
+        assert found.scores.tolist() == alone.scores.tolist()
+        assert found.shapes.xy.tolist() == alone.shapes.xy.tolist()
