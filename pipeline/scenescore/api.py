@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import geopandas
     import xarray
 
-    from scenescore.stats.tuning import Tuning
+    from scenescore.results.tuning import Tuning
 
 
 def run(
@@ -163,7 +163,7 @@ def tune(
     config, settings, progress
         As in `run`. The scenes should be a validation set, and not the test set.
     thresholds : sequence of float
-        Values of `object.threshold` to try beside the config's. By default about 19 span the scores.
+        Values of `object.threshold` to try beside the config's. By default 11 span the scores.
 
     Returns
     -------

@@ -103,6 +103,18 @@ def test_partitions_and_tiles_change_nothing(tmp_path, monkeypatch, is_raster):
     assert scenescore.tune(config, thresholds=thresholds) == whole
 
 
+def test_scenes_of_shapes_count_at_every_threshold(tmp_path):
+    scenes = []
+    for name, is_raster in ("raster", True), ("shapes", False):
+        (tmp_path / name).mkdir()
+        config = random_config(tmp_path / name, 3, is_raster)
+        scenes.append(config["scenes"][0] | {"id": name})
+    config["scenes"] = scenes
+    for setting in scenescore.tune(config, thresholds=[0.7])["by_threshold"]:
+        run = scenescore.run(config | {"object": keys(setting), "report": False}, output=tmp_path / "run")
+        assert counts(run.summary["overall"]["object"]["at"][0]) == counts(setting)
+
+
 def test_no_run_of_a_full_grid_is_better(tmp_path):
     scores = np.zeros((30, SIDE), "float32")
     scores[4:14, 4:28], scores[4:14, 4:14], scores[4:14, 18:28] = 0.55, 0.8, 0.8  # two houses with a bridge

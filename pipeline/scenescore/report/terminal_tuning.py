@@ -2,9 +2,11 @@
 
 import shlex
 
+from scenescore.report.terminal_plan import read_as_text
 from scenescore.report.text import Row, rate_text, text_table
 from scenescore.report.thresholds import threshold_text
-from scenescore.stats.tuning import Setting, Tuning
+from scenescore.results.tuning import Tuning
+from scenescore.stats.tuning import Setting
 
 _KEYS, _COUNTS, _RATES = (
     ("threshold", "min_detection_area", "min_score"),
@@ -17,7 +19,7 @@ def tuning_text(tuning: Tuning) -> str:
     best, current, tried = tuning["best"], tuning["current"], tuning["by_threshold"]
     header = ["", *_KEYS, "TP", "FP", "FN", "precision", "recall", "F1"]
     rows = [header, *([_row("as configured", current)] if current else []), _row("best", best)]
-    lines = [text_table(rows)]
+    lines = [read_as_text(tuning["read_as"]), "", text_table(rows)]
     if not current:
         lines.append("The config sets no `object.threshold`, so it has no counts of its own.")
     if len(tried) > 1:

@@ -12,6 +12,7 @@ from scenescore.io.raster import Raster
 from scenescore.pixel.units import Spans, Units, decide_units
 from scenescore.redaction import redact
 from scenescore.report.thresholds import threshold_text
+from scenescore.results.tuning import Tuning
 from scenescore.scenes.labels import holds_labels
 from scenescore.scenes.scene import Plan
 from scenescore.scenes.validate.thresholds import check_thresholds
@@ -19,11 +20,11 @@ from scenescore.stages.match.gathering import gather, read_objects
 from scenescore.stages.match.sweeping import sweep_objects
 from scenescore.stages.plan import plan_run
 from scenescore.stages.scan import object_threshold, scan_run
+from scenescore.stages.summarize.read_as import read_as
 from scenescore.stages.write import scratch_home
 from scenescore.stats.tuning import (
     LEAST_AREAS,
     Setting,
-    Tuning,
     best_of,
     best_setting,
     setting_at,
@@ -86,6 +87,7 @@ def tune_stages(given: Config, thresholds: Sequence[float] = (), progress: bool 
         "by_threshold": by_threshold,
         "at_edge": varies and position in (0, len(traced) - 1),
         "tuned_on_this_data": True,
+        "read_as": read_as(config, plan, scan),
         "notes": [redact(note) for note in dict.fromkeys(all_notes)],
     }
 

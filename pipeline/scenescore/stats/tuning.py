@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import TypedDict
 
 import numpy as np
 
@@ -28,27 +27,18 @@ class Setting(Rates):
     min_score: float | None
 
 
-class Tuning(TypedDict):
-    settings: list[str]  # the best setting, as `--set` and `settings` take it
-    best: Setting
-    current: Setting | None  # None if the config can't run, for lack of a threshold
-    by_threshold: list[Setting]  # the best setting at each threshold that was tried
-    at_edge: bool  # whether the best threshold is the lowest or the highest of those
-    tuned_on_this_data: bool
-    notes: list[str]
-
-
 def thresholds_for(units: Units) -> list[float]:
     """Steps across a round range that holds the scores, so that most samples of them give the same ones."""
     if units.from_0_to_1:
         return list(_SHARES)
     low, high, are_whole = units.span.low[0], units.span.high[0], "integer" in units.spans
     reach = max(-low, high)
-    if low < 0 and not are_whole and _LOGIT_REACH[0] < reach <= _LOGIT_REACH[1]:
+    is_signed = -low > reach / 4  # a regression's output may dip a little under 0
+    if is_signed and not are_whole and _LOGIT_REACH[0] < reach <= _LOGIT_REACH[1]:
         return [round(math.log(share / (1 - share)), 1) for share in _SHARES]
     power = math.floor(math.log10(reach))
     top = next(end for digit in (1, 2, 3, 5, 7, 10, 20) if (end := digit * 10**power) >= reach)
-    bottom = -top if low < 0 else 0
+    bottom = -top if is_signed else 0
     steps = (round(bottom + (top - bottom) * share, 6) for share in _SHARES)
     return sorted({float(math.ceil(value) if are_whole else value) for value in steps})
 
