@@ -24,6 +24,7 @@ SIZE_EDGES = {"m2": (0, 25, 50, 100, 250, 1000), "px2": (0, 8**2, 16**2, 32**2, 
 class OutcomeRows:
     """The truths, or the detections. The last axis of each array runs over the rows."""
 
+    sums: dict[str, np.ndarray]  # the terms of each of `_measures`, added up over the row's objects
     count: np.ndarray  # int64: how many objects the row stands for
     scene: np.ndarray  # int32: a position in the plan's scenes
     label: np.ndarray  # int32: a position in the classes; 0 without classes
@@ -37,7 +38,6 @@ class OutcomeRows:
     # For each of the protocol's size ranges: `ranked` of detections, and for truths whether they count.
     by_size_range: np.ndarray
     caps_passed: np.ndarray  # int8: how many of the protocol's detection caps leave it out
-    sums: dict[str, np.ndarray]  # the terms of each of `_measures`, added up over the row's objects
 
     def __len__(self) -> int:
         return len(self.count)
@@ -113,7 +113,7 @@ def count_outcomes(
         columns = side.scene + np.int32(first_scene), side.label, side.outcome, side.kind, size
         sums = {name: terms_of(values) for name, values in _measures(matches, side).items()}
         places = groups[number].astype(np.int16), regions[number]
-        rows = OutcomeRows(np.ones(len(size), np.int64), *columns, *places, *rest, sums=sums)
+        rows = OutcomeRows(sums, np.ones(len(size), np.int64), *columns, *places, *rest)
         # With size ranges an object has so many outcomes that merging rows costs more than it saves.
         return (rows, np.arange(len(rows))) if protocol.size_ranges and not is_partition else _merged(rows)
 
@@ -209,9 +209,9 @@ def _merged(rows: OutcomeRows) -> tuple[OutcomeRows, np.ndarray]:
     kept, position = distinct(keys)
     examples, every = np.empty(len(kept), np.int64), np.arange(len(rows))
     examples[position] = every
-    columns = (getattr(rows, name).take(examples, axis=-1) for name in _COLUMNS[1:])
+    columns = {name: getattr(rows, name).take(examples, axis=-1) for name in _COLUMNS[1:]}
     sums = {name: add_up(terms, every, position, len(kept)) for name, terms in rows.sums.items()}
-    return OutcomeRows(np.bincount(position, minlength=len(kept)), *columns, sums), position
+    return OutcomeRows(sums, np.bincount(position, minlength=len(kept)), **columns), position
 
 
 def _joined(parts: list[OutcomeRows]) -> OutcomeRows:
@@ -224,6 +224,6 @@ def _joined(parts: list[OutcomeRows]) -> OutcomeRows:
         else part
         for part in parts
     ]
-    columns = (np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in _COLUMNS)
+    columns = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in _COLUMNS}
     sums = {name: np.concatenate([part.sums[name] for part in parts], axis=-1) for name in parts[0].sums}
-    return OutcomeRows(*columns, sums)
+    return OutcomeRows(sums, **columns)

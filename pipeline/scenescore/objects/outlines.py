@@ -29,11 +29,11 @@ def compare_outlines(
     `metres` has each pair's matrix that turns a step on the map into metres.
     """
     found = np.empty((5, len(truth)))
-    sides = (
+    drawn, true = (
         (shapes.xy, shapes.ring_starts, shapes.part_starts[shapes.shape_starts])
         for shapes in (detections, truths)
     )
-    _compare(*sides, detection, truth, np.ascontiguousarray(metres), found)
+    _compare(drawn, true, detection, truth, np.ascontiguousarray(metres), found)
     polis, hausdorff, vertices, true_vertices, turn = found
     return {
         "polis": polis,
