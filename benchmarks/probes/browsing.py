@@ -23,8 +23,8 @@ def ask(path: str, **values: object) -> dict:
 
 
 def view(x: float, y: float, side: float) -> dict:
-    half = side / 2
-    return dict(left=x - half, right=x + half, top=y - half * ASPECT, bottom=y + half * ASPECT, width=WIDTH)
+    across, down = side / 2, side / 2 * ASPECT
+    return {"left": x - across, "right": x + across, "top": y - down, "bottom": y + down, "width": WIDTH}
 
 
 def milliseconds(*questions: tuple[str, dict]) -> int:
