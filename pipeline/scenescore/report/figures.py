@@ -1,15 +1,17 @@
 """Which metrics the terminal and the report show, in which groups, and with how many digits."""
 
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import NamedTuple
 
 from scenescore.metrics import AnyMetrics
-from scenescore.report.text import number, rate_text, short_names, significant
+from scenescore.report.text import heading, number, rate_text, short_names, significant
 from scenescore.results.metric_names import COCO_NAMES, METRICS, metric_label, metric_unit, metric_value
 from scenescore.results.run_data import RunData
 
 MOST_CLASSES = 12
 OUTLINE_METRICS = "polis", "hausdorff", "c_iou", "vertex_ratio", "rotation"
+OUTLINE_PATHS = [f"outlines.{name}" for name in OUTLINE_METRICS]
 
 Figure = tuple[str, str]  # a name, and a value as text
 
@@ -46,8 +48,17 @@ def table_metrics(run: RunData, view: str) -> list[str]:
     return ["roc_auc", "average_precision", *rates, *["mean_iou"] * has_mean]
 
 
+def without_mean(metrics: AnyMetrics) -> AnyMetrics:
+    """For a class's row. Its mean IoU, of itself and the rest, would read as a part of the overall mean."""
+    return {**metrics, "at": [{**point, "mean_iou": None} for point in metrics["at"]]}
+
+
 def has_classes(run: RunData) -> bool:
     return len(run.summary["classes"]) > 1
+
+
+def headings(run: RunData, view: str, paths: Iterable[str]) -> list[str]:
+    return [heading(metric_label(path, run.overall(view), has_classes(run))) for path in paths]
 
 
 def coco_figures(overall: AnyMetrics) -> list[Figure]:
@@ -98,7 +109,7 @@ def _class_ious(ious: dict[str, float | None]) -> tuple[list[Figure], str]:
 
 def _undefined(counts: dict[str, int]) -> str:
     names = (name for name in ("precision", "recall", "f1", "iou", "boundary_iou") if counts.get(name))
-    each = [f"{METRICS[name].name} in {counts[name]:,}" for name in names]
+    each = [f"{METRICS[name].name} in {counts[name]:,} of them" for name in names]
     return f"left out where undefined: {', '.join(each)}" if each else ""
 
 

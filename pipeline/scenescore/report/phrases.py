@@ -10,6 +10,10 @@ from scenescore.results.metric_names import length_unit
 
 MOST_INPUTS = 12
 APART = "Pixels and objects are different things to count, so the two views' metrics can't be compared."
+POOLED = {
+    "pixel": "Counts, rates and curves pool the classes, so that a pixel counts once for each; AP is their mean.",
+    "object": "Counts, rates and curves pool the classes; AP is their mean.",
+}
 ONE_THRESHOLD = "A mask has one threshold, so its ROC AUC and AP only restate these counts."
 
 
@@ -21,8 +25,12 @@ def read_as_lines(read_as: AnyMetrics) -> list[tuple[str, str]]:
     return [*lines, ("paired by", listing(read_as["paired_by"], 3))]
 
 
+def file_name(path: str) -> str:
+    """With its folder, which often tells a model's output from another's."""
+    return "/".join(path.replace("\\", "/").split("/")[-2:])
+
+
 def _reading_text(reading: AnyMetrics) -> str:
-    name = "/".join(reading["path"].replace("\\", "/").split("/")[-2:])
     parts = [reading["kind"] if reading["shapes"] is None else f"{reading['shapes']:,} {reading['kind']}"]
     if reading["units"]:
         parts.append(reading["units"])
@@ -39,7 +47,7 @@ def _reading_text(reading: AnyMetrics) -> str:
         parts.append("no pixel ignored")
     elif markers:
         parts.append(f"ignoring {markers}")
-    return f"{short(name, 2 * NAME_WIDTH)}: {', '.join(parts)}"
+    return f"{short(file_name(reading['path']), 2 * NAME_WIDTH)}: {', '.join(parts)}"
 
 
 def step_text(east: float, north: float, unit: str) -> str:

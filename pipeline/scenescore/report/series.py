@@ -148,7 +148,7 @@ def read_curves(result: RunData, view: str, sets: Mapping[SetName, AnyMetrics]) 
     runs = zip(starts.tolist(), np.diff(starts, append=len(table)).tolist(), strict=True)
     first_runs = dict(reversed(list(zip(names, runs, strict=True))))
     # A chart has one unit, so false alarms are per km² only if every scene's area is known.
-    per_km2 = result.overall(view).get("area_km2")
+    per_km2 = view == "object" and result.overall(view)["area_km2"]
     curves = {}
     for name, metrics in sets.items():
         points = _points(table.slice(*first_runs.get(name, (0, 0))))

@@ -9,6 +9,7 @@ from scenescore.report.figures import coco_figures, further_figures, has_classes
 from scenescore.report.phrases import (
     APART,
     ONE_THRESHOLD,
+    POOLED,
     compared_shapes,
     coverage_text,
     criterion,
@@ -95,6 +96,8 @@ def _table(run: RunData, view: str) -> Iterator[str]:
     if coverage := coverage_text(run.overall(view)):
         yield coverage
     yield sets_table(run, view, table_metrics(run, view))
+    if has_classes(run):
+        yield POOLED[view]
 
 
 def _mean_ap(overall: AnyMetrics, over_classes: bool) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from scenescore.metrics import AnyMetrics
-from scenescore.report.figures import has_classes, metric_text
+from scenescore.report.figures import has_classes, metric_text, without_mean
 from scenescore.report.series import error_rank
 from scenescore.report.text import Row, short_names, text_table
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds
@@ -26,7 +26,8 @@ def sets_table(run: RunData, view: str, paths: Sequence[str]) -> str:
         for name, entry in shown.items():
             clean = entry.get("background") and entry[view]["at"] and not entry[view]["at"][0]["fp"]
             mark = " (clean)" if clean else " (background)" if entry.get("background") else ""
-            yield [f"  {names[prefix + name]}{mark}", *cells(entry[view])]
+            metrics = without_mean(entry[view]) if plural == "classes" else entry[view]
+            yield [f"  {names[prefix + name]}{mark}", *cells(metrics)]
         if count > MOST_ROWS:
             yield [f"  and {count - MOST_ROWS:,} more {plural}, none worse"]
 

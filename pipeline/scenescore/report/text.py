@@ -58,6 +58,10 @@ def text_table(rows: Sequence[Row], text_columns: int = 1) -> str:
     return "\n".join([lines[0], "─" * (sum(widths) + 2 * len(widths) - 2), *lines[1:]])
 
 
+def heading(name: str) -> str:
+    return name[:1].upper() + name[1:]
+
+
 def short(name: str, most: int = NAME_WIDTH) -> str:
     half = most // 2
     return name if len(name) <= most else f"{name[: half - 1]}…{name[-half:]}"

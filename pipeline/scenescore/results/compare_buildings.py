@@ -45,7 +45,7 @@ class Buildings:
     def changed(self) -> Iterator[pa.Table]:
         """The pieces of a GeoParquet table: for each pair of runs, the buildings that only one finds."""
         yield self._changed_in(self.objects.schema.empty_table(), np.empty(0, np.int64), slice(0, 0))
-        for group, rows, span in _counted_truths(self.objects):
+        for group, rows, span in counted_truths(self.objects):
             columns = "scene", "id", "class", "area", "geometry"
             yield self._changed_in(self.objects.tables.group("objects", group.number, columns), rows, span)
 
@@ -84,7 +84,7 @@ def paired_buildings(results: dict[str, RunData]) -> Buildings:
     return Buildings(first.objects, {first_name: first.outcomes(), **outcomes})
 
 
-def _counted_truths(objects: ObjectRows) -> Iterator[tuple[ObjectGroup, np.ndarray, slice]]:
+def counted_truths(objects: ObjectRows) -> Iterator[tuple[ObjectGroup, np.ndarray, slice]]:
     """Each row group that has some, their rows in it, and their positions among all of them."""
     first = 0
     for group in objects.groups():
@@ -106,14 +106,14 @@ class _Truths:
     def __init__(self, result: RunData) -> None:
         self.objects = ObjectRows(result, sorted(result.scenes.ids))
         self.by_scene = np.zeros(len(result.scenes), np.int64)
-        for group, rows, _ in _counted_truths(self.objects):
+        for group, rows, _ in counted_truths(self.objects):
             np.add.at(self.by_scene, group.scene[rows], 1)
         self.count = int(self.by_scene.sum())
 
     def outcomes(self, positions: np.ndarray | None = None) -> TruthOutcomes:
         """`positions` gives each truth its place in the result."""
         found, iou = np.empty(self.count, bool), np.empty(self.count)
-        for group, rows, span in _counted_truths(self.objects):
+        for group, rows, span in counted_truths(self.objects):
             at = span if positions is None else positions[span]
             found[at], iou[at] = group.mapped("outcome", "tp".__eq__, rows), group.numbers("iou", rows)
         return TruthOutcomes(found, iou)
@@ -124,7 +124,7 @@ class _Truths:
         The copies of a building are ordered by their ids.
         """
         digests = np.empty(self.count, np.uint64)
-        for group, rows, span in _counted_truths(self.objects):
+        for group, rows, span in counted_truths(self.objects):
             digests[span] = group.scene[rows] << 32 | _class_digests(group, rows)
             data, starts, ends = byte_runs(group.column("geometry"))
             _mix_in(data, starts[rows], ends[rows], digests[span])
@@ -132,7 +132,7 @@ class _Truths:
         digests.sort()
         if len(repeats := np.flatnonzero(digests[1:] == digests[:-1])):
             copies, ids = np.union1d(repeats, repeats + 1), np.empty(self.count)
-            for group, rows, span in _counted_truths(self.objects):
+            for group, rows, span in counted_truths(self.objects):
                 ids[span] = group.numbers("id", rows)
             order[copies] = order[copies][np.lexsort((ids[order[copies]], digests[copies]))]
         return digests, order
@@ -150,7 +150,7 @@ class _Truths:
             ("class", "u4"),
         ]
         places = np.empty(self.count, fields)
-        for group, rows, span in _counted_truths(self.objects):
+        for group, rows, span in counted_truths(self.objects):
             shapes = shapely.from_wkb(group.column("geometry").take(number_column(rows)).to_pylist())
             centroids, at = shapely.centroid(shapes), places[span]
             at["centre"] = np.column_stack([shapely.get_x(centroids), shapely.get_y(centroids)])

@@ -99,6 +99,7 @@ class RunInfo(TypedDict):
     inputs: Mapping[str, dict[str, str]]  # by scene, then by role
     tables: list[str]
     seconds: float
+    date: NotRequired[str]  # in UTC; format 1 has none
     migrated_from: NotRequired[int]
 
 

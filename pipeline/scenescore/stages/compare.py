@@ -19,7 +19,9 @@ def run_comparison(
     comparison = compare_runs(runs)
     if output is None:
         return comparison.summary
-    from scenescore.report.html import write_comparison
+    from scenescore.execution.engine import open_engine
+    from scenescore.report.html.comparison import write_comparison
+    from scenescore.stages.redraw import find_inputs
 
     if os.path.lexists(Path(output, SUMMARY)):
         raise InputError(output, "it holds a run", "give the comparison a folder of its own")
@@ -29,7 +31,8 @@ def run_comparison(
                 for table in comparison.buildings.changed():
                     writer.append(table)
                 write_table(writer.finish(), folder.staging / "buildings.parquet")
-        write_comparison(comparison.summary, comparison.runs, folder.staging)
+        with open_engine() as engine:
+            write_comparison(comparison, folder.staging, lambda run: find_inputs(run, engine))
         (folder.staging / LAST_FILES["compare"]).write_bytes(json_bytes(comparison.summary))
         folder.publish()
     return comparison.summary

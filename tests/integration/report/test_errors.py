@@ -16,7 +16,7 @@ from rasterio.transform import Affine
 import scenescore
 from scenescore.errors import InputError
 from scenescore.execution.engine import open_engine
-from scenescore.report.html import object_errors, pixel_errors
+from scenescore.report.html import object_chips, pixel_errors
 from scenescore.report.html.object_errors import find_object_errors
 from scenescore.report.html.pixel_errors import find_pixel_errors
 from scenescore.report.html.sources import open_sources
@@ -131,7 +131,7 @@ def test_a_vast_ragged_outline_makes_a_small_chip(tmp_path):
         {"scenes": [scene], "views": ["object"], "report": False}, output=tmp_path / "run"
     )
     chip = find_object_errors(result, sources_of(result)).chips["fp"][0]
-    assert 0 < sum(len(corners(path)) for _, path in chip.outlines) <= 2 * object_errors.MOST_EDGES
+    assert 0 < sum(len(corners(path)) for _, path in chip.outlines) <= 2 * object_chips.MOST_EDGES
     assert picture(chip.backdrop).shape[1] <= 320
 
 

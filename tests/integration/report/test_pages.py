@@ -201,7 +201,14 @@ def test_classes_and_shifted_labels_are_shown(visit, tmp_path):
     config = {"scenes": [{"prediction": prediction, "truth": truth}], "classes": HOSTILE[:2]}
     page = visit(scenescore.run(config, output=tmp_path / "run").folder / "report.html")
     assert page.locator(".confusion tbody tr").first.inner_text().split() == [HOSTILE[0], "32", "0", "0"]
-    assert page.inner_text(".offsets tbody").split()[1:6] == ["systematic", "2.00", "m", "+2.00", "+0.00"]
+    assert page.inner_text(".offsets tbody").split()[1:7] == [
+        "systematic",
+        "2.00",
+        "m",
+        "+2.00",
+        "m",
+        "+0.00",
+    ]
 
 
 def test_a_comparison_overlays_the_runs(town, visit, tmp_path):

@@ -1,14 +1,14 @@
-"""report.html and curves.png of a run, and the same pair for a comparison of runs."""
+"""report.html and curves.png of a run."""
 
 from pathlib import Path
 
 from scenescore.errors import InputError
 from scenescore.io.session import open_session as open_session
 from scenescore.report.html.object_errors import find_object_errors
-from scenescore.report.html.pages import comparison_page, report_page
+from scenescore.report.html.pages import report_page
 from scenescore.report.html.pixel_errors import find_pixel_errors
 from scenescore.report.html.sources import open_sources
-from scenescore.report.plots import save_comparison, save_curves
+from scenescore.report.plots import save_curves
 from scenescore.results.folder import open_folder as open_folder
 from scenescore.results.folder import writing as writing
 from scenescore.results.run_data import RunData
@@ -29,8 +29,3 @@ def write_report(result: RunData, folder: Path, plan: Plan | InputError) -> list
     (folder / REPORT).write_text(report_page(result, errors, list(sources.remarks)), encoding="utf-8")
     save_curves(result, folder / CURVES)
     return list(sources.remarks)
-
-
-def write_comparison(comparison: dict, results: dict[str, RunData], folder: Path) -> None:
-    (folder / "comparison.html").write_text(comparison_page(comparison, results), encoding="utf-8")
-    save_comparison(results, comparison["views"], folder / "comparison.png")

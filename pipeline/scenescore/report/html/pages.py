@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -12,29 +13,17 @@ import msgspec
 import numpy as np
 from markupsafe import Markup
 
+from scenescore.config.loading import ROLES
 from scenescore.errors import NO_OBJECT_ROC
 from scenescore.metrics import AnyMetrics
 from scenescore.palette import LINE_COLOURS, OUTCOME_COLOURS
-from scenescore.report import series
-from scenescore.report.comparison_phrases import (
-    difference_texts,
-    dominance_text,
-    worth_showing,
-)
+from scenescore.report import figures, phrases, series
 from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.pictures import Errors
-from scenescore.report.html.script_data import NAME_LENGTH, chart_data, curve_data, listed_sets, view_data
-from scenescore.report.phrases import (
-    APART,
-    ONE_THRESHOLD,
-    compared_shapes,
-    coverage_text,
-    criterion,
-    read_as_lines,
-)
-from scenescore.report.text import number, percent, short, significant
-from scenescore.report.thresholds import ShortThresholds
-from scenescore.results.metric_names import METRICS
+from scenescore.report.html.script_data import NAME_LENGTH, listed_sets, view_data
+from scenescore.report.text import heading, number, percent, rate_text, short, short_names, significant
+from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds, threshold_text
+from scenescore.results.metric_names import METRICS, metric_label, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.version import __version__
 
@@ -44,37 +33,28 @@ MOST_LISTED = 12
 
 def report_page(result: RunData, errors: Mapping[str, Errors], remarks: list[str]) -> str:
     sets = {view: listed_sets(result, view) for view in errors}
-    data = {
-        view: {**view_data(result, view, sets[view]), "panels": [vars(panel) for panel in found.panels]}
-        for view, found in errors.items()
-    }
+    scene_names = short_names(result.scenes.ids, NAME_LENGTH)
+    data = {view: view_data(result, view, sets[view]) for view in errors}
+    for view, found in errors.items():
+        data[view]["panels"] = [vars(panel) | {"scene": scene_names[panel.scene]} for panel in found.panels]
     folder = result.folder or Path(result.config.get("output") or "")
-    context = {
-        "summary": result.summary,
-        "scenes": result.scenes,
-        "errors": errors,
-        "remarks": remarks,
-        "sets": sets,
-    }
-    return _page(
-        "report", ("charts", "explorer", "table", "map", "report"), data, name=folder.name, **context
+    return render_page(
+        "report",
+        ("charts", "chips", "explorer", "table", "map", "scene", "report"),
+        data,
+        name=folder.name,
+        run=result,
+        summary=result.summary,
+        scenes=result.scenes,
+        scene_names=scene_names,
+        errors=errors,
+        remarks=remarks,
+        sets=sets,
+        thresholds={view: ShortThresholds(result, view) for view in errors},
     )
 
 
-def comparison_page(comparison: dict[str, Any], results: Mapping[str, RunData]) -> str:
-    data = {}
-    for view in comparison["views"]:
-        curves = series.overall_curves(results, view)
-        drawn = [
-            curve_data(name, curve, ShortThresholds(results[name], view), curve.metrics.get("min_score"))
-            for name, curve in curves.items()
-        ]
-        data[view] = {**chart_data(view, list(curves.values())), "curves": drawn}
-    overall = next(iter(results.values())).summary["overall"]
-    return _page("comparison", ("charts", "comparison"), data, comparison=comparison, overall=overall)
-
-
-def _page(template: str, scripts: tuple[str, ...], data: Any, /, **context: Any) -> str:
+def render_page(template: str, scripts: tuple[str, ...], data: Any, /, **context: Any) -> str:
     def text(name: str) -> str:
         return (TEMPLATES / name).read_text(encoding="utf-8")
 
@@ -110,24 +90,25 @@ def _environment() -> jinja2.Environment:
         "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
         "short": lambda name, most=NAME_LENGTH: short(name, most),
         "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
+        "heading": heading,
         "words": lambda key: key.replace("_", " "),
+        "rate": rate_text,
+        "threshold": threshold_text,
+        "shell": shlex.quote,
     }
     environment.globals |= {
         "version": __version__,
-        "APART": APART,
         "AREA_UNITS": AREA_UNITS,
-        "METRIC_NAMES": {path: metric.name for path, metric in METRICS.items()},
+        "METRICS": METRICS,
         "MOST_LISTED": MOST_LISTED,
         "NO_OBJECT_ROC": NO_OBJECT_ROC,
-        "ONE_THRESHOLD": ONE_THRESHOLD,
+        "THRESHOLD_KEYS": THRESHOLD_KEYS,
         "series": series,
-        "criterion": criterion,
-        "compared_shapes": compared_shapes,
-        "coverage_text": coverage_text,
-        "read_as_lines": read_as_lines,
-        "difference_texts": difference_texts,
-        "dominance_text": dominance_text,
-        "worth_showing": worth_showing,
+        "figures": figures,
+        "words": phrases,
+        "metric_label": metric_label,
+        "metric_value": metric_value,
+        "input_lines": _input_lines,
         "commonest_confusions": _commonest_confusions,
     }
     return environment
@@ -137,10 +118,20 @@ def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
+def _input_lines(run: RunData) -> list[tuple[str, str]]:
+    """Each role's files in a few words."""
+    lines = []
+    for role, column in zip(ROLES, run.scenes.table["inputs"].combine_chunks().flatten(), strict=True):
+        if paths := column.drop_null().unique().to_pylist():
+            more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+            lines.append((role, short(phrases.file_name(min(paths)), 60) + more))
+    return lines
+
+
 def _commonest_confusions(confusion: AnyMetrics) -> list[tuple[str, str, int]]:
-    """True class, predicted class and count. Background is no class."""
+    """True class, predicted class and count, the commonest first. Background is no class."""
     labels, counts = confusion["labels"], np.array(confusion["counts"])[:-1, :-1]
     np.fill_diagonal(counts, 0)
     rows, cols = np.nonzero(counts)
-    order = np.argsort(-counts[rows, cols], kind="stable")[:MOST_LISTED]
+    order = np.argsort(-counts[rows, cols], kind="stable")
     return [(labels[rows[i]], labels[cols[i]], int(counts[rows[i], cols[i]])) for i in order]

@@ -3,12 +3,14 @@
 import base64
 import io
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from scenescore.geometry.grid import Window
 from scenescore.io.raster import Raster, read_window
+from scenescore.report.html.places import ScaleBar
 from scenescore.report.html.sources import Sources
 from scenescore.scenes.scene import Scene, grid_of
 
@@ -26,9 +28,21 @@ class Chip:
     facts: list[str]
     height: float
     width: float
+    places: list[str]  # the error's own coordinates
+    spot: tuple[float, float]  # the error's x and y in the chip
+    scale: ScaleBar
     backdrop: str | None  # pictures are data URLs
     overlay: str | None = None
     outlines: tuple[tuple[str, str], ...] = ()  # CSS classes and SVG path
+
+
+class Mark(NamedTuple):
+    """A chip's place on its scene's map."""
+
+    side: str
+    number: int  # in its gallery
+    x: float  # as shares of the map's width and height
+    y: float
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,10 @@ class Panel:
     fp: list[int]
     fn: list[int]
     cell: str
+    scale: ScaleBar
+    degrees: list[list[list[float]]] | None  # longitudes and latitudes, on an even lattice over the map
+    marks: list[Mark]
+    exact_totals: tuple[int, int] | None = None  # only if the cells' counts are estimates
 
 
 @dataclass

@@ -1,52 +1,45 @@
 """Finding where false and missed pixels are densest. The run's tile counts say which tiles to read again."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
 from itertools import chain
 
 import numpy as np
 from PIL import Image, ImageColor
 
 from scenescore.geometry.grid import Window
-from scenescore.geometry.masks import inside
 from scenescore.palette import OUTCOME_COLOURS
-from scenescore.pixel.counting import Tile
 from scenescore.report.html.pictures import (
     CHIPS,
-    PANEL_CELLS,
     PANELS,
     Chip,
     Errors,
-    Panel,
+    Mark,
     backdrop,
     data_url,
     square_around,
 )
+from scenescore.report.html.pixel_cells import (
+    CELL,
+    FP,
+    HEIGHT,
+    ROW,
+    SIDES,
+    TileCounts,
+    count_by_cell,
+    outcome_masks,
+)
+from scenescore.report.html.pixel_maps import scene_map
+from scenescore.report.html.places import Drawing
 from scenescore.report.html.sources import Sources
 from scenescore.results.run_data import RunData
 from scenescore.scenes.scene import Scene, grid_of
 from scenescore.tables import codes, float_values
 
-CELL, CHIP_CELLS = 32, 4
+CHIP_CELLS = 4
 CHIP_SIDE = CELL * CHIP_CELLS
 MOST_TILES, MOST_PIXELS = 36, 2**24  # the most that are searched; a pixel counts once for each class
-SIDES = ("fp", "fn")
 OPACITY = {"tp": 110, "fp": 165, "fn": 150}
 ZOOM = 3  # so that the truth's edge is thinner than a pixel
-
-ROW, COL, HEIGHT, WIDTH, FP, FN = range(6)  # the columns of a list of boxes
-
-
-@dataclass(frozen=True)
-class TileCounts:
-    """The run's tiles at its first threshold."""
-
-    scene: np.ndarray
-    names: list[str]
-    boxes: np.ndarray
-
-    def window(self, tile: int) -> Window:
-        return Window(*self.boxes[tile, :FP].tolist())
 
 
 def find_pixel_errors(result: RunData, sources: Sources) -> Errors:
@@ -59,27 +52,29 @@ def find_pixel_errors(result: RunData, sources: Sources) -> Errors:
     cells = _search(tiles, sources, threshold)
 
     errors, wrong = Errors(), tiles.boxes[:, FP:].sum(axis=1)
+    marks = defaultdict(list)
     for column, side in enumerate(SIDES, FP):
         places = _thickest(tiles, cells, column, sources)
-        found = [counted for place in places if (counted := _chip(place, side, sources, threshold))]
-        errors.chips[side] = [chip for _, chip in sorted(found, key=lambda entry: -entry[0])]
+        found = [
+            (*counted, *place) for place in places if (counted := _chip(place, side, sources, threshold))
+        ]
+        for number, (_, chip, scene, window) in enumerate(sorted(found, key=lambda entry: -entry[0])):
+            x, y = np.add(window.bounds[:2], chip.spot) / grid_of(scene).window.bounds[2:]
+            errors.chips[side].append(chip)
+            marks[scene.id].append(Mark(side, number, round(float(x), 4), round(float(y), 4)))
     by_scene = np.bincount(tiles.scene, wrong)
     errors.scenes_with_errors = int(np.count_nonzero(by_scene))
     worst = np.argsort(-by_scene, kind="stable")[: min(PANELS, errors.scenes_with_errors)]
-    panels = [_panel(tiles, number, cells) for number in worst]
+    allowance = MOST_PIXELS // 2 // max(len(worst), 1)
+    panels = [
+        scene_map(tiles, number, cells, sources, threshold, allowance, marks[tiles.names[number]])
+        for number in worst
+    ]
     if any(len(panel.fp) > 1 for panel in panels):  # one cell is no map
         errors.panels = panels
     if len(cells) < np.count_nonzero(wrong):
         errors.searched = len(cells), int(np.count_nonzero(wrong))
     return errors
-
-
-def outcome_masks(tile: Tile, threshold: float) -> Iterator[dict[str, np.ndarray]]:
-    """Each class's masks."""
-    for scores, truth in zip(tile.scores, tile.buildings, strict=True):
-        detected = inside(scores.detected(threshold), tile.counted)
-        truth = inside(truth, tile.counted)
-        yield {"tp": detected & truth, "fp": detected > truth, "fn": truth > detected}
 
 
 def _search(tiles: TileCounts, sources: Sources, threshold: float) -> dict[int, np.ndarray]:
@@ -99,34 +94,13 @@ def _search(tiles: TileCounts, sources: Sources, threshold: float) -> dict[int, 
             continue
         left -= window.pixels * layers
         if tile := sources.tile(scene, window):
-            boxes = _cells(tile, threshold)
+            boxes = count_by_cell(tile, threshold)
             if np.array_equal(boxes[..., FP:].sum(axis=(0, 1)), tiles.boxes[number, FP:]):
                 cells[number] = boxes
             else:
                 sources.remark(f"{scene.id}: its files no longer give the run's counts")
                 del sources.scenes[scene.id]
     return cells
-
-
-def _cells(tile: Tile, threshold: float) -> np.ndarray:
-    """(rows, columns, 6), on a lattice that starts at the scene's corner."""
-    row, col, height, width = tile.window
-    rows, cols = (
-        np.arange(start - start % CELL, start + length + CELL, CELL).clip(start, start + length)
-        for start, length in ((row, height), (col, width))
-    )
-    boxes = np.zeros((len(rows) - 1, len(cols) - 1, 6), np.int64)
-    boxes[..., ROW], boxes[..., HEIGHT] = rows[:-1, None], np.diff(rows)[:, None]
-    boxes[..., COL], boxes[..., WIDTH] = cols[:-1], np.diff(cols)
-    padded = np.zeros((boxes.shape[0], CELL, boxes.shape[1] * CELL), np.uint8)
-    part = padded.reshape(-1, padded.shape[2])[row % CELL :, col % CELL :][:height, :width]
-    for masks in outcome_masks(tile, threshold):
-        for column, side in enumerate(SIDES, FP):
-            part[:] = masks[side]
-            boxes[..., column] += (
-                padded.sum(axis=1, dtype=np.uint8).reshape(len(boxes), -1, CELL).sum(axis=2, dtype=np.int64)
-            )
-    return boxes
 
 
 def _thickest(
@@ -170,6 +144,8 @@ def _chip(
         return None
     each = list(outcome_masks(tile, threshold))
     count = sum(int(np.count_nonzero(masks[side])) for masks in each)
+    if not count:
+        return None
     # A pixel of the wrong class is both a false alarm and a miss. It takes the colour of this gallery's kind.
     layers = ["tp", *sorted(SIDES, key=side.__eq__)]
     colours = np.zeros(window.shape, np.uint8)
@@ -184,30 +160,19 @@ def _chip(
     overlay = Image.fromarray(colours)
     overlay.putpalette(bytes(chain((0, 0, 0, 0), *palette, (0, 0, 0, 150), (255, 255, 255, 255))), "RGBA")
     title = f"{count:,} {'false' if side == 'fp' else 'missed'} pixel{'s' * (count != 1)}"
-    corner = [f"row {window.row:,}", f"column {window.col:,}"]
-    pictures = backdrop(sources, scene, window), data_url(overlay, "png")
-    return count, Chip(scene.id, title, corner, *window.shape, *pictures)
-
-
-def _panel(tiles: TileCounts, scene: int, cells: dict[int, np.ndarray]) -> Panel:
-    """A scene's map of errors: by tile, or by smaller cells if all its errors were searched."""
-    of_scene = np.flatnonzero(tiles.scene == scene)
-    boxes = tiles.boxes[of_scene]
-    ends = (boxes[:, ROW:HEIGHT] + boxes[:, HEIGHT:FP]).max(axis=0)
-    wrong = of_scene[boxes[:, FP:].any(axis=1)].tolist()
-    if all(number in cells for number in wrong):
-        boxes = np.concatenate([cells[number].reshape(-1, 6) for number in wrong])
-        side = CELL * -(-ends.max() // (CELL * PANEL_CELLS))
-        starts = [np.arange(0, end, side) for end in ends]
-    else:
-        starts = [np.unique(boxes[:, axis]) for axis in (ROW, COL)]
-        starts = [along[:: -(-len(along) // PANEL_CELLS)] for along in starts]
-    rows, cols = (np.append(along, end) for along, end in zip(starts, ends, strict=True))
-    fp, fn = (
-        np.histogram2d(boxes[:, ROW], boxes[:, COL], (rows, cols), weights=boxes[:, side])[0]
-        .astype(int)
-        .ravel()
-        for side in (FP, FN)
+    drawing, spot = (
+        Drawing(grid_of(scene).georef, True),
+        _heart(np.any([masks[side] for masks in each], axis=0)),
     )
-    cell = f"cells of {cols[1]:,} × {rows[1]:,} pixels"
-    return Panel(tiles.names[scene], rows.tolist(), cols.tolist(), fp.tolist(), fn.tolist(), cell)
+    where = drawing.places(np.add(window.bounds[:2], spot)), spot, drawing.scale_bar(window.bounds)
+    pictures = backdrop(sources, scene, window), data_url(overlay, "png")
+    return count, Chip(scene.id, title, [], *window.shape, *where, *pictures)
+
+
+def _heart(wrong: np.ndarray) -> tuple[float, float]:
+    """The x and y of a wrong pixel's centre, deep inside the thickest patch of them."""
+    while wrong.any():
+        deepest, around = wrong, np.pad(wrong, 1)
+        wrong = wrong & around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
+    rows, cols = np.nonzero(deepest)
+    return float(cols[len(cols) // 2]) + 0.5, float(rows[len(rows) // 2]) + 0.5

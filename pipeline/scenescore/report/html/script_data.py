@@ -8,8 +8,9 @@ import numpy as np
 
 from scenescore.metrics import AnyMetrics
 from scenescore.report import series
+from scenescore.report.figures import headings, metric_digits, table_metrics, without_mean
 from scenescore.report.series import OVERALL, SPACES, Series, SetName, error_rank
-from scenescore.report.text import short
+from scenescore.report.text import short_names
 from scenescore.report.thresholds import ShortThresholds, threshold_text
 from scenescore.results.run_data import RunData
 
@@ -19,17 +20,23 @@ MOST_ROWS = {"overall": 1, "group": 2000, "class": 2000, "scene": 12_000}
 ALL_POINTS, FEWEST_POINTS = 10_000, 60
 NAME_LENGTH = 100
 
-# Heading, key, and digits shown
-_RATES = [("Precision", "precision", 3), ("Recall", "recall", 3), ("F1", "f1", 3)]
-_ERRORS = [("False alarms", "fp", 0), ("Misses", "fn", 0), ("Errors", "errors", 0)]
+_COUNTS = {"truth": "Truth", "tp": "Found", "fp": "False alarms", "fn": "Misses", "errors": "Errors"}
 COLUMNS = {
     "pixel": [
-        *[("Truth", "truth_pixels", 0), ("ROC AUC", "roc_auc", 4), ("AP", "average_precision", 4)],
-        *[*_RATES, ("IoU", "iou", 3), *_ERRORS],
+        "truth",
+        "roc_auc",
+        "average_precision",
+        "precision",
+        "recall",
+        "f1",
+        "iou",
+        "fp",
+        "fn",
+        "errors",
     ],
     "object": [
-        *[("Truth", "truths", 0), ("AP", "average_precision", 4), *_RATES, ("Found", "tp", 0), *_ERRORS],
-        ("False per km²", "false_alarms_per_km2", 1),
+        *["truth", "average_precision", "precision", "recall", "f1", "tp", "fp", "fn", "errors"],
+        "false_alarms_per_km2",
     ],
 }
 
@@ -40,14 +47,20 @@ def listed_sets(result: RunData, view: str) -> dict[SetName, AnyMetrics]:
 
 
 def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> dict[str, Any]:
-    flat = {name: _flat(metrics) for name, metrics in sets.items()}
+    flat = {
+        name: _flat(without_mean(metrics) if name.scope == "class" else metrics)
+        for name, metrics in sets.items()
+    }
     ranked = sorted(sets, key=lambda name: error_rank(sets[name]), reverse=True)
     drawn = set(_first_of_each_scope(ranked, MOST_CURVES))
     curves = series.read_curves(result, view, {name: sets[name] for name in sets if name in drawn})
     most = max(ALL_POINTS // len(curves), FEWEST_POINTS)
     thresholds, min_score = ShortThresholds(result, view), sets[OVERALL].get("min_score")
     position = {name: number for number, name in enumerate(curves)}
-    columns = [column for column in COLUMNS[view] if flat[OVERALL].get(column[1]) is not None]
+    columns = [key for key in COLUMNS[view] if flat[OVERALL].get(key) is not None]
+    if "mean_iou" in table_metrics(result, view):
+        columns.insert(columns.index("fp"), "mean_iou")
+    labels = _labels(result, sets)
     background = {
         result.scenes.ids[position] for position in np.flatnonzero(result.scenes.values("background"))
     }
@@ -56,16 +69,16 @@ def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> di
         **chart_data(view, [curves[OVERALL]]),
         "hull": hull and _lines(hull),
         "curves": [
-            curve_data(name.label, curve if name == OVERALL else curve.thinned(most), thresholds, min_score)
+            curve_data(labels[name], curve if name == OVERALL else curve.thinned(most), thresholds, min_score)
             | {"scope": name.scope}
             for name, curve in curves.items()
         ],
         "calibration": sets[OVERALL].get("calibration"),
-        "columns": [{"heading": heading, "key": key, "digits": digits} for heading, key, digits in columns],
+        "columns": [_column(result, view, key) for key in columns],
         "totals": {**Counter(name.scope for name in sets), "scene": len(result.scenes)},
         "rows": [
-            [name.scope, _label(name), position.get(name), _badge(name, flat[name], background)]
-            + [_few_digits(flat[name].get(key)) for _, key, _ in columns]
+            [name.scope, labels[name], position.get(name), _badge(name, flat[name], background)]
+            + [_few_digits(flat[name].get(key)) for key in columns]
             for name in _first_of_each_scope(ranked, MOST_ROWS)
         ],
     }
@@ -102,7 +115,7 @@ def curve_data(
     order = sorted(by_counts, key=sum)
     chances = {space: series.chance_line(space, curve) for space in SPACES[curve.view]}
     return {
-        "label": short(name, NAME_LENGTH),
+        "label": name,
         "positives": curve.positives,
         "negatives": curve.negatives,
         "area": curve.area_km2,
@@ -126,6 +139,7 @@ def _rounded(values: np.ndarray) -> list[float]:
 
 
 def _flat(metrics: AnyMetrics) -> AnyMetrics:
+    metrics = {**metrics, "truth": series.positives(metrics)}
     if not metrics["at"]:
         return metrics
     point = metrics["at"][0]
@@ -137,8 +151,17 @@ def _first_of_each_scope(ranked: list[SetName], most: dict[str, int]) -> list[Se
     return [name for names in by_scope for name in names]
 
 
-def _label(name: SetName) -> str:
-    return short(name.label, NAME_LENGTH)
+def _labels(result: RunData, sets: dict[SetName, AnyMetrics]) -> dict[SetName, str]:
+    """Scenes are told apart from all the run's others, as they are everywhere on the page."""
+    scenes = short_names(result.scenes.ids, NAME_LENGTH)
+    others = short_names((name.label for name in sets if name.scope != "scene"), NAME_LENGTH)
+    return {name: (scenes if name.scope == "scene" else others)[name.label] for name in sets}
+
+
+def _column(result: RunData, view: str, key: str) -> dict[str, Any]:
+    if key in _COUNTS:
+        return {"heading": _COUNTS[key], "key": key, "digits": 0}
+    return {"heading": headings(result, view, [key])[0], "key": key, "digits": metric_digits(key)}
 
 
 def _badge(name: SetName, flat: AnyMetrics, background: set[str]) -> str:

@@ -85,6 +85,7 @@ def summarize(
             "inputs": scenes.inputs(),
             "tables": list(tables),
             "seconds": math.ceil((time.perf_counter() - started) * 1000) / 1000,
+            "date": time.strftime("%Y-%m-%d", time.gmtime()),
         },
     }
     summary["require"] = judge(config.require, summary)

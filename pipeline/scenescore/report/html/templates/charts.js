@@ -20,6 +20,13 @@ const number = (value, digits = 0) =>
   value === null
     ? "–"
     : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+// With more digits where it would be rounded up to a goal that it missed, as 0.8997 to 0.900.
+function rate(value, every = 1) {
+  const goal = (Math.round((value * 100) / every) * every) / 100;
+  let digits = 3;
+  while (value && value < goal && Number(value.toFixed(digits)) === goal) digits++;
+  return number(value, digits);
+}
 const significant = (value, digits = 3) => (value === null ? "–" : String(Number(value.toPrecision(digits))));
 
 function countsAt(curve, stop) {
@@ -134,6 +141,19 @@ class Chart {
   message(words) {
     this.root.append(svg("text", { class: "axis", ...this.middle, dy: -8 }, words));
   }
+}
+
+// A table that is wider than its card says so, and the keyboard can then scroll it.
+for (const box of document.querySelectorAll(".scroll")) {
+  const hint = html("p", { class: "hint cut", hidden: "" }, "This table goes on to the right: scroll it sideways.");
+  box.after(hint);
+  const observer = new ResizeObserver(() =>
+    requestAnimationFrame(() => {
+      hint.hidden = box.scrollWidth <= box.clientWidth + 1;
+      box.tabIndex = hint.hidden ? -1 : 0;
+    }),
+  );
+  [box, box.firstElementChild].forEach((node) => observer.observe(node));
 }
 
 // Buttons of which one is pressed.

@@ -4,8 +4,8 @@ const SCOPES = { scene: "Scenes", group: "Groups", class: "Classes" };
 const MOST_NAMED = 4; // the line colours that the chosen curve and the cursor leave
 const MARK_NAMES = { counted: "as counted", best: "best F1", target: "target" };
 
-// Returns a function that shows the curve of that number.
-function explorer(card, view) {
+// Returns a function that shows the curve of that number. `choose` is told the scope and name picked in the menu.
+function explorer(card, view, choose) {
   const find = (selector) => card.querySelector(selector);
   const [select, slider, log, hull] = ["select", "[type=range]", ".log", "input.hull"].map(find);
   const charts = [...card.querySelectorAll(".chart")].map((box) => new Chart(box, draw));
@@ -63,8 +63,8 @@ function explorer(card, view) {
     find(".state").replaceChildren(tuned ? html("span", { class: "badge tuned" }, TUNED) : "");
     for (const cell of card.querySelectorAll("[data-count]")) cell.textContent = number(at[cell.dataset.count]);
     const rates = [
-      ["precision", number(at.precision, 3)],
-      ["recall", number(at.recall, 3)],
+      ["precision", rate(at.precision)],
+      ["recall", rate(at.recall)],
       ["F1", number(at.f1, 3)],
       curve.negatives !== null && ["IoU", number(at.iou, 3)],
       curve.negatives !== null && ["false positive rate", significant(at.falseRate)],
@@ -84,7 +84,7 @@ function explorer(card, view) {
     slider.max = Math.max(curve.stops.length - 1, 0);
     slider.disabled = curve.stops.length < 2;
     const jump = ([, at, label]) => html("button", { onclick: () => moveTo(at) }, label);
-    find(".jumps").replaceChildren(...(slider.disabled ? [] : curve.marks.slice(0, 8).map(jump)));
+    find(".jumps").replaceChildren(...(slider.disabled ? [] : curve.marks.map(jump)));
     stop = curve.marks[0]?.[1] ?? Math.floor(curve.stops.length / 2);
     draw();
   }
@@ -106,8 +106,8 @@ function explorer(card, view) {
     const part = own.length < view.totals[scope] ? `: the worst ${own.length}` : "";
     if (own.length) select.append(html("optgroup", { label: label + part }, ...own.map(option)));
   }
-  find(".choice").hidden = view.curves.length <= 2;
-  select.addEventListener("change", () => show(Number(select.value)));
+  find(".choice").hidden = view.curves.length <= 2 && view.totals.scene < 2;
+  select.addEventListener("change", () => choose(view.curves[select.value].scope, view.curves[select.value].label));
   slider.addEventListener("input", () => moveTo(curve.stops.length - 1 - slider.valueAsNumber));
   [log, hull].forEach((box) => box?.addEventListener("change", draw));
   for (const chart of charts) {

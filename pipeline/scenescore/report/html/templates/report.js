@@ -1,5 +1,7 @@
 // Brings each view's cards to life.
 
+const chosen = history.state ?? {}; // by view: a scope and a name
+
 function calibrationChart(card, { bins }, inPixels) {
   const chart = new Chart(card.querySelector(".chart"), draw);
   const used = bins.filter((bin) => bin.count);
@@ -20,13 +22,31 @@ function calibrationChart(card, { bins }, inPixels) {
 
 for (const [name, view] of Object.entries(data)) {
   const card = (kind) => document.querySelector(`#${name} .card.${kind}`);
-  const show = explorer(card("explorer"), view);
-  if (card("sets")) {
-    setTable(card("sets"), view, (curve) => {
-      show(curve);
-      card("explorer").scrollIntoView();
-    });
+  const maps = card("map") && errorMap(card("map"), view.panels, name === "pixel", card("worst-errors"));
+  const showCurve = explorer(card("explorer"), view, choose);
+
+  // The choice is kept in the browser's history, so that Back and reloading show it again.
+  function choose(scope, label) {
+    const row = view.rows.find((held) => held[SCOPE] === scope && held[NAME] === label) ?? view.rows[0];
+    showCurve(row[CURVE] ?? 0);
+    if (card("chosen-scene")) showScene(card("chosen-scene"), view, row, card("worst-errors"), maps);
+    chosen[name] = [scope, label];
+    history.replaceState(chosen, "");
   }
-  if (card("map")) errorMap(card("map"), view.panels, name === "pixel");
+
+  function goTo(scope, label) {
+    choose(scope, label);
+    const target = scope === "scene" ? card("chosen-scene") : card("explorer");
+    target.scrollIntoView({ block: scope === "scene" ? "center" : "start" });
+    (scope === "scene" ? target : target.querySelector("select")).focus({ preventScroll: true });
+  }
+
+  if (chosen[name]) choose(...chosen[name]);
+  if (card("sets")) setTable(card("sets"), view, goTo);
   if (card("calibration")) calibrationChart(card("calibration"), view.calibration, name === "pixel");
+  for (const button of document.querySelectorAll(`.worst[data-view=${name}] button`)) {
+    button.addEventListener("click", () => goTo("scene", button.textContent));
+  }
 }
+// A link within the page starts a new entry of the history, which has no state yet.
+addEventListener("hashchange", () => history.replaceState(chosen, ""));

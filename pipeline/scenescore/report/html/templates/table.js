@@ -4,7 +4,7 @@ const PAGE_ROWS = 15;
 const [SCOPE, NAME, CURVE, BADGE, FIRST_FIGURE] = [0, 1, 2, 3, 4];
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
-function setTable(card, view, showCurve) {
+function setTable(card, view, choose) {
   const find = (selector) => card.querySelector(selector);
   const errors = view.columns.findIndex((column) => column.key === "errors");
   let [scope, page, rows] = [null, 0, []];
@@ -28,10 +28,13 @@ function setTable(card, view, showCurve) {
   }
 
   function tableRow(row) {
-    const link = { class: "link", title: "Show its curves", onclick: () => showCurve(row[CURVE]) };
-    const name = row[CURVE] === null ? html("span", {}, row[NAME]) : html("button", link, row[NAME]);
+    const isScene = row[SCOPE] === "scene";
+    const title = isScene ? "Show its errors" : "Show its curves";
+    const link = { class: "link", title, onclick: () => choose(row[SCOPE], row[NAME]) };
+    const name = isScene || row[CURVE] !== null ? html("button", link, row[NAME]) : html("span", {}, row[NAME]);
     const badge = row[BADGE] ? [" ", html("span", { class: "badge" }, row[BADGE])] : [];
-    const figures = view.columns.map((column, i) => html("td", {}, number(row[FIRST_FIGURE + i], column.digits)));
+    const text = ({ key, digits }, value) => (["precision", "recall"].includes(key) ? rate(value, 5) : number(value, digits));
+    const figures = view.columns.map((column, i) => html("td", {}, text(column, row[FIRST_FIGURE + i])));
     return html("tr", { "data-scope": row[SCOPE] }, html("td", { class: "text" }, name, ...badge), ...figures);
   }
 
@@ -43,9 +46,11 @@ function setTable(card, view, showCurve) {
     const left = view.totals[scope] - held;
     find(".pager span").textContent =
       (rows.length ? `${number(first + 1)}–${number(end)} of ${number(rows.length)}` : "No name matches") +
-      (left ? `. The ${number(left)} with the fewest errors are only in summary.json` : "");
-    find(".previous").disabled = first === 0;
-    find(".next").disabled = end === rows.length;
+      (left ? `. Cut short: the ${number(left)} with the fewest errors are only in the run's folder` : "");
+    const [previous, next, focused] = [find(".previous"), find(".next"), document.activeElement];
+    [previous.disabled, next.disabled] = [first === 0, end === rows.length];
+    // A disabled button would drop the keyboard's place.
+    if (focused.disabled) (focused === next ? previous : next).focus();
     find(".pager").hidden = find("input").hidden = held <= PAGE_ROWS && !find("input").value;
   }
 
