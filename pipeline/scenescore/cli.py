@@ -183,6 +183,7 @@ def browse(
     """See a run's errors on a map and in a gallery, and review them."""
     if len(runs) > 2:
         raise InputError("scenescore browse", f"it takes one run or two, and got {len(runs)}", "give fewer")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's allocator keeps what it has freed
     try:
         with _importing():
             from scenescore.browse.server import open_site

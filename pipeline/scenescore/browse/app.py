@@ -18,6 +18,7 @@ from scenescore.browse.open_run import OpenRun
 from scenescore.browse.query import PAGE, Filters, Query
 from scenescore.browse.runs import Runs
 from scenescore.errors import InputError, ScenescoreError
+from scenescore.execution.memory import return_free_memory
 from scenescore.io.session import join_session
 from scenescore.palette import OUTCOME_COLOURS
 from scenescore.redaction import redact
@@ -35,7 +36,9 @@ def make_app(runs: Runs) -> Starlette:
                 msgspec.convert(asked, Filters, strict=False),
             )
             with join_session(runs.session):
-                return answer(runs.open(query.run), query, filters)
+                result = answer(runs.open(query.run), query, filters)
+            return_free_memory()  # or each thread would keep as much as its largest answer took
+            return result
 
         async def endpoint(request: Request) -> Response:
             limit = limits[answer is _picture]

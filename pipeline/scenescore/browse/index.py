@@ -10,6 +10,7 @@ import numpy as np
 
 from scenescore.browse.sheet import Sheet, no_extents, union, widen
 from scenescore.errors import InputError
+from scenescore.execution.memory import return_free_memory
 from scenescore.geometry.polygons import Bounds, Shapes, boxes_intersect, concat_shapes
 from scenescore.io.vector.arrow import binary_shapes
 from scenescore.objects.matched import OUTCOMES, TP, Kind
@@ -18,7 +19,7 @@ from scenescore.results.run_data import RunData
 from scenescore.tables import column_values, float_values, number_column
 
 _READERS = 2  # each holds a row group
-_GROUPS_KEPT = 4
+_GROUPS_KEPT = 3
 
 
 class ObjectIndex:
@@ -117,8 +118,9 @@ class ObjectIndex:
                 for is_truth in (True, False):
                     these = columns["is_truth"][paired] == is_truth
                     sides[is_truth].append(((paired[these] + first).astype(np.int32), pair_keys[these]))
-            if sides:
-                self._join(*readers.map(_by_key, (sides.pop(True), sides.pop(False))))
+        if sides:
+            self._join(_by_key(sides.pop(True)), _by_key(sides.pop(False)))
+        return_free_memory()
 
     def _join(self, truth_side: tuple[np.ndarray, ...], detection_side: tuple[np.ndarray, ...]) -> None:
         (truths, keys), (detections, other_keys) = truth_side, detection_side
@@ -171,8 +173,10 @@ class ObjectIndex:
 def _by_key(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
     rows, keys = map(np.concatenate, zip(*parts, strict=True))
     parts.clear()
-    order = np.argsort(keys)
-    return rows[order], keys[order]
+    return_free_memory()
+    rows = rows[np.argsort(keys)]
+    keys.sort()
+    return rows, keys
 
 
 def _text_hash(text: str) -> np.uint64:

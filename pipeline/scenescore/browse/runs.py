@@ -8,6 +8,7 @@ from typing import Any
 
 from scenescore.browse.open_run import OpenRun
 from scenescore.execution.engine import Engine
+from scenescore.execution.memory import return_free_memory
 from scenescore.io.session import join_session
 from scenescore.results.compare import compare_runs
 from scenescore.results.run_names import named_runs
@@ -41,6 +42,7 @@ class Runs:
             found = [outcomes.found for outcomes in buildings.outcomes.values()][:: -1 if position else 1]
             self.has_changes = True
             del buildings
+            return_free_memory()
         opened = OpenRun(run, self._engine, self._later)
         if found and opened.objects:
             opened.objects.compare(*found)
