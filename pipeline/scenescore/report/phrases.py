@@ -11,7 +11,7 @@ from scenescore.results.metric_names import length_unit
 MOST_INPUTS = 12
 APART = "Pixels and objects are different things to count, so the two views' metrics can't be compared."
 POOLED = {
-    "pixel": "Counts, rates and curves pool the classes, so that a pixel counts once for each; AP is their mean.",
+    "pixel": "Counts, rates and curves pool the classes, a pixel counting once for each; AP is their mean.",
     "object": "Counts, rates and curves pool the classes; AP is their mean.",
 }
 ONE_THRESHOLD = "A mask has one threshold, so its ROC AUC and AP only restate these counts."
