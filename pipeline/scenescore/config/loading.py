@@ -11,6 +11,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from scenescore.config.schema import Config, SceneEntry, Source
+from scenescore.config.section import Section
 from scenescore.config.yaml_text import parse_yaml
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, raise_all
 from scenescore.redaction import redact, redact_path
@@ -34,10 +35,8 @@ def load_config(
     given: str | os.PathLike | Mapping[str, Any] | Config, settings: Sequence[str] = ()
 ) -> Config:
     """`settings` are `key.path=value` lines that override the config's own."""
-    if isinstance(given, Config):
-        return _anchored(given, None)
-    if isinstance(given, Mapping):
-        where, path, values = "config", None, dict(given)
+    if isinstance(given, Config | Mapping):
+        where, path, values = "config", None, _as_written(given)
     else:
         path = Path(given)
         where, values = str(path), _read(path)
@@ -96,6 +95,13 @@ def _read(path: Path) -> dict[str, Any]:
     return values
 
 
+def _as_written(node: Any) -> Any:
+    """A section or any mapping as a dict of the keys that were given."""
+    if isinstance(node, Section):
+        return {key: value for key, value in node if key in node.model_fields_set}
+    return dict(node) if isinstance(node, Mapping) else node
+
+
 def _overridden(values: dict[str, Any], setting: str) -> dict[str, Any]:
     dotted, equals, text = setting.partition("=")
     where = f"--set {dotted}"  # the value may hold a secret
@@ -107,7 +113,8 @@ def _overridden(values: dict[str, Any], setting: str) -> dict[str, Any]:
         """It returns a copy, so that the change doesn't reach the other users of a YAML alias."""
         if not rest:
             return parse_yaml(text, where, keys)
-        if isinstance(node, list):
+        node = _as_written(node)
+        if isinstance(node, list | tuple):
             if not (rest[0].isdecimal() and int(rest[0]) < len(node)):
                 raise InputError(where, f"`{rest[0]}` is no item of the list", "count its items from 0")
             return [placed(item, rest[1:]) if i == int(rest[0]) else item for i, item in enumerate(node)]

@@ -1,6 +1,6 @@
 import pytest
 
-from scenescore import InputError
+from scenescore import Config, InputError
 from scenescore.config.loading import load_config
 
 SCENE = "scenes:\n  - prediction: p.tif\n    truth: t.gpkg\n"
@@ -78,3 +78,13 @@ def test_a_wrong_config_names_its_file_and_cause(load, text, message):
 def test_another_encoding_is_named(load):
     with pytest.raises(InputError, match="save it as UTF-8"):
         load(SCENE + "    id: Yaoundé\n", encoding="cp1252")
+
+
+def test_settings_change_a_config_object_as_they_do_its_keys():
+    keys = {"scenes": [{"prediction": "p.tif", "truth": "t.gpkg"}], "pixel": {"tolerance": 2}}
+    settings = ["pixel.thresholds=[0.3]", "scenes.0.truth.layer=houses"]
+    changed = load_config(Config(**keys), settings)
+    assert changed == load_config(keys, settings)
+    assert (changed.pixel.thresholds, changed.pixel.tolerance) == ((0.3,), 2)
+    assert changed.scenes[0].truth.layer == "houses"
+    assert "object" not in changed.model_fields_set
