@@ -1,9 +1,10 @@
 """A few numbers for each row of objects.parquet: enough to count, filter and find. Outlines stay on disk."""
 
-from collections import defaultdict
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from scenescore.tables import column_values, float_values, number_column
 
 _READERS = 2  # each holds a row group
 _GROUPS_KEPT = 3
+
+_Keyed = tuple[np.ndarray, np.ndarray]  # rows, and keys that they share with their partners
 
 
 class ObjectIndex:
@@ -42,10 +45,12 @@ class ObjectIndex:
         # A hash of its scene, role, class, score and bounds. It is the same after a rerun, in any row.
         self.key = np.empty(count, np.uint64)
         self.extents = no_extents(len(self.objects.scene_ids))  # by scene
-        self._starts = [0]  # of the row groups
         self._group = lru_cache(_GROUPS_KEPT)(lambda at: ObjectGroup(self.objects, self._numbers[at]))
         self._numbers = run.tables.group_numbers("objects")
+        self._starts = [0, *accumulate(len(group.column("role")) for group in self.objects.groups())]
+        self._lock = threading.Lock()
         self._fill(sheet)
+        return_free_memory()
         self._group_extents = no_extents(0)
 
     def __len__(self) -> int:
@@ -106,24 +111,13 @@ class ObjectIndex:
         return int(number if int(number) in rows else rows[0])
 
     def _fill(self, sheet: Sheet) -> None:
-        sides: dict[bool, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         with ThreadPoolExecutor(_READERS) as readers:
-            parts = readers.map(lambda at: self._read(ObjectGroup(self.objects, at), sheet), self._numbers)
-            for columns, corners, paired, pair_keys in parts:
-                first = self._starts[-1]
-                self._starts.append(first + len(columns["key"]))
-                for name, values in columns.items():
-                    getattr(self, name)[first : self._starts[-1]] = values
-                widen(self.extents, columns["scene"], *corners)
-                for is_truth in (True, False):
-                    these = columns["is_truth"][paired] == is_truth
-                    sides[is_truth].append(((paired[these] + first).astype(np.int32), pair_keys[these]))
-        if sides:
-            self._join(_by_key(sides.pop(True)), _by_key(sides.pop(False)))
-        return_free_memory()
-
-    def _join(self, truth_side: tuple[np.ndarray, ...], detection_side: tuple[np.ndarray, ...]) -> None:
-        (truths, keys), (detections, other_keys) = truth_side, detection_side
+            pairs = list(readers.map(partial(self._read, sheet), self._numbers, self.spans()))
+        if not pairs:
+            return
+        sides = [list(side) for side in zip(*pairs, strict=True)]
+        del pairs
+        (truths, keys), (detections, other_keys) = map(_by_key, sides)
         if not np.array_equal(keys, other_keys):
             cause = "the matches in its objects.parquet lack their partners"
             raise InputError(self._where, cause, "restore the file, or run the config again")
@@ -132,8 +126,9 @@ class ObjectIndex:
             rows = np.flatnonzero((self.outcome[span] == TP) & self.is_truth[span]) + span.start
             self.score[rows], self.size[self.match[rows]] = self.score[self.match[rows]], self.size[rows]
 
-    def _read(self, group: ObjectGroup, sheet: Sheet) -> tuple[dict[str, np.ndarray], Any, Any, Any]:
-        """A row group's part of each array, its objects' corners, and its matches' rows and keys."""
+    def _read(self, sheet: Sheet, number: int, span: slice) -> list[_Keyed]:
+        """Fill in a row group's part of each array. Returns its matched truths, and its matched detections."""
+        group = ObjectGroup(self.objects, number)
         left, low, right, high = group.bounds
         with np.errstate(invalid="ignore"):  # an empty outline has infinite bounds
             middles = sheet.place(np.column_stack([left + right, low + high]) / 2, group.scene)
@@ -158,6 +153,10 @@ class ObjectIndex:
             "size": sum(((area >= edge).view(np.int8) for edge in self._size_edges), np.int8(0)),
             "key": _hash(*names, is_truth, np.nan_to_num(score), left, low, right, high),
         }
+        for name, values in columns.items():
+            getattr(self, name)[span] = values
+        with self._lock:
+            widen(self.extents, group.scene, middles - half, middles + half)
         # The parts of a feature share its id, so the IoU helps to tell which rows are partners.
         paired = np.flatnonzero((outcome == TP) | (kind == Kind.WRONG_CLASS))
         ids, partners, iou = (
@@ -167,10 +166,11 @@ class ObjectIndex:
         both_ids = np.where(is_truth[paired], [ids, partners], [partners, ids])
         shared_label = np.where(outcome[paired] == TP, label[paired], -1)
         keys = _hash(group.scene[paired], shared_label, *both_ids, iou)
-        return columns, (middles - half, middles + half), paired, keys
+        rows = (paired + span.start).astype(np.int32)
+        return [(rows[these], keys[these]) for these in (is_truth[paired], ~is_truth[paired])]
 
 
-def _by_key(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+def _by_key(parts: list[_Keyed]) -> _Keyed:
     rows, keys = map(np.concatenate, zip(*parts, strict=True))
     parts.clear()
     return_free_memory()

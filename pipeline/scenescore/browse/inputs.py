@@ -22,7 +22,7 @@ def has_pictures(run: RunData) -> bool:
     """Shapes against shapes have none, and planning their run again could take long."""
     readings = run.summary["read_as"]["inputs"]
     only_shapes = readings and all(reading["shapes"] is not None for reading in readings)
-    has_images = any("image" in entry for entry in run.config.get("scenes", ()))
+    has_images = any(entry.get("image") for entry in run.config.get("scenes", ()))
     return bool(run.overall("pixel") or has_images or not only_shapes)
 
 

@@ -87,7 +87,9 @@ class ObjectView:
         for name, change in (("gained", GAINED), ("lost", LOST)):
             counts[name] = int(np.count_nonzero(chosen.counted & (self._change == change)))
         rows = np.flatnonzero(chosen.listed)
-        page = page_of(rows, ranks(index, rows, query.sort), query.page * PAGE, PAGE)
+        parts = np.array_split(rows, len(rows) // 2**17 + 1)  # which keeps the temporary arrays small
+        order = np.concatenate([ranks(index, part, query.sort) for part in parts])
+        page = page_of(rows, order, query.page * PAGE, PAGE)
         return {
             "counts": counts,
             "total": len(rows),
