@@ -57,7 +57,7 @@ def test_a_score_that_only_late_features_have_is_not_overlooked(tmp_path):
             "feature 4500 is",
         ),
         (collection({"properties": {}}), "missing required field `geometry`"),
-        ('{"shapes": []}', "neither GeoJSON"),
+        ('{"buildings": []}', "neither GeoJSON"),
         (" \n", "not valid JSON"),
         ('{"features": ' + "[" * 100_000, "not valid JSON"),
         (collection(feature(), crs={"type": "link"}), "`crs`"),
