@@ -5,7 +5,7 @@ from typing import Any
 from scenescore.metrics import AnyMetrics
 from scenescore.report.text import interval_text, number
 from scenescore.stats.bootstrap import DECIMALS
-from scenescore.stats.dominance import TOLERANCE
+from scenescore.stats.dominance import LOOSE_TOLERANCE, TOLERANCE
 
 DIGITS = 4
 
@@ -45,7 +45,10 @@ def dominance_text(pair: dict[str, Any], view: str) -> str:
         return f"The {curves} are the same, to within {TOLERANCE:.1%} of the truth."
     if shorter := pair[view]["ends_sooner"]:
         longer = pair["other" if shorter == "baseline" else "baseline"]
-        return f"The curve of {pair[shorter]} is nowhere lower, but ends sooner: {longer} finds more in all."
+        return (
+            f"The curve of {pair[shorter]} is nowhere lower, to within {LOOSE_TOLERANCE:.1%} of the truth, "
+            f"but ends sooner: {longer} finds more in all."
+        )
     if leader == "neither":
         return f"The {curves} cross, so which run is better depends on the threshold."
     subject = "ROC and PR curves are" if view == "pixel" else "PR curve is"

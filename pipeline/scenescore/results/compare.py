@@ -19,7 +19,7 @@ from scenescore.results.run_data import RunData
 from scenescore.results.run_names import named_runs
 from scenescore.results.scene_rows import SceneRows
 from scenescore.results.summary import FORMAT, TRUTH_KEYS, VIEWS
-from scenescore.stats.dominance import dominance
+from scenescore.stats.dominance import dominance, ends_sooner
 
 MOST_RUNS, MOST_SCENES = 12, 10
 # As a share of the scores' range, since the lowest scores of two models never quite agree.
@@ -123,15 +123,14 @@ def _named(runs: Sequence[str | os.PathLike | RunData]) -> dict[str, RunData]:
 
 def _view(pair: Pair, view: str, paths: list[str], why_no_outcomes: str | None) -> dict[str, Any]:
     found = differences(pair.results, view, paths, why_no_outcomes)
-    leader = ends_sooner = None
+    leader = shorter = None
     if found["differences"]["average_precision"]["difference"] is not None:
         baseline, other = (_overall_curve(result, view) for result in pair.results)
         truths = pair.results[0].overall(view)[TRUTH_KEYS[view]]
         leader = dominance(baseline, other, truths)
-        if leader == "neither" and (so_far := dominance(baseline, other, truths, True)) != "neither":
-            ends_sooner = so_far
+        shorter = ends_sooner(baseline, other, truths) if leader == "neither" else None
     scenes = [] if why_no_outcomes else _moved_scenes(pair, view)
-    return {**found, "dominance": leader, "ends_sooner": ends_sooner, "scenes": scenes}
+    return {**found, "dominance": leader, "ends_sooner": shorter, "scenes": scenes}
 
 
 def _overall_curve(result: RunData, view: str) -> Curve:

@@ -10,17 +10,29 @@ from scenescore.curves import Curve
 
 # A share of the truth. Stored curves are thinned, which moves them by less than this.
 TOLERANCE = 1e-3
+# Real curves wander by a few buildings, and a dip that small is no reason to say that they cross.
+LOOSE_TOLERANCE = 5e-3
 
 
-def dominance(baseline: Curve, other: Curve, truths: int, while_both_last: bool = False) -> str:
-    """`baseline`, `other`, `equal` or `neither`, from cumulative tp and fp.
-
-    A curve ends flat, unless `while_both_last` leaves out all that lies past the end of the shorter one.
-    """
-    curves = [(np.append(0, tp + fp), np.append(0, tp)) for _, tp, fp in (baseline, other)]
-    taken = np.concatenate([detections for detections, _ in curves])
-    if while_both_last:
-        taken = taken[taken <= min(detections[-1] for detections, _ in curves)]
-    lead = np.interp(taken, *curves[1]) - np.interp(taken, *curves[0])
+def dominance(baseline: Curve, other: Curve, truths: int) -> str:
+    """`baseline`, `other`, `equal` or `neither`, from cumulative tp and fp. A curve ends flat."""
+    _, lead = _lead(baseline, other)
     ahead, behind = lead.max() > TOLERANCE * truths, lead.min() < -TOLERANCE * truths
     return ("neither" if behind else "other") if ahead else "baseline" if behind else "equal"
+
+
+def ends_sooner(baseline: Curve, other: Curve, truths: int) -> str | None:
+    """`baseline` or `other`, if that curve falls behind only after its end."""
+    taken, lead = _lead(baseline, other)
+    for name, curve, deficit in (("baseline", baseline, lead), ("other", other, -lead)):
+        behind = deficit > LOOSE_TOLERANCE * truths
+        if behind.any() and taken[behind].min() > (curve.tp + curve.fp).max(initial=0):
+            return name
+    return None
+
+
+def _lead(baseline: Curve, other: Curve) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers of detections taken, and how many more of them are right in `other`."""
+    curves = [(np.append(0, tp + fp), np.append(0, tp)) for _, tp, fp in (baseline, other)]
+    taken = np.concatenate([detections for detections, _ in curves])
+    return taken, np.interp(taken, *curves[1]) - np.interp(taken, *curves[0])

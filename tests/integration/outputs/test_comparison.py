@@ -165,6 +165,7 @@ def test_cameroon(shared_data):
         878 - 1150,
         878 - 946,
     ]
+    assert [one["ends_sooner"] for one in pairs] == [None, "other", "other"]
     assert "score floors differ" in comparison["notes"][0]
 
 
@@ -201,7 +202,7 @@ def test_a_curve_that_ends_sooner_does_not_cross():
     comparison = scenescore.compare([scenescore.evaluate(found, TRUTH) for found in (right, noisy)])
     found, text = comparison["pairs"][0]["object"], comparison_text(comparison)
     assert (found["dominance"], found["ends_sooner"]) == ("neither", "baseline")
-    assert "run 1 is nowhere lower, but ends sooner" in text and "cross" not in text
+    assert "run 1 is nowhere lower" in text and "cross" not in text
 
 
 def test_a_metric_that_one_run_lacks_and_one_of_which_less_is_better():
