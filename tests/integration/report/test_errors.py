@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pyproj
 import pytest
 import rasterio
 import shapely
@@ -22,7 +23,7 @@ from scenescore.report.html.pixel_errors import find_pixel_errors
 from scenescore.report.html.sources import open_sources
 from scenescore.stages.plan import plan_stored_run
 from scenescore.stages.redraw import redraw
-from support.factories import NORTH, WEST, pixel_box, write_raster, write_vector
+from support.factories import NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 
 SHAPE = 500, 700
 RED_ROOF = np.s_[300:340, 500:530]
@@ -122,6 +123,46 @@ def test_without_a_grid_north_is_up_and_metres_are_square(tmp_path):
     [chip] = find_object_errors(result, sources_of(result)).chips["fp"]
     drawn = np.unique(corners(chip.outlines[0][1]), axis=0)
     np.testing.assert_allclose(drawn, [[250, 250], [250, 750], [750, 750]], atol=2)
+
+
+def in_degrees(row, col):
+    return pyproj.Transformer.from_crs(UTM, "EPSG:4326").transform(WEST + col, NORTH - row)
+
+
+@pytest.mark.parametrize("find", [find_pixel_errors, find_object_errors])
+def test_a_chip_gives_the_place_of_its_error_and_is_marked_on_the_map(tmp_path, find):
+    result = run_town(tmp_path)
+    errors = find(result, sources_of(result))
+    [panel] = errors.panels
+    for side, number, row, col in (("fp", 0, 320, 515), ("fp", 1, 11.5, 691.5), ("fn", 0, 100, 215)):
+        degrees, pixel = errors.chips[side][number].places
+        assert list(map(float, degrees.split(","))) == pytest.approx(in_degrees(row, col), abs=2e-5)
+        assert list(map(int, re.findall(r"\d+", pixel))) == pytest.approx([row, col], abs=1)
+        [mark] = [mark for mark in panel.marks if mark[:2] == (side, number)]
+        assert (mark.y * SHAPE[0], mark.x * SHAPE[1]) == pytest.approx((row, col), abs=1)
+    assert panel.scale == (pytest.approx(200 / SHAPE[1], 1e-3), "200 m")
+    assert panel.degrees[-1][0][::-1] == pytest.approx(in_degrees(SHAPE[0], 0), abs=1e-6)
+
+
+def test_the_place_of_a_ring_is_on_it_and_not_in_its_courtyard(score, tmp_path):
+    ring = pixel_box(0, 0, 40, 40) - pixel_box(5, 5, 35, 35)
+    result = score({"prediction": write_vector(tmp_path / "p.gpkg", [ring]), "background": True})
+    [chip] = find_object_errors(result, sources_of(result)).chips["fp"]
+    place = pyproj.Transformer.from_crs("EPSG:4326", UTM).transform(*map(float, chip.places[0].split(",")))
+    assert ring.contains(shapely.Point(place))
+
+
+def test_the_map_of_a_file_in_strips_is_not_stripes(score, tmp_path, monkeypatch):
+    scores = np.zeros((512, 1024), np.uint8)
+    scores[:256, 64:128] = scores[256:, 896:960] = 1
+    striped = write_raster(tmp_path / "p.tif", scores, tiled=False, blockysize=1)
+    monkeypatch.setattr("scenescore.stages.tasks.TILE_SIDE", 222)
+    result = score({"prediction": striped, "background": True})
+    assert set(result.tiles.width) == {1024} and len(result.tiles) > 4
+    monkeypatch.setattr(pixel_errors, "MOST_PIXELS", 2**16)
+    [panel] = find_pixel_errors(result, sources_of(result)).panels
+    by_cell = np.add.reduceat(np.add.reduceat(scores.astype(int), panel.rows[:-1]), panel.cols[:-1], axis=1)
+    assert (panel.fp, panel.exact_totals) == (by_cell.ravel().tolist(), (scores.sum(), 0))
 
 
 def test_a_vast_ragged_outline_makes_a_small_chip(tmp_path):

@@ -1,16 +1,19 @@
 """The pages, as a browser shows them."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyproj
 import pytest
 
 import scenescore
 from scenescore.report.html import write_report
 from scenescore.results.scene_rows import SceneRows
 from scenescore.scenes.scene import Plan
-from support.factories import pixel_box, write_raster, write_vector
+from support.browsers import in_both_browsers
+from support.factories import NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 
 HOSTILE = ["</script><b>", "$x^$", "\"'><img src=x onerror=alert(1)>", "<!--<script>{{ 7*7 }}"]
 BOTH = ["pixel", "object"]
@@ -120,6 +123,59 @@ def test_the_table_sorts_and_its_names_open_their_curves(town, visit):
     assert matrix(page, "pixel")["fp"] == scenes[rising[0]]["at"][0]["fp"]
 
 
+@in_both_browsers
+def test_a_chosen_scene_shows_its_errors_and_survives_back(town, visit, browser):
+    page = visit(town.folder / "report.html")
+    assert town.summary["run"]["date"] in page.inner_text("header") and "truth.tif" in page.inner_text(
+        "header"
+    )
+    worst = max(
+        HOSTILE, key=lambda name: sum(map(town.summary["scenes"][name]["pixel"]["at"][0].get, ("fp", "fn")))
+    )
+    point = town.summary["scenes"][worst]["pixel"]["at"][0]
+    page.locator(".worst button").first.press("Enter")
+    card = page.locator("#pixel .chosen-scene:focus")
+    assert f"{point['fp']:,} false, {point['fn']:,} missed" in card.inner_text()
+    assert "scenescore browse '<b>run'" in card.inner_text()
+    assert set(card.locator(".chip .scene").all_inner_texts()) == {worst}
+    # Playwright loses track of a page that Firefox goes back to, but a reload also restores the menus.
+    if browser.browser_type.name == "firefox":
+        page.reload()
+    else:
+        page.goto("about:blank")
+        page.go_back()
+    assert page.inner_text("#pixel option:checked") == worst
+    assert matrix(page, "pixel")["fp"] == point["fp"]
+
+
+@in_both_browsers
+def test_maps_and_chips_answer_the_keyboard(town, visit):
+    page = visit(town.folder / "report.html", width=360)
+    panel = page.locator("#pixel .map .panel").first
+    wrong = (SCORES[HOSTILE.index(panel.locator(".scene").inner_text())] >= 128) != TRUTH
+    panel.locator("canvas").click(position={"x": 3, "y": 3}, force=True)
+    page.keyboard.press("ArrowRight")
+    assert sum(map(int, re.findall(r"\d+", panel.locator(".counts").inner_text()))) == wrong[:32, 32:64].sum()
+    degrees = pyproj.Transformer.from_crs(UTM, "EPSG:4326").transform(WEST + 48, NORTH - 16)
+    assert panel.locator(".place").inner_text() == "{:.5f}, {:.5f}".format(*degrees)
+
+    tag = page.locator("#pixel .map button.tag:text-is('2')")
+    tag.press("Enter")
+    page.keyboard.press("ArrowLeft")
+    first = page.locator("#pixel .worst-errors .chip").first
+    assert page.locator("dialog .place").all_inner_texts() == first.locator(".place").all_inner_texts()
+    assert page.locator("dialog .chip").bounding_box()["width"] > 1.5 * first.bounding_box()["width"]
+    page.keyboard.press("Escape")
+    assert tag.evaluate("node => node === document.activeElement")
+    assert "goes on to the right" in page.inner_text("#pixel .sets")
+    assert page.evaluate("[0.8997, 0.9, 0.9004, 0.99996].map((x) => rate(x))") == [
+        "0.8997",
+        "0.900",
+        "0.900",
+        "0.99996",
+    ]
+
+
 def test_names_stay_text(town, visit):
     page = visit(town.folder / "report.html")
     assert page.inner_text("h1") == "<b>run"
@@ -149,6 +205,9 @@ def test_ten_thousand_scenes_make_a_small_page(town, visit, tmp_path):
     assert page.inner_text("#pixel .pager span") == "16–30 of 10,004"
     page.fill("#pixel [type=search]", "NAME 9999")
     assert [name[-9:] for name in column(page, "pixel", 1)] == ["name 9999"]
+    page.locator("#pixel .sets button.link").last.click()
+    assert "doesn't hold its curves" in page.inner_text("#pixel .chosen-scene")
+    assert "scenescore browse" in page.inner_text("#pixel .chosen-scene")
 
 
 def shapes(folder, name, count, **columns):
@@ -201,6 +260,7 @@ def test_classes_and_shifted_labels_are_shown(visit, tmp_path):
     config = {"scenes": [{"prediction": prediction, "truth": truth}], "classes": HOSTILE[:2]}
     page = visit(scenescore.run(config, output=tmp_path / "run").folder / "report.html")
     assert page.locator(".confusion tbody tr").first.inner_text().split() == [HOSTILE[0], "32", "0", "0"]
+    assert "No gates" in page.inner_text(".ungated")
     assert page.inner_text(".offsets tbody").split()[1:7] == [
         "systematic",
         "2.00",
@@ -211,10 +271,23 @@ def test_classes_and_shifted_labels_are_shown(visit, tmp_path):
     ]
 
 
-def test_a_comparison_overlays_the_runs(town, visit, tmp_path):
-    other = run_town(tmp_path, [np.maximum(own, TRUTH * 200) for own in SCORES], report=False)
-    comparison = scenescore.compare([town.folder, other.folder], tmp_path / "compared")
-    page = visit(tmp_path / "compared" / "comparison.html", width=360)
+@pytest.fixture(scope="module")
+def compared(town, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("better")
+    other = run_town(folder, [np.maximum(scores, TRUTH * 200) for scores in SCORES], report=False)
+    return scenescore.compare([town.folder, other.folder], folder / "compared"), folder / "compared"
+
+
+@in_both_browsers
+def test_a_comparison_overlays_the_runs_and_pictures_what_was_gained(compared, visit):
+    comparison, folder = compared
+    page = visit(folder / "comparison.html", width=360)
+    before, after = (run["name"] for run in comparison["runs"])
+    assert page.locator(".lead").last.inner_text().startswith(f"{after} leads {before}")
+    chips = page.locator("[data-side=gained] .chip")
+    assert chips.count() == min(comparison["pairs"][0]["object"]["buildings"]["gained"], 6) > 0
+    for outcome, picture in zip(("fn", "tp"), chips.first.locator(".pictures > span").all(), strict=True):
+        assert picture.locator(f".backdrop, .subject.truth.{outcome}").count() == 2
     for view in BOTH:
         assert page.locator(f"#{view} [data-space=pr] .line.run").count() == 2
         gap = comparison["pairs"][0][view]["differences"]["recall"]
@@ -222,4 +295,4 @@ def test_a_comparison_overlays_the_runs(town, visit, tmp_path):
         assert f"{gap['difference']:+.4f}" in row
         assert (gap["verdict"] or "–") in row
     assert "<b>run" in page.inner_text("h1")
-    assert (tmp_path / "compared" / "comparison.png").read_bytes().startswith(b"\x89PNG")
+    assert (folder / "comparison.png").read_bytes().startswith(b"\x89PNG")

@@ -46,9 +46,9 @@ def find_pixel_errors(result: RunData, sources: Sources) -> Errors:
     if not (at := result.overall("pixel")["at"]):
         return Errors()
     threshold, table = at[0]["threshold"], result.tables["tiles"]
-    scene, names = codes(table, "scene")
+    numbers, names = codes(table, "scene")
     columns = [float_values(table[name])[:: len(at)] for name in ("row", "col", "height", "width", *SIDES)]
-    tiles = TileCounts(scene[:: len(at)], names, np.column_stack(columns).astype(np.int64))
+    tiles = TileCounts(numbers[:: len(at)], names, np.column_stack(columns).astype(np.int64))
     cells = _search(tiles, sources, threshold)
 
     errors, wrong = Errors(), tiles.boxes[:, FP:].sum(axis=1)
@@ -160,13 +160,11 @@ def _chip(
     overlay = Image.fromarray(colours)
     overlay.putpalette(bytes(chain((0, 0, 0, 0), *palette, (0, 0, 0, 150), (255, 255, 255, 255))), "RGBA")
     title = f"{count:,} {'false' if side == 'fp' else 'missed'} pixel{'s' * (count != 1)}"
-    drawing, spot = (
-        Drawing(grid_of(scene).georef, True),
-        _heart(np.any([masks[side] for masks in each], axis=0)),
-    )
-    where = drawing.places(np.add(window.bounds[:2], spot)), spot, drawing.scale_bar(window.bounds)
+    drawing = Drawing(grid_of(scene).georef, True)
+    spot = _heart(np.any([masks[side] for masks in each], axis=0))
+    places, scale = drawing.places(np.add(window.bounds[:2], spot)), drawing.scale_bar(window.bounds)
     pictures = backdrop(sources, scene, window), data_url(overlay, "png")
-    return count, Chip(scene.id, title, [], *window.shape, *where, *pictures)
+    return count, Chip(scene.id, title, [], window.height, window.width, places, spot, scale, *pictures)
 
 
 def _heart(wrong: np.ndarray) -> tuple[float, float]:
@@ -175,4 +173,5 @@ def _heart(wrong: np.ndarray) -> tuple[float, float]:
         deepest, around = wrong, np.pad(wrong, 1)
         wrong = wrong & around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
     rows, cols = np.nonzero(deepest)
-    return float(cols[len(cols) // 2]) + 0.5, float(rows[len(rows) // 2]) + 0.5
+    middle = np.hypot(rows - rows.mean(), cols - cols.mean()).argmin()
+    return float(cols[middle]) + 0.5, float(rows[middle]) + 0.5

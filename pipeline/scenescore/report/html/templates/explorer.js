@@ -56,8 +56,8 @@ function explorer(card, view, choose) {
     const at = countsAt(curve, stop);
     // Stops run from the highest threshold down, and the slider from the lowest up.
     slider.value = curve.stops.length - 1 - stop;
-    slider.setAttribute("aria-valuetext", at.threshold ?? "none");
-    find("output").value = at.threshold ?? "none";
+    slider.setAttribute("aria-valuetext", at.threshold ?? "undefined");
+    find("output").value = at.threshold ?? "–";
     const kinds = curve.marks.filter(([, marked]) => marked === stop).map(([kind]) => kind);
     const tuned = kinds.length > 0 && !kinds.includes("counted");
     find(".state").replaceChildren(tuned ? html("span", { class: "badge tuned" }, TUNED) : "");
