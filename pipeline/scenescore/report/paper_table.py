@@ -20,7 +20,10 @@ _SETTINGS = {
     "object/max_distance": "Objects match within a distance of {:g}",
     "object/min_score": "Detections count from a score of {:g}",
 }
+# These metrics name their own thresholds or have none, so the settings say nothing of them.
+_WITHOUT_SETTINGS = re.compile(r"/at_|/coco/|/argmax/|_auc|pixel/average_precision|mean_average_precision")
 _CLASS_MEAN = re.compile(r"average_precision|pr_auc|/coco/|mean_iou")
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _MARKDOWN = str.maketrans({char: f"\\{char}" for char in "\\`*_[]|"} | {c: f"&#{ord(c)};" for c in "<>&~$"})
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "{}$&#%_"}
@@ -58,9 +61,10 @@ class PaperTable:
 def paper_table(table: MetricTable, runs: Mapping[str, RunData], digits: int) -> PaperTable:
     names = table.chosen or list(_default_metrics(table, runs))
     views, sentences = {name.partition("/")[0] for name in names}, []
+    at_first = {name.partition("/")[0] for name in names if not _WITHOUT_SETTINGS.search(name)}
     for setting, sentence in _SETTINGS.items():
         view = setting.partition("/")[0]
-        if view in views and setting in table.metrics.column_names:
+        if view in at_first and setting in table.metrics.column_names:
             values = set(table.metrics[setting].to_pylist()) - {None}
             # No least score is a setting too, though only the overall rows state it.
             if setting == "object/min_score":
@@ -142,6 +146,8 @@ def _heading(metric: str, overalls: list[Any]) -> str:
         # A label that holds for only some of the runs, such as AP@0.5, can't head them all.
         labels = {metric_label(path, overall).removeprefix("pixel ") for overall in overalls}
         return labels.pop() if len(labels) == 1 else METRICS[path].name
+    if metric.startswith("argmax/iou/"):  # the rest is the name of a class
+        return f"argmax IoU of {metric.removeprefix('argmax/iou/')}"
     words = (METRICS[step].name if step in METRICS else step.replace("_", " ") for step in metric.split("/"))
     return " ".join(words).replace("iou", "IoU").replace("coco", "COCO").replace("f1", "F1")
 
@@ -199,9 +205,10 @@ def latex(table: PaperTable) -> str:
         lines += [f"{caption} \\\\", *head, "\\midrule", "\\endfirsthead", *head, "\\midrule", "\\endhead"]
         lines += [*body, "\\bottomrule", "\\end{longtable}"]
     else:
-        lines = ["% Needs \\usepackage{booktabs}", "\\begin{table}", "\\centering\\small", caption]
-        lines += ["\\setlength{\\tabcolsep}{3pt}", f"\\begin{{tabular}}{{{layout}}}", *head, "\\midrule"]
-        lines += [*body, "\\bottomrule", "\\end{tabular}", "\\end{table}"]
+        lines = ["% Needs \\usepackage{booktabs,graphicx}", "\\begin{table}", "\\centering\\small", caption]
+        lines += ["\\smallskip", "\\setlength{\\tabcolsep}{3pt}", _SHRINK_TO_FIT + "{%"]
+        lines += [f"\\begin{{tabular}}{{{layout}}}", *head, "\\midrule", *body, "\\bottomrule"]
+        lines += ["\\end{tabular}}", "\\end{table}"]
     return "\n".join(lines) + "\n"
 
 

@@ -121,3 +121,9 @@ def test_unlike_runs_are_marked(tmp_path):
     assert all(part in (tmp_path / "t.md").read_text() for part in ("Basis", "truth differs", "0.8125"))
     scenescore.export_runs([first, strict], tmp_path / "alike.csv")
     assert "basis" not in rows_of(tmp_path / "alike.csv")[0]
+
+
+def test_the_caption_gives_only_the_thresholds_that_apply(cli):
+    cli("export", OLD, "--output", "t.md", "--columns", "pixel/iou,object/at_0.75/f1")
+    assert "from a score of 0.5" in Path("t.md").read_text()
+    assert "IoU of 0.5" not in Path("t.md").read_text()
