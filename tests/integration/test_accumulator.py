@@ -84,7 +84,7 @@ def test_classes_from_labels_or_masks(truth, classes):
     assert [metrics["pixel/argmax/mean_iou"], metrics["pixel/argmax/iou/2"]] == pytest.approx(
         [ious.mean(), ious[2]]
     )
-    assert metrics["pixel/interval/iou/low"] < metrics["pixel/iou"]
+    assert metrics["pixel/interval/argmax_mean_iou/low"] < ious.mean()
     assert metrics["classes/2/pixel/truth_pixels"] == (LABELS == 2).sum()
 
 

@@ -33,6 +33,7 @@ def metric_table(runs: Mapping[str, RunData], rows: Sequence[str], columns: Sequ
     """Without `rows`, one run gives all its rows, and several give one each."""
     rows = rows or (SCOPES if len(runs) == 1 else SCOPES[:1])
     bases, notes = _bases(runs)
+    notes += _margin_notes(runs)
     labels, metrics, used = [], [], set(SCOPES)
     for name, run in runs.items():
         for scope, tag, names in _row_sets(run):
@@ -129,6 +130,15 @@ def _bases(runs: Mapping[str, RunData]) -> tuple[dict[str, int], list[str]]:
     return bases, notes
 
 
+def _margin_notes(runs: Mapping[str, RunData]) -> Iterator[str]:
+    """These keys change only the metrics that they add, so they leave a run's basis as it is."""
+    for key, metrics in (("boundary_width", "boundary IoU"), ("tolerance", "the relaxed rates")):
+        given = {name: (run.config.get("pixel") or {}).get(key) for name, run in runs.items()}
+        if len(set(filter(None, given.values()))) > 1:
+            each = listing(f"{name} {value:g}" for name, value in given.items() if value)
+            yield f"`pixel.{key}` differs ({each}), so {metrics} can't be compared"
+
+
 def _check_alike(runs: Mapping[str, RunData], firsts: Mapping[str, str], name: str) -> list[str]:
     views, notes = [view for view in runs[name].summary["run"]["views"] if view in firsts], []
     if not views:
@@ -143,6 +153,10 @@ def _check_alike(runs: Mapping[str, RunData], firsts: Mapping[str, str], name: s
         if view == "pixel":
             check_pixels(pair)
         else:
+            # `compare` can go by a threshold that both have, but a table shows each run at its own.
+            ious = [[point["iou_threshold"] for point in run.overall(view)["at"]] for run in pair.results]
+            if ious[0] != ious[1]:
+                pair.refuse(f"`object.iou_thresholds` differs ({ious[0]} and {ious[1]})", "")
             notes += check_valid_areas(pair)
             paired_buildings({each: runs[each] for each in names})
     return notes

@@ -44,7 +44,7 @@ def read_batch(scores: Any, truth: Any, rules: BatchRules) -> Iterator[tuple[Til
         buildings, valid = _read_truth(labels, rules)
         # numba would compile again for any other type, and for an array that is strided or read-only.
         wide = np.float64 if values.dtype.itemsize > 4 else np.float32
-        values = np.require(values, wide, "CAW")
+        values = np.require(values, wide, ["C", "A", "W"])
         span = _checked_range(values, valid, rules)
         counted, winners = valid, None
         if distance := rules.ignore_boundary:

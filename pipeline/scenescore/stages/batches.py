@@ -69,4 +69,4 @@ def _bootstrap_group(counts: PixelCounts, truth_digest: int) -> int:
     """
     if any(of_class.covered > 0 and of_class.histogram.totals[0] for of_class in counts.classes):
         return zlib.crc32(truth_digest.to_bytes(8)) % WANTED_BLOCKS
-    return zlib.crc32(counts.classes[0].histogram.scores) % WANTED_BLOCKS
+    return zlib.crc32(counts.classes[0].histogram.scores.tobytes()) % WANTED_BLOCKS

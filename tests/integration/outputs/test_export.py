@@ -127,3 +127,11 @@ def test_the_caption_gives_only_the_thresholds_that_apply(cli):
     cli("export", OLD, "--output", "t.md", "--columns", "pixel/iou,object/at_0.75/f1")
     assert "from a score of 0.5" in Path("t.md").read_text()
     assert "IoU of 0.5" not in Path("t.md").read_text()
+
+
+@pytest.mark.parametrize(("view", "key"), [("object", "iou_thresholds"), ("pixel", "boundary_width")])
+def test_rules_that_compare_works_around_are_named(view, key, tmp_path):
+    values = {"iou_thresholds": ([0.5], [0.5, 0.75]), "boundary_width": (1, 2)}[key]
+    runs = [scenescore.evaluate(FOUND > 0, TRUTH > 0, **{view: {key: value}}) for value in values]
+    with pytest.warns(UserWarning, match=f"`{view}.{key}` differs"):
+        scenescore.export_runs(runs, tmp_path / "t.csv")
