@@ -13,7 +13,11 @@ MOST_CLASSES = 12
 OUTLINE_METRICS = "polis", "hausdorff", "c_iou", "vertex_ratio", "rotation"
 OUTLINE_PATHS = [f"outlines.{name}" for name in OUTLINE_METRICS]
 
-Figure = tuple[str, str]  # a name, and a value as text
+
+class Figure(NamedTuple):
+    name: str
+    text: str
+    interval: list[float] | None = None
 
 
 class FigureGroup(NamedTuple):
@@ -62,17 +66,23 @@ def headings(run: RunData, view: str, paths: Iterable[str]) -> list[str]:
 
 
 def coco_figures(overall: AnyMetrics) -> list[Figure]:
-    return [(name, number(value)) for name, value in zip(COCO_NAMES, overall.get("coco") or (), strict=False)]
+    return [
+        Figure(name, number(value))
+        for name, value in zip(COCO_NAMES, overall.get("coco") or (), strict=False)
+    ]
 
 
 def further_figures(run: RunData, view: str) -> list[FigureGroup]:
     """The whole run's other metrics, without those that it lacks."""
     overall = run.overall(view)
+    intervals = overall.get("interval") or {}
 
     def figures(*names: str, within: str = "") -> list[Figure]:
         values = {name: metric_value(overall, within + name) for name in names}
         return [
-            _figure(name if name in METRICS else within + name, value, run, view)
+            _figure(name if name in METRICS else within + name, value, run, view)._replace(
+                interval=intervals.get((within + name).replace(".", "_"))
+            )
             for name, value in values.items()
             if value is not None and (within or name not in table_metrics(run, view))
         ]
@@ -96,12 +106,12 @@ def further_figures(run: RunData, view: str) -> list[FigureGroup]:
 def _figure(path: str, value: float, run: RunData, view: str) -> Figure:
     overall = run.overall(view)
     name = METRICS[path].name if METRICS[path].unit else metric_label(path, overall, has_classes(run))
-    return name, metric_text(path, value, overall)
+    return Figure(name, metric_text(path, value, overall))
 
 
 def _class_ious(ious: dict[str, float | None]) -> tuple[list[Figure], str]:
     if len(ious) <= MOST_CLASSES:
-        return [(shown, number(ious[name])) for name, shown in short_names(ious).items()], ""
+        return [Figure(shown, number(ious[name])) for name, shown in short_names(ious).items()], ""
     defined = {name: iou for name, iou in ious.items() if iou is not None}
     lowest, _ = _class_ious(dict(sorted(defined.items(), key=itemgetter(1))[:MOST_CLASSES]))
     return lowest, f"the lowest {len(lowest)} of {len(ious):,}"
@@ -116,13 +126,15 @@ def _undefined(counts: dict[str, int]) -> str:
 def _total(title: str, key: str, overall: AnyMetrics) -> FigureGroup:
     if not (total := overall.get(key)):
         return FigureGroup(title, [])
-    sides = [
-        (
-            side,
-            number(int(total[side]))
-            if key == "count"
-            else metric_text(f"{key}.{side}", total[side], overall),
-        )
+    truth, predicted = (
+        number(int(total[side])) if key == "count" else metric_text(f"{key}.{side}", total[side], overall)
         for side in ("truth", "predicted")
-    ]
-    return FigureGroup(title, [*sides, ("bias", metric_text(f"{key}.bias", total["bias"], overall))])
+    )
+    bias = metric_text(f"{key}.bias", total["bias"], overall)
+    return FigureGroup(title, [Figure("truth", truth), Figure("predicted", predicted), Figure("bias", bias)])
+
+
+def area_range(size: AnyMetrics) -> str:
+    """Of a row of `by_size`."""
+    low, high = size["min_area"], size["max_area"]
+    return f"from {low:,}" if high is None else f"{low:,}–{high:,}"

@@ -17,10 +17,10 @@ from scenescore.report.phrases import (
     step_text,
 )
 from scenescore.report.terminal_plan import read_as_text
-from scenescore.report.terminal_tables import sets_table, targets_table
+from scenescore.report.terminal_tables import outlines_table, sets_table, targets_table
 from scenescore.report.text import interval_text, number, rate_text, short_names
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds, threshold_text
-from scenescore.results.metric_names import metric_label
+from scenescore.results.metric_names import metric_label, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.results.scene_rows import SceneRows
 
@@ -80,7 +80,7 @@ def _object_text(run: RunData) -> str:
             lines.append(
                 "".join(
                     f"  {name:{width}} {text:>5}"
-                    for (name, text), width in zip(half, _COCO_WIDTHS, strict=True)
+                    for (name, text, _), width in zip(half, _COCO_WIDTHS, strict=True)
                 )
             )
     if (rate := overall["at"][0]["false_alarms_per_km2"]) is not None:
@@ -89,7 +89,10 @@ def _object_text(run: RunData) -> str:
         if found := [f"{count:,} {kind.replace('_', ' ')}" for kind, count in kinds.items() if count]:
             lines.append(f"{side.replace('_', ' ').capitalize()}: {', '.join(found)}")
     lines += [*_further(run, "object"), *_background(run.summary, "object", "false objects")]
-    return "\n".join([*lines, *_offsets(run.scenes), *_analysis(run, "object")])
+    lines += [*_offsets(run.scenes), *_analysis(run, "object")]
+    if metric_value(overall, "outlines.matches") and overall["by_size"]:
+        lines.append(f"\n{outlines_table(overall)}")
+    return "\n".join(lines)
 
 
 def _table(run: RunData, view: str) -> Iterator[str]:
@@ -111,7 +114,7 @@ def _mean_ap(overall: AnyMetrics, over_classes: bool) -> str:
 
 def _further(run: RunData, view: str) -> Iterator[str]:
     for title, figures, remark in further_figures(run, view):
-        listed = ", ".join(f"{name} {text}" for name, text in figures)
+        listed = ", ".join(f"{name} {text}" for name, text, _ in figures)
         yield printable(f"{title}: {listed}{remark and f' ({remark})'}")
 
 

@@ -4,11 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from scenescore.metrics import AnyMetrics
-from scenescore.report.figures import has_classes, metric_text, without_mean
+from scenescore.report.figures import (
+    OUTLINE_METRICS,
+    OUTLINE_PATHS,
+    area_range,
+    has_classes,
+    metric_text,
+    without_mean,
+)
 from scenescore.report.series import error_rank
-from scenescore.report.text import Row, short_names, text_table
+from scenescore.report.text import Row, number, short_names, text_table
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds
-from scenescore.results.metric_names import METRICS, metric_label, metric_value
+from scenescore.results.metric_names import METRICS, length_unit, metric_label, metric_value
 from scenescore.results.run_data import RunData
 
 MOST_ROWS = 12
@@ -67,6 +74,17 @@ def targets_table(run: RunData, view: str, thresholds: ShortThresholds) -> str:
             rows.append([name, thresholds.text(point["threshold"]) if point else "none meets it", *cells])
         if len(pools) > MOST_ROWS:
             rows.append([f"  and {len(pools) - MOST_ROWS:,} more"])
+    return text_table(rows)
+
+
+def outlines_table(overall: AnyMetrics) -> str:
+    labels = (metric_label(path, overall) for path in OUTLINE_PATHS)
+    rows: list[Row] = [[f"Outlines by area, {length_unit(overall)}²", "matches", *labels]]
+    for size in overall["by_size"]:
+        if size["outlines"]["matches"]:
+            rows.append(
+                [area_range(size), *(number(size["outlines"][key]) for key in ("matches", *OUTLINE_METRICS))]
+            )
     return text_table(rows)
 
 
