@@ -67,7 +67,7 @@ class Accumulator:
             raise InputError("activation", "`softmax` of a single channel is always 1", "use `sigmoid`")
         if not isinstance(ignore_index, Integral | None):
             raise InputError("ignore_index", f"it is {ignore_index!r}", "give one whole number")
-        if unusable := config.pixel.model_fields_set & {"all_touched", "resolution"}:
+        if unusable := config.pixel.model_fields_set & {"all_touched", "min_cover", "resolution"}:
             raise InputError(
                 f"pixel.{min(unusable)}", "it is for shapes, and a batch has none", "leave it out"
             )

@@ -296,7 +296,9 @@ def export_runs(
         warnings.warn(". ".join(notes), stacklevel=2)
 
 
-def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarray.DataArray":
+def rasterize(
+    footprints: Any, like: Any, *, all_touched: bool = False, min_cover: float | None = None
+) -> "xarray.DataArray":
     """Burn footprints onto a raster's grid, exactly as the pixel view does.
 
     Parameters
@@ -305,6 +307,8 @@ def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarr
         The shapes, and the raster whose grid to use, in any form that `evaluate` takes.
     all_touched : bool
         Burn every pixel that a footprint touches, not only those whose centre it holds.
+    min_cover : float, optional
+        Burn the pixels of which the footprints together cover at least this share.
 
     Returns
     -------
@@ -318,8 +322,11 @@ def rasterize(footprints: Any, like: Any, *, all_touched: bool = False) -> "xarr
     ((40, 40), 200)
     """
     from scenescore.export.lazy_mask import lazy_mask
+    from scenescore.export.masks import burning_rule
 
-    return lazy_mask(one_source("footprints", footprints), one_source("like", like), all_touched)
+    return lazy_mask(
+        one_source("footprints", footprints), one_source("like", like), burning_rule(all_touched, min_cover)
+    )
 
 
 def negatives(

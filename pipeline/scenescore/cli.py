@@ -145,6 +145,9 @@ def rasterize(
     like: Annotated[str, typer.Option(metavar="RASTER", help="The raster whose grid to use.")],
     output: Annotated[Path, typer.Option(metavar="MASK.tif", help="The GeoTIFF to write.")],
     all_touched: Annotated[bool, typer.Option("--all-touched", help="Burn every pixel touched.")] = False,
+    min_cover: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Burn the pixels with at least this share covered.")
+    ] = None,
     layer: Annotated[str | None, typer.Option(help="The footprints' layer.")] = None,
     where: Annotated[str | None, typer.Option(help="An SQL condition that picks footprints.")] = None,
     crs: Annotated[str | None, typer.Option(help="Overrides the footprints' CRS.")] = None,
@@ -152,12 +155,14 @@ def rasterize(
 ) -> None:
     """Burn footprints onto a raster's grid, as a mask of 0 and 1."""
     from scenescore.config.schema import Source
-    from scenescore.export.masks import write_mask
+    from scenescore.export.masks import burning_rule, write_mask
     from scenescore.io.session import open_session
 
     source = Source(path=footprints or ".", layer=layer or None, where=where or None, crs=crs or None)
     with open_session():
-        burned = write_mask(source, Source(path=like or "."), output, all_touched, overwrite)
+        burned = write_mask(
+            source, Source(path=like or "."), output, burning_rule(all_touched, min_cover), overwrite
+        )
     print(f"{output}: {burned:,} building pixels")
 
 

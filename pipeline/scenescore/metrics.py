@@ -63,6 +63,10 @@ _TOLERANCE = Only(lambda where: where.config.pixel.tolerance, "set `pixel.tolera
 _OUTLINES = Only(lambda where: where.config.object.outlines, "set `object.outlines: true`")
 _BOUNDARY = Only(lambda where: where.config.pixel.boundary_width, "set `pixel.boundary_width`")
 _CLASSES = Only(lambda where: where.config.classes, "list `classes`, with a band of scores for each")
+_COVER = Only(lambda where: where.config.min_cover, "set `pixel.min_cover`")
+_FRACTIONS = Only(
+    lambda where: where.config.has_fractions, "give the prediction or the truth `kind: fraction`"
+)
 
 Interval = Annotated[list[float], Length(2)]
 
@@ -141,6 +145,10 @@ class PixelIntervals(_RateIntervals):
     boundary_iou: NotRequired[Annotated[Interval | None, _BOUNDARY]]
     argmax_accuracy: NotRequired[Annotated[Interval | None, _CLASSES]]
     argmax_mean_iou: NotRequired[Annotated[Interval | None, _CLASSES]]
+    fraction_mean_absolute_error: NotRequired[Annotated[Interval | None, _FRACTIONS]]
+    fraction_jaccard: NotRequired[Annotated[Interval | None, _FRACTIONS]]
+    fraction_precision: NotRequired[Annotated[Interval | None, _FRACTIONS]]
+    fraction_recall: NotRequired[Annotated[Interval | None, _FRACTIONS]]
 
 
 class ObjectIntervals(_RateIntervals):
@@ -180,6 +188,18 @@ class Bias(TypedDict):
     truth: float
     predicted: float
     bias: float | None  # (predicted - truth) / truth
+
+
+class Fraction(TypedDict):
+    """The predicted against the true built share, over the pixels."""
+
+    mean_absolute_error: float | None
+    rmse: float | None
+    bias: float | None  # the mean of predicted - true
+    r2: float | None
+    jaccard: float | None
+    precision: float | None
+    recall: float | None
 
 
 class Confusion(TypedDict):
@@ -240,6 +260,8 @@ class PixelMetrics(CurveMetrics):
     interval: Annotated[PixelIntervals | None, _OVERALL]
     area_km2: NotRequired[float | None]
     built_area: NotRequired[Bias | None]
+    fraction: NotRequired[Annotated[Fraction, _FRACTIONS]]
+    min_cover: NotRequired[Annotated[float, _OVERALL, _COVER]]
     area_unit: NotRequired[str | None]
     scene_mean: NotRequired[Annotated[SceneMean | None, _NOT_SCENE]]
     argmax: NotRequired[Annotated[Argmax | None, _CLASSES]]

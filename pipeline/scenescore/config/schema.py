@@ -14,6 +14,7 @@ MAX_TILE_SIZE = 16_384
 MAX_MARGIN = 256
 MAX_CLASSES = 2_000
 MAX_SHIFT = 10_000
+FRACTION_MIN_COVER = 0.01  # one house in a hectare; few pixels of that size are half built on
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Step = Annotated[float, Field(ge=-MAX_SHIFT, le=MAX_SHIFT)]
@@ -82,9 +83,9 @@ class Source(Section):
     outlines."""
     format: Annotated[Format, AnyCase] | None = None
     """The file's format, where its name doesn't tell. `ogr` is any other format of shapes that GDAL reads."""
-    kind: Annotated[Literal["scores", "labels", "instances"], AnyCase] | None = None
-    """What a raster holds: scores to rank, class labels, or an id for each object. Needed where its values
-    don't tell."""
+    kind: Annotated[Literal["scores", "labels", "instances", "fraction"], AnyCase] | None = None
+    """What a raster holds: scores to rank, class labels, an id for each object, or the built share of each
+    pixel. Needed where its values don't tell."""
     band: Bands | None = None
     """The band to read, by name or from 1; with `classes`, one for each class. Needed when several differ."""
     layer: Text | None = None
@@ -143,8 +144,8 @@ class Source(Section):
         groups = self.values.values() if isinstance(self.values, dict) else [self.values or ()]
         if len({isinstance(label, str) for labels in groups for label in labels}) > 1:
             raise ValueError("`values` mixes numbers and colours, so keep one kind")
-        if self.kind == "scores" and self.values is not None:
-            raise ValueError("`values` picks labels, which `kind: scores` doesn't have, so keep one")
+        if self.kind in ("scores", "fraction") and self.values is not None:
+            raise ValueError(f"`values` picks labels, which `kind: {self.kind}` doesn't have, so keep one")
         if self.kind == "instances" and self.values not in (None, "nonzero"):
             raise ValueError("with `kind: instances` every id but 0 is a building, so remove `values`")
         if not isinstance(self.data, InMemory | None):
@@ -204,9 +205,13 @@ class PixelOptions(Section):
     """The pixel view."""
 
     thresholds: Numbers | None = None
-    """Scores at which to count; a pixel at or above one is detected. Default: 0.5 for scores from 0 to 1."""
+    """Scores at which to count; a pixel at or above one is detected. Default: 0.5 for scores from 0 to 1,
+    and `min_cover` with fractions."""
     all_touched: bool = False
     """Burn every pixel that a footprint touches, not only those whose centre is inside."""
+    min_cover: Annotated[float, Field(gt=0, le=1)] | None = None
+    """A pixel is a building from this covered share up, wherever its centre is. Default: 0.01 with
+    fractions."""
     ignore_boundary: float = Field(0, ge=0, le=MAX_MARGIN)
     """Ignore each pixel within this many pixels of the other truth class."""
     tolerance: float = Field(0, ge=0, le=MAX_MARGIN)
@@ -217,6 +222,12 @@ class PixelOptions(Section):
     """The most by which binning may move the overall AUC or AP before another pass looks closer."""
     resolution: Annotated[FiniteFloat, Field(gt=0)] | None = None
     """Pixel size in metres (without a CRS, in the shapes' units) when no input has a grid."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.all_touched and self.min_cover:
+            raise ValueError("`all_touched` and `min_cover` are two ways to burn footprints, so keep one")
+        return self
 
 
 class ObjectOptions(Section):
@@ -322,4 +333,17 @@ class Config(Section):
     def _check(self) -> Self:
         if self.classes and len(set(self.classes)) < len(self.classes):
             raise ValueError("`classes` names a class twice")
+        if self.pixel.all_touched and self.has_fractions:
+            raise ValueError("fractions are scored by exact cover, so remove `pixel.all_touched`")
         return self
+
+    @property
+    def has_fractions(self) -> bool:
+        """Whether the run compares the built shares of pixels."""
+        sides = (side for entry in self.scenes for side in (entry.prediction, entry.truth))
+        return any(side and side.kind == "fraction" for side in sides)
+
+    @property
+    def min_cover(self) -> float | None:
+        """The share from which a pixel is a building. None leaves that to its centre."""
+        return self.pixel.min_cover or (FRACTION_MIN_COVER if self.has_fractions else None)

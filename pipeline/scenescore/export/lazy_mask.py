@@ -9,10 +9,10 @@ import rioxarray  # noqa: F401 (gives DataArrays their `rio`)
 import xarray as xr
 from rasterio.transform import Affine
 
-from scenescore.config.schema import InMemory, Source
+from scenescore.config.schema import InMemory, PixelOptions, Source
 from scenescore.export.masks import TILE, footprints_on
+from scenescore.geometry.cover import burn
 from scenescore.geometry.grid import Grid, Window
-from scenescore.geometry.rasterize import burn_mask
 from scenescore.io.raster.arrays import in_memory
 from scenescore.io.session import join_session, new_token, open_session
 from scenescore.io.vector import is_vector, read_features
@@ -20,7 +20,7 @@ from scenescore.io.vector.vector import Vector
 from scenescore.scenes.role_files import single_source
 
 
-def lazy_mask(footprints: Source, like: Source, all_touched: bool) -> xr.DataArray:
+def lazy_mask(footprints: Source, like: Source, rule: PixelOptions) -> xr.DataArray:
     # The caller may change them before the lazy mask is computed.
     if footprints.data and is_vector(footprints):
         footprints = footprints.model_copy(update={"data": InMemory(footprints.data.value.copy())})
@@ -43,7 +43,7 @@ def lazy_mask(footprints: Source, like: Source, all_touched: bool) -> xr.DataArr
         a, _, c, _, e, f = grid.georef.transform
         # In rioxarray's order of operations, so that the labels round as its do.
         coords = {"y": np.arange(grid.height) * e + (e / 2 + f), "x": np.arange(grid.width) * a + (a / 2 + c)}
-    mask = xr.DataArray(_burn_lazily(vector, grid, all_touched, chunks), coords, dims, name="buildings")
+    mask = xr.DataArray(_burn_lazily(vector, grid, rule, chunks), coords, dims, name="buildings")
     mask.rio.set_spatial_dims(x_dim=dims[1], y_dim=dims[0], inplace=True)
     if grid.georef.crs:
         mask.rio.write_crs(grid.georef.crs, inplace=True)
@@ -52,19 +52,19 @@ def lazy_mask(footprints: Source, like: Source, all_touched: bool) -> xr.DataArr
     return mask
 
 
-def _burn_lazily(vector: Vector, grid: Grid, all_touched: bool, chunks: tuple) -> dask.array.Array:
+def _burn_lazily(vector: Vector, grid: Grid, rule: PixelOptions, chunks: tuple) -> dask.array.Array:
     """Each chunk reads only the footprints that it needs."""
     return dask.array.map_blocks(
-        partial(_burn_chunk, new_token(), vector, grid, all_touched),
+        partial(_burn_chunk, new_token(), vector, grid, rule),
         name=f"rasterize-{uuid.uuid4().hex}",  # no token can tell whether a file has changed
         chunks=dask.array.core.normalize_chunks(chunks, grid.window.shape),
         meta=np.empty((0, 0), np.uint8),
     )
 
 
-def _burn_chunk(session: str, vector: Vector, grid: Grid, all_touched: bool, block_info: dict) -> np.ndarray:
+def _burn_chunk(session: str, vector: Vector, grid: Grid, rule: PixelOptions, block_info: dict) -> np.ndarray:
     (top, bottom), (left, right) = block_info[None]["array-location"]
     window = Window(int(top), int(left), int(bottom - top), int(right - left))
     with join_session(session):  # so that the chunks share one reading of the file
         shapes = read_features(vector, grid.georef, window.bounds).shapes
-    return burn_mask(shapes, window, all_touched).view(np.uint8)
+    return burn(shapes, window, rule.all_touched, rule.min_cover).view(np.uint8)

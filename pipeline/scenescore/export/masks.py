@@ -7,11 +7,11 @@ import numpy as np
 import rasterio
 from rasterio.transform import Affine
 
-from scenescore.config.schema import Source
+from scenescore.config.schema import PixelOptions, Source
 from scenescore.errors import InputError
 from scenescore.export.single_file import draft_of, refuse_to_replace
+from scenescore.geometry.cover import burn
 from scenescore.geometry.grid import Grid, Window, cut
-from scenescore.geometry.rasterize import burn_mask
 from scenescore.io.raster import describe_raster
 from scenescore.io.vector import check_georef, is_vector, read_features, read_header
 from scenescore.io.vector.vector import Vector
@@ -19,6 +19,14 @@ from scenescore.scenes.extents import extent_of, grid_extent, truth_off_scene_er
 from scenescore.scenes.scene import Scene
 
 BLOCK, TILE, AREA = 512, 2048, 8192
+
+
+def burning_rule(all_touched: bool, min_cover: float | None) -> PixelOptions:
+    if min_cover is not None and not 0 < min_cover <= 1:
+        raise InputError("min_cover", f"it is {min_cover:g}", "give a share above 0 and up to 1")
+    if all_touched and min_cover:
+        raise InputError("min_cover", "it and `all_touched` are two ways to burn footprints", "keep one")
+    return PixelOptions(all_touched=all_touched, min_cover=min_cover)
 
 
 def footprints_on(footprints: Source, like: Source) -> tuple[Vector, Grid]:
@@ -39,7 +47,7 @@ def _off_grid_error(vector: Vector, grid: Grid, like: Source) -> InputError:
     return truth_off_scene_error(vector, [Scene(Path(like.path).name, 0, None, vector, grid)])
 
 
-def write_mask(footprints: Source, like: Source, output: Path, all_touched: bool, overwrite: bool) -> int:
+def write_mask(footprints: Source, like: Source, output: Path, rule: PixelOptions, overwrite: bool) -> int:
     """Write a GeoTIFF of 0 and 1, and return the number of building pixels."""
     if output.exists() and any(
         os.path.exists(s.path) and output.samefile(s.path) for s in (footprints, like)
@@ -48,13 +56,13 @@ def write_mask(footprints: Source, like: Source, output: Path, all_touched: bool
     refuse_to_replace(output, overwrite)
     vector, grid = footprints_on(footprints, like)
     with draft_of(output) as draft:
-        burned, touches = _write(vector, grid, draft, all_touched)
+        burned, touches = _write(vector, grid, draft, rule)
         if not touches and read_header(vector.source).count:
             raise _off_grid_error(vector, grid, like)
     return burned
 
 
-def _write(vector: Vector, grid: Grid, path: Path, all_touched: bool) -> tuple[int, bool]:
+def _write(vector: Vector, grid: Grid, path: Path, rule: PixelOptions) -> tuple[int, bool]:
     placing = (
         {"crs": grid.georef.crs, "transform": Affine(*grid.georef.transform)} if grid.georeferenced else {}
     )
@@ -68,7 +76,7 @@ def _write(vector: Vector, grid: Grid, path: Path, all_touched: bool) -> tuple[i
             shapes = read_features(vector, grid.georef, area.bounds).shapes
             touches |= len(shapes) > 0
             for tile in cut(area, (TILE, TILE)):
-                mask = burn_mask(shapes, tile, all_touched)
+                mask = burn(shapes, tile, rule.all_touched, rule.min_cover)
                 burned += int(np.count_nonzero(mask))
                 file.write(mask.view(np.uint8), 1, window=_ranges(tile))
     return burned, touches

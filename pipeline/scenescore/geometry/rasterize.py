@@ -16,6 +16,7 @@ from scenescore.jit import kernel
 # An edge this near a pixel's border doesn't count as touching the pixel, which absorbs a reprojection's
 # rounding.
 GRAZE = 1e-6
+EDGE = 0.01  # pixels: a shape that was cut at the grid's edge ends this near it, however it was saved
 
 
 def burn_mask(shapes: Shapes, window: Window, all_touched: bool = False) -> np.ndarray:
@@ -33,6 +34,16 @@ def burn_highest(shapes: Shapes, scores: np.ndarray, window: Window, all_touched
     which = which[np.argsort(scores[which])]
     _burn(canvas, shapes, which, scores[which], window, all_touched)
     return canvas
+
+
+def count_unburned(shapes: Shapes, window: Window, grid: Window, valid: np.ndarray | None) -> tuple[int, int]:
+    """How many shapes hold no pixel's centre, and of how many.
+
+    A shape belongs to the window with the first corner of its bounds, if that pixel is `valid`. One that
+    reaches the grid's edge may be the sliver of a building beyond it, and is left out.
+    """
+    mask = np.ones((0, 0), bool) if valid is None else np.ascontiguousarray(valid)
+    return _count_unburned(*shapes.arrays, shapes.bounds, *window.bounds, grid.width, grid.height, mask)
 
 
 def _burn(
@@ -130,3 +141,45 @@ def _burn_shapes(
                         if inside:
                             pixels[col] = value
                 cells[0] = cells[len(pixels)] = 0
+
+
+@kernel
+def _count_unburned(
+    xy: np.ndarray,
+    ring_starts: np.ndarray,
+    part_starts: np.ndarray,
+    shape_starts: np.ndarray,
+    bounds: np.ndarray,
+    left: int,
+    top: int,
+    right: int,
+    bottom: int,
+    width: int,
+    height: int,
+    valid: np.ndarray,
+) -> tuple[int, int]:
+    unburned = count = 0
+    for shape in range(len(bounds)):
+        x_min, y_min, x_max, y_max = bounds[shape, 0], bounds[shape, 1], bounds[shape, 2], bounds[shape, 3]
+        if not (left <= x_min < right and top <= y_min < bottom):
+            continue
+        if min(x_min, y_min, width - x_max, height - y_max) <= EDGE:
+            continue
+        if len(valid) and not valid[int(y_min) - top, int(x_min) - left]:
+            continue
+        rows, pixels = int(y_max) - int(y_min) + 1, 0
+        for turn in range(rows):  # from the middle, where the first row nearly always settles it
+            y = int(y_min) + (rows // 2 + turn) % rows + 0.5
+            for part in range(shape_starts[shape], shape_starts[shape + 1]):
+                for ring in range(part_starts[part], part_starts[part + 1]):
+                    held = 0
+                    for i in range(ring_starts[ring], ring_starts[ring + 1] - 1):
+                        a, b = (i, i + 1) if xy[i, 1] <= xy[i + 1, 1] else (i + 1, i)
+                        if xy[a, 1] <= y < xy[b, 1]:
+                            x = (y - xy[a, 1]) * (xy[b, 0] - xy[a, 0]) / (xy[b, 1] - xy[a, 1]) + xy[a, 0]
+                            held += (b - a) * math.floor(x + 0.5)
+                    pixels += abs(held) if ring == part_starts[part] else -abs(held)
+            if pixels:
+                break
+        unburned, count = unburned + (pixels == 0), count + 1
+    return unburned, count

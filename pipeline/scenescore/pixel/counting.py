@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from scenescore.geometry.cover import WHOLE
 from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import both, inside
 from scenescore.pixel.confusion import Winners, count_cells, predicted_cells, true_cells
 from scenescore.pixel.counts import BANDS, ERRORS, RELAXED, ClassCounts, JointCounts, PixelCounts
-from scenescore.pixel.ground import Cells, GroundAreas, PixelSizes, area_of
+from scenescore.pixel.fractions import Shares, sum_fractions
+from scenescore.pixel.ground import Cells, GroundAreas, PixelSizes, area_of, covered_area
 from scenescore.pixel.margins import forgiven, inner_band
 from scenescore.pixel.scores import Part, Scores
 from scenescore.pixel.sharing import map_shared
@@ -42,6 +44,7 @@ class Tile:
     # In a mosaic of several CRSs, the pixels that no other scene has. Only `counted` leaves the others out.
     this_side: np.ndarray | None = None
     winners: Winners | None = None  # if the prediction has a band of scores for each class
+    shares: Sequence[Shares] = ()  # for each class, in a run of fractions
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,25 @@ class _Piece(NamedTuple):
         return int(np.count_nonzero(self.pixels(pixels, *masks)))
 
     def areas(self, valid: np.ndarray | None, truth: np.ndarray, predicted: np.ndarray) -> GroundAreas:
-        ground = both(*(None if mask is None else mask[self.part] for mask in (valid, self.mask)))
+        ground = self._within(valid)
         masks = ground, inside(truth[self.part], ground), inside(predicted[self.part], ground)
         whole, true, detected = (area_of(mask, self.window, self.sizes) for mask in masks)
         return GroundAreas(whole, true, detected, self.units)
+
+    def covered_areas(self, valid: np.ndarray | None, shares: Shares) -> GroundAreas:
+        ground = self._within(valid)
+        kept = (side[self.part] if ground is None else side[self.part] * ground for side in shares)
+        predicted, true = (covered_area(side, self.sizes) for side in kept)
+        return GroundAreas(area_of(ground, self.window, self.sizes), true, predicted, self.units)
+
+    def with_fractions(self, counts: ClassCounts, tile: Tile, shares: Shares) -> ClassCounts:
+        counted = self._within(tile.counted)
+        sums = sum_fractions(*(side[self.part][... if counted is None else counted] for side in shares))
+        areas = self.covered_areas(both(tile.valid_area, tile.this_side), shares)
+        return replace(counts, areas=areas, fractions=sums)
+
+    def _within(self, valid: np.ndarray | None) -> np.ndarray | None:
+        return both(*(None if mask is None else mask[self.part] for mask in (valid, self.mask)))
 
 
 def count_tile(
@@ -98,7 +116,7 @@ def count_tile(
     # Coverage and areas include the pixels that `ignore_boundary` keeps out of the histogram.
     ground, all_counted = both(tile.valid_area, tile.this_side), tile.counted is tile.valid_area
 
-    def count_class(scores: Scores, building: np.ndarray) -> list[ClassCounts]:
+    def count_class(scores: Scores, building: np.ndarray, shares: Shares | None) -> list[ClassCounts]:
         found, detected = [], None
         labels = building.view(np.uint8) if uncounted is None else building.view(np.uint8) | uncounted
         cuts = np.array([scores.scaling.cut(threshold) for threshold in counting.thresholds])
@@ -110,7 +128,7 @@ def count_tile(
             at[:, ERRORS] = scores.counts_at(cuts, codes, part, histogram)
             pixels = window.pixels if mask is None else int(np.count_nonzero(mask[part]))
             background, true = histogram.totals
-            if not len(cuts):
+            if shares or not len(cuts):
                 areas = GroundAreas()
             elif all_counted and isinstance(size, int):
                 predicted = sum(at[0, ERRORS].tolist())
@@ -123,9 +141,11 @@ def count_tile(
             found.append(ClassCounts(histogram, at, pixels - background - true, covered, uncovered, areas))
         if counting.halo:
             _count_margins(tile, scores, building, placed, counting, found)
+        if shares:
+            return [piece.with_fractions(of, tile, shares) for piece, of in zip(placed, found, strict=True)]
         return found
 
-    by_class = map_shared(count_class, tile.scores, tile.buildings)
+    by_class = map_shared(count_class, tile.scores, tile.buildings, tile.shares or [None] * len(tile.scores))
     by_piece = [tuple(found[number] for found in by_class) for number in range(len(pieces))]
     if not counting.confusion:
         return list(map(PixelCounts, by_piece))
@@ -168,6 +188,8 @@ def _joint_counts(
     pairs = [truth + predicted, *([truth + winners.numbers] if winners else [])]
     listed, found = [cells != 0 for cells in pairs], []
     unfair = ~(built | winners.has_background) if winners else None  # background that no band can choose
+    sides = zip(*tile.shares, strict=True)
+    together = [np.minimum(np.sum(side, 0, np.int64), WHOLE) for side in sides]
     for piece, classes in zip(pieces, by_piece, strict=True):
         pixels = int(classes[0].histogram.pixels.sum())
         confusion, *by_argmax = (
@@ -175,7 +197,10 @@ def _joint_counts(
             for cells, is_listed in zip(pairs, listed, strict=True)
         )
         judged = unfair is not None and not piece.count(unfair, tile.counted)
-        found.append(
-            JointCounts(confusion, by_argmax[0] if judged else None, piece.areas(ground, built, detected))
+        areas = (
+            piece.covered_areas(ground, Shares(*together))
+            if together
+            else piece.areas(ground, built, detected)
         )
+        found.append(JointCounts(confusion, by_argmax[0] if judged else None, areas))
     return found

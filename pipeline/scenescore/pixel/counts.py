@@ -11,6 +11,7 @@ from functools import reduce
 import numpy as np
 
 from scenescore.pixel.confusion import ConfusionCounts
+from scenescore.pixel.fractions import FractionSums
 from scenescore.pixel.ground import GroundAreas
 from scenescore.pixel.histogram import ScoreHistogram, merge_histograms
 from scenescore.pixel.scene_means import SceneSums, added_sums
@@ -32,6 +33,7 @@ class ClassCounts:
     uncovered: int  # and those on which it has none
     areas: GroundAreas = GroundAreas()  # noqa: RUF009 (it is immutable)
     scene_sums: SceneSums | None = None  # once the counts are those of whole scenes
+    fractions: FractionSums | None = None  # in a run of fractions
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ def _added(left: ClassCounts, right: ClassCounts) -> ClassCounts:
         left.uncovered + right.uncovered,
         left.areas.plus(right.areas),
         added_sums(left.scene_sums, right.scene_sums),
+        left.fractions and right.fractions and left.fractions + right.fractions,
     )
 
 
@@ -108,4 +111,5 @@ def _times(counts: ClassCounts, copies: int) -> ClassCounts:
         counts.ignored * copies,
         counts.covered * copies,
         counts.uncovered * copies,
+        fractions=counts.fractions and counts.fractions * copies,
     )

@@ -6,10 +6,12 @@ for their pixels to be alike. Areas are whole numbers of a tiny unit, and add up
 
 import math
 from dataclasses import dataclass
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
+from scenescore.geometry.cover import WHOLE
 from scenescore.geometry.grid import Grid, Window
 from scenescore.geometry.measure import determinants
 from scenescore.geometry.reproject import metres_per_unit
@@ -55,6 +57,11 @@ class Cells(NamedTuple):
             _weighted_count(np.ascontiguousarray(mask).view(np.uint8), self.rows, self.cols, self.sizes)
             << self.shift
         )
+
+    def weighted(self, weights: np.ndarray) -> int:
+        """The sum of each pixel's area times its weight."""
+        sums = np.add.reduceat(np.add.reduceat(weights, self.rows[:-1], 0, np.int64), self.cols[:-1], 1)
+        return sum(map(mul, sums.ravel().tolist(), self.sizes.ravel().tolist())) << self.shift
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,13 @@ def area_of(mask: np.ndarray | None, window: Window, sizes: int | Cells) -> int:
     if isinstance(sizes, Cells):
         return sizes.area(mask)
     return sizes * (window.pixels if mask is None else int(np.count_nonzero(mask)))
+
+
+def covered_area(shares: np.ndarray, sizes: int | Cells) -> int:
+    """Of the parts of a window's pixels that are covered."""
+    if isinstance(sizes, Cells):
+        return sizes.weighted(shares) // WHOLE
+    return sizes // WHOLE * int(shares.sum(dtype=np.int64))
 
 
 def _cell_side(side: int, change: float) -> int:

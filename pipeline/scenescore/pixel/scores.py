@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from scenescore.geometry.cover import WHOLE, least_units
 from scenescore.jit import kernel
 from scenescore.pixel.binning import binned_histogram
 from scenescore.pixel.histogram import ScoreHistogram, exact_histogram
@@ -47,6 +48,13 @@ class Scaling:
         return float(self.apply(np.array(float(round(stored))))) if on_a_step else threshold
 
 
+class CoverScaling(Scaling):
+    """For scores that are the cover of shapes, which meet a threshold as the truth's meets `min_cover`."""
+
+    def cut(self, threshold: float) -> float:
+        return least_units(threshold) / WHOLE if threshold > 0 else threshold
+
+
 @dataclass(frozen=True)
 class CodedScores:
     """Scores of 16 bits or fewer: each pixel is a position in a table."""
@@ -85,6 +93,9 @@ class CodedScores:
         """The scores at these positions of the flattened tile."""
         return _score_table(self.scaling).take(self.codes.take(which))
 
+    def all(self) -> np.ndarray:
+        return _score_table(self.scaling).take(self.codes)
+
 
 @dataclass(frozen=True)
 class WideScores:
@@ -111,6 +122,9 @@ class WideScores:
 
     def of(self, which: np.ndarray) -> np.ndarray:
         return self.values.take(which).astype(np.float64)
+
+    def all(self) -> np.ndarray:
+        return self.values
 
 
 Scores = CodedScores | WideScores

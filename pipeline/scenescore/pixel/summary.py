@@ -10,6 +10,7 @@ from scenescore.pixel.areas import curve_metrics
 from scenescore.pixel.confusion import ConfusionCounts, accuracy_and_ious, threshold_levels
 from scenescore.pixel.counting import Counting
 from scenescore.pixel.counts import ClassCounts, JointCounts, PixelCounts, sum_class_counts
+from scenescore.pixel.fractions import fraction_metrics
 from scenescore.pixel.ground import METRES, PIXELS, UNIT_BITS, GroundAreas
 from scenescore.pixel.scene_means import AT_THRESHOLD, scene_mean
 from scenescore.pixel.sharing import map_shared
@@ -45,6 +46,8 @@ def summarize_counts(counts: ClassCounts, counting: Counting, points: int) -> Pi
         "scene_mean": scene_mean(counts.scene_sums, bool(counting.boundary_width)),
     }
     _add_areas(metrics, counts.areas)
+    if counts.fractions:
+        metrics["fraction"] = fraction_metrics(counts.fractions.totals)
     return PixelSummary(metrics, curve)
 
 

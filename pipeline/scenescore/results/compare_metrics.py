@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scenescore.results.metric_names import METRICS, metric_value
+from scenescore.results.metric_names import FRACTION_PATHS, METRICS, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.stats.bootstrap import paired_intervals
 from scenescore.stats.influence import stored_influences
@@ -33,7 +33,8 @@ def compared_metrics(results: Mapping[str, RunData], view: str) -> list[str]:
         found = [path for path in found if path != "boundary_iou"]
     if all(len(run.scenes) == 1 for run in runs):
         found = [path for path in found if not path.startswith("scene_mean.")]
-    return [*_ALWAYS[view], *found]
+    leading = FRACTION_PATHS if all("fraction" in run.overall(view) for run in runs) else ()
+    return [*leading, *_ALWAYS[view], *found]
 
 
 def boundary_widths(results: Mapping[str, RunData]) -> set[int]:

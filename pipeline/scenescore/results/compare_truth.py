@@ -87,6 +87,9 @@ def _rules(result: RunData, views: list[str]) -> dict[str, Any]:
         # Two files of boxes are compared as boxes whatever the config asks for.
         asked = (result.config.get("object") or {}).get("geometry")
         rules["object.geometry"] = "polygon" if asked == "polygon" else overall["geometry"]
+    if "pixel" in views:
+        rules["kind"] = "fraction" if result.overall("pixel").get("fraction") else None
+        rules["pixel.min_cover"] = result.overall("pixel").get("min_cover")
     for view in views:
         given = result.config.get(view) or {}
         rules |= {f"{view}.{key}": given.get(key, default) for key, default in _RULES[view].items()}

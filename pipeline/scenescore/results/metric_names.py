@@ -39,6 +39,13 @@ METRICS = {
     "scene_mean.iou": Metric("scene-mean IoU"),
     "scene_mean.mean_iou": Metric("scene-mean mean IoU"),
     "scene_mean.boundary_iou": Metric("scene-mean boundary IoU"),
+    "fraction.jaccard": Metric("continuous Jaccard"),
+    "fraction.precision": Metric("continuous precision"),
+    "fraction.recall": Metric("continuous recall"),
+    "fraction.mean_absolute_error": Metric("MAE", better="lower"),
+    "fraction.rmse": Metric("RMSE", better="lower"),
+    "fraction.bias": Metric("mean error", better="nearer 0"),
+    "fraction.r2": Metric("R²"),
     "matched_iou": Metric("matched IoU"),
     "panoptic_quality": Metric("panoptic quality"),
     "position_rmse": Metric("positional RMSE", "length", "lower"),
@@ -52,6 +59,7 @@ METRICS = {
     "built_area.bias": Metric("built area bias", better="nearer 0"),
     "count.bias": Metric("count bias", better="nearer 0"),
 }
+FRACTION_PATHS = tuple(path for path in METRICS if path.startswith("fraction."))
 # In the order of `coco`, which is pycocotools'.
 COCO_NAMES = (
     *("AP", "AP50", "AP75", "AP small", "AP medium", "AP large"),

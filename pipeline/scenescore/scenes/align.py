@@ -1,6 +1,6 @@
 """One scene's grid, and how each of its inputs comes to lie on it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -23,6 +23,7 @@ from scenescore.scenes.raster_folders import RasterFolder
 from scenescore.scenes.resolution import grid_by_resolution
 from scenescore.scenes.role_files import Draft, PairedFile
 from scenescore.scenes.scene import Scene
+from scenescore.scenes.shares import is_fraction
 from scenescore.scenes.shifts import lent_grid, with_shifts
 
 ClassIds = tuple[tuple[str, str], ...]
@@ -38,7 +39,7 @@ def place_with_folders(
     """`place_scene` where an input is a folder of rasters: a scene for each CRS of the prediction."""
     folders = {role: found for role, found in described.items() if isinstance(found, RasterFolder)}
     rasters = (role for role in described if not isinstance(described[role], VectorHeader))
-    lead = min(rasters, key=(*_GRID_GIVERS, "aoi", "ignore").index)
+    lead = min(rasters, key=(*_grid_givers(described), "aoi", "ignore").index)
     if isinstance(giver := described[lead], RasterFolder):
         zones = giver.zones() if lead == "prediction" else {"": giver.whole()}
         limited = "aoi" in described or not isinstance(described.get("truth"), VectorHeader | None)
@@ -71,7 +72,7 @@ def place_scene(
         if role in rasters:
             notes += _reading_notes(role, rasters[role], config.classes)
 
-    giver = next((role for role in _GRID_GIVERS if role in rasters), None)
+    giver = next((role for role in _grid_givers(rasters) if role in rasters), None)
     grid = None if giver else _stated_grid(vectors, headers)
     giver = giver or ("aoi" if not grid and "aoi" in rasters else None)
     picture = lent_grid(giver, rasters[giver], giver not in unplaced) if giver else grid
@@ -102,8 +103,15 @@ def place_scene(
     return Scene(draft.id, entry, prediction, truth, grid, rasters.get("image"), aoi, ignore, tags), notes
 
 
+def _grid_givers(described: Mapping[str, Described]) -> tuple[str, ...]:
+    """Shapes are compared with fractions in the fractions' own pixels, whatever the image's are."""
+    truth = described.get("truth")
+    first = truth.files[0] if isinstance(truth, RasterFolder) else truth
+    return ("prediction", "truth", "image") if is_fraction(first) else _GRID_GIVERS
+
+
 def _reading_notes(role: str, raster: Raster, classes: tuple[str, ...] | None) -> Iterable[str]:
-    if len(raster.picked) < len(classes or ()):
+    if len(raster.picked) < len(classes or ()) and not is_fraction(raster):
         class_labels(raster.source, classes)  # raises now what the first tile would
     if raster.alpha:
         yield f"band {raster.alpha} of the `{role}` is alpha, so pixels where it is 0 are ignored"

@@ -60,7 +60,7 @@ def holds_labels(raster: Raster, classes: Sequence[str] | None) -> bool:
         cause = "it has `kind: scores`, and fewer bands than there are `classes`"
         raise InputError(source.path, cause, "give it one `band` of scores for each class")
     if source.kind:
-        return source.kind != "scores"
+        return source.kind not in ("scores", "fraction")
     return source.values is not None or len(raster.picked) < len(classes or ())
 
 

@@ -22,6 +22,7 @@ from scenescore.scenes.role_files import Draft, RoleFiles, single_source
 from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
 from scenescore.scenes.validate.band_order import bands_out_of_order
 from scenescore.scenes.validate.classes import shapes_without_classes
+from scenescore.scenes.validate.coarse_pixels import fraction_errors
 from scenescore.scenes.validate.datums import check_datums, scene_crss
 from scenescore.scenes.validate.keys import misplaced_key, unmet_conditions, unused_options
 from scenescore.scenes.validate.overlaps import counted_twice
@@ -96,6 +97,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         errors += shapes_without_classes(config.classes or (), role, files)
     if scenes and not undecided:
         errors += unused_options(config, views, "pixel" not in natives, not all(map(has_stated_grid, scenes)))
+    errors += fraction_errors(config, views, scenes)
     errors += _repeated_ids(scenes)
     errors += run_errors(scenes, headers, undecided)
     if regions:
@@ -144,6 +146,7 @@ def _shapes_read(files: dict[str, VectorHeader]) -> ShapesRead:
 
 def _views(config: Config, natives: set[str]) -> tuple[str, ...]:
     if config.views == "auto":
+        natives = {"pixel"} if config.has_fractions else natives
         return tuple(view for view in ("pixel", "object") if view in natives | config.model_fields_set)
     return tuple(view for view in ("pixel", "object") if view in config.views)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError
+from scenescore.geometry.cover import WHOLE, burn, cover, highest_covering, reaches
 from scenescore.geometry.features import Features, no_features
 from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import both, inside
@@ -18,14 +19,25 @@ from scenescore.io.vector import read_features
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
 from scenescore.pixel.counting import RasterTile, Tile
+from scenescore.pixel.fractions import Shares, as_shares
 from scenescore.pixel.margins import boundary
-from scenescore.pixel.scores import Scaling, Scores, WideScores, is_wide, mask_scores, scores_from, softmax
+from scenescore.pixel.scores import (
+    CoverScaling,
+    Scaling,
+    Scores,
+    WideScores,
+    is_wide,
+    mask_scores,
+    scores_from,
+    softmax,
+)
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.units import Family
 from scenescore.scenes.argmax import has_class_bands, read_winners
 from scenescore.scenes.labels import holds_labels, read_labels, read_layer
 from scenescore.scenes.scene import Scene, grid_of
 from scenescore.scenes.seams import this_side
+from scenescore.scenes.shares import SLIVER, area_mask, area_share, fractions_in, is_fraction, raster_shares
 
 Mask = np.ndarray | None
 
@@ -39,6 +51,8 @@ class TileRules:
     all_touched: bool = False
     ignore_boundary: float = 0
     burn: bool = True  # whether truth and prediction shapes become pixels; the object view needs neither
+    min_cover: float | None = None  # with it, cover decides a pixel's truth, and only whole pixels count
+    fractions: bool = False  # whether both sides are also read as shares
 
 
 def load_shapes(scene: Scene, area: Window, tile_rules: TileRules) -> dict[str, Features]:
@@ -62,17 +76,21 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
         for role in ("aoi", "ignore")
         if isinstance(raster := getattr(scene, role), Raster)
     }
-    raster_area, drawn_area = _area_masks(scene, shapes, layers, window)
+    raster_area, drawn_area = _area_masks(scene, shapes, layers, window, bool(tile_rules.min_cover))
     wider = window.pad(math.ceil(tile_rules.ignore_boundary)).intersection(grid_of(scene).window)
-    if isinstance(scene.truth, Raster):
-        truth = read_labels(scene.truth, wider, tile_rules.classes)
+    part = window.slices_in(wider)
+    if isinstance(file := scene.truth, Raster):
+        truth = read_layer(file, wider) if is_fraction(file) else read_labels(file, wider, tile_rules.classes)
+        layers["truth"] = _cropped(truth, part)
+    if least := tile_rules.min_cover:
+        true_shares, known = _true_shares(scene, shapes, wider, tile_rules.classes)
+        buildings = map_shared(lambda shares: reaches(shares, least), true_shares)
+    elif "truth" in layers:
         buildings, known = list(truth.masks), truth.valid
-        layers["truth"] = _cropped(truth, window.slices_in(wider))
     else:
         buildings, known = _burned_truth(scene, shapes, wider, tile_rules)
     clear = None
     if tile_rules.ignore_boundary:
-        part = window.slices_in(wider)
         clear = ~reduce(
             np.logical_or,
             (boundary(mask, known, tile_rules.ignore_boundary) for mask in without_shared(buildings)),
@@ -92,9 +110,20 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
     raster_valid_area = both(both(raster_area, known), valid)
     valid_area, area = both(raster_valid_area, drawn_area), both(raster_area, drawn_area)
     counted = both(both(valid_area, clear), side)
-    return Tile(
-        window, scores, buildings, valid_area, counted, raster_valid_area, gaps, area, layers, side, winners
-    )
+    shares = []
+    if tile_rules.fractions:
+        shares = map_shared(lambda of, true: Shares(as_shares(of.all()), true[part]), scores, true_shares)
+    masks = valid_area, counted, raster_valid_area, gaps, area
+    return Tile(window, scores, buildings, *masks, layers, side, winners, shares)
+
+
+def tile_for_objects(scene: Scene, shapes: Mapping[str, Features], tile: Tile, tile_rules: TileRules) -> Tile:
+    """The tile as a run without the pixel view reads it, since crowds and cover narrow only the pixels."""
+    crowd = shapes["truth"].crowd if "truth" in shapes else None
+    if not tile_rules.min_cover and (crowd is None or not crowd.any()):
+        return tile
+    areas = {role: features for role, features in shapes.items() if role in ("aoi", "ignore")}
+    return read_tile(scene, areas, tile.window, TileRules(tile_rules.classes, tile_rules.divisor, burn=False))
 
 
 def _cropped(layer: RasterTile, part: tuple[slice, slice]) -> RasterTile:
@@ -106,7 +135,7 @@ def score_family(scene: Scene, classes: tuple[str, ...] | None) -> Family:
     raster = scene.prediction
     if not isinstance(raster, Raster):
         return "stated" if raster and raster.source.scale == 1 else "float"
-    if holds_labels(raster, classes) or raster.source.activation:
+    if holds_labels(raster, classes) or raster.source.activation or is_fraction(raster):
         return "scaled"
     if raster.scales is None and raster.offsets is None:
         return "float" if np.dtype(raster.dtype).kind == "f" else "integer"
@@ -129,18 +158,25 @@ def _has_no_stored_zero(raster: Raster) -> bool:
 
 
 def _area_masks(
-    scene: Scene, shapes: Mapping[str, Features], layers: Mapping[str, RasterTile], window: Window
+    scene: Scene,
+    shapes: Mapping[str, Features],
+    layers: Mapping[str, RasterTile],
+    window: Window,
+    whole: bool,
 ) -> tuple[Mask, Mask]:
-    """What `aoi` and `ignore` leave: as rasters, and as polygons."""
+    """What `aoi` and `ignore` leave: as rasters, and as polygons.
+
+    `whole` takes out each pixel that they cut, since its share would count ground that is not to be scored.
+    """
     from_rasters = from_shapes = None
     for role in ("aoi", "ignore"):
+        least = 1 - SLIVER if role == "aoi" else SLIVER
         if layer := layers.get(role):
-            inner, means = layer.masks[0], getattr(scene, role).source.nodata_means
-            if role == means == "ignore" and layer.marked is not None:
-                inner = inner | layer.marked
+            raster = getattr(scene, role)
+            inner = area_share(raster, role, window) >= least if whole else area_mask(raster, role, layer)
             from_rasters = both(from_rasters, inner if role == "aoi" else ~inner)
         elif role in shapes:
-            inner = burn_mask(shapes[role].shapes, window)
+            inner = burn(shapes[role].shapes, window, False, least if whole else None)
             from_shapes = both(from_shapes, inner if role == "aoi" else ~inner)
     return from_rasters, None if from_shapes is None or from_shapes.all() else from_shapes
 
@@ -149,13 +185,31 @@ def _burned_truth(
     scene: Scene, shapes: Mapping[str, Features], window: Window, tile_rules: TileRules
 ) -> tuple[list[np.ndarray], Mask]:
     """Each class's pixels, and where the truth is known."""
-    features, crowds = shapes.get("truth", no_features()), None
-    if features.crowd is not None and features.crowd.any():
-        crowds, features = features.take(features.crowd), features.take(~features.crowd)
-    by_class = _by_class(features, scene.truth, window, tile_rules.classes)
+    by_class, crowds = _footprints(scene, shapes, window, tile_rules.classes)
     masks = map_shared(lambda features: burn_mask(features.shapes, window, tile_rules.all_touched), by_class)
     # A crowd's outline holds both buildings and background, so its pixels have no known class.
     return masks, None if crowds is None else reduce(np.logical_or, masks, ~burn_mask(crowds.shapes, window))
+
+
+def _true_shares(
+    scene: Scene, shapes: Mapping[str, Features], window: Window, classes: tuple[str, ...] | None
+) -> tuple[list[np.ndarray], Mask]:
+    """Each class's cover, and the pixels whose truth is wholly known."""
+    if isinstance(scene.truth, Raster):
+        return raster_shares(scene.truth, window, classes)
+    by_class, crowds = _footprints(scene, shapes, window, classes)
+    shares = map_shared(lambda features: cover(features.shapes, window), by_class)
+    return shares, None if crowds is None else ~burn(crowds.shapes, window, False, SLIVER)
+
+
+def _footprints(
+    scene: Scene, shapes: Mapping[str, Features], window: Window, classes: tuple[str, ...] | None
+) -> tuple[list[Features], Features | None]:
+    """Each class's footprints, and any crowds."""
+    features, crowds = shapes.get("truth", no_features()), None
+    if features.crowd is not None and features.crowd.any():
+        crowds, features = features.take(features.crowd), features.take(~features.crowd)
+    return _by_class(features, scene.truth, window, classes), crowds
 
 
 def _shape_scores(
@@ -169,9 +223,13 @@ def _shape_scores(
 
     def burned(features: Features) -> Scores:
         scores = np.ones(len(features)) if features.scores is None else features.scores
-        return WideScores(
-            burn_highest(features.shapes, scores, window, tile_rules.all_touched), Scaling("float64")
-        )
+        if tile_rules.fractions:
+            return WideScores(cover(features.shapes, window) / WHOLE, CoverScaling("float64"))
+        if tile_rules.min_cover:
+            values = highest_covering(features.shapes, scores, window, tile_rules.min_cover)
+        else:
+            values = burn_highest(features.shapes, scores, window, tile_rules.all_touched)
+        return WideScores(values, Scaling("float64"))
 
     return map_shared(burned, by_class)
 
@@ -204,7 +262,11 @@ def _raster_scores(raster: Raster, window: Window, tile_rules: TileRules) -> tup
     layer = read_layer(raster, window)
     background = layer.marked if source.nodata_means == "background" else None
     stored = layer.values if background is None else np.where(background, 0, layer.values)
-    plain = raster.scales is None and raster.offsets is None and not source.activation
+    plain = (
+        raster.scales is None and raster.offsets is None and not (source.activation or is_fraction(raster))
+    )
+    if is_fraction(raster) and not source.activation:
+        fractions_in(raster, layer)
     scalings = [
         Scaling(
             raster.dtype,
@@ -227,4 +289,5 @@ def _raster_scores(raster: Raster, window: Window, tile_rules: TileRules) -> tup
 
 
 def pixel_tile_rules(config: Config, divisor: int) -> TileRules:
-    return TileRules(config.classes, divisor, config.pixel.all_touched, config.pixel.ignore_boundary)
+    options, by_cover = config.pixel, (config.min_cover, config.has_fractions)
+    return TileRules(config.classes, divisor, options.all_touched, options.ignore_boundary, True, *by_cover)

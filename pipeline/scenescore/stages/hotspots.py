@@ -14,14 +14,17 @@ from scenescore.execution.engine import Engine
 from scenescore.execution.reduction import Reduction
 from scenescore.export.chips import TrainingChip
 from scenescore.geometry.features import Features, no_features
-from scenescore.geometry.grid import Window, cut
+from scenescore.geometry.grid import Grid, Window, cut
 from scenescore.geometry.masks import both, inside
 from scenescore.geometry.rasterize import burn_highest, burn_mask
+from scenescore.geometry.reproject import reproject
 from scenescore.io.raster import Raster, read_window
+from scenescore.io.raster.regrid import covering_window
 from scenescore.pixel.scores import Scores
 from scenescore.scenes.extents import grid_extent
-from scenescore.scenes.labels import read_labels
+from scenescore.scenes.labels import read_labels, read_layer
 from scenescore.scenes.scene import Scene, grid_of
+from scenescore.scenes.shares import fractions_in, is_fraction
 from scenescore.scenes.tiles import TileRules, load_shapes, read_tile
 from scenescore.stages.tasks import TILE_SIDE
 
@@ -81,7 +84,10 @@ def find_chips(scenes: Sequence[Scene], search: Search, top: int, engine: Engine
 
 def _on_image(scene: Scene) -> Scene:
     """The scene on its image's grid, since a chip is the image's own pixels."""
-    grid = cast(Raster, scene.image).grid
+    return _on_grid(scene, cast(Raster, scene.image).grid)
+
+
+def _on_grid(scene: Scene, grid: Grid) -> Scene:
     rasters = {role: file.on(grid) for role, file in scene.rasters().items()}
     return replace(scene, grid=grid, **rasters)  # type: ignore[arg-type]
 
@@ -155,6 +161,8 @@ def _read_chip_area(scene: Scene, window: Window, search: Search) -> tuple[np.nd
     wider = window.pad(fringe).intersection(grid_of(scene).window)
     shapes = load_shapes(scene, wider, search.tile_rules)
     buildings = _buildings(scene, shapes, wider)
+    if search.tile_rules.min_cover:
+        buildings = buildings | _not_background(scene, wider, search.tile_rules)
     if "prediction" in shapes:
         shapes["prediction"] = _off_buildings(shapes["prediction"], buildings, wider)
     padded = np.zeros(window.pad(fringe).shape, bool)
@@ -177,8 +185,30 @@ def _read_chip_area(scene: Scene, window: Window, search: Search) -> tuple[np.nd
 def _buildings(scene: Scene, shapes: Mapping[str, Features], window: Window) -> np.ndarray:
     """Every building's pixels, however small it is, including the classes that the run left out."""
     if isinstance(truth := scene.truth, Raster):
+        if is_fraction(truth):
+            return fractions_in(truth, read_layer(truth, window)).max(axis=0) > 0
         return reduce(np.logical_or, read_labels(truth, window, None).masks)
     return burn_mask(shapes.get("truth", no_features()).shapes, window, all_touched=True)
+
+
+def _not_background(scene: Scene, window: Window, tile_rules: TileRules) -> np.ndarray:
+    """The image's pixels under those that the run, on its own grid, took for buildings or left out."""
+    image, found = grid_of(scene), np.zeros(window.shape, bool)
+    giver = (
+        scene.truth
+        if is_fraction(scene.truth) and not isinstance(scene.prediction, Raster)
+        else scene.prediction
+    )
+    grid = giver.stored_grid if isinstance(giver, Raster) else None
+    if grid and (area := covering_window(image, window, grid)):
+        scored = _on_grid(scene, grid)
+        tile = read_tile(scored, load_shapes(scored, area, tile_rules), area, tile_rules)
+        background = inside(~reduce(np.logical_or, tile.buildings), tile.counted)
+        centres = np.argwhere(~found)[:, ::-1] + np.add(window.bounds[:2], 0.5)
+        places = np.nan_to_num(reproject(centres, image.georef, grid.georef, area.bounds) - area.bounds[:2])
+        cols, rows = np.clip(places, 0, np.subtract(area.shape[::-1], 1)).astype(np.int64).T
+        return ~background[rows, cols].reshape(window.shape)
+    return found
 
 
 def _off_buildings(detections: Features, buildings: np.ndarray, window: Window) -> Features:

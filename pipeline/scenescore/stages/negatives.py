@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from scenescore.results.folder import open_folder, writing
 from scenescore.results.run_data import RunData
 from scenescore.results.stored import SUMMARY, read_run
 from scenescore.scenes.scene import Scene
-from scenescore.scenes.tiles import TileRules
+from scenescore.scenes.tiles import pixel_tile_rules
 from scenescore.stages.hotspots import Search, find_chips
 from scenescore.stages.plan import plan_stored_run
 
@@ -38,7 +39,7 @@ def write_negatives(
         folder.refuse_to_overwrite([INDEX])
         config, plan = plan_stored_run(result, engine)
         scenes = _with_imagery(plan.scenes, size, run_folder)
-        rules = TileRules(config.classes, result.summary["run"]["score_divisor"], config.pixel.all_touched)
+        rules = replace(pixel_tile_rules(config, result.summary["run"]["score_divisor"]), ignore_boundary=0)
         chips = find_chips(scenes, Search(rules, _threshold(result, config, scenes), size), top, engine)
         with writing(folder):
             write_chips(chips, folder)

@@ -24,6 +24,7 @@ from scenescore.pixel.units import DEFAULT_THRESHOLD, Spans, Units, divisor_for
 from scenescore.scenes.scene import Plan, Scene, grid_of, has_raster
 from scenescore.scenes.tiles import TileRules, has_wide_scores, pixel_tile_rules, score_family
 from scenescore.scenes.validate.classes import check_class_names
+from scenescore.scenes.validate.coarse_pixels import check_cover
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.rasters import RasterReading, check_labels, check_values, raster_readings
 from scenescore.scenes.validate.shapes import check_streamed_predictions_touch, check_truth_touches
@@ -86,6 +87,7 @@ def scan_run(
     if "pixel" in plan.views:
         check_truth_touches(plan, known.touched_by_truth)
         check_streamed_predictions_touch(plan, known.touched_by_prediction)
+        check_cover(config, plan, known, units)
         if config.classes:
             names = known.class_names
             check_class_names(config.classes, names.get("truth", ()), names.get("prediction", ()))
@@ -117,7 +119,8 @@ def object_threshold(config: Config) -> float:
 
 def pixel_counting(config: Config) -> Counting:
     options = config.pixel
-    thresholds = options.thresholds or (DEFAULT_THRESHOLD,)
+    # Fractions are cut at the same share on both sides.
+    thresholds = options.thresholds or ((config.has_fractions and config.min_cover) or DEFAULT_THRESHOLD,)
     return Counting(thresholds, options.tolerance, bool(config.classes), None, options.boundary_width)
 
 

@@ -13,7 +13,7 @@ from scenescore.execution.scratch import Scratch, Stored
 from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Window, cut
 from scenescore.geometry.masks import inside
-from scenescore.geometry.rasterize import burn_mask
+from scenescore.geometry.rasterize import burn_mask, count_unburned
 from scenescore.io.raster import Raster
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.vector import Vector
@@ -33,7 +33,14 @@ from scenescore.pixel.scores import Scaling, Scores
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.summary import PixelSummary
 from scenescore.scenes.scene import Scene, grid_of, has_raster
-from scenescore.scenes.tiles import TileRules, has_wide_scores, load_shapes, read_tile, score_family
+from scenescore.scenes.tiles import (
+    TileRules,
+    has_wide_scores,
+    load_shapes,
+    read_tile,
+    score_family,
+    tile_for_objects,
+)
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.survey import survey_tile
 from scenescore.stages.tasks import Chunk, Task
@@ -146,6 +153,11 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
                 chunk, tile, window, sizes, regions, rules, rules.pixel_rules, totals.accumulator
             )
             input_stats.add_digest(chunk.position, tile_digest(tile, window, rules.tile_rules.classes))
+            if "truth" in shapes and not (rules.tile_rules.all_touched or rules.tile_rules.min_cover):
+                valid = None if tile.valid_area is None else tile.valid_area[window.slices_in(tile.window)]
+                input_stats.add_footprints(
+                    *count_unburned(shapes["truth"].shapes, window, grid.window, valid)
+                )
         else:  # the range of the scores decides their units
             piece_counts = count_tile(tile, [(window, None)], Counting(())) if tile.scores else []
         if scene.prediction:
@@ -162,6 +174,7 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
             if layout:
                 input_stats.add_layout(chunk.position, key, layout)
         if rules.object_thresholds and has_raster(scene):
+            tile = tile_for_objects(scene, shapes, tile, rules.tile_rules)
             components.append(_find_objects(scene, tile, window, rules.object_thresholds))
     if components:
         merged = merge_components(components)

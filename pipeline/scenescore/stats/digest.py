@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scenescore.geometry.cover import WHOLE
 from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import inside
 from scenescore.jit import kernel
@@ -14,6 +15,7 @@ from scenescore.pixel.counting import Tile
 from scenescore.pixel.sharing import map_shared
 
 _WORD = 4  # pixels, of a byte each
+_STEP = WHOLE // 250
 
 
 def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np.ndarray:
@@ -27,6 +29,11 @@ def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np
         for name, mask, is_filled in zip(classes or [""], tile.buildings, filled, strict=False)
         if is_filled
     )
+    for name, shares in zip(classes or [""], tile.shares, strict=False):
+        # Only the leading bits count, since reprojection moves the last ones.
+        coarse = ((shares.true[part] + _STEP // 3) // _STEP).astype(np.uint8)
+        coarse = coarse if counted is None else coarse * counted
+        truth += _mask_digest(coarse, window, zlib.crc32(name.encode(errors="replace")))
     return np.array([truth % 2**64, 0 if counted is None else _mask_digest(~counted, window, 0)], np.uint64)
 
 

@@ -27,6 +27,7 @@ METRICS = {
         "panoptic_quality",
     ),
 }
+FRACTION_METRICS = ("mean_absolute_error", "jaccard", "precision", "recall")
 
 
 def estimates(metrics: Mapping[str, Any], view: str) -> dict[str, float | None]:
@@ -37,6 +38,8 @@ def estimates(metrics: Mapping[str, Any], view: str) -> dict[str, float | None]:
         found["boundary_iou"] = known["boundary_iou"]
     if "argmax" in known:
         found |= {f"argmax_{name}": (known["argmax"] or {}).get(name) for name in ("accuracy", "mean_iou")}
+    if "fraction" in known:
+        found |= {f"fraction_{name}": known["fraction"][name] for name in FRACTION_METRICS}
     return found
 
 

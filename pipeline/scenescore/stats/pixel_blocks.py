@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, doublings, joined, lay_blocks
+from scenescore.geometry.cover import WHOLE
 from scenescore.geometry.grid import Window, cells
 from scenescore.pixel.confusion import averaged_unions
 from scenescore.pixel.counts import BANDS, ERRORS, PixelCounts, sum_class_counts
+from scenescore.pixel.fractions import Totals
 from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.sharing import map_shared
 from scenescore.stats.influence import (
+    FRACTION_METRICS,
     NO_BLOCKS,
     Influences,
     class_weights,
@@ -43,6 +46,8 @@ def pixel_influences(
     terms = rate_terms(tp, fp, truths - tp)
     if either_band.any():
         terms["boundary_iou"] = _mean_ratio_terms(both_bands[None], either_band[None])
+    if sums := [counts.fractions.totals for counts in summed if counts.fractions]:
+        terms |= _fraction_terms(sums)
     joints = [group.joint for group in bootstrap_groups if group.joint]
     if joints and totals.shape[1] > 1:
         terms |= _overlap_terms(np.dstack([joint.confusion.overlaps(level) for joint in joints]), True)
@@ -70,6 +75,18 @@ def pixel_influences(
     return Influences(np.arange(len(bootstrap_groups)), truths, terms).regrouped(
         np.where(scored, names, kept[0]), kept
     )
+
+
+def _fraction_terms(sums: Sequence[Totals]) -> dict[str, np.ndarray]:
+    """From each group's sums, in whole pixels."""
+    rows = [(of.pixels * WHOLE, of.predicted, of.true, of.shared, of.either) for of in sums]
+    pixels, predicted, true, shared, either = np.array(rows, np.float64).T / WHOLE
+    ratios = (either - shared, pixels), (shared, either), (shared, predicted), (shared, true)
+    return {
+        f"fraction_{name}": np.array([part - whole * (part.sum() / whole.sum()), whole])
+        for name, (part, whole) in zip(FRACTION_METRICS, ratios, strict=True)
+        if whole.any()
+    }
 
 
 def _overlap_terms(overlaps: np.ndarray, at_threshold: bool) -> dict[str, np.ndarray]:

@@ -25,6 +25,8 @@ class InputStats:
     touched_by_prediction: set[int] = field(default_factory=set)  # likewise, by its shapes
     digests: dict[int, np.ndarray] = field(default_factory=dict)  # of truth and ground, by scene
     repairs: FeatureRepairs = field(default_factory=FeatureRepairs)
+    footprints: int = 0  # those that are burned by the pixels' centres, and don't reach their scene's edge
+    unburned: int = 0  # those of them that hold no centre
 
     def add_scores(self, histogram: ScoreHistogram, family: Family, divisor: int, file: str) -> None:
         ends = np.concatenate([histogram.scores[:2], histogram.scores[-2:]], axis=None)
@@ -55,6 +57,10 @@ class InputStats:
     def add_digest(self, position: int, digest: np.ndarray) -> None:
         self.digests[position] = self.digests.get(position, 0) + digest
 
+    def add_footprints(self, unburned: int, footprints: int) -> None:
+        self.unburned += unburned
+        self.footprints += footprints
+
     def add(self, other: "InputStats") -> None:
         for family, span in other.spans.items():
             self._add_span(family, span)
@@ -66,6 +72,7 @@ class InputStats:
             self.class_names.setdefault(role, set()).update(names)
         for position, digest in other.digests.items():
             self.add_digest(position, digest)
+        self.add_footprints(other.unburned, other.footprints)
         self.graded |= other.graded
         self.touched_by_truth |= other.touched_by_truth
         self.touched_by_prediction |= other.touched_by_prediction

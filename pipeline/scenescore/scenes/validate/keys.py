@@ -52,10 +52,12 @@ def _unused_keys(role: str, source: Source) -> Iterator[tuple[str, tuple[str, ..
         yield f"shapes as `{role}`", _UNUSED_BY_SHAPES.get(role, ())
     elif role == "image":
         yield "a raster as `image`", (*_SHAPE_KEYS, *_SCORE_KEYS, "kind", "values", "nodata_means")
+    elif role == "truth" and source.kind == "fraction":
+        yield "a raster of fractions as `truth`", (*_SHAPE_KEYS, "activation")
     elif role != "prediction":
         yield f"a raster as `{role}`", _SHAPE_KEYS + _SCORE_KEYS
-        if source.kind == "scores":
-            yield f"a raster as `{role}` when it says `scores`", ("kind",)
+        if source.kind in ("scores", "fraction"):
+            yield f"a raster as `{role}` when it says `{source.kind}`", ("kind",)
     else:
         yield "a raster", _SHAPE_KEYS
         if source.kind in ("labels", "instances"):

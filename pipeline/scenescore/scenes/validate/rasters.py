@@ -9,6 +9,7 @@ from scenescore.config.schema import Config
 from scenescore.errors import InputError, listing, raise_all
 from scenescore.pixel.units import Units, decide_units
 from scenescore.scenes.validate.classes import unlisted_class_notes
+from scenescore.scenes.validate.coarse_pixels import hidden_zero_errors
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.raster_stats import end_values
 from scenescore.scenes.validate.raster_values import (
@@ -28,7 +29,7 @@ MOST_ERRORS = 5  # one key usually mends all the files of an input
 class RasterReading:
     """How one input's rasters were read."""
 
-    kind: Literal["scores", "mask", "labels", "instances"]
+    kind: Literal["scores", "mask", "labels", "instances", "fraction"]
     pixels: int
     ignored_pixels: int  # by its own markers or gaps
 
@@ -40,7 +41,10 @@ def check_labels(config: Config, input_stats: InputStats) -> None:
 
 def check_values(config: Config, input_stats: InputStats) -> Units:
     """Check a whole scan, and decide its units. Each step relies on those before it having passed."""
-    inputs = _by_input(config, input_stats).values()
+    every = _by_input(config, input_stats).values()
+    # Fractions have one reading, and their range is checked as they are read.
+    _raise(chain.from_iterable(hidden_zero_errors(of) for of in every if of[0].source.kind == "fraction"))
+    inputs = [files for files in every if files[0].source.kind != "fraction"]
     predictions = [file for files in inputs for file in files if file.role == "prediction"]
     for check in (label_errors, lossy_errors, hidden_building_errors):
         _raise(chain.from_iterable(map(check, inputs)))
@@ -80,9 +84,9 @@ def unlisted_label_notes(config: Config, input_stats: InputStats) -> list[str]:
     return notes + unlisted_class_notes(config.classes or (), names_by_role)
 
 
-def _kind(files: list[RasterFile]) -> Literal["scores", "mask", "labels", "instances"]:
+def _kind(files: list[RasterFile]) -> Literal["scores", "mask", "labels", "instances", "fraction"]:
     first = files[0]
-    if first.source.kind in ("scores", "instances"):
+    if first.source.kind in ("scores", "instances", "fraction"):
         return first.source.kind
     if first.stats.as_labels:
         return "labels" if first.stats.is_listed else "mask"

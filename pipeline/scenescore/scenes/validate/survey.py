@@ -19,6 +19,7 @@ from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.units import DEFAULT_THRESHOLD
 from scenescore.scenes.labels import listed_labels
 from scenescore.scenes.scene import Scene, grid_of
+from scenescore.scenes.shares import fractions_in, is_fraction
 from scenescore.scenes.tiles import TileRules
 from scenescore.scenes.validate.raster_layout import SceneLayout
 from scenescore.scenes.validate.raster_stats import (
@@ -92,6 +93,12 @@ def _survey_file(
     known = tile.layers["truth"].valid if "truth" in tile.layers else None
     area = both(tile.area, known) if role == "prediction" else tile.area if role == "truth" else None
     stats, layout = layer_stats(raster, layer, part, area), SceneLayout(place, window.pixels)
+    if role == "truth" and is_fraction(raster):
+        shares = fractions_in(raster, layer)[:, *part]
+        stats.low = float(
+            shares.min(initial=np.inf, where=True if layer.valid is None else layer.valid[part])
+        )
+        return stats, layout
     # A file that is all in this window and has no markers raises no question about them.
     in_doubt = _may_have_markers(raster) and (layer.marked is not None or window != place)
     if in_doubt:

@@ -28,6 +28,7 @@ from scenescore.pixel.summary import PixelSummary, drop_thresholds, summarize_co
 from scenescore.scenes.argmax import has_class_bands
 from scenescore.scenes.scene import Plan, grid_of
 from scenescore.scenes.validate.classes import unlisted_class_notes
+from scenescore.scenes.validate.coarse_pixels import unburned_notes
 from scenescore.scenes.validate.rasters import unlisted_label_notes
 from scenescore.stages.scan import Scan
 from scenescore.stages.summarize.view_result import ViewResult
@@ -81,6 +82,10 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
             drop_thresholds(metrics)
 
     tables = {"pixel_curves": _curve_table(curves), "tiles": _tile_table(accumulator, plan, thresholds)}
+    if config.min_cover:
+        overall.metrics["min_cover"] = config.min_cover
+    if fractions := sum_class_counts(total.classes).fractions if config.has_fractions else None:
+        tables["pixel_density"] = _density_table(fractions.density)
     tables |= _analyse_whole_run(plan, scan, total, overall.metrics)
     return ViewResult(
         overall.metrics,
@@ -117,6 +122,7 @@ def _analyse_whole_run(
     probabilities = scan.units.from_0_to_1 and all(
         isinstance(scene.prediction, Raster) for scene in plan.scenes
     )
+    probabilities &= not scan.rules.tile_rules.fractions
     overall["calibration"] = pixel_calibration(histogram) if probabilities else None
     overall["achievable"] = achievable(total, hull)
     digests = np.array([scan.totals.input_stats.digests[position] for position in range(len(windows))])
@@ -149,7 +155,7 @@ def _notes(
         )
     if config.classes:
         notes += unlisted_class_notes(config.classes, input_stats.class_names)
-    return notes + unlisted_label_notes(config, input_stats)
+    return notes + unburned_notes(input_stats) + unlisted_label_notes(config, input_stats)
 
 
 def _curve_table(curves: Mapping[CurveName, PixelSummary]) -> pa.Table:
@@ -167,6 +173,12 @@ def _curve_table(curves: Mapping[CurveName, PixelSummary]) -> pa.Table:
     thresholds = np.concatenate([summary.curve.thresholds for summary in summaries])
     counts = {"threshold": thresholds, "tp": tp, "fp": fp, "fn": building - tp, "tn": background - fp}
     return table_of({**names, **counts})
+
+
+def _density_table(density: np.ndarray) -> pa.Table:
+    """A row for each bin, with the lowest true and predicted share in it."""
+    truth, predicted = np.indices(density.shape).reshape(2, -1) / len(density)
+    return table_of({"truth": truth, "predicted": predicted, "pixels": density.ravel()})
 
 
 def _tile_table(accumulator: PixelAccumulator, plan: Plan, thresholds: Sequence[float]) -> pa.Table:
