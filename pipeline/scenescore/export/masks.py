@@ -26,7 +26,7 @@ def burning_rule(all_touched: bool, min_cover: float | None) -> PixelOptions:
         raise InputError("min_cover", f"it is {min_cover:g}", "give a share above 0 and up to 1")
     if all_touched and min_cover:
         raise InputError("min_cover", "it and `all_touched` are two ways to burn footprints", "keep one")
-    return PixelOptions(all_touched=all_touched, min_cover=min_cover)
+    return PixelOptions.model_construct(all_touched=all_touched, min_cover=min_cover)
 
 
 def footprints_on(footprints: Source, like: Source) -> tuple[Vector, Grid]:

@@ -43,7 +43,7 @@ def count_unburned(shapes: Shapes, window: Window, grid: Window, valid: np.ndarr
     reaches the grid's edge may be the sliver of a building beyond it, and is left out.
     """
     mask = np.ones((0, 0), bool) if valid is None else np.ascontiguousarray(valid)
-    return _count_unburned(*shapes.arrays, shapes.bounds, *window.bounds, grid.width, grid.height, mask)
+    return _count_unburned(*shapes.arrays, shapes.bounds, *window, grid.width, grid.height, mask)
 
 
 def _burn(
@@ -150,10 +150,10 @@ def _count_unburned(
     part_starts: np.ndarray,
     shape_starts: np.ndarray,
     bounds: np.ndarray,
-    left: int,
     top: int,
-    right: int,
-    bottom: int,
+    left: int,
+    down: int,
+    across: int,
     width: int,
     height: int,
     valid: np.ndarray,
@@ -161,7 +161,7 @@ def _count_unburned(
     unburned = count = 0
     for shape in range(len(bounds)):
         x_min, y_min, x_max, y_max = bounds[shape, 0], bounds[shape, 1], bounds[shape, 2], bounds[shape, 3]
-        if not (left <= x_min < right and top <= y_min < bottom):
+        if not (left <= x_min < left + across and top <= y_min < top + down):
             continue
         if min(x_min, y_min, width - x_max, height - y_max) <= EDGE:
             continue

@@ -145,7 +145,8 @@ def count_tile(
             return [piece.with_fractions(of, tile, shares) for piece, of in zip(placed, found, strict=True)]
         return found
 
-    by_class = map_shared(count_class, tile.scores, tile.buildings, tile.shares or [None] * len(tile.scores))
+    shares: Sequence[Shares | None] = tile.shares
+    by_class = map_shared(count_class, tile.scores, tile.buildings, shares or [None] * len(tile.scores))
     by_piece = [tuple(found[number] for found in by_class) for number in range(len(pieces))]
     if not counting.confusion:
         return list(map(PixelCounts, by_piece))

@@ -83,7 +83,7 @@ def fraction_metrics(totals: Totals) -> Fraction:
 def _sum(predicted: np.ndarray, true: np.ndarray, sums: np.ndarray, density: np.ndarray) -> None:
     """Squares are summed in two halves, since a few of them would overflow."""
     for i in range(len(true)):
-        p, t = np.int64(predicted[i]), np.int64(true[i])
+        p, t = int(np.int64(predicted[i])), int(np.int64(true[i]))
         if p or t:
             square, error = t * t, (p - t) * (p - t)
             terms = p, t, min(p, t), square // WHOLE, square % WHOLE, error // WHOLE, error % WHOLE

@@ -1,7 +1,7 @@
 """The run's input files, which the report reads again for its pictures."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from scenescore.config.schema import Config, PixelOptions
@@ -47,8 +47,12 @@ class Sources:
 
 def open_sources(result: RunData, plan: Plan | InputError) -> Sources:
     pixel = PixelOptions(**result.config.get("pixel", {}))
-    options = Config.model_construct(classes=result.config.get("classes"), pixel=pixel)
-    sources = Sources(pixel_tile_rules(options, result.summary["run"]["score_divisor"]))
+    options = Config.model_construct(scenes=(), classes=result.config.get("classes"), pixel=pixel)
+    rules, overall = (
+        pixel_tile_rules(options, result.summary["run"]["score_divisor"]),
+        result.overall("pixel") or {},
+    )
+    sources = Sources(replace(rules, min_cover=overall.get("min_cover"), fractions="fraction" in overall))
     if isinstance(plan, InputError):
         sources.remark(f"{plan.where}: {plan.cause}")
     else:
