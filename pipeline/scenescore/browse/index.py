@@ -42,7 +42,7 @@ class ObjectIndex:
         self.score = np.empty(count)  # a matched truth has that of its match
         self.size = np.empty(count, np.int8)  # a position in `by_size`; a match has that of its truth
         self.match = np.full(count, -1, np.int32)  # the other row of a match, within or across classes
-        # A hash of its scene, role, class, score and bounds. It is the same after a rerun, in any row.
+        # A hash of its role, class, score and bounds, XOR that of its scene. A rerun gives the same.
         self.key = np.empty(count, np.uint64)
         self.extents = no_extents(len(self.objects.scene_ids))  # by scene
         self._group = lru_cache(_GROUPS_KEPT)(lambda at: ObjectGroup(self.objects, self._numbers[at]))
@@ -127,7 +127,7 @@ class ObjectIndex:
             self.score[rows], self.size[self.match[rows]] = self.score[self.match[rows]], self.size[rows]
 
     def _read(self, sheet: Sheet, number: int, span: slice) -> list[_Keyed]:
-        """Fill in a row group's part of each array. Returns its matched truths, and its matched detections."""
+        """Fill in a row group's part of each array. Returns its matched truths and detections."""
         group = ObjectGroup(self.objects, number)
         left, low, right, high = group.bounds
         with np.errstate(invalid="ignore"):  # an empty outline has infinite bounds
@@ -138,7 +138,7 @@ class ObjectIndex:
         outcome = group.mapped("outcome", OUTCOMES.index)
         kind = group.mapped("kind", lambda name: Kind[name.upper()].value)
         label = group.mapped("class", self.classes.index)
-        names = (group.mapped(name, _text_hash) for name in ("scene", "class"))
+        scene_hash, class_hash = (group.mapped(name, text_hash) for name in ("scene", "class"))
         columns = {
             "x": middles[:, 0],
             "y": middles[:, 1],
@@ -151,7 +151,7 @@ class ObjectIndex:
             "area": area,
             "score": score,
             "size": sum(((area >= edge).view(np.int8) for edge in self._size_edges), np.int8(0)),
-            "key": _hash(*names, is_truth, np.nan_to_num(score), left, low, right, high),
+            "key": _hash(class_hash, is_truth, np.nan_to_num(score), left, low, right, high) ^ scene_hash,
         }
         for name, values in columns.items():
             getattr(self, name)[span] = values
@@ -179,7 +179,7 @@ def _by_key(parts: list[_Keyed]) -> _Keyed:
     return rows, keys
 
 
-def _text_hash(text: str) -> np.uint64:
+def text_hash(text: str) -> np.uint64:
     return np.uint64(int.from_bytes(blake2b(text.encode(), digest_size=8).digest()))
 
 

@@ -9,19 +9,22 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from scenescore.browse.index import ObjectIndex
+from scenescore.browse.index import ObjectIndex, text_hash
 from scenescore.browse.query import Verdict
 from scenescore.browse.sheet import Sheet
 from scenescore.errors import InputError
 from scenescore.geometry.geos import to_geos
 
 MARKS = "marks.jsonl"
+Identity = tuple[int, str]  # a key of the index, and the digest of an outline
 
 
 class Mark(msgspec.Struct):
-    """A line of the log. It belongs to the objects that have both its key and its outline."""
+    """A line of the log. It belongs to the objects that have its scene, its key and its outline."""
 
-    key: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
+    scene: str
+    only_scene: bool  # whether that was the run's one scene, and on the map
+    key: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]  # the index's, without the scene's part
     outline: str  # a digest
     verdict: Verdict | None  # None takes an earlier one back
     random: bool  # whether it was made in the random order
@@ -35,8 +38,10 @@ class Marks:
     def __init__(self, folder: Path, index: ObjectIndex, sheet: Sheet) -> None:
         self._file, self._index, self._sheet = folder / MARKS, index, sheet
         self._lock, self._bytes_read = threading.Lock(), 0
-        self._latest: dict[tuple[str, str], Mark] = {}
-        self._rows: dict[tuple[str, str], list[int]] = {}
+        self._latest: dict[Identity, Mark] = {}
+        self._rows: dict[Identity, list[int]] = {}
+        # A scene is named after its prediction by default, and another model's file is of the same ground.
+        self._only_scene = index.objects.scene_ids[0] if sheet.on_map.tolist() == [True] else None
         self.damaged = 0  # lines
 
     def any(self) -> bool:
@@ -55,7 +60,9 @@ class Marks:
         geometry = msgspec.json.decode(shapely.to_geojson(shapely.orient_polygons(exported)))
         earlier = self.by_row().get(row)
         random = random or bool(earlier and earlier.random)
-        mark = Mark(*self._identities(np.array([row]))[0], verdict, random, properties, geometry)
+        name, ((key, digest),) = self._index.objects.scene_ids[scene], self._identities(np.array([row]))
+        identity = name, self._only_scene is not None, f"{key ^ int(text_hash(name)):016x}", digest
+        mark = Mark(*identity, verdict, random, properties, geometry)
         try:
             with self._lock, self._file.open("ab") as log:
                 # A line that a crash cut short must not swallow this one.
@@ -102,25 +109,24 @@ class Marks:
         for line in filter(bytes.strip, [*lines, unfinished]):
             try:
                 mark = msgspec.json.decode(line, type=Mark)
-                self._latest[mark.key, mark.outline] = mark
+                scene = (mark.only_scene and self._only_scene) or mark.scene
+                self._latest[int(mark.key, 16) ^ int(text_hash(scene)), mark.outline] = mark
             except ValueError:
                 self.damaged += line is not unfinished
         if new := self._latest.keys() - self._rows.keys():
-            keys = np.array([int(key, 16) for key, _ in new], np.uint64)
+            keys = np.array([key for key, _ in new], np.uint64)
             # The keys' last bits rule out nearly every row at a glance.
             rows = np.flatnonzero(np.isin(self._index.key.astype(np.uint16), keys.astype(np.uint16)))
             rows = rows[np.isin(self._index.key[rows], keys)]
-            found: dict[tuple[str, str], list[int]] = {identity: [] for identity in new}
+            found: dict[Identity, list[int]] = {identity: [] for identity in new}
             for row, identity in zip(rows.tolist(), self._identities(rows), strict=True):
                 found.get(identity, []).append(row)
             self._rows |= found
 
-    def _identities(self, rows: np.ndarray) -> list[tuple[str, str]]:
+    def _identities(self, rows: np.ndarray) -> list[Identity]:
         """Neither the vertex at which a ring starts nor its direction changes an outline's digest."""
         import shapely
 
         outlines = shapely.to_wkb(shapely.normalize(to_geos(self._index.outlines(rows))), byte_order=1)
         keys = self._index.key[rows].tolist()
-        return [
-            (f"{key:016x}", sha256(wkb).hexdigest()[:32]) for key, wkb in zip(keys, outlines, strict=True)
-        ]
+        return [(key, sha256(wkb).hexdigest()[:32]) for key, wkb in zip(keys, outlines, strict=True)]

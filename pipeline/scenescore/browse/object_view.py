@@ -147,6 +147,7 @@ class ObjectView:
         card = self._card(row, chosen, {})
         properties = {key: card[key] for key in ("outcome", "kind")}
         properties |= self._index.values(row, "scene", "role", "id", "class", "score", "area")
+        properties["object_id"] = properties.pop("id")  # GDAL would take `id` for a unique one
         self.marks.add(row, verdict, random, properties)
 
     def exported_marks(self, filters: Filters) -> dict[str, Any]:

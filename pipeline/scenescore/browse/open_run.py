@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -83,6 +84,7 @@ class OpenRun:
         return {
             "views": {name: view.describe() for name, view in views.items() if view},
             "scenes": [self._ids[number] for number in np.argsort(-errors, kind="stable")],
+            "sheet": crc32(str(self.sheet.crs).encode() + self.sheet.offsets.tobytes()),
             "layers": self.backdrop.result().layers() if self.backdrop.done() else None,
         }
 

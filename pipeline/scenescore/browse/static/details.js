@@ -62,9 +62,15 @@ function coordinate({ coordinate }) {
   return [meaning, make("button", { name: "coordinate", className: "link", title: "Copy (C)", onclick: copyCoordinate }, text)];
 }
 
+const MEANINGS = {
+  fp: { model: "No building has this outline", label: "This is a building, which the labels lack or misplace" },
+  fn: { model: "This is a building, which the model lacks or misplaces", label: "No building has this outline" },
+};
+
 function verdicts(chosen) {
   const buttons = Object.entries(VERDICTS).map(([verdict, text], at) => {
-    const properties = { name: verdict, ariaPressed: chosen.verdict === verdict, onclick: () => mark(verdict) };
+    const title = MEANINGS[chosen.outcome][verdict] ?? "The imagery doesn't tell";
+    const properties = { name: verdict, title, ariaPressed: chosen.verdict === verdict, onclick: () => mark(verdict) };
     return make("button", properties, make("kbd", {}, `${at + 1}`), text);
   });
   const clear = chosen.verdict && make("button", { name: "clear", onclick: () => mark(null) }, make("kbd", {}, "0"), "Clear");

@@ -67,7 +67,9 @@ function menu(label, name, options, value = "", changes = (value) => ({ [name]: 
 function names(label, name, all, value = "", changes, fewest = 2) {
   if (all.length < fewest) return null;
   if (all.length <= MOST_IN_MENU) {
-    return menu(label, name, [["", "All"], ...all.map((text) => [text, ending(text, 40)])], value, changes);
+    const field = menu(label, name, [["", "All"], ...all.map((text) => [text, ending(text, 40)])], value, changes);
+    field.lastChild.className = "names"; // where keys search the names, and mark nothing
+    return field;
   }
   const suggestions = make("datalist", { id: `names-${encodeURIComponent(name)}` });
   const input = make("input", { name, value, placeholder: `All ${count(all.length)}`, type: "search" });

@@ -50,7 +50,7 @@ export function showGallery(run, view, listing, look) {
     const mark = item.verdict && make("span", { className: `verdict ${item.verdict}` }, VERDICTS[item.verdict]);
     const scene = run.scenes.length > 1 && make("span", { title: item.scene }, ending(item.scene, 17));
     const properties = { name: item.item, className: `card ${item.outcome ?? ""}`, onclick: () => choose(item) };
-    return make("button", properties, pictures.get(key), mark, caption(run, item), scene);
+    return make("button", properties, pictures.get(key), caption(run, item), scene, mark);
   });
   fill(byId("gallery"), cards);
   while (loaders < AT_ONCE && waiting.length) loadOutlines();
@@ -95,8 +95,9 @@ function caption(run, item) {
   const { unit, classes } = run.views.object;
   const title = item.change && ["gained", "lost"].includes(read().show) ? sentence(item.change) : OUTCOMES[item.outcome];
   const score = item.score != null && make("i", {}, floored(item.score, 2));
-  const facts = [item.kind !== "missed" && item.kind && words(item.kind), area(item.area, unit)].filter(Boolean);
-  return [make("b", {}, title, score), make("span", {}, facts.join(" · ")), classes.length > 1 && make("span", {}, item.class)].filter(Boolean);
+  const facts = [item.kind && words(item.kind), classes.length > 1 && item.class].filter(Boolean);
+  const size = make("span", { className: "area" }, area(item.area, unit));
+  return [make("b", {}, title, score), size, ...facts.map((fact) => make("span", {}, fact))];
 }
 
 function picture(item, { layer, threshold }) {

@@ -35,6 +35,8 @@ function layer() {
 }
 
 const fetchRun = latest("run", (answer) => {
+  // The map stays where it is when the runs are swapped, unless they lay out their scenes differently.
+  if (run && run.sheet !== answer.sheet) change({ at: null }, { replace: true });
   run = answer;
   for (const [name, colour] of Object.entries(run.colours)) document.body.style.setProperty(`--${name}`, colour);
   if (!run.layers) setTimeout(() => update((attempt += 1)));
@@ -44,7 +46,9 @@ const fetchListing = latest("listing", (listing) => {
   threshold = null;
   if (listing.points) threshold = showPixelCounts(run, listing.points);
   else showObjectCounts(run, listing.counts);
-  showGallery(run, listing.points ? "pixel" : "object", listing, { layer: layer(), threshold });
+  // Pictures that were asked for before the inputs are found would hold up every other question.
+  const look = run.layers ? { layer: layer(), threshold } : {};
+  showGallery(run, listing.points ? "pixel" : "object", listing, look);
   showReview(run, listing);
 });
 
@@ -69,13 +73,13 @@ async function update() {
     await fetchRun({ run: read().run, attempt });
     showControls();
     const { item, sort, page } = read();
-    const listing = fetchListing({ ...filters(), sort, page, marks: marksMade, has: layer() });
+    const listing = fetchListing({ ...filters(), sort, page, marks: marksMade, look: layer(), attempt });
     await Promise.all([listing, item && fetchChosen({ ...filters(), item, marks: marksMade })]);
     const shown = read().item ? chosen : null;
     showDetails(run, shown);
     showChosenCard();
     byId("error").hidden = true;
-    await showMap({ colours: run.colours, layer: layer(), threshold, chosen: shown, front: shown?.scene, marks: marksMade });
+    await showMap({ colours: run.colours, layer: layer(), threshold, chosen: shown, front: shown?.scene, marks: marksMade, attempt });
   } catch (error) {
     showError(error);
   } finally {
@@ -92,7 +96,7 @@ addEventListener("error", (event) => showError(event.error ?? event));
 addEventListener("unhandledrejection", (event) => showError(event.reason));
 addEventListener("keydown", (event) => {
   const action = KEYS[event.key.toLowerCase()];
-  const isTyping = event.target.matches("input:not([type=range])");
+  const isTyping = event.target.matches("input:not([type=range]), select.names");
   // A key that is held down must not mark objects that nobody has looked at.
   const isHeld = event.repeat && !"jk".includes(event.key);
   if (!action || isTyping || isHeld || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -1,7 +1,7 @@
 // The map. Leaflet's plain plane holds the server's sheet, whose y runs down.
 
 import { change, filters, read } from "./address.js";
-import { paint, shapeAt } from "./paint.js";
+import { paint, shapesAt } from "./paint.js";
 import { ask, latest, rectangle, url } from "./server.js";
 import { OUTCOMES, byId, count, fill, make } from "./text.js";
 
@@ -43,7 +43,8 @@ const fetchDrawing = latest("drawing", (answer, values) => {
   repaint();
 });
 
-// `now` has the colours, the backdrop's layer, the pixel view's threshold, the chosen object and the marks' version.
+// `now` has the colours, the backdrop's layer, the pixel view's threshold and the chosen object. Its `marks` and
+// `attempt` change whenever the server would answer the same question differently.
 export async function showMap(now) {
   scene = now;
   const { at, run } = read();
@@ -51,7 +52,8 @@ export async function showMap(now) {
     const box = now.chosen?.box ?? (await ask("extent", filters())) ?? [0, 0, TILE, TILE];
     const hidden = Math.max(byId("stage").getBoundingClientRect().bottom - byId("details").getBoundingClientRect().top, 0);
     const options = { animate: false, paddingBottomRight: [0, now.chosen ? hidden : 0] };
-    move(() => map.fitBounds(corners(box).pad(now.chosen?.outcome ? 0.4 : 0.02), options));
+    const margin = now.chosen?.outcome && map.getSize().x > 600 ? 0.3 : 0.02;
+    move(() => map.fitBounds(corners(box).pad(margin), options));
     return remember();
   }
   if (at !== place) {
@@ -63,7 +65,7 @@ export async function showMap(now) {
   const bounds = map.getBounds().pad(MARGIN);
   const box = rectangle([bounds.getWest(), bounds.getSouth(), bounds.getEast(), bounds.getNorth()]);
   const width = Math.round(map.getSize().x * (1 + 2 * MARGIN));
-  await fetchDrawing({ ...filters(), ...box, width, marks: now.marks, has: now.layer });
+  await fetchDrawing({ ...filters(), ...box, width, marks: now.marks, attempt: now.attempt });
   repaint();
 }
 
@@ -120,9 +122,11 @@ export const fit = () => change({ at: null, item: null });
 byId("outlines").onclick = toggleOutlines;
 byId("fit").onclick = fit;
 map.on("moveend", () => isMoving || remember());
-map.on("mousemove", ({ latlng }) => byId("map").classList.toggle("pointing", !!shapeAt(drawing, latlng.lng, latlng.lat)));
+map.on("mousemove", ({ latlng }) => byId("map").classList.toggle("pointing", shapesAt(drawing, latlng.lng, latlng.lat).length > 0));
 map.on("click", ({ latlng }) => {
   if (drawing?.heat) return map.setView(latlng, map.getZoom() + 2);
-  const item = shapeAt(drawing, latlng.lng, latlng.lat)?.item;
+  // Each further click goes to the next of the shapes that overlap there.
+  const items = shapesAt(drawing, latlng.lng, latlng.lat).map((shape) => shape.item);
+  const item = items[(items.indexOf(read().item) + 1) % items.length];
   if (item || read().item) change({ item });
 });

@@ -16,14 +16,16 @@ export function paint(canvas, drawing, look) {
   pen.lineJoin = "round";
   pen.font = "600 11px system-ui, sans-serif";
   const toScreen = (x, y) => [(x - drawing.left) * zoom, (y - drawing.top) * zoom];
-  paintFrames(pen, drawing.frames, toScreen);
   if (look.isOn && drawing.shapes) paintShapes(pen, drawing.shapes, toScreen, look);
-  return drawing.heat && paintHeat(look.isOn && pen, drawing.heat, toScreen, look.colours);
+  const most = drawing.heat && paintHeat(look.isOn && pen, drawing.heat, toScreen, look.colours);
+  paintFrames(pen, drawing.frames, toScreen, "#ffffff38");
+  // A patch has no outline, and nor has an object on the heat map.
+  if (look.chosen && !drawing.shapes) paintFrames(pen, [["", look.chosen.box]], toScreen, "#ffffff");
+  return most;
 }
 
-function paintFrames(pen, frames, toScreen) {
-  pen.strokeStyle = "#ffffff38";
-  pen.fillStyle = "#ffffffb0";
+function paintFrames(pen, frames, toScreen, colour) {
+  Object.assign(pen, { strokeStyle: colour, lineWidth: 1, fillStyle: "#ffffff", textAlign: "left", shadowColor: "#000000", shadowBlur: 3 });
   for (const [name, [left, top, right, bottom]] of frames) {
     const [[x, y], [toX, toY]] = [toScreen(left, top), toScreen(right, bottom)];
     pen.strokeRect(x, y, toX - x, toY - y);
@@ -91,11 +93,11 @@ function paintHeat(pen, { side, cells }, toScreen, colours) {
   return most;
 }
 
-// Of the shapes that hold a point, errors come first, and then the smallest.
-export function shapeAt(drawing, x, y) {
+// The shapes that hold a point: errors first, and then the smallest.
+export function shapesAt(drawing, x, y) {
   const isError = (shape) => shape.outcome === "fp" || shape.outcome === "fn";
   const hits = (drawing?.shapes ?? []).filter((shape) => holds(shape.rings, x, y));
-  return hits.sort((a, b) => isError(b) - isError(a) || size(a.rings[0]) - size(b.rings[0]))[0];
+  return hits.sort((a, b) => isError(b) - isError(a) || size(a.rings[0]) - size(b.rings[0]));
 }
 
 function holds(rings, x, y) {
