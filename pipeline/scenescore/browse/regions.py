@@ -6,6 +6,7 @@ import numpy as np
 
 from scenescore.browse.index import ObjectIndex
 from scenescore.config.loading import load_config
+from scenescore.execution.memory import return_free_memory
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.measure import measure
 from scenescore.io.vector.areas import read_area
@@ -45,4 +46,5 @@ def region_rows(run: RunData, index: ObjectIndex) -> dict[tuple[str, str], np.nd
             for number, inside in zip(numbers, np.split(rows[held.rows[order]], starts[1:]), strict=False):
                 assert near.labels is not None
                 found[level, near.labels[number]] += inside, index.match[inside[index.outcome[inside] == TP]]
+        return_free_memory()
     return {region: np.concatenate(parts) for region, parts in found.items()}
