@@ -7,11 +7,11 @@ import numpy as np
 import shapely
 
 from benchmarks.cities import CITY, CITY_SIDE, CITY_UINT8, TOWN, TOWN_SIDE, TOWN_UINT8
-from benchmarks.job import Dataset, Job, Peer, Run, Script
+from benchmarks.job import PROJECT, Dataset, Job, Peer, Run, Script
 from benchmarks.synthetic import GRID, PIXEL_SIZE, noise, scaled_side, write_raster, write_shapes
 
 IMAGES, BOXES_PER_IMAGE, IMAGE_SIDE, CLASSES = 20_000, 50, 1024, 3
-CHIPS, MASKS_PER_CHIP, CHIP_SIDE = 58_400, 6, 256
+UNET, CHIPS = PROJECT.parent / "shared" / "data" / "unet", 58_400
 # Two means of uint8 scores that are equal as fractions may differ in their last bit, and then don't tie.
 ROUNDED_MEANS = 1e-6
 
@@ -50,51 +50,28 @@ def make_coco(folder: Path, size: float) -> None:
     )
 
 
-def make_coco_masks(folder: Path, size: float) -> None:
-    """Turned rectangles as compressed run lengths. One detection in five is false."""
+def make_unet(folder: Path, size: float) -> None:
+    """A U-Net's chips, repeated. The truth has outlines, and the results are masks or those masks' boxes."""
     from pycocotools import mask as coco
 
-    rng = np.random.default_rng(0)
-    images = max(round(CHIPS * size), 2)
-    count = images * MASKS_PER_CHIP
-    sides = rng.lognormal(3, 0.4, (count, 1)).clip(6, 120) * rng.uniform(0.7, 1.3, (count, 2))
-    corners = (sides[:, :1] * [-1, 1, 1, -1] + 1j * sides[:, 1:] * [-1, -1, 1, 1]) / 2
-    corners *= np.exp(2j * np.pi * rng.random((count, 1)))
-    centres, elsewhere = rng.random((2, count, 1, 2)) @ [1, 1j] * CHIP_SIDE
-    is_false = rng.random(count) < 0.2
-    found = (
-        np.where(is_false[:, None], elsewhere, centres)
-        + corners
-        + rng.normal(0, 1.2, (count, 4, 2)) @ [1, 1j]
-    )
-    scores = rng.beta(np.where(is_false, 2, 5), np.where(is_false, 4, 2)).round(4).tolist()
+    truth, masks = (json.loads((UNET / name).read_text()) for name in ("truth.json", "results_rle.json"))
+    count, chips = max(round(CHIPS * size), 2), truth["images"]
 
-    def annotations(rings: np.ndarray) -> list[dict]:
-        masks = coco.frPyObjects(rings.view(np.float64).tolist(), CHIP_SIDE, CHIP_SIDE)
-        return [
-            {
-                "image_id": position // MASKS_PER_CHIP + 1,
-                "category_id": 1,
-                "segmentation": mask | {"counts": mask["counts"].decode()},
-            }
-            for position, mask in enumerate(masks)
-        ]
+    def repeated(annotations: list[dict]) -> list[dict]:
+        by_chip = [[each for each in annotations if each["image_id"] == chip["id"]] for chip in chips]
+        return [each | {"image_id": at + 1} for at in range(count) for each in by_chip[at % len(chips)]]
 
-    truth = {
-        "info": {},
-        "images": [
-            {"id": image, "file_name": f"{image}.png", "width": CHIP_SIDE, "height": CHIP_SIDE}
-            for image in range(1, images + 1)
-        ],
-        "categories": [{"id": 1, "name": "building"}],
-        "annotations": [
-            annotation | {"id": number, "area": int(coco.area(annotation["segmentation"])), "iscrowd": 0}
-            for number, annotation in enumerate(annotations(centres + corners), 1)
-        ],
-    }
-    results = [result | {"score": score} for result, score in zip(annotations(found), scores, strict=True)]
-    (folder / "truth.json").write_text(json.dumps(truth))
-    (folder / "results.json").write_text(json.dumps(results))
+    truth["images"] = [
+        chips[at % len(chips)] | {"id": at + 1, "file_name": f"{at + 1:06}.png"} for at in range(count)
+    ]
+    truth["annotations"] = [each | {"id": at} for at, each in enumerate(repeated(truth["annotations"]), 1)]
+    boxes = [
+        {key: value for key, value in mask.items() if key != "segmentation"}
+        | {"bbox": coco.toBbox(mask["segmentation"]).tolist()}
+        for mask in masks
+    ]
+    for name, content in (("truth", truth), ("masks", repeated(masks)), ("boxes", repeated(boxes))):
+        (folder / f"{name}.json").write_text(json.dumps(content))
 
 
 def make_awkward(folder: Path, size: float) -> None:
@@ -118,7 +95,7 @@ def make_awkward(folder: Path, size: float) -> None:
 
 
 COCO = Dataset("coco", make_coco)
-COCO_MASKS = Dataset("coco-masks", make_coco_masks)
+COCO_CHIPS = Dataset("coco-unet", make_unet, source=UNET)
 AWKWARD = Dataset("awkward-objects", make_awkward, (TOWN,))
 
 
@@ -130,9 +107,14 @@ def script(arguments: str) -> Script:
     return Script("peers/object_script.py", arguments)
 
 
-def coco_scorer(library: str, speedup: float | None, folder: str = "coco", kind: str = "bbox") -> Peer:
-    arguments = f"{library} {kind} {folder}/results.json {folder}/truth.json"
-    return Peer(library, Script("peers/coco_scorers.py", arguments), speedup)
+def coco_job(name: str, title: str, dataset: Dataset, results: str, kind: str, speedups: dict) -> Job:
+    files = f"{dataset.name}/{results}.json", f"{dataset.name}/truth.json"
+    peers = (
+        Peer(library, Script("peers/coco_scorers.py", " ".join([library, kind, *files])), speedup)
+        for library, speedup in speedups.items()
+    )
+    ours, limit = objects(*files, object={"protocol": "coco"}), 1500 if dataset is COCO_CHIPS else None
+    return Job(name, title, (dataset,), ours, tuple(peers), max_megabytes=limit)
 
 
 TOWN_FILES = "town-uint8/scores.tif town/truth.gpkg"
@@ -146,23 +128,24 @@ JOBS = [
         (Peer("STRtree and shapely", script("city/detections.gpkg city/truth.gpkg"), 5),),
         max_megabytes=2000,
     ),
-    Job(
+    coco_job(
         "coco-boxes",
         "1,000,000 COCO boxes a side, 50 to an image",
-        (COCO,),
-        objects("coco/results.json", "coco/truth.json", object={"protocol": "coco"}),
-        (coco_scorer("faster-coco-eval", 2), coco_scorer("hotcoco", None)),
+        COCO,
+        "results",
+        "bbox",
+        {"faster-coco-eval": 2, "hotcoco": 0.6},
     ),
-    Job(
+    coco_job(
+        "coco-chip-boxes", "58,400 COCO images of seven boxes", COCO_CHIPS, "boxes", "bbox", {"hotcoco": 0.5}
+    ),
+    coco_job(
         "coco-masks",
-        "58,400 COCO images of six run-length masks a side",
-        (COCO_MASKS,),
-        objects("coco-masks/results.json", "coco-masks/truth.json", object={"protocol": "coco"}),
-        (
-            coco_scorer("pycocotools", 2, "coco-masks", "segm"),
-            coco_scorer("hotcoco", 0.5, "coco-masks", "segm"),
-        ),
-        max_megabytes=1500,
+        "The same with run-length masks, against outlines",
+        COCO_CHIPS,
+        "masks",
+        "segm",
+        {"pycocotools": 13, "hotcoco": 0.5},
     ),
     Job(
         "city-raster-objects",
