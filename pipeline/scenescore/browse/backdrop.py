@@ -54,6 +54,8 @@ class Backdrop:
         if not numbers or len(numbers) * (SIDE / query.width) ** 2 > MOST_SCENES / 4:
             return False
         scene, (left, _, right, _) = self.sources.scenes[self._ids[numbers[0]]], self.extents[numbers[0]]
+        if not (scene.prediction or scene.truth):  # only its image is left
+            return False
         grid = grid_of(scene)
         side = SIDE * query.pixel * grid.width / (right - left)
         return bool(min(2 * side**2, grid.window.pixels) * self._depth <= MOST_PIXELS)

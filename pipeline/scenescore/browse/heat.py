@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from scenescore.browse.query import Query
+from scenescore.geometry.grouping import places_in_runs
 
 _CELL_PIXELS = 10
 LAYERS = ("tp", "fp", "fn")
 
 
-def heat_cells(
-    query: Query, batches: Iterable[tuple[Any, Any, Any, Any]], least_side: float = 0
-) -> dict[str, Any]:
+def heat_cells(query: Query, batches: Iterable[tuple[Any, Any, Any, Any]]) -> dict[str, Any]:
     """Each batch has points' x and y, their positions in `LAYERS`, and their weights or None.
 
     Cells are fixed on the sheet, so they keep still while the map is dragged.
     """
-    side = 2.0 ** round(math.log2(max(query.pixel * _CELL_PIXELS, least_side)))
+    side = _cell_side(query)
     left, top, right, bottom = (math.floor(edge / side) for edge in query.box)
     shape = len(LAYERS), bottom - top + 1, right - left + 1
     counts = np.zeros(math.prod(shape))
@@ -30,4 +29,23 @@ def heat_cells(
     table = counts.reshape(shape)
     rows, columns = np.nonzero(table.any(axis=0))
     cells = np.column_stack([columns + left, rows + top, *table[:, rows, columns]])
-    return {"side": side, "cells": cells.astype(np.int64).tolist()}
+    return {"side": side, "cells": np.ceil(cells).astype(np.int64).tolist()}
+
+
+def spread_cells(query: Query, boxes: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
+    """The heat map of boxes, each of whose `counts` is shared among the cells that it covers."""
+    side = _cell_side(query)
+    first = np.rint(boxes[:, :2] / side)
+    end = np.maximum(np.rint(boxes[:, 2:] / side), first + 1)
+    shares = counts / (end - first).prod(axis=1, keepdims=True)
+    in_view = np.floor(np.divide(query.box[:2], side)), np.floor(np.divide(query.box[2:], side)) + 1
+    first, end = first.clip(*in_view), end.clip(*in_view)
+    columns, rows = (end - first).astype(np.intp).T
+    box = np.repeat(np.arange(len(boxes)), columns * rows)
+    row, column = np.divmod(places_in_runs(box), columns[box])
+    x, y = (first[box, 0] + column + 0.5) * side, (first[box, 1] + row + 0.5) * side
+    return heat_cells(query, ((x, y, layer, shares[box, layer]) for layer in range(len(LAYERS))))
+
+
+def _cell_side(query: Query) -> float:
+    return 2.0 ** round(math.log2(query.pixel * _CELL_PIXELS))

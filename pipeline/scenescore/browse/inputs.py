@@ -54,7 +54,7 @@ def _image(run: RunData, path: str) -> Raster:
     keys: dict = min(
         stated, key=lambda keys: (keys.get("path") != path, "{" not in keys.get("path", "")), default={}
     )
-    return describe_raster(Source(**keys | {"path": path}), backdrop=True)
+    return describe_raster(Source.model_validate(keys | {"path": path}), backdrop=True)
 
 
 def _worst_tiles(run: RunData, tiles: Patches) -> dict[str, int]:

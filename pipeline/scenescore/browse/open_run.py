@@ -64,7 +64,7 @@ class OpenRun:
                 patches = later(
                     lambda: split_worst(run, tiles, self.backdrop.result().sources, self.sheet)
                 ).result
-            self.pixels = PixelView(run, tiles, self.sheet, patches)
+            self.pixels = PixelView(run, self.sheet, patches)
         if index is not None:
             index.move_scenes(self.sheet.offsets)
             regions = later(partial(region_rows, run, index)).result if region_names(run) else dict

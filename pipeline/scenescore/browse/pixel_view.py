@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from scenescore.browse.heat import heat_cells
+from scenescore.browse.heat import spread_cells
 from scenescore.browse.patches import COUNTS, PATCH_SIDE, Patches, first_threshold
 from scenescore.browse.query import PAGE, Filters, Query
 from scenescore.browse.sheet import Sheet
 from scenescore.errors import InputError
-from scenescore.geometry.polygons import Bounds, boxes_intersect
+from scenescore.geometry.polygons import Bounds
 from scenescore.report.thresholds import ShortThresholds
 from scenescore.results.run_data import RunData
 
 
 class PixelView:
-    def __init__(self, run: RunData, tiles: Patches, sheet: Sheet, patches: Callable[[], Patches]) -> None:
-        """The map shows the `tiles`, and the gallery the `patches`, which may take a moment to come."""
-        self._run, self._tiles, self._sheet, self._patches = run, tiles, sheet, patches
-        self._boxes = tiles.boxes(sheet)
+    def __init__(self, run: RunData, sheet: Sheet, patches: Callable[[], Patches]) -> None:
+        """The `patches` may take a moment to come."""
+        self._run, self._sheet, self._patches = run, sheet, patches
 
     def describe(self) -> dict[str, Any]:
         return {"threshold": first_threshold(self._run), "classes": list(self._run.summary["classes"])}
@@ -37,13 +36,9 @@ class PixelView:
         return {"points": self._points(filters), "total": len(rows), "items": list(map(self._card, page))}
 
     def drawing(self, query: Query, filters: Filters) -> dict[str, Any]:
-        """A heat map of the tiles in view, for where the page is too far out to draw their pixels."""
-        shown = boxes_intersect(self._boxes, query.box)
-        boxes, weights = self._boxes[shown], self._weights(self._tiles, filters)[shown]
-        x, y = (boxes[:, :2] + boxes[:, 2:]).T / 2
-        side = float(np.median(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)))) if len(boxes) else 0
-        layers = ((x, y, np.full(len(x), layer), counts) for layer, counts in enumerate(weights.T))
-        return {"heat": heat_cells(query, layers, side)}
+        """A heat map, for where the page is too far out to draw the pixels."""
+        patches = self._patches()
+        return {"heat": spread_cells(query, patches.boxes(self._sheet), self._weights(patches, filters))}
 
     def details(self, name: str, filters: Filters) -> dict[str, Any]:
         patches, (scene, corner) = self._patches(), name.split("-")

@@ -7,7 +7,7 @@ from PIL import ImageColor
 from rasterio.transform import Affine
 
 from scenescore.palette import OUTCOME_COLOURS
-from support.factories import METRE_GRID, UTM, write_raster
+from support.factories import METRE_GRID, UTM, WEST, write_raster
 
 PLACES = {
     "utm": (UTM, METRE_GRID),
@@ -77,6 +77,18 @@ def test_the_pixel_views_points_are_exact_and_its_patches_add_up(score, browse, 
     for card in listing["items"]:
         row, col, height, width = card["window"]
         assert list(card["counts"].values()) == counts(0.5, np.s_[row : row + height, col : col + width])
+
+
+def test_far_out_a_striped_files_errors_are_where_they_lie(score, browse, tmp_path, monkeypatch):
+    monkeypatch.setattr("scenescore.browse.backdrop.MOST_PIXELS", 1)
+    found, truth = np.zeros((2, 128, 1024), np.uint8)
+    found[:, 896:] = truth[0, 1000] = 1
+    files = {"prediction": found, "truth": truth}
+    client = browse(score({role: write_raster(tmp_path / f"{role}.tif", v) for role, v in files.items()}))
+    heat = client.ask("drawing", box=client.ask("extent"), width=1000)["heat"]
+    column, _, _, false, _ = np.array(heat["cells"]).T
+    assert (column.min() * heat["side"], (column.max() + 1) * heat["side"]) == (WEST + 896, WEST + 1024)
+    assert false.sum() == 128 * 128
 
 
 def test_a_missing_or_changed_file_costs_only_its_own_pictures(score, browse, tmp_path):

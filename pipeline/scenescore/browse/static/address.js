@@ -1,6 +1,8 @@
 // The page's whole state is in its address, so Back, reloading and bookmarks all work.
 
-const FILTERS = "run view threshold scene level region class size show kind low high true predicted".split(" ");
+const FILTERS = "run view threshold scene level region class size show kind low high true predicted".split(
+  " ",
+);
 let listener;
 
 export function read() {
@@ -14,7 +16,9 @@ export function filters() {
 }
 
 export function encode(values) {
-  return new URLSearchParams(Object.entries(values).filter(([, value]) => value != null && value !== "")).toString();
+  return new URLSearchParams(
+    Object.entries(values).filter(([, value]) => value != null && value !== ""),
+  ).toString();
 }
 
 // A null removes its key. With `replace`, Back skips this step, as it should skip every pan.

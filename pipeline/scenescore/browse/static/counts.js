@@ -3,7 +3,15 @@
 import { change, read, refilter } from "./address.js";
 import { byId, count, fill, make, rate } from "./text.js";
 
-const NO_FILTERS = { threshold: null, item: null, kind: null, low: null, high: null, true: null, predicted: null };
+const NO_FILTERS = {
+  threshold: null,
+  item: null,
+  kind: null,
+  low: null,
+  high: null,
+  true: null,
+  predicted: null,
+};
 const range = byId("range");
 const box = byId("threshold");
 let points = null; // in the pixel view, the thresholds whose counts the run stored
@@ -13,7 +21,10 @@ export function showRun(run, view) {
   document.title = `${name} · scenescore`;
   Object.assign(byId("title"), { textContent: name, hidden: run.runs.length > 1 });
   const menu = byId("run");
-  fill(menu, run.runs.map((name, value) => make("option", { value }, value ? name : `${name} (baseline)`)));
+  fill(
+    menu,
+    run.runs.map((name, value) => make("option", { value }, value ? name : `${name} (baseline)`)),
+  );
   Object.assign(menu, { value: run.run, hidden: run.runs.length < 2 });
   menu.onchange = () => {
     // The runs may name their one scene differently.
@@ -23,7 +34,10 @@ export function showRun(run, view) {
   const tabs = Object.keys(run.views).map((name) => {
     const others = { show: null, sort: null, size: null, level: null, region: null, class: null };
     const onclick = () => refilter({ ...NO_FILTERS, ...others, view: name });
-    return pressed(make("button", { name, onclick }, name === "object" ? "Objects" : "Pixels"), name === view);
+    return pressed(
+      make("button", { name, onclick }, name === "object" ? "Objects" : "Pixels"),
+      name === view,
+    );
   });
   fill(byId("views"), tabs.length > 1 ? tabs : []);
 }
@@ -34,7 +48,9 @@ export function showObjectCounts(run, counts) {
   byId("slider").hidden = !scores;
   if (scores) {
     const digits = 2 - Math.floor(Math.log10(scores[1] - scores[0]));
-    const [min, max] = [Math.floor, Math.ceil].map((round, end) => round(scores[end] * 10 ** digits) / 10 ** digits);
+    const [min, max] = [Math.floor, Math.ceil].map(
+      (round, end) => round(scores[end] * 10 ** digits) / 10 ** digits,
+    );
     Object.assign(range, { min, max, step: 10 ** -digits });
     // The run doesn't say what scores under its `min_score` would have matched.
     const least = run.views.object.min_score ?? min;
@@ -66,7 +82,9 @@ export function showPixelCounts(run, stored) {
 }
 
 function pointAt(threshold) {
-  return points.reduce((best, point) => (Math.abs(point[0] - threshold) < Math.abs(best[0] - threshold) ? point : best));
+  return points.reduce((best, point) =>
+    Math.abs(point[0] - threshold) < Math.abs(best[0] - threshold) ? point : best,
+  );
 }
 
 // One drag is one step of the history.
@@ -86,7 +104,9 @@ function showThreshold(threshold) {
 
 function showCounts(counts, hasChanges) {
   const { tp, fp, fn } = counts;
-  const names = points ? { tp: "right pixels", fp: "false", fn: "missed" } : { tp: "matches", fp: "false alarms", fn: "misses" };
+  const names = points
+    ? { tp: "right pixels", fp: "false", fn: "missed" }
+    : { tp: "matches", fp: "false alarms", fn: "misses" };
   if (hasChanges) Object.assign(names, { gained: "gained", lost: "lost" });
   const buttons = Object.entries(names).map(([name, label]) => {
     const isShown = read().show === name;

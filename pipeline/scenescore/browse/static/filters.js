@@ -19,9 +19,20 @@ export function showFilters(run, view) {
     names("Scene", "scene", run.scenes, state.scene, (scene) => place({ scene, ...alone("class") })),
     ...Object.entries(about.regions ?? {}).map(([level, regions]) => {
       const chosen = state.level === level ? state.region : "";
-      return names(level, `level ${level}`, regions, chosen, (region) => place({ level: region && level, region }), 1);
+      return names(
+        level,
+        `level ${level}`,
+        regions,
+        chosen,
+        (region) => place({ level: region && level, region }),
+        1,
+      );
     }),
-    names("Class", "class", about.classes, state.class, (name) => ({ class: name, ...alone("scene"), ...NO_CELL })),
+    names("Class", "class", about.classes, state.class, (name) => ({
+      class: name,
+      ...alone("scene"),
+      ...NO_CELL,
+    })),
     ...(view === "object" ? objectFields(run, about, state) : []),
   ];
   if (FILTERS.some((key) => key in state)) {
@@ -38,27 +49,58 @@ function objectFields(run, about, state) {
     ["fp", "False alarms"],
     ["fn", "Misses"],
     ["tp", "Matches"],
-    ...(run.has_changes ? [["gained", "Gained"], ["lost", "Lost"]] : []),
+    ...(run.has_changes
+      ? [
+          ["gained", "Gained"],
+          ["lost", "Lost"],
+        ]
+      : []),
     ["marked", "Marked errors"],
     ["ignored", "Ignored"],
   ];
-  const sizes = about.sizes.map(([low, high], at) => [at, `${count(low)}${high ? `–${count(high)}` : "+"} ${about.unit}`]);
-  const sorts = [["", about.scores ? "Highest score" : "Largest"], ["largest", "Largest"], ["smallest", "Smallest"], ["random", "Random"]];
+  const sizes = about.sizes.map(([low, high], at) => [
+    at,
+    `${count(low)}${high ? `–${count(high)}` : "+"} ${about.unit}`,
+  ]);
+  const sorts = [
+    ["", about.scores ? "Highest score" : "Largest"],
+    ["largest", "Largest"],
+    ["smallest", "Smallest"],
+    ["random", "Random"],
+  ];
   const score = (name, placeholder) => {
     const onchange = (event) => refilter({ [name]: event.target.value });
-    return make("input", { name, placeholder, ariaLabel: `Score ${placeholder}`, type: "number", step: "any", value: state[name] ?? "", onchange });
+    return make("input", {
+      name,
+      placeholder,
+      ariaLabel: `Score ${placeholder}`,
+      type: "number",
+      step: "any",
+      value: state[name] ?? "",
+      onchange,
+    });
   };
   return [
     menu("Show", "show", shows, state.show, (show) => ({ show, ...NO_CELL })),
     menu("Kind", "kind", [["", "All"], ...about.kinds.map((kind) => [kind, sentence(kind)])], state.kind),
     sizes.length > 0 && menu("Size", "size", [["", "All"], ...sizes], state.size),
-    about.scores && make("label", {}, make("span", {}, "Score"), make("div", {}, score("low", "from"), score("high", "to"))),
+    about.scores &&
+      make(
+        "label",
+        {},
+        make("span", {}, "Score"),
+        make("div", {}, score("low", "from"), score("high", "to")),
+      ),
     menu("Order", "sort", about.scores ? sorts : sorts.filter(([sort]) => sort !== "largest"), state.sort),
   ];
 }
 
 function menu(label, name, options, value = "", changes = (value) => ({ [name]: value })) {
-  const select = make("select", { name }, options.map(([value, text]) => make("option", { value }, text)));
+  const select = make(
+    "select",
+    { name },
+    options.map(([value, text]) => make("option", { value }, text)),
+  );
   Object.assign(select, { value, onchange: () => refilter(changes(select.value)) });
   return make("label", {}, make("span", {}, label), select);
 }
@@ -67,7 +109,13 @@ function menu(label, name, options, value = "", changes = (value) => ({ [name]: 
 function names(label, name, all, value = "", changes, fewest = 2) {
   if (all.length < fewest) return null;
   if (all.length <= MOST_IN_MENU) {
-    const field = menu(label, name, [["", "All"], ...all.map((text) => [text, ending(text, 40)])], value, changes);
+    const field = menu(
+      label,
+      name,
+      [["", "All"], ...all.map((text) => [text, ending(text, 40)])],
+      value,
+      changes,
+    );
     field.lastChild.className = "names"; // where keys search the names, and mark nothing
     return field;
   }
@@ -75,7 +123,13 @@ function names(label, name, all, value = "", changes, fewest = 2) {
   const input = make("input", { name, value, placeholder: `All ${count(all.length)}`, type: "search" });
   input.setAttribute("list", suggestions.id);
   input.onfocus = input.oninput = () =>
-    fill(suggestions, all.filter((text) => text.includes(input.value)).slice(0, 50).map((value) => make("option", { value })));
+    fill(
+      suggestions,
+      all
+        .filter((text) => text.includes(input.value))
+        .slice(0, 50)
+        .map((value) => make("option", { value })),
+    );
   input.onchange = () => refilter(changes(input.value));
   return make("label", {}, make("span", {}, label), input, suggestions);
 }
@@ -83,17 +137,31 @@ function names(label, name, all, value = "", changes, fewest = 2) {
 // The matrix is that of the whole run, so choosing a cell lifts every other filter.
 function showConfusion(confusion, state) {
   byId("confusion").hidden = !confusion;
-  if (!confusion) return;
+  byId("confusion").ontoggle = () => showConfusion(confusion, state);
+  if (!confusion || !byId("confusion").open) return;
   const { labels, counts } = confusion;
   const cell = (number, row, column) => {
     const others = Object.fromEntries(["threshold", ...FILTERS].map((key) => [key, null]));
     const onclick = () => refilter({ ...others, true: row, predicted: column });
     const title = `${labels[row]}, predicted as ${labels[column]}`;
     const button = number > 0 && make("button", { name: `${row},${column}`, title, onclick }, count(number));
-    if (button) button.setAttribute("aria-pressed", state.true === `${row}` && state.predicted === `${column}`);
+    if (button)
+      button.setAttribute("aria-pressed", state.true === `${row}` && state.predicted === `${column}`);
     return make("td", {}, button || "·");
   };
-  const head = make("tr", {}, make("th", {}, "truth ↓ predicted →"), labels.map((label) => make("th", {}, label)));
-  const rows = counts.map((numbers, row) => make("tr", {}, make("th", {}, labels[row]), numbers.map((n, at) => cell(n, row, at))));
+  const head = make(
+    "tr",
+    {},
+    make("th", {}, "truth ↓ predicted →"),
+    labels.map((label) => make("th", {}, label)),
+  );
+  const rows = counts.map((numbers, row) =>
+    make(
+      "tr",
+      {},
+      make("th", {}, labels[row]),
+      numbers.map((n, at) => cell(n, row, at)),
+    ),
+  );
   fill(byId("confusion").lastElementChild, make("table", {}, head, rows));
 }

@@ -2,7 +2,20 @@
 
 import { change, filters, read } from "./address.js";
 import { ask, rectangle, url } from "./server.js";
-import { OUTCOMES, VERDICTS, area, byId, count, ending, fill, floored, make, makeSvg, sentence, words } from "./text.js";
+import {
+  OUTCOMES,
+  VERDICTS,
+  area,
+  byId,
+  count,
+  ending,
+  fill,
+  floored,
+  make,
+  makeSvg,
+  sentence,
+  words,
+} from "./text.js";
 
 const NOUNS = {
   fp: ["false alarm", "false alarms"],
@@ -35,9 +48,11 @@ export function showGallery(run, view, listing, look) {
   const state = read();
   items = listing.items;
   [total, pages, perPage] = [listing.total, Math.max(Math.ceil(listing.total / run.page), 1), run.page];
-  const nouns = view === "pixel" ? ["patch", "patches"] : "true" in state ? ["object", "objects"] : NOUNS[state.show];
+  const nouns =
+    view === "pixel" ? ["patch", "patches"] : "true" in state ? ["object", "objects"] : NOUNS[state.show];
   const order = view === "pixel" ? `, counted at ${run.views.pixel.threshold}` : "";
-  byId("total").textContent = `${count(listing.total)} ${(nouns ?? ["error", "errors"])[+(listing.total !== 1)]}${order}`;
+  byId("total").textContent =
+    `${count(listing.total)} ${(nouns ?? ["error", "errors"])[+(listing.total !== 1)]}${order}`;
   byId("page").textContent = `${count(page() + 1)} / ${count(pages)}`;
   byId("earlier").disabled = page() === 0;
   byId("later").disabled = page() + 1 >= pages;
@@ -47,9 +62,14 @@ export function showGallery(run, view, listing, look) {
   const cards = items.map((item) => {
     const key = JSON.stringify([run.run, item.item, look, state.threshold, state.class]);
     pictures.set(key, earlier.get(key) ?? picture(item, look));
-    const mark = item.verdict && make("span", { className: `verdict ${item.verdict}` }, VERDICTS[item.verdict]);
+    const mark =
+      item.verdict && make("span", { className: `verdict ${item.verdict}` }, VERDICTS[item.verdict]);
     const scene = run.scenes.length > 1 && make("span", { title: item.scene }, ending(item.scene, 17));
-    const properties = { name: item.item, className: `card ${item.outcome ?? ""}`, onclick: () => choose(item) };
+    const properties = {
+      name: item.item,
+      className: `card ${item.outcome ?? ""}`,
+      onclick: () => choose(item),
+    };
     return make("button", properties, pictures.get(key), caption(run, item), scene, mark);
   });
   fill(byId("gallery"), cards);
@@ -85,15 +105,20 @@ export async function step(by, from = -1) {
     next = items.at(by > 0 ? 0 : -1);
   }
   if (next) await choose(next, { replace: true });
-  if (byId("gallery").contains(document.activeElement)) byId("gallery").querySelector("[aria-current=true]")?.focus();
+  if (byId("gallery").contains(document.activeElement))
+    byId("gallery").querySelector("[aria-current=true]")?.focus();
 }
 
 function caption(run, item) {
   if (item.counts) {
-    return [make("b", {}, `${count(item.counts.fp)} false`), make("b", {}, `${count(item.counts.fn)} missed`)];
+    return [
+      make("b", {}, `${count(item.counts.fp)} false`),
+      make("b", {}, `${count(item.counts.fn)} missed`),
+    ];
   }
   const { unit, classes } = run.views.object;
-  const title = item.change && ["gained", "lost"].includes(read().show) ? sentence(item.change) : OUTCOMES[item.outcome];
+  const title =
+    item.change && ["gained", "lost"].includes(read().show) ? sentence(item.change) : OUTCOMES[item.outcome];
   const score = item.score != null && make("i", {}, floored(item.score, 2));
   const facts = [item.kind && words(item.kind), classes.length > 1 && item.class].filter(Boolean);
   const size = make("span", { className: "area" }, area(item.area, unit));
@@ -103,8 +128,13 @@ function caption(run, item) {
 function picture(item, { layer, threshold }) {
   const state = read();
   const place = { run: state.run, ...rectangle(item.box), scene: item.scene };
-  const layers = [layer && { layer }, threshold != null && { layer: "pixels", threshold, class: state.class }];
-  const images = layers.filter(Boolean).map((values) => make("img", { alt: "", loading: "lazy", src: url("picture", { ...place, ...values }) }));
+  const layers = [
+    layer && { layer },
+    threshold != null && { layer: "pixels", threshold, class: state.class },
+  ];
+  const images = layers
+    .filter(Boolean)
+    .map((values) => make("img", { alt: "", loading: "lazy", src: url("picture", { ...place, ...values }) }));
   const frame = make("div", { className: "picture" }, images);
   if (!item.counts) waiting.push({ frame, item, values: { ...filters(), item: item.item } });
   return frame;
@@ -126,8 +156,12 @@ function outlines({ item, box: [left, top, right] }, shapes) {
   const svg = makeSvg("svg", { viewBox: "0 0 100 100" });
   const zoom = 100 / (right - left);
   for (const shape of shapes.toSorted((a, b) => (a.item === item) - (b.item === item))) {
-    const d = shape.rings.map((ring) => `M${ring.map((value, at) => ((value - (at % 2 ? top : left)) * zoom).toFixed(1)).join(" ")}Z`);
-    svg.append(makeSvg("path", { d: d.join(""), class: `${shape.outcome} ${shape.item === item ? "subject" : ""}` }));
+    const d = shape.rings.map(
+      (ring) => `M${ring.map((value, at) => ((value - (at % 2 ? top : left)) * zoom).toFixed(1)).join(" ")}Z`,
+    );
+    svg.append(
+      makeSvg("path", { d: d.join(""), class: `${shape.outcome} ${shape.item === item ? "subject" : ""}` }),
+    );
   }
   return svg;
 }

@@ -38,7 +38,8 @@ const fetchRun = latest("run", (answer) => {
   // The map stays where it is when the runs are swapped, unless they lay out their scenes differently.
   if (run && run.sheet !== answer.sheet) change({ at: null }, { replace: true });
   run = answer;
-  for (const [name, colour] of Object.entries(run.colours)) document.body.style.setProperty(`--${name}`, colour);
+  for (const [name, colour] of Object.entries(run.colours))
+    document.body.style.setProperty(`--${name}`, colour);
   if (!run.layers) setTimeout(() => update((attempt += 1)));
 });
 
@@ -56,12 +57,20 @@ const fetchChosen = latest("item", (answer) => (chosen = answer));
 
 function showControls() {
   // They are left alone otherwise, so that an open menu stays open.
-  const key = encode({ ...filters(), threshold: null, sort: read().sort, layer: layer(), layers: run.layers });
+  const key = encode({
+    ...filters(),
+    threshold: null,
+    sort: read().sort,
+    layer: layer(),
+    layers: run.layers,
+  });
   if (key === controls) return;
   controls = key;
   showRun(run, view());
   showFilters(run, view());
-  const options = [...(run.layers ?? []), "none"].map((value) => make("option", { value }, run.layers ? LAYERS[value] : "Finding imagery…"));
+  const options = [...(run.layers ?? []), "none"].map((value) =>
+    make("option", { value }, run.layers ? LAYERS[value] : "Finding imagery…"),
+  );
   fill(byId("layer"), options);
   Object.assign(byId("layer"), { value: layer() ?? "none", hidden: run.layers?.length === 0 });
   byId("outlines").textContent = view() === "pixel" ? "Errors" : "Outlines";
@@ -79,7 +88,15 @@ async function update() {
     showDetails(run, shown);
     showChosenCard();
     byId("error").hidden = true;
-    await showMap({ colours: run.colours, layer: layer(), threshold, chosen: shown, front: shown?.scene, marks: marksMade, attempt });
+    await showMap({
+      colours: run.colours,
+      layer: layer(),
+      threshold,
+      chosen: shown,
+      front: shown?.scene,
+      marks: marksMade,
+      attempt,
+    });
   } catch (error) {
     showError(error);
   } finally {

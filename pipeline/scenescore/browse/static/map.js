@@ -11,7 +11,10 @@ const crs = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(1,
 const zooms = { minZoom: -18, maxZoom: 24 };
 const map = L.map("map", { crs, ...zooms, zoomSnap: 0.25, attributionControl: false, fadeAnimation: false });
 const canvas = make("canvas");
-const overlay = L.svgOverlay(canvas, [[0, 0], [1, 1]]).addTo(map);
+const overlay = L.svgOverlay(canvas, [
+  [0, 0],
+  [1, 1],
+]).addTo(map);
 const backdrop = pictureLayer(1);
 const pixels = pictureLayer(2);
 let drawing = null; // the server's last answer, and the rectangle that it is for
@@ -22,10 +25,19 @@ let isMoving = false; // by this code, as opposed to by the user
 const corners = ([left, top, right, bottom]) => L.latLngBounds([top, left], [bottom, right]);
 
 function pictureLayer(zIndex) {
-  const layer = L.tileLayer("", { ...zooms, zIndex, tileSize: TILE, updateWhenZooming: false, keepBuffer: 1 });
+  const layer = L.tileLayer("", {
+    ...zooms,
+    zIndex,
+    tileSize: TILE,
+    updateWhenZooming: false,
+    keepBuffer: 1,
+  });
   layer.getTileUrl = ({ x, y, z }) => {
     const side = TILE / 2 ** z;
-    return url("picture", { ...layer.values, ...rectangle([x * side, y * side, (x + 1) * side, (y + 1) * side]) });
+    return url("picture", {
+      ...layer.values,
+      ...rectangle([x * side, y * side, (x + 1) * side, (y + 1) * side]),
+    });
   };
   layer.show = (values) => {
     if (JSON.stringify(values) === JSON.stringify(layer.values)) return;
@@ -38,7 +50,10 @@ function pictureLayer(zIndex) {
 
 const fetchDrawing = latest("drawing", (answer, values) => {
   drawing = { ...answer, ...values };
-  fill(byId("remarks"), answer.remarks.map((remark) => make("li", {}, remark)));
+  fill(
+    byId("remarks"),
+    answer.remarks.map((remark) => make("li", {}, remark)),
+  );
   byId("remarks").hidden = !answer.remarks.length;
   repaint();
 });
@@ -50,7 +65,10 @@ export async function showMap(now) {
   const { at, run } = read();
   if (!at) {
     const box = now.chosen?.box ?? (await ask("extent", filters())) ?? [0, 0, TILE, TILE];
-    const hidden = Math.max(byId("stage").getBoundingClientRect().bottom - byId("details").getBoundingClientRect().top, 0);
+    const hidden = Math.max(
+      byId("stage").getBoundingClientRect().bottom - byId("details").getBoundingClientRect().top,
+      0,
+    );
     const options = { animate: false, paddingBottomRight: [0, now.chosen ? hidden : 0] };
     const margin = now.chosen?.outcome && map.getSize().x > 600 ? 0.3 : 0.02;
     move(() => map.fitBounds(corners(box).pad(margin), options));
@@ -87,18 +105,37 @@ function repaint() {
   if (!drawing) return;
   const state = read();
   const isOn = byId("outlines").ariaPressed === "true";
-  const values = { run: state.run, layer: "pixels", threshold: scene.threshold, scene: state.scene, class: state.class, show: state.show };
+  const values = {
+    run: state.run,
+    layer: "pixels",
+    threshold: scene.threshold,
+    scene: state.scene,
+    class: state.class,
+    show: state.show,
+  };
   pixels.show(isOn && drawing.pixels && scene.threshold != null ? values : null);
-  const isFiltered = ["region", "class", "size", "show", "kind", "low", "high", "true"].some((key) => key in state);
+  const isFiltered = ["region", "class", "size", "show", "kind", "low", "high", "true"].some(
+    (key) => key in state,
+  );
   const most = paint(canvas, drawing, { ...scene, isOn, isFiltered });
   overlay.setBounds(corners([drawing.left, drawing.top, drawing.right, drawing.bottom]));
   byId("map").dataset.drawn = drawing.shapes ? "shapes" : drawing.heat ? "heat" : "pixels";
 
   const swatch = (name, text) => make("span", { className: `swatch ${name}` }, text);
-  const keys = drawing.shapes ? ["tp", "found", "fp", "fn"] : drawing.heat && state.show !== "tp" ? ["fp", "fn"] : ["tp", "fp", "fn"];
+  const keys = drawing.shapes
+    ? ["tp", "found", "fp", "fn"]
+    : drawing.heat && state.show !== "tp"
+      ? ["fp", "fn"]
+      : ["tp", "fp", "fn"];
   const names = { ...OUTCOMES, found: "Matched label" };
-  const note = drawing.heat && make("span", {}, `Up to ${count(most)} in a cell`);
-  fill(byId("legend"), keys.map((name) => swatch(name, names[name])), note);
+  const note =
+    drawing.heat &&
+    make("span", {}, `Up to ${scene.threshold == null ? "" : "about "}${count(most)} in a cell`);
+  fill(
+    byId("legend"),
+    keys.map((name) => swatch(name, names[name])),
+    note,
+  );
   showScale(...drawing.scale);
 }
 
@@ -109,7 +146,8 @@ function showScale(lengthOfUnit, unit) {
   byId("scale").hidden = !length;
   if (!length) return;
   byId("scale").style.width = `${length / perPixel}px`;
-  byId("scale").textContent = unit === "m" && length >= 1000 ? `${count(length / 1000)} km` : `${count(length)} ${unit}`;
+  byId("scale").textContent =
+    unit === "m" && length >= 1000 ? `${count(length / 1000)} km` : `${count(length)} ${unit}`;
 }
 
 export function toggleOutlines() {
@@ -122,7 +160,9 @@ export const fit = () => change({ at: null, item: null });
 byId("outlines").onclick = toggleOutlines;
 byId("fit").onclick = fit;
 map.on("moveend", () => isMoving || remember());
-map.on("mousemove", ({ latlng }) => byId("map").classList.toggle("pointing", shapesAt(drawing, latlng.lng, latlng.lat).length > 0));
+map.on("mousemove", ({ latlng }) =>
+  byId("map").classList.toggle("pointing", shapesAt(drawing, latlng.lng, latlng.lat).length > 0),
+);
 map.on("click", ({ latlng }) => {
   if (drawing?.heat) return map.setView(latlng, map.getZoom() + 2);
   // Each further click goes to the next of the shapes that overlap there.

@@ -25,11 +25,19 @@ export function paint(canvas, drawing, look) {
 }
 
 function paintFrames(pen, frames, toScreen, colour) {
-  Object.assign(pen, { strokeStyle: colour, lineWidth: 1, fillStyle: "#ffffff", textAlign: "left", shadowColor: "#000000", shadowBlur: 3 });
+  Object.assign(pen, {
+    strokeStyle: colour,
+    lineWidth: 1,
+    fillStyle: "#ffffff",
+    textAlign: "left",
+    shadowColor: "#000000",
+    shadowBlur: 3,
+  });
   for (const [name, [left, top, right, bottom]] of frames) {
     const [[x, y], [toX, toY]] = [toScreen(left, top), toScreen(right, bottom)];
     pen.strokeRect(x, y, toX - x, toY - y);
-    if (toX - x > 130 && frames.length > 1) pen.fillText(ending(name, Math.floor((toX - x) / 7.5)), x + 4, y + 13);
+    if (toX - x > 130 && frames.length > 1)
+      pen.fillText(ending(name, Math.floor((toX - x) / 7.5)), x + 4, y + 13);
   }
 }
 
@@ -52,13 +60,14 @@ function paintShapes(pen, shapes, toScreen, { colours, chosen, isFiltered }) {
     const isSmall = right - left < 14;
     const isPlain = shape.outcome === "found" || shape.outcome === "ignored";
     const width = isChosen(shape) ? 3 : isPlain || isSmall ? 1 : 2;
-    pen.globalAlpha = isFiltered && !shape.listed && rank(shape) < 10 ? 0.3 : 1;
+    pen.globalAlpha = isFiltered && !shape.listed && rank(shape) < 10 ? 0.5 : 1;
     // Up close an outline stays empty, since the roof inside it is what a reviewer judges.
     if (!isPlain && right - left < 60) {
       pen.fillStyle = colour[shape.outcome] + (isSmall ? "90" : "28");
       pen.fill(path, "evenodd");
     }
-    if (!isSmall || isChosen(shape)) stroke(pen, path, isChosen(shape) ? "#ffffff" : "#00000070", width + 2.5);
+    if (!isSmall || isChosen(shape))
+      stroke(pen, path, isChosen(shape) ? "#ffffff" : "#00000070", width + 2.5);
     pen.setLineDash(shape.outcome === "ignored" || isPartner(shape) ? [6, 4] : []);
     stroke(pen, path, colour[shape.outcome] + (isSmall && isPlain ? "70" : ""), width);
     pen.setLineDash([]);
@@ -80,11 +89,15 @@ function paintBadge(pen, letter, x, y) {
 
 // A cell's colour mixes those of its outcomes, and it is more solid the more it holds.
 function paintHeat(pen, { side, cells }, toScreen, colours) {
-  const channels = ["tp", "fp", "fn"].map((name) => [1, 3, 5].map((at) => parseInt(colours[name].slice(at, at + 2), 16)));
+  const channels = ["tp", "fp", "fn"].map((name) =>
+    [1, 3, 5].map((at) => parseInt(colours[name].slice(at, at + 2), 16)),
+  );
   const most = cells.reduce((most, [, , tp, fp, fn]) => Math.max(most, tp + fp + fn), 0);
   for (const [column, row, ...counts] of pen ? cells : []) {
     const total = counts[0] + counts[1] + counts[2];
-    const mixed = [0, 1, 2].map((channel) => counts.reduce((sum, n, layer) => sum + (n / total) * channels[layer][channel], 0));
+    const mixed = [0, 1, 2].map((channel) =>
+      counts.reduce((sum, n, layer) => sum + (n / total) * channels[layer][channel], 0),
+    );
     pen.fillStyle = `rgb(${mixed.join(" ")} / ${0.15 + 0.8 * (total / most) ** 0.7})`;
     const [x, y] = toScreen(column * side, row * side).map(Math.round);
     const [toX, toY] = toScreen((column + 1) * side, (row + 1) * side).map(Math.round);
@@ -105,7 +118,8 @@ function holds(rings, x, y) {
   for (const ring of rings) {
     for (let at = 0; at + 3 < ring.length; at += 2) {
       const [y0, y1] = [ring[at + 1], ring[at + 3]];
-      if (y0 > y !== y1 > y && x < ring[at] + ((y - y0) / (y1 - y0)) * (ring[at + 2] - ring[at])) isInside = !isInside;
+      if (y0 > y !== y1 > y && x < ring[at] + ((y - y0) / (y1 - y0)) * (ring[at + 2] - ring[at]))
+        isInside = !isInside;
     }
   }
   return isInside;
@@ -113,6 +127,7 @@ function holds(rings, x, y) {
 
 function size(ring) {
   let twice = 0;
-  for (let at = 0; at + 3 < ring.length; at += 2) twice += (ring[at + 2] - ring[at]) * (ring[at + 3] + ring[at + 1] - 2 * ring[1]);
+  for (let at = 0; at + 3 < ring.length; at += 2)
+    twice += (ring[at + 2] - ring[at]) * (ring[at + 3] + ring[at + 1] - 2 * ring[1]);
   return Math.abs(twice);
 }

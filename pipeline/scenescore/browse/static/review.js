@@ -34,7 +34,9 @@ export function showReview(run, listing) {
   const { marks, samples } = progress;
   const { model = 0, label = 0, unsure = 0 } = marks;
   const total = model + label + unsure;
-  byId("progress").textContent = total ? `model wrong ${count(model)} · label wrong ${count(label)} · unsure ${count(unsure)}` : "and correct for wrong labels";
+  byId("progress").textContent = total
+    ? `model wrong ${count(model)} · label wrong ${count(label)} · unsure ${count(unsure)}`
+    : "and correct for wrong labels";
   byId("export").href = url("marks.geojson", { run: read().run, threshold: read().threshold });
   byId("export").hidden = !listing.has_marks;
   byId("sample").onclick = () => inTurn(() => startSample(run));
@@ -43,16 +45,37 @@ export function showReview(run, listing) {
   const rates = ["precision", "recall"].map((name) => {
     const [estimate, low, high] = progress[name] ?? [];
     const interval = progress[name] ? `95%: ${rate(low)} to ${rate(high)}` : "needs more marks";
-    return make("div", { className: `figure ${name}` }, make("span", {}, `corrected ${name}`), make("b", {}, rate(estimate)), make("span", {}, interval));
+    return make(
+      "div",
+      { className: `figure ${name}` },
+      make("span", {}, `corrected ${name}`),
+      make("b", {}, rate(estimate)),
+      make("span", {}, interval),
+    );
   });
-  const [alarms, misses] = [samples.fp, samples.fn].map((sample) => `${count(size(sample))} of ${count(sample.errors)}`);
-  const basis = make("p", { className: "soft" }, `From a random ${alarms} false alarms and ${misses} misses.`);
+  const [alarms, misses] = [samples.fp, samples.fn].map(
+    (sample) => `${count(size(sample))} of ${count(sample.errors)}`,
+  );
+  const basis = make(
+    "p",
+    { className: "soft" },
+    `From a random ${alarms} false alarms and ${misses} misses.`,
+  );
   fill(byId("corrected"), size(samples.fp) + size(samples.fn) ? [...rates, basis] : []);
 }
 
 // Go to the first error in the random order that has no mark from that order.
 async function startSample(run) {
-  await change({ sort: "random", show: null, kind: null, low: null, high: null, true: null, predicted: null, page: null });
+  await change({
+    sort: "random",
+    show: null,
+    kind: null,
+    low: null,
+    high: null,
+    true: null,
+    predicted: null,
+    page: null,
+  });
   const { next } = progress;
   await change({ page: Math.floor(next / run.page) || null }, { replace: true });
   const item = itemsOnPage()[next % run.page];

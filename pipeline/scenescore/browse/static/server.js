@@ -13,7 +13,9 @@ export function rectangle([left, top, right, bottom]) {
 export async function ask(path, values, options) {
   const response = await fetch(url(path, values), options).catch((error) => {
     if (error.name === "AbortError") throw error;
-    throw new Error("The server doesn't answer. Start `scenescore browse` again, and open the address that it prints.");
+    throw new Error(
+      "The server doesn't answer. Start `scenescore browse` again, and open the address that it prints.",
+    );
   });
   if (!response.ok) throw new Error(await response.text());
   return response.json();

@@ -18,7 +18,10 @@ export function makeSvg(tag, attributes) {
 export function fill(element, ...children) {
   const name = element.contains(document.activeElement) && document.activeElement.name;
   element.replaceChildren(...children.flat().filter(Boolean));
-  if (name) [...element.querySelectorAll("[name]")].find((child) => child.name === name)?.focus({ preventScroll: true });
+  if (name)
+    [...element.querySelectorAll("[name]")]
+      .find((child) => child.name === name)
+      ?.focus({ preventScroll: true });
 }
 
 export const OUTCOMES = {
@@ -34,7 +37,8 @@ export const VERDICTS = { model: "Model is wrong", label: "Label is wrong", unsu
 export const count = (number) => number.toLocaleString("en");
 export const words = (name) => name.replaceAll("_", " ");
 export const sentence = (name) => name[0].toUpperCase() + words(name).slice(1);
-export const area = (value, unit) => `${value >= 10 ? count(Math.round(value)) : +value.toPrecision(2)}\u00a0${unit}`;
+export const area = (value, unit) =>
+  `${value >= 10 ? count(Math.round(value)) : +value.toPrecision(2)}\u00a0${unit}`;
 export const rate = (value) => (Number.isFinite(value) ? value.toFixed(3) : "–");
 
 // Rounded down, so that a near miss never reads as the threshold that it missed.
