@@ -166,6 +166,28 @@ class Result(RunData):
 
         return plot_pr(self, ax, **options)
 
+    def plot_density(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the pixels by their true and predicted built share, for a run with `kind: fraction`.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default those of a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> shares = {"path": "scores.tif", "kind": "fraction"}
+        >>> scenescore.evaluate(shares, "buildings.gpkg").plot_density().get_xlabel()
+        'True built share'
+        """
+        from scenescore.report.plots import plot_density
+
+        return plot_density(self, ax)
+
     def save(self, output: str | os.PathLike, *, overwrite: bool = False) -> "Result":
         """Write a result that has no folder as a run folder, without a report.
 

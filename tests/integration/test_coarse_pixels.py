@@ -9,10 +9,10 @@ import shapely
 from rasterio.features import rasterize
 from rasterio.transform import Affine
 from sklearn import metrics as sk
+from tests.support.factories import METRE_GRID, pixel_box, write_raster, write_vector
 
 import scenescore
 from scenescore.errors import InputError
-from tests.support.factories import METRE_GRID, pixel_box, write_raster, write_vector
 
 COARSE = METRE_GRID @ Affine.scale(10)
 RNG = np.random.default_rng(0)
@@ -225,3 +225,17 @@ def test_objects_are_the_same_with_the_pixel_view_and_a_crowd(score, tmp_path):
     alone, beside = (score(scene, views=views) for views in (["object"], ["pixel", "object"]))
     assert alone.summary["overall"]["object"] == beside.summary["overall"]["object"]
     assert pixel(beside)["ignored_pixels"] == 81
+
+
+def test_fractions_lead_the_terminal_the_report_and_the_tables(scene, fraction, cli, tmp_path):
+    for name, values in (("noisy", FOUND), ("perfect", TRUE)):
+        config = {"scenes": [scene | {"prediction": fraction(values)}], "output": name, "report": name == "noisy"}
+        (tmp_path / "run.yaml").write_text(json.dumps(config, default=str))
+        printed = cli("run", "run.yaml")[1]
+    assert printed.index("continuous Jaccard") < printed.index("F1")
+    assert 'data-metric="fraction.r2"' in (tmp_path / "noisy/report.html").read_text()
+    assert "continuous Jaccard" in cli("compare", "noisy", "perfect")[1].splitlines()[0]
+    cli("export", "noisy", "perfect", "--output", "table.md")
+    assert "RMSE" in (tmp_path / "table.md").read_text()
+    bins = scenescore.load(tmp_path / "noisy").plot_density().collections[0].get_array()
+    assert bins.sum() == np.count_nonzero(FOUND + TRUE)

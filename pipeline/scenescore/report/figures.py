@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scenescore.metrics import AnyMetrics
 from scenescore.report.text import heading, number, rate_text, short_names, significant
 from scenescore.results.metric_names import COCO_NAMES, METRICS, metric_label, metric_unit, metric_value
+from scenescore.results.metric_names import FRACTION_PATHS as FRACTION_PATHS
 from scenescore.results.run_data import RunData
 
 MOST_CLASSES = 12
@@ -31,6 +32,8 @@ def metric_text(path: str, value: float | None, overall: AnyMetrics) -> str:
         return number(value)
     if unit := metric_unit(path, overall):
         return number(float(value), 0 if METRICS[path].unit == "area" else 2) + " " * (unit != "°") + unit
+    if path == "fraction.bias":
+        return f"{value:+z.4f}"
     if path.endswith(".bias"):
         return f"{value:+z.1%}"
     if path in ("precision", "recall"):
@@ -39,7 +42,8 @@ def metric_text(path: str, value: float | None, overall: AnyMetrics) -> str:
 
 
 def metric_digits(path: str) -> int:
-    return {"roc_auc": 4, "average_precision": 4, "false_alarms_per_km2": 1}.get(path, 3)
+    finer = "roc_auc", "average_precision", "fraction.mean_absolute_error", "fraction.rmse", "fraction.bias"
+    return 4 if path in finer else 1 if path == "false_alarms_per_km2" else 3
 
 
 def table_metrics(run: RunData, view: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from scenescore.errors import printable
 from scenescore.results.flat import interval_names
-from scenescore.results.metric_names import METRICS, metric_label
+from scenescore.results.metric_names import FRACTION_PATHS, METRICS, metric_label
 from scenescore.results.metric_table import MetricTable
 from scenescore.results.run_data import RunData
 
@@ -16,12 +16,15 @@ MOST_ROWS_ON_A_PAGE = 40
 # Each of these settings goes in the caption if the rows share it, and gets a column if they don't.
 _SETTINGS = {
     "pixel/threshold": "Pixels count as detected from a score of {:g}",
+    "pixel/min_cover": "A pixel is a building from a cover of {:g}",
     "object/iou_threshold": "Objects match from an IoU of {:g}",
     "object/max_distance": "Objects match within a distance of {:g}",
     "object/min_score": "Detections count from a score of {:g}",
 }
 # These metrics name their own thresholds or have none, so the settings say nothing of them.
-_WITHOUT_SETTINGS = re.compile(r"/at_|/coco/|/argmax/|_auc|pixel/average_precision|mean_average_precision")
+_WITHOUT_SETTINGS = re.compile(
+    r"/at_|/coco/|/argmax/|/fraction/|_auc|pixel/average_precision|mean_average_precision"
+)
 _CLASS_MEAN = re.compile(r"average_precision|pr_auc|/coco/|mean_iou")
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _MARKDOWN = str.maketrans({char: f"\\{char}" for char in "\\`*_[]|"} | {c: f"&#{ord(c)};" for c in "<>&~$"})
@@ -101,6 +104,8 @@ def _default_metrics(table: MetricTable, runs: Mapping[str, RunData]) -> Iterato
         pixel = [name for name in pixel if name in ("iou", "average_precision")]
     if "over_classes" in table.labels.column_names:
         pixel.append("argmax/mean_iou" if "pixel/argmax/mean_iou" in known else "mean_iou")
+    if "pixel/fraction/mean_absolute_error" in known:
+        pixel = [path.replace(".", "/") for path in FRACTION_PATHS]
     if any(name.startswith("object/at_") for name in known):
         objects.append("mean_average_precision")
     for view, metrics in (("pixel", pixel), ("object", objects)):

@@ -1,16 +1,20 @@
-"""ROC and PR curves in matplotlib: on a caller's axes, and as the pictures of a run folder."""
+"""ROC and PR curves, and the density of fractions, in matplotlib: on a caller's axes, or as pictures."""
 
+import io
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.ticker import NullFormatter
 
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, printable
 from scenescore.palette import LINE_COLOURS
@@ -20,6 +24,7 @@ from scenescore.report.series import OVERALL, SPACES, TUNED, Series, SetName, Sp
 from scenescore.report.text import short
 from scenescore.results.run_data import RunData
 from scenescore.results.summary import TRUTH_KEYS
+from scenescore.tables import column_values
 
 INK, GREY = "#1b1f24", "#8a929c"
 MOST_GREY_LINES, LABEL_LENGTH, DPI = 40, 22, 120
@@ -86,12 +91,43 @@ def plot_pr(
     return ax
 
 
+def plot_density(result: RunData, ax: Axes | None = None) -> Axes:
+    """How many pixels have each true and predicted share."""
+    if (table := result.tables.get("pixel_density")) is None:
+        raise InputError("plot_density", "the run has no fractions", "give an input `kind: fraction`")
+    side, ax = math.isqrt(len(table)), ax or _new_axes()
+    pixels, edges = (
+        column_values(table["pixels"].combine_chunks()).reshape(side, side).T,
+        np.linspace(0, 1, side + 1),
+    )
+    ax.grid(False)
+    mesh = ax.pcolormesh(edges, edges, pixels, norm=LogNorm(1, max(pixels.max(), 10)), cmap="viridis_r")
+    ax.plot([0, 1], [0, 1], color=INK, linestyle=(0, (4, 3)), linewidth=1)
+    ax.set(xlabel="True built share", ylabel="Predicted built share", aspect="equal")
+    bar = ax.figure.colorbar(mesh, ax.inset_axes((1.04, 0, 0.04, 1)), format="{x:,.0f}")
+    bar.set_label("Pixels, unless 0 in both")
+    bar.ax.yaxis.set_minor_formatter(NullFormatter())
+    return ax
+
+
+def density_png(result: RunData) -> bytes:
+    with _house_style(), io.BytesIO() as file:
+        figure = Figure((5.6, 4.4))
+        plot_density(result, figure.add_axes((0.11, 0.12, 0.66, 0.84)))
+        figure.savefig(file, dpi=DPI * 1.5, format="png")
+        return file.getvalue()
+
+
 def save_curves(result: RunData, path: Path) -> None:
     summary = result.summary
     by = "class" if len(result.scenes) == 1 else "scene"
     curves = {str(view): _curves(result, view, by) for view in summary["run"]["views"]}
     keys = min(max(map(len, curves.values())), len(LINE_COLOURS) + 1) + len(MARKS) + 1
-    _save(path, result, list(curves), keys, lambda ax, view, space: _draw(ax, space, curves[view], None))
+
+    def draw(ax: Axes, view: str, space: Space) -> None:
+        _draw(ax, space, curves[view], None)
+
+    _save(path, result, list(curves), keys, draw, "pixel_density" in result.tables)
 
 
 def save_comparison(results: Mapping[str, RunData], views: Sequence[str], path: Path) -> None:
@@ -110,23 +146,27 @@ def save_comparison(results: Mapping[str, RunData], views: Sequence[str], path: 
 
 
 def _save(
-    path: Path, result: RunData, views: Sequence[str], keys: int, draw: Callable[[Axes, str, Space], None]
+    path: Path,
+    result: RunData,
+    views: Sequence[str],
+    keys: int,
+    draw: Callable[[Axes, str, Space], None],
+    density: bool = False,
 ) -> None:
     """Save a row of charts for each view, with room for `keys` legend entries.
 
     The layout is fixed in inches, since matplotlib's automatic layout is slow.
     """
     width, row, footer = 11.0, 4.75 + 0.17 * math.ceil(keys / 2), 0.35 * (len(views) > 1)
-    height = row * len(views) + footer
-    installed = {font.name for font in fontManager.ttflist}
-    fonts = ["DejaVu Sans", *(name for name in WIDER_FONTS if name in installed)]
-    with matplotlib.rc_context(), warnings.catch_warnings():
-        matplotlib.rcdefaults()
-        matplotlib.rcParams.update({**STYLE, "font.family": fonts})
-        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")
+    header = 4.5 * density
+    height = header + row * len(views) + footer
+    with _house_style():
         figure = Figure((width, height))
+        if density:
+            figure.text(0.25 / width, 1 - 0.38 / height, "Fractions", size=13, weight="bold", color=INK)
+            plot_density(result, figure.add_axes((0.85 / width, 1 - 3.9 / height, 3.3 / width, 3.3 / height)))
         for number, view in enumerate(views):
-            top = height - number * row
+            top = height - header - number * row
             title = series.view_title(view, result.overall(view))
             figure.text(0.25 / width, (top - 0.38) / height, title, size=13, weight="bold", color=INK)
             for column, space in enumerate(SPACES[view]):
@@ -143,6 +183,17 @@ def _save(
         if footer:
             figure.text(0.5, 0.15 / height, APART, ha="center", color="#4a535e")
         figure.savefig(path, dpi=DPI, format="png", pil_kwargs={"compress_level": 3})
+
+
+@contextmanager
+def _house_style() -> Iterator[None]:
+    installed = {font.name for font in fontManager.ttflist}
+    fonts = ["DejaVu Sans", *(name for name in WIDER_FONTS if name in installed)]
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update({**STYLE, "font.family": fonts})
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")
+        yield
 
 
 def _new_axes() -> Axes:

@@ -104,11 +104,16 @@ def positives(metrics: AnyMetrics) -> int:
     return metrics["truths" if "truths" in metrics else "truth_pixels"]
 
 
-def error_rank(metrics: AnyMetrics) -> tuple[int, float]:
+def error_rank(metrics: AnyMetrics) -> tuple[float, float]:
     """A key that ranks sets by their errors, and then by a lower AP."""
     point = metrics["at"][0] if metrics["at"] else {"fp": 0, "fn": 0}
     precision = point.get("average_precision", metrics.get("average_precision"))
-    return point["fp"] + point["fn"], -1 if precision is None else -precision
+    errors = point["fp"] + point["fn"]
+    if fraction := metrics.get("fraction"):
+        errors = (fraction["mean_absolute_error"] or 0) * (
+            metrics["truth_pixels"] + metrics["background_pixels"]
+        )
+    return errors, -1 if precision is None else -precision
 
 
 def between(tp: np.ndarray, fp: np.ndarray) -> Line:

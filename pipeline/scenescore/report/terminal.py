@@ -20,7 +20,7 @@ from scenescore.report.terminal_plan import read_as_text
 from scenescore.report.terminal_tables import outlines_table, sets_table, targets_table
 from scenescore.report.text import interval_text, number, rate_text, short_names
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds, threshold_text
-from scenescore.results.metric_names import metric_label, metric_value
+from scenescore.results.metric_names import FRACTION_PATHS, metric_label, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.results.scene_rows import SceneRows
 
@@ -31,6 +31,8 @@ _COCO_WIDTHS = 3, 4, 4, 8, 9, 8  # so that each AR stands under an AP
 def summary_text(run: RunData) -> str:
     summary, overall = run.summary, run.summary["overall"]
     blocks = [read_as_text(summary["read_as"])] if summary["read_as"]["inputs"] else []
+    if overall["pixel"] and overall["pixel"].get("fraction"):
+        blocks.append(f"Built share of each pixel\n{sets_table(run, 'pixel', FRACTION_PATHS)}")
     if overall["pixel"]:
         blocks.append(_pixel_text(run))
     if overall["object"]:
@@ -55,6 +57,8 @@ def _pixel_text(run: RunData) -> str:
     title = "Pixel view"
     if overall["at"]:
         title += f", at threshold {threshold_text(overall['at'][0]['threshold'])}"
+    if least := overall.get("min_cover"):
+        title += f", with a building from a cover of {least:g}"
     lines = [title, *_table(run, "pixel")]
     for point in overall["at"]:
         lines.append(f"At {threshold_text(point['threshold'])}: {_counts(point)}")

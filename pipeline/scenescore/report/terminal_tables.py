@@ -94,9 +94,9 @@ def _interval_rows(overall: AnyMetrics, paths: Sequence[str]) -> list[Row]:
         return []
 
     def cell(path: str, end: int) -> str:
-        if path not in intervals:
+        if (key := path.replace(".", "_")) not in intervals:
             return ""
-        return metric_text(path, intervals[path] and float(intervals[path][end]), overall)
+        return metric_text(path, intervals[key] and float(intervals[key][end]), overall)
 
     labels = ("   95% interval from", "                  to")
     return [[label, *(cell(path, end) for path in paths)] for end, label in enumerate(labels)]

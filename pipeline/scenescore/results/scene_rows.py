@@ -58,8 +58,14 @@ class SceneRows:
         return nested_values(self.table[column].combine_chunks(), *path)
 
     def errors(self, view: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each scene's false positives plus misses at the first threshold, and its AP."""
+        """Each scene's false positives plus misses at the first threshold, and its AP.
+
+        The errors of fractions are summed, in whole pixels.
+        """
         precision = self.values(view, *["at"] * (view == "object"), "average_precision")
+        if view == "pixel" and any(row and row.get("fraction") for row in self.table[view][:1].to_pylist()):
+            pixels = self.values(view, "truth_pixels") + self.values(view, "background_pixels")
+            return self.values(view, "fraction", "mean_absolute_error") * pixels, precision
         return self.values(view, "at", "fp") + self.values(view, "at", "fn"), precision
 
     def worst(self, view: str, most: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from scenescore.report import figures, phrases, series
 from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.pictures import Errors
 from scenescore.report.html.script_data import NAME_LENGTH, listed_sets, view_data
+from scenescore.report.plots import density_png
 from scenescore.report.text import heading, number, percent, rate_text, short, short_names, significant
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds, threshold_text
 from scenescore.results.metric_names import METRICS, metric_label, metric_value
@@ -108,6 +109,7 @@ def _environment() -> jinja2.Environment:
         "words": phrases,
         "metric_label": metric_label,
         "metric_value": metric_value,
+        "density_picture": _density_picture,
         "input_lines": _input_lines,
         "commonest_confusions": _commonest_confusions,
     }
@@ -116,6 +118,10 @@ def _environment() -> jinja2.Environment:
 
 def _digest(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _density_picture(run: RunData) -> str:
+    return f"data:image/png;base64,{base64.b64encode(density_png(run)).decode()}"
 
 
 def _input_lines(run: RunData) -> list[tuple[str, str]]:

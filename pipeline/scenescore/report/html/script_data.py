@@ -12,6 +12,7 @@ from scenescore.report.figures import headings, metric_digits, table_metrics, wi
 from scenescore.report.series import OVERALL, SPACES, Series, SetName, error_rank
 from scenescore.report.text import short_names
 from scenescore.report.thresholds import ShortThresholds, threshold_text
+from scenescore.results.metric_names import FRACTION_PATHS, metric_value
 from scenescore.results.run_data import RunData
 
 # A page must stay small enough to mail, so if there are many sets it holds those with the most errors.
@@ -60,6 +61,11 @@ def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> di
     columns = [key for key in COLUMNS[view] if flat[OVERALL].get(key) is not None]
     if "mean_iou" in table_metrics(result, view):
         columns.insert(columns.index("fp"), "mean_iou")
+    if "fraction" in sets[OVERALL]:
+        columns = [*FRACTION_PATHS, "errors"]
+        for name, metrics in sets.items():
+            flat[name] |= {path: metric_value(metrics, path) for path in FRACTION_PATHS}
+            flat[name]["errors"] = error_rank(metrics)[0]
     labels = _labels(result, sets)
     background = {
         result.scenes.ids[position] for position in np.flatnonzero(result.scenes.values("background"))

@@ -78,7 +78,7 @@ def _raster_reading(entry: int, role: str, rasters: list[Raster], scan: Scan | N
     kind = scanned.kind if scanned else stated or "scores or a mask"
     return {
         "kind": kind,
-        "units": _units(first, scan) if kind.startswith("scores") else None,
+        "units": _units(first, scan) if kind.startswith(("scores", "fraction")) else None,
         "ignores": sorted({marker for raster in rasters for marker in _markers(raster)}),
         "pixels": scanned.pixels if scanned else None,
         "ignored_pixels": scanned.ignored_pixels if scanned else None,
@@ -91,7 +91,7 @@ def _units(raster: Raster, scan: Scan | None) -> str:
         steps.append(f"value × {raster.scales[0]:g}" + f" {raster.offsets[0]:+g}" * bool(raster.offsets[0]))
     if raster.source.activation:
         steps.append(raster.source.activation)
-    if scan and scan.units.name != "mask":
+    if scan and scan.units.name != "mask" and raster.source.kind != "fraction":
         is_divided = scan.rules.tile_rules.divisor > 1 and not steps and "int" in raster.dtype
         steps.append("value / 255" if is_divided else _UNITS.get(scan.units.name, "probabilities"))
     return f"{raster.dtype} as {', then '.join(steps)}" if steps else raster.dtype
