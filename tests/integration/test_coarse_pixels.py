@@ -229,7 +229,11 @@ def test_objects_are_the_same_with_the_pixel_view_and_a_crowd(score, tmp_path):
 
 def test_fractions_lead_the_terminal_the_report_and_the_tables(scene, fraction, cli, tmp_path):
     for name, values in (("noisy", FOUND), ("perfect", TRUE)):
-        config = {"scenes": [scene | {"prediction": fraction(values)}], "output": name, "report": name == "noisy"}
+        config = {
+            "scenes": [scene | {"prediction": fraction(values)}],
+            "output": name,
+            "report": name == "noisy",
+        }
         (tmp_path / "run.yaml").write_text(json.dumps(config, default=str))
         printed = cli("run", "run.yaml")[1]
     assert printed.index("continuous Jaccard") < printed.index("F1")

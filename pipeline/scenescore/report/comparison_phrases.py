@@ -11,9 +11,14 @@ DIGITS = 4
 
 
 def lead_text(comparison: dict[str, Any], view: str) -> str:
-    """Which run leads, going by AP and F1. Of several runs, the best is set against the second best."""
+    """Which run leads, going by AP and F1, or for fractions by the continuous Jaccard.
+
+    Of several runs, the best is set against the second best.
+    """
     values = {name: both[view] for name, both in comparison["overall"].items()}
     paths = [p for p in ("average_precision", "f1") if all(run[p] is not None for run in values.values())]
+    if all(run.get("fraction.jaccard") is not None for run in values.values()):
+        paths = ["fraction.jaccard"]
     if not paths:
         return "Neither AP nor F1 is defined in every run, so none leads."
     best, second, *rest = sorted(values, key=lambda name: [-values[name][path] for path in paths])
