@@ -21,12 +21,17 @@ def near_others(boxes: np.ndarray, leaves: np.ndarray, foreign: np.ndarray) -> n
 
 def unsettled(pairs: Pairs, detections: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From the detections and truths that are `near_others`, all the members of their clusters."""
-    cluster = np.arange(len(detections) + len(truths))
-    _join(pairs.detection, pairs.truth + len(detections), cluster)
+    cluster = clusters(pairs.detection, pairs.truth + len(detections), len(detections) + len(truths))
     is_open = np.zeros(len(cluster), bool)
     is_open[cluster[np.concatenate([detections, truths])]] = True
     members = is_open[cluster]
     return members[: len(detections)], members[len(detections) :]
+
+
+def clusters(firsts: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` objects, the first one that a chain of these pairs ties it to."""
+    _join(firsts, seconds, cluster := np.arange(count))
+    return cluster
 
 
 @kernel

@@ -22,6 +22,7 @@ from scenescore.geometry.geoparquet import shared_crs
 from scenescore.results.table_files import StoredTable
 from scenescore.results.table_writer import TableWriter
 from scenescore.scenes.scene import Plan
+from scenescore.stages.match.dissolving import dissolve
 from scenescore.stages.match.gathering import Gathered, gather, read_objects
 from scenescore.stages.match.matching import MatchedPart, MatchRules, match_task
 from scenescore.stages.match.rounds import match_in_rounds
@@ -39,7 +40,7 @@ def match_objects(
     config: Config, plan: Plan, scan: Scan, workspace: Workspace, table_folder: Path | None
 ) -> ObjectMatches:
     """A large table of objects is written into `table_folder`, or else into a temporary one."""
-    gathered = gather(config, plan, read_objects(config, plan, scan, workspace))
+    gathered, _ = dissolve(config, plan, gather(config, plan, read_objects(config, plan, scan, workspace)))
     crs = shared_crs(scene.georef.crs for scene in gathered.light_geometries)
     rules = MatchRules(config.object, gathered.classes, gathered.geometry, crs, gathered.storage.scratch)
     pieces: list[MatchedPart] = []

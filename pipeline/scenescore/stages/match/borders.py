@@ -43,7 +43,7 @@ class Recounts:
         return replace(objects, ignore_reason=reasons)
 
 
-_NO_RECOUNTS = Recounts(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int8))
+NO_RECOUNTS = Recounts(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int8))
 
 
 def count_once(
@@ -62,14 +62,14 @@ def count_once(
         np.concatenate([uncovered.ids[uncovered.share < 1], *(batch.cut_ids for batch in batches)])
     )
     if len(scenes) < 2 or not len(cut):
-        return _NO_RECOUNTS, uncovered
+        return NO_RECOUNTS, uncovered
     position = {scene.id: at for at, scene in enumerate(scenes)}
     layer, rank = np.full(len(scenes), -1), np.zeros(len(scenes), np.int64)
     for number, neighbours in enumerate(_layers(config, scenes, role)):
         members = [position[name] for name in sorted(scene.id for scene in neighbours)]
         layer[members], rank[members] = number, np.arange(len(members))
     if layer.max() < 0:
-        return _NO_RECOUNTS, uncovered
+        return NO_RECOUNTS, uncovered
     shared = [batch for batch in batches if (layer[batch.scenes] >= 0).any()]
     found = storage.map("Sharing out", partial(_with_ids, cut), in_groups(shared))
     before = objects = concat_objects(found)

@@ -132,13 +132,18 @@ def paired_objects(
     rules: MatchRules, task: MatchTask, repairs: FeatureRepairs, in_parallel: Callable[..., Iterable[Any]]
 ) -> tuple[dict[str, Objects], Pairs]:
     """The task's objects by role, and their pairs."""
+    sides = load_sides(rules, task, repairs)
+    return sides, _pairs(rules, task, sides["prediction"], sides["truth"], in_parallel)
+
+
+def load_sides(rules: MatchRules, task: MatchTask, repairs: FeatureRepairs) -> dict[str, Objects]:
     sides = {role: _load(rules, task, role, repairs) for role in MATCHED_ROLES}
     # Small detections go only now, so that their removal can't change what `geometry: auto` chooses.
     if least := rules.options.min_detection_area:
         sides["prediction"] = sides["prediction"].take(
             ~(whole_areas(sides["prediction"], rules.options) < least)
         )
-    return sides, _pairs(rules, task, sides["prediction"], sides["truth"], in_parallel)
+    return sides
 
 
 def put_aside(
@@ -148,14 +153,18 @@ def put_aside(
     partition, batches = task.partition, {}
     if not partition or (partition.end is None and not len(partition.foreign)):
         return {role: np.zeros(len(objects), bool) for role, objects in sides.items()}, {}
-    near = [_near_others(rules, task, partition, role, sides[role]) for role in MATCHED_ROLES]
+    near = [near_other_partitions(rules, task, role, sides[role]) for role in MATCHED_ROLES]
     is_open = dict(zip(MATCHED_ROLES, unsettled(pairs, *near), strict=True))
     for role in (role for role in MATCHED_ROLES if is_open[role].any()):
-        objects = sides[role].take(is_open[role])
-        keys = curve_keys(objects, role, rules.options, task.scene_geometries[0], partition.shifts + 1)
-        objects = replace(objects, scene=objects.scene + np.int32(task.first))
-        batches[role] = store_batch(objects, rules.classes or (), keys, rules.scratch)
+        batches[role] = store_again(rules, task, role, sides[role].take(is_open[role]), partition.shifts + 1)
     return is_open, batches
+
+
+def store_again(rules: MatchRules, task: MatchTask, role: str, objects: Objects, shifts: int) -> Batch:
+    """Some of a task's objects for a later task, whose curve has been moved `shifts` times."""
+    keys = curve_keys(objects, role, rules.options, task.scene_geometries[0], shifts) if task.partition else None
+    objects = replace(objects, scene=objects.scene + np.int32(task.first))
+    return store_batch(objects, rules.classes or (), keys, rules.scratch)
 
 
 def _load(rules: MatchRules, task: MatchTask, role: str, repairs: FeatureRepairs) -> Objects:
@@ -190,9 +199,9 @@ def _pairs(
         ) from None
 
 
-def _near_others(
-    rules: MatchRules, task: MatchTask, partition: Partition, role: str, objects: Objects
-) -> np.ndarray:
+def near_other_partitions(rules: MatchRules, task: MatchTask, role: str, objects: Objects) -> np.ndarray:
+    if not (partition := task.partition):
+        return np.zeros(len(objects), bool)
     (scene_geometry,) = task.scene_geometries
     boxes, leaves = (
         bounds_to_search(objects, role, rules.options, scene_geometry),

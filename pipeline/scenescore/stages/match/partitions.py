@@ -201,7 +201,7 @@ def _leaders(
     least_areas: Sequence[float],
 ) -> Leaders | None:
     caps = [*PROTOCOLS[config.object.protocol].detection_caps, config.object.max_detections or 0]
-    if not (most := max(caps)):
+    if not (most := max(caps)) or not least_areas:
         return None
     slices = [batch.slice(classes=gathered.classes) for batch in batches]
     best_of_slice = partial(_best_of_slice, config.object, least_areas, most)

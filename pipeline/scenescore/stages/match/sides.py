@@ -19,6 +19,7 @@ from scenescore.geometry.polygons import Shapes, starts_of
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, into_georef
 from scenescore.geometry.z_order import corner_keys
 from scenescore.objects.batch import Objects
+from scenescore.objects.dissolving import gap_margins
 from scenescore.objects.outside import shares_inside
 from scenescore.objects.pairs import reach_of, search_bounds
 from scenescore.objects.places import SceneGeometry
@@ -247,9 +248,10 @@ def bounds_to_search(
 ) -> np.ndarray:
     """The search bounds of objects that are all of one scene."""
     alone = replace(objects, scene=np.zeros(len(objects), np.int32))
-    return search_bounds(
+    bounds = search_bounds(
         objects, reach_of(alone, options, [scene_geometry]) if role == "prediction" else None
     )
+    return bounds + gap_margins(alone, [scene_geometry]) if options.dissolve else bounds
 
 
 def curve_keys(
