@@ -259,6 +259,8 @@ class ObjectOptions(Section):
     """The score that turns a raster into objects. Default: 0.5 for scores from 0 to 1."""
     outlines: bool = False
     """Measure how well the matches are drawn: PoLiS, Hausdorff distance, C-IoU, vertex ratio and rotation."""
+    dissolve: bool = False
+    """Join the shapes that share a wall or overlap, on both sides, so that a block matches its houses."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

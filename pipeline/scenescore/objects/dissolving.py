@@ -49,7 +49,9 @@ def find_touches(
     """
     margins, scene = gap_margins(objects, scene_geometries), objects.scene
     marks = objects.ignore_reason * np.isin(objects.ignore_reason, (Kind.CROWD, Kind.DIFFICULT))
-    group = (objects.label.astype(np.int64) * len(Kind) + marks) * 2 + below(objects.scores, options.min_score)
+    group = (objects.label.astype(np.int64) * len(Kind) + marks) * 2 + below(
+        objects.scores, options.min_score
+    )
     first, second = _near_pairs(objects.shapes.bounds + margins, np.arange(len(objects)), scene)
     alike = (group[first] == group[second]) & (objects.native_area[first] * objects.native_area[second] > 0)
     first, second = first[alike], second[alike]
@@ -159,7 +161,9 @@ def _shared_walls(
     # The four ends as complex numbers, in gaps from the first.
     (a, b), (c, d) = (metres / gaps[:, None, None])[first[pair]].transpose(1, 2, 0)
     steps = (shapes.xy[vertex] - shapes.xy[ours] for vertex in (ours + 1, theirs, theirs + 1))
-    end, other_start, other_end = ((a * x + b * y) + 1j * (c * x + d * y) for x, y in map(np.transpose, steps))
+    end, other_start, other_end = (
+        (a * x + b * y) + 1j * (c * x + d * y) for x, y in map(np.transpose, steps)
+    )
     along = _length_beside(end, other_start, other_end)
     along += _length_beside(other_end - other_start, -other_start, end - other_start)
     # Rounded, so that the order in which the edges were found can't change a sum.
@@ -178,7 +182,8 @@ def _length_beside(wall: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.n
     start, step = start * turn, (end - start) * turn
     slope = np.where(np.abs(step.imag) > 1e-12, step.imag, 1e-12)
     enters, leaves = (
-        (start.real + step.real * ((side - start.imag) / slope).clip(0, 1)).clip(0, length) for side in (-1, 1)
+        (start.real + step.real * ((side - start.imag) / slope).clip(0, 1)).clip(0, length)
+        for side in (-1, 1)
     )
     return np.abs(leaves - enters)
 
@@ -196,7 +201,9 @@ def _closed(outlines: np.ndarray, origins: np.ndarray, in_gaps: np.ndarray) -> n
     import shapely
 
     xy, owner = shapely.get_coordinates(outlines, return_index=True)
-    local = shapely.set_coordinates(outlines.copy(), np.einsum("nij,nj->ni", in_gaps[owner], xy - origins[owner]))
+    local = shapely.set_coordinates(
+        outlines.copy(), np.einsum("nij,nj->ni", in_gaps[owner], xy - origins[owner])
+    )
     closed = shapely.buffer(shapely.buffer(local, 0.6, join_style="mitre"), -0.6, join_style="mitre")
     # GEOS's inward buffer can lose a thin wing, and the plain union is then the lesser fault.
     is_whole = shapely.area(closed) >= shapely.area(local) * (1 - 1e-4)

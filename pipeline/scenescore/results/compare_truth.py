@@ -14,7 +14,7 @@ from scenescore.tables import text_column
 AREA_TOLERANCE = 1e-3  # reprojection changes an area by less than this share
 _RULES: dict[str, dict[str, Any]] = {
     "pixel": {"all_touched": False, "ignore_boundary": 0},
-    "object": {"min_area": 0, "max_detections": None},
+    "object": {"min_area": 0, "max_detections": None, "dissolve": False},
 }
 SAME_TRUTH = "run both against the same truth"
 _SAME_VALID_AREA = (

@@ -162,7 +162,9 @@ def put_aside(
 
 def store_again(rules: MatchRules, task: MatchTask, role: str, objects: Objects, shifts: int) -> Batch:
     """Some of a task's objects for a later task, whose curve has been moved `shifts` times."""
-    keys = curve_keys(objects, role, rules.options, task.scene_geometries[0], shifts) if task.partition else None
+    keys = (
+        curve_keys(objects, role, rules.options, task.scene_geometries[0], shifts) if task.partition else None
+    )
     objects = replace(objects, scene=objects.scene + np.int32(task.first))
     return store_batch(objects, rules.classes or (), keys, rules.scratch)
 

@@ -37,6 +37,7 @@ from scenescore.stats.operating_points import object_targets
 from scenescore.tables import optional_column, optional_text_column, records_column, struct_column, table_of
 
 _MANY_SETS = 100
+_FEWEST_JOINABLE = 6  # merges and splits, for a note to call them a pattern
 _MOST_IN_PARALLEL = 2_000_000  # detections; each scope that is being pooled holds a curve point for each
 _MOST_POINTS, _FEWEST_POINTS = 2000, 50
 
@@ -106,7 +107,7 @@ def summarize_objects(
         [gathered.areas_km2[position] for position in np.flatnonzero(is_background)],
         without,
         tables,
-        gathered.notes + _offset_notes(shifted, plan),
+        gathered.notes + _offset_notes(shifted, plan) + _dissolve_notes(config, overall),
         gathered.repairs,
         (counts.ranking.scores[::-1],) * 2,
     )
@@ -208,6 +209,18 @@ def _valid_area_size(scene_geometry: SceneGeometry, area_km2: float | None) -> f
     measures = measure(scene_geometry.valid_area.shape)
     steps = true_steps([scene_geometry], np.zeros(len(measures.area), np.int32), measures.centroid)
     return float(measures.area @ determinants(steps)) * (-1 if scene_geometry.valid_area.excluded else 1)
+
+
+def _dissolve_notes(config: Config, overall: ObjectMetrics) -> list[str]:
+    misses, false = overall["errors"]["misses"], overall["errors"]["false_positives"]
+    errors = sum(misses.values()) + sum(false.values())
+    joinable = sum(side[kind] for side in (misses, false) for kind in ("merged", "split"))
+    if config.object.dissolve or joinable < max(_FEWEST_JOINABLE, errors / 4):
+        return []
+    return [
+        f"{joinable:,} of the {errors:,} errors are merges or splits; if one side draws attached buildings "
+        "as one block, `object.dissolve: true` joins the touching shapes on both sides"
+    ]
 
 
 def _offset_notes(shifted: dict[str, LabelOffset], plan: Plan) -> list[str]:
