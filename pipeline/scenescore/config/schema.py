@@ -197,8 +197,12 @@ class SceneEntry(Section):
 class Regions(Source):
     """Polygons by which results are also grouped."""
 
-    by: Text
-    """The column that names each region."""
+    by: Text | Annotated[tuple[Text, ...], Field(min_length=1, max_length=10)]
+    """The column that names each region, or a column for each level with the widest first."""
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return (self.by,) if isinstance(self.by, str) else tuple(dict.fromkeys(self.by))
 
 
 class PixelOptions(Section):

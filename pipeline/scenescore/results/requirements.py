@@ -53,7 +53,7 @@ def _summary_outline(config: Config, views: Sequence[str], scenes: Sequence[Scen
     hints, where = get_type_hints(Summary, include_extras=True), Where(config, "overall", "")
     outline = {key: _outline(hints[key], where, views) for key in _GATED_KEYS}
     pooled = _outline(BothViews, where._replace(scope="pooled"), views)
-    groups: Outline = {config.regions.by: {ANY_NAME: pooled}} if config.regions else {}
+    groups: Outline = {level: {ANY_NAME: pooled} for level in config.regions.levels} if config.regions else {}
     for scene in scenes:
         for tag, value in scene.tags.items():
             groups.setdefault(tag, {})[value] = pooled

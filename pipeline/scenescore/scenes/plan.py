@@ -18,7 +18,8 @@ from scenescore.scenes.headers import Headers, MapInParallel, in_this_thread
 from scenescore.scenes.mosaic import as_mosaic, join_mosaics
 from scenescore.scenes.pair import list_entry, pair_files, plain_files
 from scenescore.scenes.raster_folders import RasterFolder
-from scenescore.scenes.role_files import Draft, RoleFiles, single_source
+from scenescore.scenes.regions import level_files, read_regions
+from scenescore.scenes.role_files import Draft, RoleFiles
 from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
 from scenescore.scenes.validate.band_order import bands_out_of_order
 from scenescore.scenes.validate.classes import shapes_without_classes
@@ -42,7 +43,6 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
     notes: list[str] = []
     errors: list[InputError] = []
 
-    regions = Vector(single_source("regions", config.regions)) if config.regions else None
     look_for_catalogues(config.scenes)
     listed: dict[int, dict[str, RoleFiles]] = {}
     for position, entry in enumerate(config.scenes):
@@ -100,10 +100,14 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
     errors += fraction_errors(config, views, scenes)
     errors += _repeated_ids(scenes)
     errors += run_errors(scenes, headers, undecided)
-    if regions:
+    regions = None
+    if config.regions:
         with _collecting(errors):
-            headers.load([("regions", regions.source)])
-            errors += _region_errors(regions, scenes, headers)
+            file = level_files("regions", config.regions)[0]
+            headers.load([("regions", file.source)])
+            raise_all(list(_region_errors(file, scenes, headers)))
+            regions, remarks = read_regions(config.regions)
+            notes += remarks
     raise_all(errors)
     if not scenes:
         raise InputError(

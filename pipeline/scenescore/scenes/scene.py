@@ -9,6 +9,7 @@ from scenescore.config.loading import ROLES
 from scenescore.geometry.grid import Grid, Window
 from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
+from scenescore.scenes.regions import RegionMap
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,7 @@ class Plan:
     views: tuple[str, ...]
     classes: tuple[str, ...] | None
     notes: tuple[str, ...]
-    regions: Vector | None = None
+    regions: RegionMap | None = None
     paired_by: dict[int, str] = field(default_factory=dict)  # a short phrase for each entry of the config
     shapes: dict[tuple[int, str], ShapesRead] = field(default_factory=dict)  # by entry and role
     versions: tuple[str | None, ...] = ()  # by scene, a digest of its files; data in memory has none

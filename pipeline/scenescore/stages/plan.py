@@ -26,9 +26,10 @@ def plan_run(config: Config, engine: Engine) -> Plan:
         return engine.map("Reading headers", read, tasks, "workers" if remote else "serial")
 
     plan = plan_scenes(config, read_headers)
-    if config.regions and any(config.regions.by in scene.tags for scene in plan.scenes):
-        cause = f"`{config.regions.by}` names both the regions' column and a tag, so their groups would mix"
-        raise InputError("regions.by", cause, "rename the tag")
+    for level in config.regions.levels if config.regions else ():
+        if any(level in scene.tags for scene in plan.scenes):
+            cause = f"`{level}` names both the regions' column and a tag, so their groups would mix"
+            raise InputError("regions.by", cause, "rename the tag")
     check_gates(config, plan.views, plan.scenes)
     if config.maps:
         check_maps(plan)

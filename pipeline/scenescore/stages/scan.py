@@ -132,13 +132,11 @@ def _rules(config: Config, plan: Plan, reading: Reading) -> ScanRules:
     binned = any(has_wide_scores(scene, config.classes) for scene in plan.scenes)
     pixel_rules = PixelRules(counting, config.classes, binned, _points_each(len(plan.scenes), *SCENE_POINTS))
     groups = len(group_sizes(dict(enumerate(plan.scenes))))
-    by = config.regions.by if config.regions else ""
     return ScanRules(
         pixel_tile_rules(config, divisor),
         pixel_rules,
         object_thresholds,
         plan.regions,
-        by,
         config.targets if config.targets.wanted("pixel") else None,
         _points_each(groups, *GROUP_POINTS),
     )

@@ -10,13 +10,11 @@ from scenescore.config.schema import Targets
 from scenescore.errors import InputError, raise_all
 from scenescore.execution.memory import reuse_large_blocks
 from scenescore.execution.scratch import Scratch, Stored
-from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Window, cut
 from scenescore.geometry.masks import inside
+from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.rasterize import burn_mask, count_unburned
 from scenescore.io.raster import Raster
-from scenescore.io.vector.areas import read_area
-from scenescore.io.vector.vector import Vector
 from scenescore.objects.tile_components import (
     Instances,
     Masks,
@@ -32,6 +30,7 @@ from scenescore.pixel.ground import PixelSizes, pixel_sizes
 from scenescore.pixel.scores import Scaling, Scores
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.summary import PixelSummary
+from scenescore.scenes.regions import RegionMap, features_by_region
 from scenescore.scenes.scene import Scene, grid_of, has_raster
 from scenescore.scenes.tiles import (
     TileRules,
@@ -55,8 +54,7 @@ class ScanRules:
     tile_rules: TileRules
     pixel_rules: PixelRules | None = None  # None without the pixel view
     object_thresholds: tuple[float, ...] = ()  # rising; a run has one, or none without the object view
-    regions: Vector | None = None
-    regions_by: str = ""
+    regions: RegionMap | None = None
     targets: Targets | None = None  # to be found for each group
     group_points: int = 0  # how many are kept of a group's curve
     scratch: Scratch = field(default_factory=Scratch)  # for the objects that it traces
@@ -143,7 +141,7 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
         input_stats.touched_by_truth.add(chunk.position)
     if len(shapes.get("prediction", ())):
         input_stats.touched_by_prediction.add(chunk.position)
-    regions = read_area(rules.regions, grid.georef, chunk.area.bounds) if rules.regions else None
+    regions = rules.regions.near(grid.georef, chunk.area.bounds) if rules.regions else None
 
     components = []
     for window in cut(chunk.area, chunk.tile):
@@ -188,7 +186,7 @@ def _count_pixels(
     tile: Tile,
     window: Window,
     sizes: PixelSizes,
-    regions: Features | None,
+    regions: tuple[Shapes, np.ndarray] | None,
     rules: ScanRules,
     pixel_rules: PixelRules,
     accumulator: PixelAccumulator,
@@ -199,17 +197,18 @@ def _count_pixels(
     by_piece = dict(zip(pieces, piece_counts, strict=True))
     accumulator.add_tile(chunk.position, chunk.blocks, by_piece, wide, pixel_rules)
 
-    if regions is not None and regions.labels is not None:
-        near = regions.shapes.intersects(window.bounds)
-        for name in set(regions.labels[near]):
-            mask = burn_mask(regions.shapes.take(near & (regions.labels == name)), tile.window)
+    if rules.regions and regions:
+        shapes, numbers = regions
+        near = np.flatnonzero(shapes.intersects(window.bounds))
+        for number, features in features_by_region(numbers[near]).items():
+            mask = burn_mask(shapes.take(near[features]), tile.window)
             rows, cols = (np.flatnonzero(mask[part].any(axis=axis)).tolist() for axis in (1, 0))
             if rows:
                 box = Window(
                     window.row + rows[0], window.col + cols[0], rows[-1] - rows[0] + 1, cols[-1] - cols[0] + 1
                 )
                 [pixel_counts] = count_tile(tile, [(box, mask)], pixel_rules.counting, sizes)
-                accumulator.add_pool((rules.regions_by, name), pixel_rules.poolable(pixel_counts, wide))
+                accumulator.add_pool(rules.regions.names[number], pixel_rules.poolable(pixel_counts, wide))
     return piece_counts
 
 

@@ -422,6 +422,6 @@ def test_resolution_covers_only_a_scenes_own_shapes():
 def test_regions():
     entry = {"prediction": chip("p.tif"), "background": True}
     regions = {"path": shapes("r.gpkg", zone=["north"]), "by": "zone"}
-    assert plan(entry, regions=regions).regions.source.by == "zone"
+    assert plan(entry, regions=regions).regions.file.source.by == "zone"
     assert "district" in fault(entry, regions=regions | {"by": "district"})
     assert "crs" in fault(entry | {"prediction": picture("p.png")}, regions=regions)

@@ -151,12 +151,13 @@ def _guess_error(path: str, crs: str, other: str, routes: TransformerGroup) -> I
 
 def scene_crss(plan: Plan, headers: Headers) -> Iterator[SceneCrss]:
     """The scenes whose inputs are in several CRSs."""
+    regions = [("regions", plan.regions.file)] if plan.regions else []
     for scene in plan.scenes:
         if scene.grid and scene.grid.georef.crs is None:
             continue
         paths: dict[str | None, str] = {}
         area = grid_extent(scene.grid) if scene.grid else None
-        for role, file in [*((role, getattr(scene, role)) for role in ROLES), ("regions", plan.regions)]:
+        for role, file in [*((role, getattr(scene, role)) for role in ROLES), *regions]:
             if isinstance(file, Raster):
                 for piece in file.mosaic.pieces if file.mosaic else [file]:
                     paths.setdefault((piece.stored_grid or piece.grid).georef.crs, piece.source.path)

@@ -4,7 +4,7 @@ hold.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from scenescore.objects.matched import IGNORED
 from scenescore.objects.outcome_counts import CountsPart, OutcomeCounts, count_outcomes, join_counts
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.regions import anchors
+from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.stages.match import ObjectMatches
 from scenescore.stages.match.matching import MatchedPart
@@ -45,7 +46,6 @@ _MOST_WAITING = 500_000  # sampled detections, before those of a large scene are
 @dataclass(frozen=True)
 class Counted:
     counts: OutcomeCounts
-    region_names: list[str]  # what the rows' `regions` are positions in
     offsets: list[LabelOffset | None]
     truths_by_scene: np.ndarray  # ignored ones too
     unit: str | None  # of areas; None if some scenes have a CRS and some don't
@@ -81,18 +81,18 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
     ]
 
     def fold(
-        results: Iterator[tuple[CountsPart, list[str], OffsetSample]],
-    ) -> tuple[list[CountsPart], list[str], OffsetSample]:
-        parts, samples, waiting, numbers = [], [], 0, dict[str, int]()
-        for part, names, sample in results:
-            parts.append(_renumbered(part, [numbers.setdefault(name, len(numbers)) for name in names]))
+        results: Iterator[tuple[CountsPart, OffsetSample]],
+    ) -> tuple[list[CountsPart], OffsetSample]:
+        parts, samples, waiting = [], [], 0
+        for part, sample in results:
+            parts.append(part)
             samples.append(sample)
             if part.ids is not None and (waiting := waiting + len(sample.ids)) > _MOST_WAITING:
                 samples, waiting = [join_samples(samples, most)], 0
-        return parts, list(numbers), join_samples(samples, most)
+        return parts, join_samples(samples, most)
 
     chunk = partial(_count, unit, plan.regions, most)
-    parts, names, sample = storage.engine.reduce(
+    parts, sample = storage.engine.reduce(
         Reduction("Counting objects", chunk, fold, placement=storage.placement), tasks
     )
     return_free_memory()
@@ -104,29 +104,21 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
         _tie_ranks(plan.scenes, config.object.protocol, ranks),
     )
     sample = _with_nearest(found, sample, adrift_scenes(truths, detections, overlapped))
-    return Counted(counts, names, label_offsets(sample, gathered.light_geometries), truths, unit)
+    return Counted(counts, label_offsets(sample, gathered.light_geometries), truths, unit)
 
 
 def _count(
-    unit: str | None, regions: Vector | None, most: int, task: _CountTask
-) -> tuple[CountsPart, list[str], OffsetSample]:
+    unit: str | None, regions: RegionMap | None, most: int, task: _CountTask
+) -> tuple[CountsPart, OffsetSample]:
     piece, matches = task.piece, task.piece.matches.load()
     points = (
         (matches.truths.scene, matches.truths.centroid),
         (matches.detections.scene, anchors(matches) if regions else matches.detections.centroid),
     )
-    names, numbers = regions_holding(regions, matches.scene_geometries, points)
+    numbers = regions_holding(regions, matches.scene_geometries, points)
     groups = bootstrap_groups(matches, task.ranks, task.squares)
     part = count_outcomes(matches, piece.first, unit, groups, numbers, piece.is_partition)
-    return part, names, sample_detections(matches, piece.first, most)
-
-
-def _renumbered(part: CountsPart, numbers: list[int]) -> CountsPart:
-    table = np.array([*numbers, -1], np.int32)
-    truths, detections = (
-        replace(rows, regions=table[rows.regions]) for rows in (part.truths, part.detections)
-    )
-    return replace(part, truths=truths, detections=detections)
+    return part, sample_detections(matches, piece.first, most)
 
 
 def _area_unit(scene_geometries: Sequence[SceneGeometry], objects: np.ndarray) -> str | None:

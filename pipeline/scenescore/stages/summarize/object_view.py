@@ -51,7 +51,7 @@ def summarize_objects(
         [scene.id for scene in plan.scenes],
     )
     counts, pool = counted.counts, _Pool(config, counted, gathered)
-    names, groupings = counts.classes or (), list(_groupings(config, plan, pool, engine))
+    names, groupings = counts.classes or (), list(_groupings(plan, pool, engine))
     scopes = [
         (SetNames("overall", [""], [""]), pool.of_scenes(np.zeros(len(ids), np.int32), 1)),
         (SetNames("scene", ids, [""] * len(ids)), pool.of_scenes(np.arange(len(ids)), len(ids))),
@@ -174,25 +174,15 @@ class _Pool:
         return rows, tables
 
 
-def _groupings(
-    config: Config, plan: Plan, pool: _Pool, engine: Engine
-) -> Iterable[tuple[str, list[str], Sets]]:
+def _groupings(plan: Plan, pool: _Pool, engine: Engine) -> Iterable[tuple[str, list[str], Sets]]:
     for tag in sorted({tag for scene in plan.scenes for tag in scene.tags}):
         values = sorted({scene.tags[tag] for scene in plan.scenes if tag in scene.tags})
         position: dict[str | None, int] = {value: i for i, value in enumerate(values)}
         set_of_scene = np.array([position.get(scene.tags.get(tag), -1) for scene in plan.scenes])
         yield tag, values, pool.of_scenes(set_of_scene, len(values))
-    if config.regions and plan.regions:
-        yield (
-            config.regions.by,
-            *region_sets(
-                plan.regions,
-                pool.counts,
-                pool.counted.region_names,
-                pool.uncovered,
-                pool.gathered.scene_geometries,
-                engine,
-            ),
+    if plan.regions:
+        yield from region_sets(
+            plan.regions, pool.counts, pool.uncovered, pool.gathered.scene_geometries, engine
         )
 
 
