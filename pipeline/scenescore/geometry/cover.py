@@ -17,6 +17,7 @@ from scenescore.jit import kernel
 
 WHOLE = 2**30  # the cover of a full pixel
 _NEAR = 1e-9  # of a pixel: two pieces that cross by less than this are taken to coincide
+_FINER = 2**20  # a sweep has many terms, so it rounds each to this much finer units
 _SHORT = 32  # up to this many pieces are sorted by insertion
 
 
@@ -289,12 +290,12 @@ def _joined(
             if closing * depth > apart + _NEAR:
                 end = min(end, y + max(np.ceil(apart / closing), 1))
         depth, within = end - y, corner
-        area += int(depth) * (within > 0)
+        area += int(depth) * _FINER * (within > 0)
         for i in range(across):
             before, within = within > 0, within + work[active[i], _SIGN]
             if before != (within > 0):
                 x = work[active[i], _UPPER]
-                beyond = _right_of(x, y, x + depth * work[active[i], _SLOPE], end)
+                beyond = _right_of(x, 0.0, x + depth * work[active[i], _SLOPE], depth * _FINER)
                 area += -beyond if before else beyond
         y = end
-    return area
+    return (area + _FINER // 2) // _FINER

@@ -1,5 +1,6 @@
 """Reading an input as the share of each pixel that it covers."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -73,9 +74,13 @@ def _planes(
 
 
 def _range_error(raster: Raster, stored: float) -> InputError:
-    sizes, scales = pixel_sizes(raster.stored_grid or raster.grid), "`scale: 0.01` if it holds percent"
-    if sizes.units == METRES:
-        scales += f", or `scale: {2**UNIT_BITS / sizes.middle:.4g}` if it holds m² for each pixel"
+    grid, scales = raster.stored_grid or raster.grid, "`scale: 0.01` if it holds percent"
+    if (sizes := pixel_sizes(grid)).units == METRES:
+        a, b, _, d, e, _ = grid.georef.transform
+        true, on_map = sizes.middle / 2**UNIT_BITS, abs(a * e - b * d)
+        # Products on a grid such as UTM's give a full pixel its area on the map.
+        area = on_map if math.isclose(true, on_map, rel_tol=0.01) else true
+        scales += f", or `scale: {np.format_float_positional(1 / area, 5, fractional=False)}` if it holds m²"
     nodata = f"list {stored:.12g} under its `nodata` if that means no data"
     return InputError(
         raster.source.path,

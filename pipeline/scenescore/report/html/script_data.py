@@ -12,7 +12,7 @@ from scenescore.report.figures import headings, metric_digits, table_metrics, wi
 from scenescore.report.series import OVERALL, SPACES, Series, SetName, error_rank
 from scenescore.report.text import short_names
 from scenescore.report.thresholds import ShortThresholds, threshold_text
-from scenescore.results.metric_names import FRACTION_PATHS, metric_value
+from scenescore.results.metric_names import FRACTION_PATHS
 from scenescore.results.run_data import RunData
 
 # A page must stay small enough to mail, so if there are many sets it holds those with the most errors.
@@ -63,9 +63,6 @@ def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> di
         columns.insert(columns.index("fp"), "mean_iou")
     if "fraction" in sets[OVERALL]:
         columns = [*FRACTION_PATHS, "errors"]
-        for name, metrics in sets.items():
-            flat[name] |= {path: metric_value(metrics, path) for path in FRACTION_PATHS}
-            flat[name]["errors"] = error_rank(metrics)[0]
     labels = _labels(result, sets)
     background = {
         result.scenes.ids[position] for position in np.flatnonzero(result.scenes.values("background"))
@@ -149,7 +146,8 @@ def _flat(metrics: AnyMetrics) -> AnyMetrics:
     if not metrics["at"]:
         return metrics
     point = metrics["at"][0]
-    return {**metrics, **point, "errors": point["fp"] + point["fn"]}
+    shares = {f"fraction.{key}": value for key, value in (metrics.get("fraction") or {}).items()}
+    return {**metrics, **point, **shares, "errors": error_rank(metrics)[0]}
 
 
 def _first_of_each_scope(ranked: list[SetName], most: dict[str, int]) -> list[SetName]:
