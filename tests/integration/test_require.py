@@ -1,14 +1,18 @@
 import json
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import scenescore
 from scenescore.config.gates import parse_gate
 from scenescore.config.loading import load_config
+from scenescore.report.terminal import gate_text
 from scenescore.results.requirements import check_gates, judge
+from scenescore.results.scene_rows import SceneRows
 from scenescore.scenes.scene import Scene
 from support import ROOT
+from support.factories import pixel_box, write_vector
 
 DEMO = ROOT / "configs" / "demo.yaml"
 
@@ -105,3 +109,56 @@ def test_a_misspelt_line_stops_before_the_run(cli, tmp_path, command):
     status, _, errors = cli(command, DEMO, "--set", "require=overall.pixel.rocauc >= 0.9")
     assert status == 2 and "did you mean `roc_auc`" in errors
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_star_judges_every_region(score, tmp_path):
+    """Of two houses each, `full` has both found, `*` one and `blind` none. `lake` has no house."""
+    houses = [pixel_box(x, 1, x + 3, 4) for x in range(1, 30, 5)]
+    districts = [pixel_box(x, 0, x + 10, 10) for x in range(0, 40, 10)]
+    scene = {
+        "prediction": write_vector(tmp_path / "found.gpkg", houses[:3]),
+        "truth": write_vector(tmp_path / "truth.gpkg", houses),
+        "aoi": write_vector(tmp_path / "aoi.gpkg", [pixel_box(0, 0, 40, 10)]),
+    }
+    regions = {
+        "path": write_vector(tmp_path / "d.gpkg", districts, d=["full", "*", "blind", "lake"]),
+        "by": "d",
+    }
+    ends = ["*.object.at[0].recall > 0.5", "*.object.at[0].precision > 0.5", "*.object.at[0].fn <= 2"]
+    lines = [f"groups.d.{end}" for end in [*ends, '"*".object.at[0].recall == 0.5']]
+    verdict = score(scene, regions=regions, require=[*lines, "scenes.*.clean == true"]).summary["require"]
+    recall, precision, misses, named, clean = verdict["lines"]
+    assert recall["members"] == {"judged": 3, "failed": 2, "left_out": 1, "worst": {"blind": 0, "*": 0.5}}
+    assert "it fails for 2 of 3: blind is 0, * is 0.5; 1 without buildings left out" in gate_text(recall)
+    assert not precision["passed"] and precision["members"]["worst"] == {"blind": None}
+    assert (misses["passed"], misses["value"], misses["members"]["judged"]) == (True, 2, 4)
+    assert named["passed"] and "members" not in named
+    assert not clean["passed"] and "none has a value to judge" in gate_text(clean)
+
+
+def test_a_star_names_only_the_worst_scenes_and_fails_hidden_truth():
+    rows = [{"truths": 1, "coverage": 1.0, "at": [{"recall": 0.0}, {"recall": n / 200}]} for n in range(200)]
+    rows += [{"truths": 0, "coverage": coverage, "at": [{"recall": None}] * 2} for coverage in (0.0, None)]
+    scenes = SceneRows(pa.table({"scene": list(map(str, range(202))), "object": rows}))
+    summary = {"scenes": dict.fromkeys(scenes.ids)}
+    (line,) = judge(["scenes.*.object.at[1].recall < 0.25"], summary, scenes)["lines"]
+    worst = {str(n): n / 200 for n in range(199, 99, -1)}
+    assert line["members"] == {"judged": 201, "failed": 151, "left_out": 1, "worst": worst}
+    assert gate_text(line).count(" is ") == 8 and "and 143 more" in gate_text(line)
+    assert not judge(["groups.absent.*.object.truths >= 0"], {"groups": {}})["passed"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("overall.*.coverage > 0", "stands only for the name"),
+        ("groups.*.*.object.truths > 0", "stands only for the name"),
+        ("scenes.*.object.at[0].recal > 0", "did you mean `recall`"),
+        ("classes.*.object.truths > 0", "list them in `classes`"),
+        ("scenes.* > 0", "not a single number"),
+    ],
+)
+def test_a_star_is_checked_before_the_run(line, message):
+    config = load_config({"scenes": [{"prediction": "a.gpkg", "truth": "b.gpkg"}], "require": [line]})
+    with pytest.raises(scenescore.InputError, match=message):
+        check_gates(config, ["object"], [Scene("a", 0, None, None)])

@@ -14,6 +14,7 @@ COMPARISONS = {
     ">": operator.gt,
     "<": operator.lt,
 }
+_NAME_PLACES = {"scenes": 1, "classes": 1, "groups": 2}
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _BARE = r"""[^\s.\[\]"'<>=!()]+"""
 _STEP = rf"\.({_BARE}|{_QUOTED})|\[([0-9]+|{_QUOTED})\]"
@@ -29,6 +30,10 @@ class Gate:
     path: tuple[str, ...]
     comparison: str
     limit: float | bool
+    every: int | None = None  # the place in the path of a bare `*`
+
+    def holds(self, value: float | None) -> bool:
+        return value is not None and COMPARISONS[self.comparison](value, self.limit)
 
 
 def parse_gate(line: str) -> Gate:
@@ -41,9 +46,17 @@ def parse_gate(line: str) -> Gate:
             '`scenes["a.b"].object.at[0].fp < 5`',
         )
     steps = [named or indexed for named, indexed in re.findall(_STEP, f".{parts['path']}")]
+    stars = [place for place, step in enumerate(steps) if step == "*"]
+    if stars and stars != [_NAME_PLACES.get(steps[0])]:
+        raise InputError(
+            f"require: {line:.200}",
+            "`*` stands only for the name of a scene, a class or a group",
+            'start with `scenes.*`, `classes.*` or `groups.district.*`; a name that is a star is `["*"]`',
+        )
     limit = parts["limit"].lower()
     return Gate(
         tuple(step[1:-1] if step[0] in "\"'" else step for step in steps),
         parts["comparison"],
         limit == "true" if limit.isalpha() else float(limit),
+        stars[0] if stars else None,
     )

@@ -3,12 +3,14 @@
 import json
 import re
 
+from scenescore.config.gates import parse_gate
 from scenescore.errors import listing
 from scenescore.metrics import AnyMetrics
 from scenescore.report.text import NAME_WIDTH, percent, short
 from scenescore.results.metric_names import length_unit
 
 MOST_INPUTS = 12
+MOST_FAILING = 8
 APART = "Pixels and objects are different things to count, so the two views' metrics can't be compared."
 POOLED = {
     "pixel": "Counts, rates and curves pool the classes, a pixel counting once for each; AP is their mean.",
@@ -74,6 +76,26 @@ def criterion(overall: AnyMetrics) -> str:
     if iou := point["iou_threshold"]:
         return f"IoU {iou:g}"
     return f"centroid distance {point['max_distance']:g} {length_unit(overall)}"
+
+
+def gate_outcome(line: AnyMetrics) -> str:
+    """What a gate found. With `*` it names the worst few that fail."""
+    if not (members := line.get("members")):
+        return f"it is {gate_value(line)}"
+    judged, failed, left_out = members["judged"], members["failed"], members["left_out"]
+    if failed:
+        worst = list(members["worst"].items())[:MOST_FAILING]
+        named = [
+            f"{short(name, NAME_WIDTH)} is {gate_value({**line, 'value': value})}" for name, value in worst
+        ]
+        more = f" and {failed - len(named):,} more" * (failed > len(named))
+        text = f"it fails for {failed:,} of {judged:,}: {', '.join(named)}{more}"
+    elif judged:
+        text = f"it holds for {judged:,} of {judged:,}, and the worst is {gate_value(line)}"
+    else:
+        text = "none has a value to judge"
+    side = "with" if parse_gate(line["line"]).path[-1] == "clean" else "without"
+    return text + f"; {left_out:,} {side} buildings left out" * bool(left_out)
 
 
 def gate_value(line: AnyMetrics) -> str:

@@ -13,7 +13,7 @@ from scenescore.report.phrases import (
     compared_shapes,
     coverage_text,
     criterion,
-    gate_value,
+    gate_outcome,
     step_text,
 )
 from scenescore.report.terminal_plan import read_as_text
@@ -47,9 +47,7 @@ def summary_text(run: RunData) -> str:
 
 
 def gate_text(line: AnyMetrics) -> str:
-    return printable(
-        f"  {'ok    ' if line['passed'] else 'FAILED'}  {line['line']}  (it is {gate_value(line)})"
-    )
+    return printable(f"  {'ok    ' if line['passed'] else 'FAILED'}  {line['line']}  ({gate_outcome(line)})")
 
 
 def _pixel_text(run: RunData) -> str:

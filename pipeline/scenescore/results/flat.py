@@ -65,7 +65,7 @@ def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
             if not is_table and field.name != "tuned_on_this_data":
                 yield from _leaves(f"{name}/{field.name}", inner)
     elif pa.types.is_list(array.type):
-        items = _items(array)
+        items = list_items(array)
         above, _, key = name.rpartition("/")
         for position, item in enumerate(items):
             # The first threshold is the run's headline, so its metrics stand beside the view's others.
@@ -77,7 +77,7 @@ def _leaves(name: str, array: pa.Array) -> Iterator[tuple[str, pa.Array]]:
         yield name, array
 
 
-def _items(lists: pa.Array) -> list[pa.Array]:
+def list_items(lists: pa.Array) -> list[pa.Array]:
     """The first item of each list, then the second, and so on. A list that is too short gives null."""
     offsets = column_values(lists.offsets)
     lengths = np.diff(offsets)

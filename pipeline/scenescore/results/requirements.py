@@ -2,34 +2,80 @@
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from functools import reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints, is_typeddict
 
-from scenescore.config.gates import COMPARISONS, parse_gate
+from scenescore.config.gates import Gate, parse_gate
 from scenescore.config.schema import Config
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, raise_all
 from scenescore.metrics import Length, Only, Where
-from scenescore.results.summary import VIEWS, BothViews, GateResult, Summary, Verdict, Within
+from scenescore.results.scene_rows import SceneRows
+from scenescore.results.summary import TRUTH_KEYS, VIEWS, BothViews, GateResult, Summary, Verdict, Within
 from scenescore.scenes.scene import Scene
 
 # An outline mirrors the summary. A leaf is `float` or `bool`, and text says why a key will be absent.
 Outline = Any
 ANY_NAME = None  # the key that stands for names which only the run will find
+MOST_NAMED = 100  # of the members that fail a line with `*`
 _GATED_KEYS = ("overall", "scenes", "classes", "groups", "background", "run")
 _NEEDS_NEGATIVES = ("auc", "tn", "true_negatives", "false_positive_rate", "fpr", "mcc", "achievable")
 
 
-def judge(lines: Sequence[str], summary: Mapping[str, Any]) -> Verdict | None:
-    """A value that is null or absent fails, whatever the comparison."""
+def judge(
+    lines: Sequence[str], summary: Mapping[str, Any], scenes: SceneRows | None = None
+) -> Verdict | None:
+    """A value that is null or absent fails, whatever the comparison. `scenes.*` is read from `scenes`."""
     judged: list[GateResult] = []
     for line in lines:
-        gate, node = parse_gate(line), summary
-        for step in gate.path:
-            node = _child(node, step)
-        value = node if isinstance(node, int | float) else None
-        passed = value is not None and COMPARISONS[gate.comparison](value, gate.limit)
-        judged.append({"line": line.strip(), "value": value, "passed": passed})
+        gate = parse_gate(line)
+        if gate.every is None:
+            value = _number(reduce(_child, gate.path, summary))
+            judged.append({"line": line.strip(), "value": value, "passed": gate.holds(value)})
+        else:
+            judged.append(_judge_every(line.strip(), gate, summary, scenes))
     return {"passed": all(result["passed"] for result in judged), "lines": judged} if judged else None
+
+
+def _judge_every(line: str, gate: Gate, summary: Mapping[str, Any], scenes: SceneRows | None) -> GateResult:
+    """A member without a value fails, unless it gives the metric nothing to measure."""
+    assert gate.every is not None
+    members, path = reduce(_child, gate.path[: gate.every], summary) or {}, gate.path[gate.every + 1 :]
+
+    def values(*steps: str) -> list[Any]:
+        if scenes is not None and gate.path[0] == "scenes":
+            return scenes.listed(*steps)
+        return [reduce(_child, steps, member) for member in members.values()]
+
+    if path == ("clean",):
+        excused = [not is_background for is_background in values("background")]
+    else:
+        # Coverage is null only without any truth, where a count of 0 may be of truth under nodata.
+        signs = [values(view, key) for view in VIEWS for key in (TRUTH_KEYS[view], "coverage")]
+        excused = [
+            not (pixels or truths) and pixel_coverage is None and object_coverage is None
+            for pixels, pixel_coverage, truths, object_coverage in zip(*signs, strict=True)
+        ]
+    found = zip(members, map(_number, values(*path)), excused, strict=True)
+    judged = [(name, value) for name, value, is_excused in found if value is not None or not is_excused]
+    sign = -1 if gate.comparison.startswith("<") else 1
+    judged.sort(key=lambda pair: (gate.holds(pair[1]), pair[1] is None, sign * (pair[1] or 0), pair[0]))
+    failed = [pair for pair in judged if not gate.holds(pair[1])]
+    return {
+        "line": line,
+        "value": judged[0][1] if judged else None,
+        "passed": bool(judged) and not failed,
+        "members": {
+            "judged": len(judged),
+            "failed": len(failed),
+            "left_out": len(members) - len(judged),
+            "worst": dict(failed[:MOST_NAMED]),
+        },
+    }
+
+
+def _number(node: Any) -> float | None:
+    return node if isinstance(node, int | float) else None
 
 
 def check_gates(config: Config, views: Sequence[str], scenes: Sequence[Scene]) -> None:
@@ -102,7 +148,7 @@ def _key_outline(key: str, hint: Any, where: Where, views: Sequence[str]) -> Out
 def _check_line(line: str, node: Outline) -> None:
     gate, where, in_objects = parse_gate(line), f"require: {line}", False
     for depth, step in enumerate(gate.path):
-        found = _child(node, step)
+        found = next(iter(node.values())) if depth == gate.every else _child(node, step)
         if found is None and isinstance(node, dict):
             found = node.get(ANY_NAME)
         if isinstance(found, str):

@@ -12,6 +12,7 @@ import pyarrow as pa
 from scenescore.config.loading import ROLES
 from scenescore.config.schema import View
 from scenescore.metrics import LabelOffset
+from scenescore.results.flat import list_items
 from scenescore.results.summary import TRUTH_KEYS, VIEWS, SceneResult
 from scenescore.tables import (
     Column,
@@ -56,6 +57,20 @@ class SceneRows:
     def values(self, column: str, *path: str) -> np.ndarray:
         """One metric of every scene as floats, with NaN for null. Under `at` it is the first threshold's."""
         return nested_values(self.table[column].combine_chunks(), *path)
+
+    def listed(self, *path: str) -> list[Any]:
+        """What each scene has under a path of keys and positions in lists, with None where it has nothing."""
+        array = self.table[path[0]].combine_chunks() if path[0] in self.table.column_names else None
+        for step in path[1:]:
+            if array is not None and pa.types.is_list(array.type):
+                array = {str(place): item for place, item in enumerate(list_items(array))}.get(step)
+            elif array is not None and pa.types.is_struct(array.type):
+                array = dict(zip((field.name for field in array.type), array.flatten(), strict=True)).get(
+                    step
+                )
+            else:
+                array = None
+        return [None] * len(self) if array is None else array.to_pylist()
 
     def errors(self, view: str) -> tuple[np.ndarray, np.ndarray]:
         """Each scene's false positives plus misses at the first threshold, and its AP.

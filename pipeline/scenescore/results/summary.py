@@ -58,10 +58,20 @@ class Background(TypedDict):
     object: ObjectBackground | None
 
 
+class GateMembers(TypedDict):
+    """The scenes, classes or groups that a `*` stood for."""
+
+    judged: int
+    failed: int
+    left_out: int
+    worst: dict[str, float | None]  # the first few that failed, with their values
+
+
 class GateResult(TypedDict):
     line: str
-    value: float | None
+    value: float | None  # with `*`, the worst member's
     passed: bool
+    members: NotRequired[GateMembers]
 
 
 class Verdict(TypedDict):

@@ -88,7 +88,7 @@ def summarize(
             "date": time.strftime("%Y-%m-%d", time.gmtime()),
         },
     }
-    summary["require"] = judge(config.require, summary)
+    summary["require"] = judge(config.require, summary, scenes)
     return RunData(summary, Tables(tables), stored_config(config.model_copy(update={"views": plan.views})))
 
 
