@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from numbers import Integral
 from typing import Any, Literal
 
@@ -32,7 +32,7 @@ class Accumulator:
         marks a channel of background, which is not scored as a class. By default there is one channel of
         buildings, or under "softmax" one of background and one of buildings.
     ignore_index : int, optional
-        The truth's label for pixels to leave out.
+        The truth's label for pixels to leave out. If the scores have a channel for it, that is no class.
     pixel, targets, require : optional
         As in a config, such as ``pixel={"thresholds": [0.3, 0.5], "boundary_width": 2}``.
 
@@ -54,10 +54,9 @@ class Accumulator:
         targets: Mapping[str, Any] | None = None,
         require: Sequence[str] | None = None,
     ) -> None:
-        given = (
-            range(classes) if isinstance(classes, int) else [classes] if isinstance(classes, str) else classes
-        )
-        channels = None if given is None else [None if name is None else str(name) for name in given]
+        if not isinstance(ignore_index, Integral | None):
+            raise InputError("ignore_index", f"it is {ignore_index!r}", "give one whole number")
+        channels = None if classes is None else _channels(classes, ignore_index)
         names = None if channels is None else [name for name in channels if name is not None]
         keys = {"classes": names, "pixel": pixel, "targets": targets, "require": require}
         config = one_scene_config({"prediction": {"data": [], "activation": activation}, "truth": []}, keys)
@@ -65,8 +64,6 @@ class Accumulator:
         channels = channels or [None] * (activation == "softmax") + ["building"]
         if activation == "softmax" and len(channels) == 1:
             raise InputError("activation", "`softmax` of a single channel is always 1", "use `sigmoid`")
-        if not isinstance(ignore_index, Integral | None):
-            raise InputError("ignore_index", f"it is {ignore_index!r}", "give one whole number")
         if unusable := config.pixel.model_fields_set & {"all_touched", "min_cover", "resolution"}:
             raise InputError(
                 f"pixel.{min(unusable)}", "it is for shapes, and a batch has none", "leave it out"
@@ -139,3 +136,24 @@ class Accumulator:
             "targets": config.targets.wanted("pixel"),
             "require": config.require,
         }
+
+
+def _channels(classes: Any, ignore_index: int | None) -> list[str | None]:
+    """Each channel's class. The background's has none, and nor has that of the ignored label."""
+    if isinstance(classes, Mapping | Set):
+        cause = f"it is a {type(classes).__name__}"
+        raise InputError("classes", cause, "list the names in the order of the channels")
+    given = (
+        range(classes)
+        if isinstance(classes, Integral)
+        else [classes]
+        if isinstance(classes, str)
+        else classes
+    )
+    channels = [None if name is None else str(name) for name in given]
+    if len(channels) > 1 and ignore_index is not None and 0 <= ignore_index < len(channels):
+        channels[ignore_index] = None
+        if channels.count(None) > 1:
+            cause = f"channel {ignore_index} is that of the ignored label, and would be taken for background"
+            raise InputError("classes", cause, "give the background's channel a name in place of None")
+    return channels

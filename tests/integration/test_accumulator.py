@@ -88,6 +88,19 @@ def test_classes_from_labels_or_masks(truth, classes):
     assert metrics["classes/2/pixel/truth_pixels"] == (LABELS == 2).sum()
 
 
+@pytest.mark.parametrize("classes", [np.int64(3), [None, "1", "2"], ["void", "1", "2"]])
+def test_the_channel_of_the_ignored_label_is_no_class(classes):
+    pixel = overall(filled(CLASS_LOGITS, LABELS, activation="softmax", classes=classes, ignore_index=0))
+    true, chosen = LABELS[TRUTH], CLASS_LOGITS.argmax(axis=1)[TRUTH]
+    mean = sklearn.jaccard_score(true, chosen, labels=[1, 2], average="macro")
+    assert pixel["argmax"]["mean_iou"] == pytest.approx(mean)
+    assert pixel["argmax"]["accuracy"] == pytest.approx((true == chosen).mean())
+    assert pixel["argmax"]["iou"]["background"] is None
+    assert np.sum(pixel["argmax"]["confusion"]["counts"]) == len(true)
+    low, high = pixel["interval"]["argmax_mean_iou"]
+    assert mean - 0.05 < low < mean < high < mean + 0.05
+
+
 def test_two_channels_under_softmax_are_background_and_building():
     pair = np.stack([np.zeros_like(LOGITS), LOGITS], axis=1)
     by_sigmoid = overall(filled(LOGITS, TRUTH, activation="sigmoid"))
@@ -111,6 +124,7 @@ def spoiled(array, value):
         (SCORES[:3], spoiled(TRUTH, 0.9), "smoothing"),
         (SCORES[:3], TRUTH[:2], r"\(3, 16, 16\) and the truth \(2, 16, 16\)"),
         (ONE_HOT, LABELS, "`classes`"),
+        (SCORES[..., None], TRUTH[..., None], "from the last axis to the second"),
         (np.ma.masked_less(SCORES, 0.1), TRUTH, "masked"),
         ({"out": SCORES}, TRUTH, "dict"),
     ],
@@ -124,6 +138,12 @@ def test_a_refused_batch_changes_nothing(scores, truth, message):
 
 
 def test_misuse_is_named():
+    with pytest.raises(InputError, match="order of the channels"):
+        Accumulator(classes={"road": 1, "roof": 0})
+    with pytest.raises(InputError, match="taken for background"):
+        Accumulator(classes=["void", None, "roof"], ignore_index=0)
+    with pytest.raises(InputError, match="a whole class"):
+        filled(ONE_HOT, ONE_HOT, classes=3, ignore_index=2)
     with pytest.raises(InputError, match=r"`pixel\.thresholds` differs"):
         Accumulator() + Accumulator(pixel={"thresholds": 0.3})
     with pytest.raises(InputError, match="probabilities from 0 to 1"):

@@ -119,20 +119,18 @@ def highest_bands(bands: Sequence[np.ndarray] | np.ndarray, classes: Sequence[in
     return Winners(winners, 0 in classes)
 
 
-def averaged_unions(overlaps: np.ndarray, at_threshold: bool) -> np.ndarray:
+def averaged_unions(overlaps: np.ndarray) -> np.ndarray:
     """Each class's union, and 0 for one that the mean IoU leaves out.
 
-    At a threshold, a pixel that no class claims falls to the background. If the classes cover all the truth,
-    that is a miss of its class and not a class of its own.
+    A pixel falls to the background if it meets no threshold, or if the band of an ignored label wins it. If
+    the classes cover all the truth, that is a miss of the pixel's class, and adds no class to the mean.
     """
     _, true, unions = overlaps
-    return np.append(0, unions[1:]) if at_threshold and not true[0] else unions
+    return unions if true[0] else np.append(0, unions[1:])
 
 
-def accuracy_and_ious(
-    overlaps: np.ndarray, at_threshold: bool
-) -> tuple[float | None, float | None, list[float | None]]:
+def accuracy_and_ious(overlaps: np.ndarray) -> tuple[float | None, float | None, list[float | None]]:
     """The accuracy, the mean IoU, and the IoU of the background and of each class."""
     right, true, _ = overlaps.tolist()
-    ious = list(map(ratio, right, averaged_unions(overlaps, at_threshold).tolist()))
+    ious = list(map(ratio, right, averaged_unions(overlaps).tolist()))
     return ratio(sum(right), sum(true)), mean_of_defined(ious), ious

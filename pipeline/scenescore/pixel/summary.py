@@ -119,17 +119,18 @@ def _add_areas(metrics: PixelMetrics, areas: GroundAreas) -> None:
 def _count_each_pixel_once(metrics: PixelMetrics, joint: JointCounts, counting: Counting) -> None:
     """Replace the metrics that a sum over classes would get wrong."""
     for point, level in zip(metrics["at"], threshold_levels(counting.thresholds), strict=True):
-        point["accuracy"], point["mean_iou"], _ = accuracy_and_ious(joint.confusion.overlaps(level), True)
+        point["accuracy"], point["mean_iou"], _ = accuracy_and_ious(joint.confusion.overlaps(level))
     metrics["scene_mean"] = scene_mean(joint.scene_sums, bool(counting.boundary_width))
     _add_areas(metrics, joint.areas)
 
 
 def _argmax(counts: ConfusionCounts, classes: Sequence[str], with_matrix: bool) -> Argmax:
-    accuracy, mean_iou, (of_rest, *ious) = accuracy_and_ious(counts.overlaps(), False)
+    overlaps = counts.overlaps()
+    accuracy, mean_iou, (of_rest, *ious) = accuracy_and_ious(overlaps)
     rest = "background"
     while rest in classes:
         rest = f"other {rest}"
-    by_label = dict(zip(classes, ious, strict=True)) | ({} if of_rest is None else {rest: of_rest})
+    by_label = dict(zip(classes, ious, strict=True)) | ({rest: of_rest} if overlaps[:, 0].any() else {})
     argmax: Argmax = {"mean_iou": mean_iou, "accuracy": accuracy, "iou": by_label}
     if with_matrix:
         matrix = counts.matrix()[: len(by_label), : len(by_label)]

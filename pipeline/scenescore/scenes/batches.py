@@ -120,7 +120,11 @@ def _with_channels(scores: np.ndarray, truth: np.ndarray, rules: BatchRules) -> 
     if scores.shape[1] != channels:
         fix = "name each channel in `classes`, with None for the background's, as in `[None, 'building']`"
         if scores.shape[1] == 1:
-            fix = "give (B, C, H, W) scores, with a channel for each entry of `classes`"
+            fix = (
+                "give (B, C, H, W) scores from before any argmax, with a channel for each entry of `classes`"
+            )
+        elif scores.shape[3] == channels:
+            fix = "move the channels from the last axis to the second, in the scores and in the truth"
         raise InputError("batch", f"{shapes}, and the scores should have {channels} along C", fix)
     return scores, truth
 
@@ -129,8 +133,8 @@ def _read_truth(labels: np.ndarray, rules: BatchRules) -> tuple[list[np.ndarray]
     """Each class's pixels, and those that aren't ignored."""
     ignored, are_masks = rules.ignore_index, len(labels) == len(rules.channels)
     count = 2 if are_masks else len(rules.channels)
-    if are_masks and ignored in (0, 1):
-        cause = f"it is a mask of 0 and 1, so `ignore_index={ignored}` would leave out a whole side"
+    if are_masks and ignored in range(max(2, len(labels))):
+        cause = f"it is a mask of 0 and 1, so `ignore_index={ignored}` would leave out a whole class"
         raise InputError("truth", cause, "mark the pixels to leave out with another value, such as 255")
     valid = None
     is_plain = labels.dtype.kind != "f" and ignored not in range(count)
@@ -155,7 +159,9 @@ def _label_error(value: float, count: int, are_masks: bool) -> InputError:
             "truth", cause, "replace NaN with a label such as 255, and set `ignore_index` to it"
         )
     if value % 1:
-        return InputError("truth", cause, "give the labels as they were before smoothing or resizing")
+        return InputError(
+            "truth", cause, "give the scores first, and then the labels from before any smoothing or resizing"
+        )
     otherwise = "if it marks buildings, give `truth > 0`"
     if not are_masks:
         otherwise = "if it is a class, give masks of the scores' shape, since label n stands for channel n"

@@ -50,16 +50,16 @@ def pixel_influences(
         terms |= _fraction_terms(sums)
     joints = [group.joint for group in bootstrap_groups if group.joint]
     if joints and totals.shape[1] > 1:
-        terms |= _overlap_terms(np.dstack([joint.confusion.overlaps(level) for joint in joints]), True)
+        terms |= _overlap_terms(np.dstack([joint.confusion.overlaps(level) for joint in joints]))
     else:
         others = totals[..., 0].sum(axis=1)
         tn = others - fp
-        terms |= _overlap_terms(
-            np.array([[tn, tp], [others, truths], [others + truths - tp, truths + fp]]), False
-        )
+        # Both count in the mean wherever they occur, so they are classes beside an empty background.
+        sides = np.array([[tn, tp], [others, truths], [others + truths - tp, truths + fp]])
+        terms |= _overlap_terms(np.insert(sides, 0, 0, axis=1))
     if joints and all(joint.argmax for joint in joints):
         overlaps = np.dstack([joint.argmax.overlaps() for joint in joints if joint.argmax])
-        terms |= {f"argmax_{name}": rows for name, rows in _overlap_terms(overlaps, False).items()}
+        terms |= {f"argmax_{name}": rows for name, rows in _overlap_terms(overlaps).items()}
     if truths.any():
         terms["average_precision"] = _precision_terms(bootstrap_groups, totals[..., 1])
     if totals.sum(axis=(0, 1)).all():
@@ -89,12 +89,12 @@ def _fraction_terms(sums: Sequence[Totals]) -> dict[str, np.ndarray]:
     }
 
 
-def _overlap_terms(overlaps: np.ndarray, at_threshold: bool) -> dict[str, np.ndarray]:
+def _overlap_terms(overlaps: np.ndarray) -> dict[str, np.ndarray]:
     """The terms of accuracy and mean IoU, from the `ConfusionCounts.overlaps` of each group, stacked last."""
     right, true, unions = overlaps
     if not true.any():
         return {}
-    kept = averaged_unions(overlaps.sum(axis=2), at_threshold) > 0
+    kept = averaged_unions(overlaps.sum(axis=2)) > 0
     return {
         "accuracy": _mean_ratio_terms(right.sum(axis=0)[None], true.sum(axis=0)[None]),
         "mean_iou": _mean_ratio_terms(right[kept], unions[kept]),

@@ -147,7 +147,7 @@ def _notes(
     if empty := [name for name, scene in scenes.items() if scene.summary.metrics["prevalence"] is None]:
         notes.append(f"{listing(empty, 3)}: no pixel is scored, as all are nodata or outside the valid area")
     if (bound := largest_error_bound(overall)) > config.pixel.max_error:
-        notes.append(f"After {scan.passes} passes the error bound is {bound:.1e}, above `pixel.max_error`")
+        notes.append(f"The error bound of ROC AUC and AP is {bound:.1e}, above `pixel.max_error`")
     if not overall.get("argmax") and all(has_class_bands(scene, config.classes) for scene in plan.scenes):
         notes.append(
             "There is no `argmax`, since the truth has background and no band of the prediction is known to "
