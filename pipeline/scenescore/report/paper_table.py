@@ -7,25 +7,27 @@ from itertools import groupby
 from typing import Any
 
 from scenescore.errors import printable
+from scenescore.report.thresholds import threshold_text
 from scenescore.results.flat import interval_names
-from scenescore.results.metric_names import FRACTION_PATHS, METRICS, metric_label
+from scenescore.results.metric_names import FRACTION_PATHS, METRICS, is_class_mean, metric_label
 from scenescore.results.metric_table import MetricTable
 from scenescore.results.run_data import RunData
 
 MOST_ROWS_ON_A_PAGE = 40
 # Each of these settings goes in the caption if the rows share it, and gets a column if they don't.
 _SETTINGS = {
-    "pixel/threshold": "Pixels count as detected from a score of {:g}",
-    "pixel/min_cover": "A pixel is a building from a cover of {:g}",
-    "object/iou_threshold": "Objects match from an IoU of {:g}",
-    "object/max_distance": "Objects match within a distance of {:g}",
-    "object/min_score": "Detections count from a score of {:g}",
+    "pixel/threshold": "Pixels count as detected from a score of {}",
+    "pixel/min_cover": "A pixel is a building from a cover of {}",
+    "object/iou_threshold": "Objects match from an IoU of {}",
+    "object/max_distance": "Objects match within a distance of {}",
+    "object/min_score": "Detections count from a score of {}",
 }
 # These metrics name their own thresholds or have none, so the settings say nothing of them.
 _WITHOUT_SETTINGS = re.compile(
     r"/at_|/coco/|/argmax/|/fraction/|_auc|pixel/average_precision|mean_average_precision"
 )
-_CLASS_MEAN = re.compile(r"average_precision|pr_auc|/coco/|mean_iou")
+# These give each pixel one class, or their names say how they combine the classes.
+_WITHOUT_REMARK = re.compile(r"/argmax/|accuracy|mean_iou|built_area")
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 _MARKDOWN = str.maketrans({char: f"\\{char}" for char in "\\`*_[]|"} | {c: f"&#{ord(c)};" for c in "<>&~$"})
 _LATEX = str.maketrans(
@@ -73,7 +75,7 @@ def paper_table(table: MetricTable, runs: Mapping[str, RunData], digits: int) ->
             if setting == "object/min_score":
                 values = {run.overall(view)["min_score"] for run in runs.values() if run.overall(view)}
             if len(values) == 1:
-                sentences.append(sentence.format(*values))
+                sentences.append(sentence.format(threshold_text(*values)))
             elif setting not in names:
                 names = [*names, setting]
     # Without these, a model that left the hard parts out would look better than it is.
@@ -139,8 +141,8 @@ def _metric_column(
     view, _, metric = name.partition("/")
     heading = _heading(metric, [overall for run in runs.values() if (overall := run.overall(view))])
     remark = ""
-    if has_classes and name not in _SETTINGS and "/argmax/" not in name:
-        remark = "(class mean)" if _CLASS_MEAN.search(name) else "(pooled)"
+    if has_classes and name not in _SETTINGS and not _WITHOUT_REMARK.search(name):
+        remark = "(class mean)" if is_class_mean(name) else "(pooled)"
     ends = zip(*(_values(table, end) for end in interval_names(name)), strict=True)
     intervals = ["" if low is None else f"[{text(low)}, {text(high)}]" for low, high in ends]
     return Column(view.capitalize(), heading, remark, list(map(text, _values(table, name))), intervals)
@@ -148,9 +150,9 @@ def _metric_column(
 
 def _heading(metric: str, overalls: list[Any]) -> str:
     if (path := metric.replace("/", ".")) in METRICS:
-        # A label that holds for only some of the runs, such as AP@0.5, can't head them all.
-        labels = {metric_label(path, overall).removeprefix("pixel ") for overall in overalls}
-        return labels.pop() if len(labels) == 1 else METRICS[path].name
+        # Runs may differ in a metric's unit or IoU thresholds, and then the heading must show both.
+        labels = (metric_label(path, overall).removeprefix("pixel ") for overall in overalls)
+        return " or ".join(dict.fromkeys(labels))
     if metric.startswith("argmax/iou/"):  # the rest is the name of a class
         return f"argmax IoU of {metric.removeprefix('argmax/iou/')}"
     words = (METRICS[step].name if step in METRICS else step.replace("_", " ") for step in metric.split("/"))

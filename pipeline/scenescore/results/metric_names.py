@@ -1,5 +1,6 @@
 """Each metric's name, unit and better direction, for the terminal, the pages and exported tables alike."""
 
+import re
 from typing import Any, Literal, NamedTuple
 
 from scenescore.metrics import AnyMetrics
@@ -87,6 +88,11 @@ def metric_unit(path: str, overall: AnyMetrics) -> str:
     return {"length": length, "area": f"{length}²"}.get(METRICS[path].unit, METRICS[path].unit)
 
 
+def is_class_mean(path: str) -> bool:
+    """Whether several classes give the mean of their values. They pool their counts for other rates."""
+    return bool(re.search(r"average_precision|pr_auc|panoptic_quality|\bcoco\b", path))
+
+
 def metric_label(path: str, overall: AnyMetrics, over_classes: bool = False) -> str:
     """A heading that says which AP or IoU it is, and gives any unit.
 
@@ -97,7 +103,7 @@ def metric_label(path: str, overall: AnyMetrics, over_classes: bool = False) -> 
         name = f"pixel {name}" if "truth_pixels" in overall else name + _ious(points[:1])
     elif path == "mean_average_precision":
         name = "AP" + _ious(points)
-    if over_classes and path in ("average_precision", "mean_average_precision", "panoptic_quality"):
+    if over_classes and is_class_mean(path):
         name = f"class-mean {name}"
     elif over_classes and path in ("iou", "boundary_iou", "roc_auc"):
         name = f"pooled {name}"

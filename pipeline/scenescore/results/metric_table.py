@@ -16,7 +16,7 @@ from scenescore.results.run_data import RunData
 from scenescore.tables import number_column, optional_text_column
 
 SCOPES = ("overall", "class", "group", "scene")
-OVER_CLASSES = "AP and PR area are means over the classes; counts, their rates and ROC AUC are pooled"
+OVER_CLASSES = "AP, PR area, mean IoU and panoptic quality are means over the classes; the rest is pooled"
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,22 @@ def test_pooled_rates_and_class_means_are_labelled(with_classes, tmp_path):
     assert f"{4 / 6:.3f}" in overall
 
 
+def test_headings_and_captions_say_what_was_measured(tmp_path):
+    scores, shape = np.array([[[0.9, 0, 0]], [[0, 0, 0.8]]]), {"views": "object", "classes": ["1", "2"]}
+    runs = [
+        scenescore.evaluate(scores, np.array([[1, 0, 2]]), object={"iou_thresholds": ious}, **shape)
+        for ious in (0.50000001, [0.50000001, 0.75])
+    ]
+    with pytest.warns(UserWarning, match="same basis|differs"):
+        scenescore.export_runs(
+            runs, tmp_path / "t.md", columns="object/panoptic_quality,object/mean_average_precision"
+        )
+    text = (tmp_path / "t.md").read_text()
+    assert "panoptic quality (class mean)" in text
+    assert "AP@0.5 or AP@0.5,0.75" in text
+    assert "from an IoU of 0.50000001." in text
+
+
 def test_unlike_runs_are_marked(tmp_path):
     scores, truth = np.array([[0.9, 0.6], [0.7, 0.1]]), np.array([[1, 1], [0, 0]])
     first, moved = scenescore.evaluate(scores, truth), scenescore.evaluate(scores, truth[::-1])
