@@ -1,5 +1,6 @@
 """The errors that scenescore raises on purpose."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -49,6 +50,9 @@ class InputError(ScenescoreError):
         return f"{self.where}: {self.cause.rstrip('.')}.\n  Fix: {fix}"
 
 
+MOST_ALIKE = 10  # one wrong key is a fault in each of perhaps 50,000 chips
+
+
 class InputErrors(InputError):
     """Several errors that were found together."""
 
@@ -58,7 +62,15 @@ class InputErrors(InputError):
         self.args = (self.errors,)
 
     def __str__(self) -> str:
-        return "\n".join([f"{len(self.errors)} faults", *map(str, self.errors)])
+        by_fix = defaultdict(list)
+        for error in self.errors:
+            by_fix[error.fix].append(error)
+        lines = [f"{len(self.errors):,} faults"]
+        for alike in by_fix.values():
+            lines += map(str, alike[:MOST_ALIKE])
+            if len(alike) > MOST_ALIKE:
+                lines.append(f"and {len(alike) - MOST_ALIKE:,} more with the same fix.")
+        return "\n".join(lines)
 
 
 def raise_all(errors: Iterable[InputError]) -> None:
