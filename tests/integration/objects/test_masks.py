@@ -146,3 +146,15 @@ def test_a_truth_that_lists_two_classes_keeps_them_apart(tmp_path, score, catego
     scene = files(tmp_path, [box], [box | {"category_id": category}], classes=("house", "shed"))
     with pytest.raises(InputError, match="share no listed class"):
         score(scene, object={"protocol": "coco"})
+
+
+def test_a_note_says_why_segmentations_are_compared_as_boxes(tmp_path, score):
+    mask = np.tri(HEIGHT, WIDTH, dtype="uint8")
+    results = tmp_path / "results.json"
+    results.write_text(json.dumps([{"image_id": 1, "score": 1, "segmentation": encoded(mask)}]))
+    truth = tmp_path / "1.txt"
+    truth.write_text("0 0 110 110 0 110 0 50 building 0\n")
+    scene = {"prediction": str(results), "truth": str(tmp_path / "{id}.txt")}
+    notes = score(scene, object={"protocol": "coco"}).summary["notes"]
+    assert any(note.startswith("only one side is COCO segmentations") for note in notes)
+    assert not any("upright" in note for note in notes)

@@ -21,9 +21,16 @@ from scenescore.io.vector.header import AS_WRITTEN, Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches
 from scenescore.io.vector.loaded import Loaded, load
 from scenescore.io.vector.rows import Rows, checked_boxes, feature_ids
-from scenescore.io.vector.run_lengths import RunLengths, mask_outlines, mask_sizes, wrong_mask_size
+from scenescore.io.vector.run_lengths import (
+    HOW_TO_ENCODE,
+    RunLengths,
+    mask_outlines,
+    mask_sizes,
+    wrong_mask_size,
+)
 
 _Id = int | float | str
+_FEWEST_ROWS = 8  # of a mask that was saved as nested lists, where each row passes for a polygon
 _BOX_OR_MASK = re.compile(rb'"bbox"\s*:\s*\[\s*[-\d]|"counts"')
 _OUTLINE = re.compile(rb'"segmentation"\s*:\s*\[[\s\[]*[-\d]')
 
@@ -291,6 +298,10 @@ def _outlines(path: str, batch: list[_Annotation], ids: np.ndarray) -> tuple[Sha
         for place, ring in zip(bare, corners.tolist(), strict=True):
             shapes[place] = [ring]
     shape_starts = starts_of(np.fromiter(map(len, shapes), np.int64))
+    for place in np.flatnonzero(np.diff(shape_starts) >= _FEWEST_ROWS).tolist():
+        if set(chain.from_iterable(shapes[place])) <= {0, 1, 255}:
+            cause = f"the segmentation of feature {ids[place]} lists a mask's pixels, and no vertices"
+            raise InputError(path, cause, HOW_TO_ENCODE)
     rings = [ring if ring[:2] == ring[-2:] else ring + ring[:2] for shape in shapes for ring in shape]
     lengths = np.fromiter(map(len, rings), np.int64)
     if (odd := lengths % 2).any():

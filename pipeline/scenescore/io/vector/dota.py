@@ -109,7 +109,8 @@ def _load_labels(source: Source, lines: Sequence[Line]) -> Layer:
     if scored:
         values["score"], source = tenth, source.model_copy(update={"score_column": "score"})
     elif (odd := ~np.isin(tenth, _MARKS)).any():
-        cause = f"line {lines[int(odd.argmax())].number} ends in {tenth[odd][0]:g}, where `difficult` is 0, 1 or 2"
+        number = lines[int(odd.argmax())].number
+        cause = f"line {number} ends in {tenth[odd][0]:g}, where `difficult` is 0, 1 or 2"
         fix = (
             "correct it; on a prediction, set `score_column: last` if that is a score, "
             f"and name a file of {_RESULT} Task1_<class>.txt"

@@ -84,7 +84,7 @@ def georef_of_file(vector: Vector, header: VectorHeader) -> Georef:
     if header.in_pixels and vector.image is not None:
         return vector.image.georef
     if header.relative and header.count:
-        cause = "its boxes are relative to an image, whose size is not known"
+        cause = "its coordinates are relative to an image, whose size is not known"
         raise InputError(vector.source.path, cause, "give the scene an `image`")
     return Georef(header.crs)
 

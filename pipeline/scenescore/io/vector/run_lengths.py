@@ -12,7 +12,7 @@ from scenescore.geometry.instance_masks import MAX_PIXELS, MAX_SIDE, counts_to_o
 from scenescore.geometry.polygons import Shapes, concat_shapes, starts_of
 from scenescore.jit import kernel
 
-_ENCODE = "encode it with pycocotools' `mask.encode`, and save `counts.decode()`"
+HOW_TO_ENCODE = "encode it with pycocotools' `mask.encode`, and save `counts.decode()`"
 
 
 class RunLengths(Struct, gc=False):
@@ -63,13 +63,13 @@ def mask_outlines(path: str, masks: Sequence[RunLengths], sizes: np.ndarray, ids
         counts, letter_starts = np.empty(len(letters), np.int64), starts.copy()
         if (at := _decompress(letters, letter_starts, counts, starts)) >= 0:
             cause = f"the mask of feature {ids[at]} has `counts` that are not COCO's compressed run lengths"
-            raise InputError(path, cause, _ENCODE)
+            raise InputError(path, cause, HOW_TO_ENCODE)
     else:
         listed = np.fromiter(chain.from_iterable(written), float, starts[-1])
         if (wrong := (listed < 0) | (listed > MAX_PIXELS) | (listed % 1 > 0)).any():
             feature = ids[np.searchsorted(starts, wrong.argmax(), "right") - 1]
             cause = f"the mask of feature {feature} has {listed[wrong.argmax()]:g} among its `counts`"
-            raise InputError(path, cause, _ENCODE)
+            raise InputError(path, cause, HOW_TO_ENCODE)
         counts = listed.astype(np.int64)
     totals = np.diff(starts_of(counts[: starts[-1]])[starts])
     if (wrong := totals != sizes.prod(axis=1)).any():
@@ -78,7 +78,7 @@ def mask_outlines(path: str, masks: Sequence[RunLengths], sizes: np.ndarray, ids
             path,
             f"the `counts` of feature {ids[at]} add up to {totals[at]:,} pixels, and its `size` is "
             f"{sizes[at, 1]} × {sizes[at, 0]}",
-            _ENCODE,
+            HOW_TO_ENCODE,
         )
     return counts_to_outlines(counts, starts, sizes[:, 0].copy())
 

@@ -25,11 +25,7 @@ def with_masks_chosen(options: ObjectOptions, plan: Plan) -> ObjectOptions:
         _check_pixels_are_known(plan)
     if options.geometry != "auto" or options.protocol != "coco":
         return options
-    filled = [
-        (role, shapes.segmented)
-        for (_, role), shapes in plan.shapes.items()
-        if role in MATCHED_ROLES and any(shapes.counts.values())
-    ]
+    filled = _filled_inputs(plan)
     if options.outlines and (roles := [role for role, segmented in filled if segmented]):
         raise InputError(
             "object.outlines",
@@ -42,6 +38,29 @@ def with_masks_chosen(options: ObjectOptions, plan: Plan) -> ObjectOptions:
     if any(isinstance(file, Raster) for scene in plan.scenes for file in (scene.prediction, scene.truth)):
         return options
     return options.model_copy(update={"geometry": "mask"})
+
+
+def segmentations_note(options: ObjectOptions, plan: Plan, compared: str) -> str | None:
+    """What `auto` has made of COCO's segmentations, if there are any."""
+    if options.geometry != "auto" or options.protocol != "coco":
+        return None
+    if compared == "mask":
+        return "both sides have segmentations, so masks are compared; `object.geometry: box` compares boxes"
+    if compared == "box" and any(segmented for _, segmented in _filled_inputs(plan)):
+        return (
+            "only one side is COCO segmentations, so boxes are compared; "
+            "`object.geometry: mask` compares pixels, and `polygon` outlines"
+        )
+    return None
+
+
+def _filled_inputs(plan: Plan) -> list[tuple[str, bool]]:
+    """The role of each truth and prediction that has shapes, and whether they are COCO's segmentations."""
+    return [
+        (role, shapes.segmented)
+        for (_, role), shapes in plan.shapes.items()
+        if role in MATCHED_ROLES and any(shapes.counts.values())
+    ]
 
 
 def _check_pixels_are_known(plan: Plan) -> None:

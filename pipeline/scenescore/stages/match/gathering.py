@@ -26,7 +26,7 @@ from scenescore.scenes.scene import Plan, Scene
 from scenescore.scenes.validate.classes import check_class_names, unlisted_class_notes
 from scenescore.scenes.validate.features import check_dissolved
 from scenescore.scenes.validate.shapes import FeatureRepairs, check_truth_touches
-from scenescore.stages.match.as_masks import with_masks_chosen
+from scenescore.stages.match.as_masks import segmentations_note, with_masks_chosen
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, class_positions
 from scenescore.stages.match.borders import Recounts, count_once
 from scenescore.stages.match.box_choice import ComparedGeometry, choose_geometry
@@ -118,11 +118,8 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
     scene_geometries = [totals.scene_geometries[position] for position in range(len(plan.scenes))]
     light = _without_areas(scene_geometries)
     geometry = choose_geometry(read.geometry, totals.sides, plan.scenes, light, storage)
-    notes += [geometry.note] if geometry.note else []
-    if read.geometry != config.object.geometry:
-        notes.append(
-            "both sides have segmentations, so masks are compared; `object.geometry: box` compares boxes"
-        )
+    if note := segmentations_note(config.object, plan, geometry.name) or geometry.note:
+        notes.append(note)
     if flagged := totals.sides["truth"].flagged:
         notes.append(
             f"{flagged:,} truths marked as crowd or difficult count like any other under "

@@ -115,6 +115,7 @@ def test_the_masks_of_one_image_share_a_size(tmp_path):
         ({"bbox": [1, 2, -3, 4]}, "negative width"),
         ({"bbox": [1, 2, float("nan"), 4]}, "feature 1 is malformed"),
         ({"segmentation": [[1, 2, 3, 4, 5]]}, "odd number"),
+        ({"segmentation": [[0] * 10 + [1] * 20] * 20}, "feature 1 lists a mask's pixels"),
         (
             {"segmentation": MASK | {"size": [30, 20]}},
             "feature 1 has 20 × 30 pixels, and its image has 30 × 20",
