@@ -95,7 +95,11 @@ def test_shares_and_degrees_are_not_taken_for_pixels(score, box):
     truth = text("t.csv", f"xmin,ymin,xmax,ymax\n{box}\n")
     with pytest.raises(InputError, match="less than one pixel across"):
         score({"prediction": "p.tif", "truth": truth})
-    result = score({"prediction": "p.tif", "truth": {"path": truth, "crs": "none"}}, views=BOTH_VIEWS)
+    result = score(
+        {"prediction": "p.tif", "truth": {"path": truth, "crs": "none"}},
+        views=BOTH_VIEWS,
+        pixel={"min_cover": 0.5},
+    )
     assert counts(result)[1] == (0, 1, 1)
 
 
