@@ -22,6 +22,7 @@ class Features:
     stated_area: np.ndarray | None = None  # float64: COCO's area, which decides its size ranges
     result_area: np.ndarray | None = None  # float64: what decides them for a detection, or NaN
     is_mask: np.ndarray | None = None  # bool: the outline is that of a run-length mask's pixels
+    is_point: np.ndarray | None = None  # bool
     share_inside: np.ndarray | None = None  # float64: how much of a raster's detection is in the valid area
     # This is not a column. It has the ids of the null, point and line features that the reader left out.
     skipped: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))

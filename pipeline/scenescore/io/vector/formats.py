@@ -12,10 +12,11 @@ from scenescore.io.session import once
 from scenescore.io.vector.cache import Cache
 from scenescore.io.vector.endings import ENDINGS, RASTER_ENDINGS, format_by_name
 from scenescore.io.vector.header import Layer
+from scenescore.io.vector.points import PointSource
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.reprojection import check_degrees
 from scenescore.io.vector.shard_files import holds_dota_results, holds_shapes
-from scenescore.io.vector.table import Table
+from scenescore.io.vector.table import Table, table_as_asked
 from scenescore.io.versions import file_version
 
 # Readers are imported on use: GDAL's brings pandas with it, which takes longer than most files do.
@@ -68,7 +69,7 @@ def is_vector(source: Source) -> bool:
 
 def reading_key(source: Source) -> Hashable:
     """Equal for sources that give the same features, as long as the files don't change."""
-    return source.path, *(getattr(source, name, None) for name in _KEYS)
+    return source.path, isinstance(source, PointSource), *(getattr(source, name, None) for name in _KEYS)
 
 
 def open_layer(source: Source) -> Layer:
@@ -93,7 +94,8 @@ def open_table(source: Source) -> Table | None:
         if _is_archive(source):
             return _archives(source).open_table(source, open_table)
         reader = _reader(source)
-        return reader.open_table(source) if hasattr(reader, "open_table") else None
+        table = reader.open_table(source) if hasattr(reader, "open_table") else None
+        return table and table_as_asked(source, table)
 
 
 def _is_archive(source: Source) -> bool:

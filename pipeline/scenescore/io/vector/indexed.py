@@ -13,7 +13,7 @@ from scenescore.geometry.polygons import Bounds
 from scenescore.io.vector.checks import check_background_of_large_file
 from scenescore.io.vector.columns import Columns
 from scenescore.io.vector.header import Layer, VectorHeader
-from scenescore.io.vector.rows import Rows, none_meets_where, require_polygon, to_features
+from scenescore.io.vector.rows import Rows, as_asked, none_meets_where, require_polygon, to_features
 
 MOST_LOADED = 50_000  # rows; up to here one read of the whole file beats many queries
 _LOADED_FOR_EXTENT = 8  # times as many where only reading it all tells the extent, which planning checks
@@ -71,8 +71,11 @@ def with_columns(header: VectorHeader, columns: Columns) -> VectorHeader:
     )
 
 
-def open_indexed(source: Source, header: VectorHeader, columns: Columns, query: Query) -> Layer:
+def open_indexed(source: Source, header: VectorHeader, columns: Columns, search: Query) -> Layer:
     """A large table with a spatial index."""
+
+    def query(box: Bounds | None, limit: int | None) -> Iterable[Rows]:
+        return (as_asked(source, rows) for rows in search(box, limit))
 
     def batches() -> Iterable[Rows]:
         return (rows for limit in (PROBED_ROWS, None) for rows in query(None, limit))

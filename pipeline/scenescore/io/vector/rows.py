@@ -11,19 +11,20 @@ from scenescore.errors import InputError
 from scenescore.geometry.antimeridian import join_across_seam
 from scenescore.geometry.features import Features
 from scenescore.geometry.geos import from_geos
+from scenescore.geometry.points import mean_points, points_of
 from scenescore.geometry.polygons import Bounds, Shapes, box_shapes, starts_of
 from scenescore.geometry.wkb import WkbError, parse_wkb
 from scenescore.io.vector import checks
 from scenescore.io.vector.columns import Columns, as_numbers, as_text
 from scenescore.io.vector.header import AS_WRITTEN, VectorHeader
 from scenescore.io.vector.limits import MAX_RING_VERTICES, MAX_VERTICES
+from scenescore.io.vector.points import NoPolygon, PointSource
 from scenescore.io.vector.repair import repair
 from scenescore.io.vector.where import passing
 
 BOX_SIDES = "xmin", "ymin", "xmax", "ymax"
 STRAIGHTEN = "straighten the curves with `ogr2ogr -nlt CONVERT_TO_LINEAR`"
 BATCH_ROWS = 65_536  # readers hand over this many at a time, which bounds their scratch memory
-_SMALLEST_CLOSED_LINE = 9 + 4 * 16  # bytes of WKB
 PART_IDS = 10_000_000  # an exploded part's id is its feature's times this, plus its place in the feature
 
 
@@ -37,6 +38,7 @@ class Rows:
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # columns of Features, ready as they are
     blank: np.ndarray | None = None  # rows that only name a scene, and are no feature
     closed_lines: np.ndarray | None = None  # rows that have no polygon, but a line that ends where it starts
+    points: Shapes | None = None  # each row's, if any row may have some
 
     @property
     def finite_extent(self) -> Bounds | None:
@@ -60,7 +62,14 @@ class Rows:
         values = {name: column[which] for name, column in self.values.items()}
         extras = {name: column[which] for name, column in self.extras.items()}
         masks = (None if mask is None else mask[which] for mask in (self.blank, self.closed_lines))
-        return Rows(shapes, ids, values, extras, *masks)
+        return Rows(shapes, ids, values, extras, *masks, self.points and self.points.take(which))
+
+
+def as_asked(source: Source, rows: Rows) -> Rows:
+    """The rows with their points as the shapes, if the source asks for those."""
+    if not isinstance(source, PointSource) or rows.points is None:
+        return rows
+    return replace(rows, shapes=rows.points, points=None)
 
 
 def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Rows) -> Features:
@@ -79,8 +88,10 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
             )
         rows = rows.exploded()
 
+    if isinstance(source, PointSource):
+        rows, repaired = _one_point_each(source, rows), np.zeros(len(rows.ids), bool)
     # A box without area still counts, as it does in COCO's and VOC's own scorers.
-    if header.box_format or source.geometry_column == AS_WRITTEN:
+    elif header.box_format or source.geometry_column == AS_WRITTEN:
         repaired = np.zeros(len(rows.ids), bool)
     else:
         shapes, repaired = repair(join_across_seam(rows.shapes, header.crs), rows.extras.get("is_mask"))
@@ -108,6 +119,16 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
         if isinstance(source, Regions):
             require_names(source.path, columns.label, found["labels"], feature_ids(source, rows.ids))
     return Features(rows.shapes, rows.ids, repaired[filled], **found, skipped=skipped)
+
+
+def _one_point_each(source: Source, rows: Rows) -> Rows:
+    if len(rows.shapes.xy) and (several := np.diff(rows.shapes.shape_starts) > 1).any():
+        if source.explode is None:
+            cause = f"feature {rows.ids[several][0]} has several points, which may be one building or several"
+            fix = "set `explode: true` to make each point an object, or `explode: false` to take their mean"
+            raise InputError(source.path, cause, fix)
+        rows = replace(rows, shapes=mean_points(rows.shapes))
+    return replace(rows, extras=rows.extras | {"is_point": np.ones(len(rows.ids), bool)})
 
 
 def with_placeholders_blank(rows: Rows) -> Rows:
@@ -141,7 +162,11 @@ def require_names(path: str, column: str, names: np.ndarray, ids: np.ndarray, ot
 
 def no_polygon(path: str) -> InputError:
     cause = "it has features but no polygon: they are points, lines, null or without area"
-    return InputError(path, cause, "give polygons, or name the `layer` or `geometry_column` that holds them")
+    fix = (
+        "give polygons, or name the `layer` or `geometry_column` that holds them; points can only be a "
+        "truth or a prediction, with `views: [object]` and `object.max_distance`"
+    )
+    return NoPolygon(path, cause, fix)
 
 
 def wkb_shapes(path: str, runs: Sequence[np.ndarray], ids: np.ndarray) -> Shapes:
@@ -156,7 +181,7 @@ def wkb_shapes(path: str, runs: Sequence[np.ndarray], ids: np.ndarray) -> Shapes
 def wkb_rows(path: str, runs: Sequence[np.ndarray], ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
     shapes = wkb_shapes(path, runs, ids)
     data, starts, ends = runs
-    others = np.flatnonzero((np.diff(shapes.shape_starts) == 0) & (ends - starts >= _SMALLEST_CLOSED_LINE))
+    others = np.flatnonzero((np.diff(shapes.shape_starts) == 0) & (ends > starts))
     if not len(others):
         return Rows(shapes, ids, values)
 
@@ -166,12 +191,18 @@ def wkb_rows(path: str, runs: Sequence[np.ndarray], ids: np.ndarray, values: dic
     blobs = [data[starts[place] : ends[place]].tobytes() for place in others]
     with suppress(NotImplementedError):  # an empty collection of curves
         geometries[others] = shapely.from_wkb(blobs, on_invalid="ignore")
-    return Rows(shapes, ids, values, closed_lines=_closed_lines(geometries, shapes))
+    return _with_others(Rows(shapes, ids, values), geometries)
 
 
 def geos_rows(geometries: np.ndarray, ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
-    shapes = from_geos(geometries)
-    return Rows(shapes, ids, values, closed_lines=_closed_lines(geometries, shapes))
+    return _with_others(Rows(from_geos(geometries), ids, values), geometries)
+
+
+def _with_others(rows: Rows, geometries: np.ndarray) -> Rows:
+    """With what the geometries hold besides polygons."""
+    if np.diff(rows.shapes.shape_starts).all():
+        return rows
+    return replace(rows, closed_lines=_closed_lines(geometries, rows.shapes), points=points_of(geometries))
 
 
 def _closed_lines(geometries: np.ndarray, shapes: Shapes) -> np.ndarray:

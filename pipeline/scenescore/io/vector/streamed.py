@@ -18,7 +18,7 @@ from scenescore.io.vector.loaded import load
 from scenescore.io.vector.reprojection import check_degrees
 from scenescore.io.vector.rows import no_polygon, none_meets_where, to_features
 from scenescore.io.vector.spill_file import Slot, SpillFile
-from scenescore.io.vector.table import Table
+from scenescore.io.vector.table import Table, table_as_asked
 
 # A query reads a block from every slot of a file in no order, so slots are as large as memory allows.
 _SLOT_VERTICES = 3_000_000
@@ -55,6 +55,7 @@ class Streamed:
 
 def load_or_stream(source: Source, table: Table) -> Layer:
     """For a table that can't be asked by box."""
+    table = table_as_asked(source, table)
     if not indexed.is_large(table.header, table.columns):
         return load(source, replace(table.header, estimated=False), table.columns, table.rows(None, None))
     header = replace(table.header, name_columns=table.columns.name_columns)

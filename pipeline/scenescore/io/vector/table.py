@@ -6,10 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
+from scenescore.config.schema import Source
 from scenescore.geometry.polygons import Bounds
 from scenescore.io.vector.columns import Columns
 from scenescore.io.vector.header import VectorHeader
-from scenescore.io.vector.rows import Rows
+from scenescore.io.vector.points import PointSource
+from scenescore.io.vector.rows import Rows, as_asked
 
 PART_ROWS = 200_000  # about as many as one task reads
 _MOST_COVERED = 0.2  # of the extent; beyond it, reading every row beats fetching rows by id
@@ -32,6 +34,20 @@ class Table(Protocol):
 
     def rows(self, span: Span | None, boxes: np.ndarray | None) -> Iterator[Rows]:
         """In file order, at least the span's rows that meet a box."""
+
+
+class _PointTable:
+    def __init__(self, source: Source, table: Table) -> None:
+        self.header, self.columns, self.spans = table.header, table.columns, table.spans
+        self._source, self._table = source, table
+
+    def rows(self, span: Span | None, boxes: np.ndarray | None) -> Iterator[Rows]:
+        return (as_asked(self._source, rows) for rows in self._table.rows(span, boxes))
+
+
+def table_as_asked(source: Source, table: Table) -> Table:
+    """The table with its points as the shapes, if the source asks for those."""
+    return _PointTable(source, table) if isinstance(source, PointSource) else table
 
 
 def even_spans(first: int, end: int, rows: int) -> list[Span]:
