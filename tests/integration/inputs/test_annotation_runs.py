@@ -8,6 +8,7 @@ import pytest
 import shapely
 from shapely.affinity import rotate, translate
 
+from scenescore import InputError
 from support.factories import UTM, pixel_box, write_raster, write_vector
 
 AS_DOTAS_KIT = {"protocol": "voc", "geometry": "polygon", "iou_thresholds": [0.50000001]}
@@ -104,3 +105,13 @@ def test_the_command_line_takes_an_image_and_an_aoi(tmp_path, cli):
     assert cli("run", *files, "--output", "out", "--set", "report=no")[0] == 0
     assert json.loads((tmp_path / "out/summary.json").read_text())["overall"]["object"]["at"][0]["f1"] == 1
     assert "in the config's scenes" in cli("run", "config.yaml", "--image", "i.tif")[2]
+
+
+def test_the_advice_for_yolos_numbers_beside_names_works(tmp_path, score):
+    (truth := tmp_path / "t.txt").write_text("0 0 4 0 4 4 0 4 shed 0\n5 5 9 5 9 9 5 9 house 0\n")
+    (found := tmp_path / "p.txt").write_text("1 0.2 0.2 0.4 0.4 0.9\n0 0.7 0.7 0.4 0.4 0.8\n")
+    image = write_raster(tmp_path / "image.tif", np.zeros((10, 10), "uint8"))
+    scene = {"prediction": str(found), "truth": str(truth), "image": image}
+    with pytest.raises(InputError, match="in the order of their numbers"):
+        score(scene, object={"protocol": "voc"})
+    assert counts(score(scene, object={"protocol": "voc"}, classes=["house", "shed"]), "object") == (2, 0, 0)

@@ -41,14 +41,25 @@ def check_class_names(classes: Collection[str], truth: Collection[str], predicti
     for names in (truth, prediction):
         shared &= set(names or shared)
     if not shared:
+        fix = (
+            "spell the classes alike in both, name the right column with `class_column`, "
+            "or set `class_column: none` on the prediction if there is only one class"
+        )
+        if truth and prediction and _are_numbers(truth) != _are_numbers(prediction):
+            fix = (
+                f"for YOLO files, list the names in `classes` in the order of their numbers; otherwise {fix}"
+            )
         raise InputError(
             "classes",
             f"truth and prediction share no listed class: `classes` has {listing(classes)}, the truth "
             f"{listing(sorted(truth)) or 'no names'} "
             f"and the prediction {listing(sorted(prediction)) or 'none'}",
-            "spell the classes alike in both, name the right column with `class_column`, "
-            "or set `class_column: none` on the prediction if there is only one class",
+            fix,
         )
+
+
+def _are_numbers(names: Collection[str]) -> bool:
+    return all(map(str.isdecimal, names))
 
 
 def _check_spellings(classes: set[str], truth: set[str], prediction: set[str]) -> None:
