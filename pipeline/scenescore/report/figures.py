@@ -6,13 +6,18 @@ from typing import NamedTuple
 
 from scenescore.metrics import AnyMetrics
 from scenescore.report.text import heading, number, rate_text, short_names, significant
-from scenescore.results.metric_names import COCO_NAMES, METRICS, metric_label, metric_unit, metric_value
+from scenescore.results.metric_names import (
+    COCO_NAMES,
+    METRICS,
+    OUTLINE_PATHS,
+    metric_label,
+    metric_unit,
+    metric_value,
+)
 from scenescore.results.metric_names import FRACTION_PATHS as FRACTION_PATHS
 from scenescore.results.run_data import RunData
 
 MOST_CLASSES = 12
-OUTLINE_METRICS = "polis", "hausdorff", "c_iou", "vertex_ratio", "rotation"
-OUTLINE_PATHS = [f"outlines.{name}" for name in OUTLINE_METRICS]
 
 
 class Figure(NamedTuple):
@@ -96,7 +101,7 @@ def further_figures(run: RunData, view: str) -> list[FigureGroup]:
         FigureGroup("By argmax", figures("mean_iou", "accuracy", within="argmax.")),
         FigureGroup("IoU by argmax", *_class_ious(metric_value(overall, "argmax.iou") or {})),
         FigureGroup("Matches", figures("matched_iou", "panoptic_quality", "position_rmse")),
-        FigureGroup("Outlines", figures(*OUTLINE_METRICS, within="outlines.")),
+        FigureGroup("Outlines", figures(*OUTLINE_PATHS)),
     ]
     if len(run.scenes) > 1 and (means := overall.get("scene_mean")):
         each = figures("precision", "recall", "f1", "iou", "boundary_iou", within="scene_mean.")
@@ -123,8 +128,8 @@ def _class_ious(ious: dict[str, float | None]) -> tuple[list[Figure], str]:
 
 def _undefined(counts: dict[str, int]) -> str:
     names = (name for name in ("precision", "recall", "f1", "iou", "boundary_iou") if counts.get(name))
-    each = [f"{METRICS[name].name} in {counts[name]:,} of them" for name in names]
-    return f"left out where undefined: {', '.join(each)}" if each else ""
+    each = [f"{counts[name]:,} with no {METRICS[name].name}" for name in names]
+    return f"leaving out {', '.join(each)}" if each else ""
 
 
 def _total(title: str, key: str, overall: AnyMetrics) -> FigureGroup:

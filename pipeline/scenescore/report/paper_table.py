@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from scenescore.errors import printable
+from scenescore.report.phrases import compared_shapes
 from scenescore.report.thresholds import threshold_text
 from scenescore.results.flat import interval_names
 from scenescore.results.metric_names import FRACTION_PATHS, METRICS, is_class_mean, metric_label
@@ -67,6 +68,13 @@ def paper_table(table: MetricTable, runs: Mapping[str, RunData], digits: int) ->
     names = table.chosen or list(_default_metrics(table, runs))
     views, sentences = {name.partition("/")[0] for name in names}, []
     at_first = {name.partition("/")[0] for name in names if not _WITHOUT_SETTINGS.search(name)}
+    rules = {
+        (compared_shapes(overall), overall["protocol"])
+        for run in runs.values()
+        if (overall := run.overall("object"))
+    }
+    if "object" in views and len(rules) == 1:
+        sentences.append("Objects are compared as {} under the {} protocol".format(*rules.pop()))
     for setting, sentence in _SETTINGS.items():
         view = setting.partition("/")[0]
         if view in at_first and setting in table.metrics.column_names:
@@ -93,7 +101,8 @@ def paper_table(table: MetricTable, runs: Mapping[str, RunData], digits: int) ->
         sentences.append("Brackets hold 95% confidence intervals")
     if any("best_f1" in name or "/targets/" in name or "/achievable/" in name for name in names):
         sentences.append("Best F1, targets and achievable areas are tuned on this data")
-    return PaperTable(columns, " ".join(f"{sentence}." for sentence in (*sentences, *table.notes)))
+    sentences += (note.replace("`", "") for note in table.notes)
+    return PaperTable(columns, " ".join(f"{sentence}." for sentence in sentences))
 
 
 def _default_metrics(table: MetricTable, runs: Mapping[str, RunData]) -> Iterator[str]:

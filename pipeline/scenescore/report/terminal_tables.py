@@ -5,8 +5,6 @@ from typing import Any
 
 from scenescore.metrics import AnyMetrics
 from scenescore.report.figures import (
-    OUTLINE_METRICS,
-    OUTLINE_PATHS,
     area_range,
     has_classes,
     metric_text,
@@ -15,7 +13,7 @@ from scenescore.report.figures import (
 from scenescore.report.series import error_rank
 from scenescore.report.text import Row, number, short_names, text_table
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds
-from scenescore.results.metric_names import METRICS, length_unit, metric_label, metric_value
+from scenescore.results.metric_names import METRICS, OUTLINE_PATHS, length_unit, metric_label, metric_value
 from scenescore.results.run_data import RunData
 
 MOST_ROWS = 12
@@ -82,9 +80,8 @@ def outlines_table(overall: AnyMetrics) -> str:
     rows: list[Row] = [[f"Outlines by area, {length_unit(overall)}²", "matches", *labels]]
     for size in overall["by_size"]:
         if size["outlines"]["matches"]:
-            rows.append(
-                [area_range(size), *(number(size["outlines"][key]) for key in ("matches", *OUTLINE_METRICS))]
-            )
+            values = (metric_value(size, path) for path in ("outlines.matches", *OUTLINE_PATHS))
+            rows.append([area_range(size), *map(number, values)])
     return text_table(rows)
 
 
@@ -105,4 +102,5 @@ def _interval_rows(overall: AnyMetrics, paths: Sequence[str]) -> list[Row]:
 def _pools(summary: Mapping[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
     """The classes and each tag's groups: a prefix for their names, their plural, and their entries."""
     groups = [(f"{tag}: ", "groups", values) for tag, values in summary["groups"].items()]
-    return [("class: ", "classes", summary["classes"]), *groups]
+    # The row of a run's only class would repeat the overall one.
+    return [("class: ", "classes", summary["classes"])] * (len(summary["classes"]) > 1) + groups

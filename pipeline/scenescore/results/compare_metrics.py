@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scenescore.results.metric_names import FRACTION_PATHS, METRICS, metric_value
+from scenescore.results.metric_names import FRACTION_PATHS, METRICS, OUTLINE_PATHS, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.stats.bootstrap import paired_intervals
 from scenescore.stats.influence import stored_influences
@@ -19,7 +19,7 @@ _WHERE_FOUND = {
     ),
     "object": (
         *("matched_iou", "panoptic_quality", "position_rmse"),
-        *(path for path in METRICS if path.startswith("outlines.")),
+        *OUTLINE_PATHS,
         *("built_area.bias", "count.bias"),
     ),
 }

@@ -61,6 +61,7 @@ METRICS = {
     "count.bias": Metric("count bias", better="nearer 0"),
 }
 FRACTION_PATHS = tuple(path for path in METRICS if path.startswith("fraction."))
+OUTLINE_PATHS = tuple(path for path in METRICS if path.startswith("outlines."))
 # In the order of `coco`, which is pycocotools'.
 COCO_NAMES = (
     *("AP", "AP50", "AP75", "AP small", "AP medium", "AP large"),

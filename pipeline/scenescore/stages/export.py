@@ -10,7 +10,7 @@ from scenescore.errors import InputError, listing
 from scenescore.export.csv_table import write_csv
 from scenescore.export.single_file import draft_of, refuse_to_replace
 from scenescore.report.paper_table import PaperTable, latex, markdown, paper_table
-from scenescore.results.metric_table import metric_table
+from scenescore.results.metric_table import SCOPES, metric_table
 from scenescore.results.run_data import RunData
 from scenescore.results.run_names import named_runs
 
@@ -35,8 +35,9 @@ def _csv(request: Request, path: Path) -> list[str]:
 
 def _paper(render: Callable[[PaperTable], str], request: Request, path: Path) -> list[str]:
     first, *others = request.runs.values()
-    # The row of a run's only scene would repeat the overall one.
-    default = () if others or len(first.scenes) > 1 else ("overall", "class", "group")
+    # The row of a run's only class or only scene would repeat the overall one.
+    counts = {"class": len(first.summary["classes"]), "scene": len(first.scenes)}
+    default = () if others else [scope for scope in SCOPES if counts.get(scope) != 1]
     table = metric_table(request.runs, request.rows or default, request.columns)
     path.write_text(render(paper_table(table, request.runs, request.digits)), encoding="utf-8")
     return table.notes

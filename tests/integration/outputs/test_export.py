@@ -124,6 +124,12 @@ def test_headings_and_captions_say_what_was_measured(tmp_path):
     assert "panoptic quality (class mean)" in text
     assert "AP@0.5 or AP@0.5,0.75" in text
     assert "from an IoU of 0.50000001." in text
+    assert "compared as boxes under the default protocol" in text
+
+
+def test_a_papers_table_has_no_row_for_an_only_class(tmp_path):
+    scenescore.export_runs(scenescore.evaluate(FOUND > 0, TRUTH > 0, classes=["roof"]), tmp_path / "t.md")
+    assert "roof" not in (tmp_path / "t.md").read_text()
 
 
 def test_unlike_runs_are_marked(tmp_path):
