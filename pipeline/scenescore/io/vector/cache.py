@@ -40,6 +40,12 @@ class Cache(Generic[T]):
                 self._store(key, value)
             return value
 
+    def pop(self, key: Hashable) -> T | None:
+        with self._lock:
+            if (value := self._values.pop(key, None)) is not None:
+                self._held -= value.nbytes
+            return value
+
     def _store(self, key: Hashable, value: T) -> None:
         with self._lock:
             self._values[key] = value

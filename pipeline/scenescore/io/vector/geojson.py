@@ -21,6 +21,7 @@ from scenescore.io.vector.loaded import load, load_nothing
 from scenescore.io.vector.rows import Rows, shapes_from_lengths
 
 _RECORD_SEPARATOR = b"\x1e"
+_LIST = re.compile(rb"\s*\[")
 
 
 class _Position(Struct, array_like=True, gc=False):
@@ -110,11 +111,13 @@ class _Document(coco.Document):
 
 def open_layer(source: Source) -> Layer:
     """GeoJSON, or COCO, xBD or LabelMe, which go by the same endings."""
+    if layer := coco.load_again(source):
+        return layer
     data = read_json(source.path)
     if data.startswith(_RECORD_SEPARATOR):  # RFC 8142, in which a feature may span lines
         return load_features(source, [text for text in data.split(_RECORD_SEPARATOR) if text.strip()], None)
-    document = decode(source.path, data, _Document | list[Raw])
-    if isinstance(document, list) or (document.annotations is not None and not document.features):
+    document = decode(source.path, data, Raw if _LIST.match(data) else _Document | list[Raw])
+    if isinstance(document, Raw) or (document.annotations != Raw(b"null") and not document.features):
         return coco.load_coco(source, data, document)
     if isinstance(document.features, dict):
         return xbd.load_xbd(source, data)

@@ -36,7 +36,7 @@ def _decoder(kind: Any) -> msgspec.json.Decoder:
     return msgspec.json.Decoder(kind)
 
 
-def decode(path: str, data: bytes | Raw, kind: Any, first: int | None = None) -> Any:
+def decode(path: str, data: bytes | memoryview | Raw, kind: Any, first: int | None = None) -> Any:
     """JSON as the given type. For a batch of features, `first` is the number of its first."""
     try:
         return _decoder(kind).decode(data)

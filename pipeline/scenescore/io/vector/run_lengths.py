@@ -5,7 +5,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
 
 from scenescore.errors import InputError
 from scenescore.geometry.instance_masks import MAX_PIXELS, MAX_SIDE, counts_to_outlines
@@ -15,14 +14,8 @@ from scenescore.jit import kernel
 HOW_TO_ENCODE = "encode it with pycocotools' `mask.encode`, and save `counts.decode()`"
 
 
-class RunLengths(Struct, gc=False):
-    size: tuple[float, float] | None = None  # height and width
-    counts: str | list[float] | None = None
-
-
-def mask_sizes(path: str, masks: Sequence[RunLengths], ids: np.ndarray) -> np.ndarray:
-    """(masks, 2): the height and width of each."""
-    sizes = np.fromiter(chain.from_iterable([mask.size or (0, 0) for mask in masks]), float).reshape(-1, 2)
+def mask_sizes(path: str, sizes: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """(masks, 2): the height and width of each, as whole numbers."""
     if (wrong := ((sizes < 1) | (sizes % 1 > 0)).any(axis=1)).any():
         cause = f"the mask of feature {ids[wrong.argmax()]} has no `size` of two whole numbers above 0"
         raise InputError(path, cause, "write it as [height, width] of its image")
@@ -46,14 +39,13 @@ def wrong_mask_size(path: str, feature: int, size: Sequence[int], image: Sequenc
     )
 
 
-def mask_outlines(path: str, masks: Sequence[RunLengths], sizes: np.ndarray, ids: np.ndarray) -> Shapes:
-    """The outline of each mask's pixels. A mask without any has no part."""
-    written: list[Any] = [mask.counts or "" for mask in masks]
+def mask_outlines(path: str, written: Sequence[Any], sizes: np.ndarray, ids: np.ndarray) -> Shapes:
+    """The outline of each mask's pixels, from its `counts`. A mask without any has no part."""
     is_text = np.fromiter([type(counts) is str for counts in written], bool, len(written))
     if is_text.any() and not is_text.all():
         order, kinds = np.argsort(is_text, kind="stable"), map(np.flatnonzero, (~is_text, is_text))
         parts = [
-            mask_outlines(path, [masks[i] for i in rows.tolist()], sizes[rows], ids[rows]) for rows in kinds
+            mask_outlines(path, [written[i] for i in rows.tolist()], sizes[rows], ids[rows]) for rows in kinds
         ]
         return concat_shapes(parts).take(np.argsort(order))
 
