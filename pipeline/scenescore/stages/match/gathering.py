@@ -117,7 +117,10 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
 
     scene_geometries = [totals.scene_geometries[position] for position in range(len(plan.scenes))]
     light = _without_areas(scene_geometries)
-    geometry = choose_geometry(read.geometry, totals.sides, plan.scenes, light, storage)
+    if any(side.has_points for side in totals.sides.values()):
+        geometry = ComparedGeometry("point", as_boxes=read.geometry == "box")
+    else:
+        geometry = choose_geometry(read.geometry, totals.sides, plan.scenes, light, storage)
     if note := segmentations_note(config.object, plan, geometry.name) or geometry.note:
         notes.append(note)
     if flagged := totals.sides["truth"].flagged:

@@ -68,6 +68,7 @@ class SideTotals:
     batches: list[Batch] = field(default_factory=list)
     names: set[str] = field(default_factory=set)  # of classes, also of shapes outside the valid area
     is_box_format: bool = False
+    has_points: bool = False
     with_shapes: set[int] = field(default_factory=set)  # scenes for which the file gave any
     off_scene: set[int] = field(default_factory=set)  # scenes that the file misses, unless it gave shapes
     flagged: int = 0  # crowds and difficult truths that the protocol scores like any other
@@ -77,6 +78,7 @@ class SideTotals:
         self.batches += other.batches
         self.names |= other.names
         self.is_box_format |= other.is_box_format
+        self.has_points |= other.has_points
         self.with_shapes |= other.with_shapes
         self.off_scene |= other.off_scene
         self.flagged += other.flagged
