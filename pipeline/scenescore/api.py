@@ -258,6 +258,7 @@ def export_runs(
     *,
     rows: Sequence[str] = (),
     columns: Sequence[str] = (),
+    attributes: Sequence[str] = (),
     digits: int = 3,
     overwrite: bool = False,
 ) -> None:
@@ -267,11 +268,14 @@ def export_runs(
     ----------
     runs : path, Result, or a sequence of them
     output : path
-        A file whose ending gives the format: .csv, .md or .tex.
+        A file whose ending gives the format: .csv, .md, .tex, or .gpkg for layers of regions,
+        objects and tiles.
     rows : sequence of str, optional
         Any of "overall", "class", "group", "scene" and the tags, or single rows such as "scene=harbour".
     columns : sequence of str, optional
         Metrics as `Result.metrics` names them, where ``*`` matches any text. By default a CSV has them all.
+    attributes : sequence of str, optional
+        Columns of the truth's and the prediction's files, to add to a GeoPackage's objects.
     digits : int
         The decimals in Markdown and LaTeX.
     overwrite : bool
@@ -292,7 +296,7 @@ def export_runs(
     from scenescore.stages.export import write_export
 
     runs = [runs] if isinstance(runs, str | os.PathLike | Result) else list(runs)
-    if notes := write_export(runs, Path(output), rows, columns, digits, overwrite):
+    if notes := write_export(runs, Path(output), rows, columns, attributes, digits, overwrite):
         warnings.warn(". ".join(notes), stacklevel=2)
 
 

@@ -239,7 +239,7 @@ def compare(
 @app.command()
 def export(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="One or more run folders.")],
-    output: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .md or .tex file.")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .md, .tex or .gpkg file.")],
     rows: Annotated[
         list[str] | None,
         typer.Option(metavar="ROWS", help="Any of overall,class,group,scene or a tag; or one, as scene=ID."),
@@ -248,13 +248,17 @@ def export(
         list[str] | None,
         typer.Option(metavar="METRICS", help="As in pixel/iou,object/f1. * matches any text."),
     ] = None,
+    attributes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMNS", help="Columns of the input files, for a GeoPackage's objects."),
+    ] = None,
     digits: Annotated[int, typer.Option(help="Decimals in Markdown and LaTeX.")] = 3,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a table with a row for each run, or for each class, group and scene of one."""
+    """Write a table with a row for each run, or for each class, group and scene of one; or its map layers."""
     from scenescore.stages.export import write_export
 
-    _show_notes(write_export(runs, output, rows or (), columns or (), digits, overwrite))
+    _show_notes(write_export(runs, output, rows or (), columns or (), attributes or (), digits, overwrite))
     print(printable(str(output)))
 
 

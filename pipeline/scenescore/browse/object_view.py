@@ -14,7 +14,6 @@ from scenescore.browse.heat import heat_cells
 from scenescore.browse.index import ObjectIndex
 from scenescore.browse.marks import Mark, Marks
 from scenescore.browse.query import PAGE, Filters, Query, Verdict
-from scenescore.browse.regions import region_names
 from scenescore.browse.selection import (
     GAINED,
     HIDDEN,
@@ -33,6 +32,7 @@ from scenescore.geometry.polygons import Bounds
 from scenescore.objects.kinds import FALSE_POSITIVE_KINDS, MISS_KINDS
 from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind
 from scenescore.report.html.object_errors import AREA_UNITS
+from scenescore.results.regions import region_names
 from scenescore.results.run_data import RunData
 
 MOST_OUTLINES = 5000

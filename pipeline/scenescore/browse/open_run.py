@@ -16,7 +16,7 @@ from scenescore.browse.object_view import ObjectView
 from scenescore.browse.patches import Patches, split_worst, stored_tiles
 from scenescore.browse.pixel_view import PixelView
 from scenescore.browse.query import Filters, Query
-from scenescore.browse.regions import region_names, region_rows
+from scenescore.browse.regions import region_rows
 from scenescore.browse.sheet import Sheet, no_extents, union, widen
 from scenescore.errors import InputError
 from scenescore.execution.engine import Engine
@@ -25,6 +25,7 @@ from scenescore.geometry.measure import measure
 from scenescore.geometry.polygons import Bounds, boxes_intersect
 from scenescore.report.html.sources import open_sources
 from scenescore.results.object_rows import ObjectRows
+from scenescore.results.regions import region_names
 from scenescore.results.run_data import RunData
 from scenescore.scenes.scene import Plan
 from scenescore.tables import float_values

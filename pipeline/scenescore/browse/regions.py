@@ -15,13 +15,6 @@ from scenescore.results.run_data import RunData
 from scenescore.scenes.regions import read_regions
 
 
-def region_names(run: RunData) -> dict[str, list[str]]:
-    """By level, which is a column of the regions' file."""
-    by = (run.config.get("regions") or {}).get("by", [])
-    levels = [by] if isinstance(by, str) else by
-    return {level: list(groups) for level in levels if (groups := run.summary["groups"].get(level))}
-
-
 def region_rows(run: RunData, index: ObjectIndex) -> dict[tuple[str, str], np.ndarray]:
     """By level and name, the rows whose centroids lie there. A matched detection goes with its truth."""
     regions, georef = load_config(run.config).regions, Georef(index.objects.crs)

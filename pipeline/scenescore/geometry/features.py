@@ -24,6 +24,7 @@ class Features:
     is_mask: np.ndarray | None = None  # bool: the outline is that of a run-length mask's pixels
     is_point: np.ndarray | None = None  # bool
     share_inside: np.ndarray | None = None  # float64: how much of a raster's detection is in the valid area
+    attributes: np.ndarray | None = None  # dicts: the columns that an export asked for
     # This is not a column. It has the ids of the null, point and line features that the reader left out.
     skipped: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 

@@ -24,6 +24,7 @@ class Request:
     runs: dict[str, RunData]  # by name
     rows: Sequence[str]
     columns: Sequence[str]
+    attributes: Sequence[str]
     digits: int
 
 
@@ -43,9 +44,37 @@ def _paper(render: Callable[[PaperTable], str], request: Request, path: Path) ->
     return table.notes
 
 
+def _geopackage(request: Request, path: Path) -> list[str]:
+    from scenescore.execution.engine import open_engine
+    from scenescore.export.geopackage import write_geopackage
+    from scenescore.export.object_attributes import ObjectAttributes
+    from scenescore.stages.plan import plan_stored_run
+
+    run, *others = request.runs.values()
+    if others:
+        raise InputError("export", "a GeoPackage holds one run", "export each to a file of its own")
+    if request.rows:
+        raise InputError("rows", "a GeoPackage holds all the regions, objects and tiles", "leave it out")
+    if not request.attributes:
+        return write_geopackage(run, path, request.columns, None)
+    if "objects" not in run.tables:
+        raise InputError(
+            "attributes", "the run has no objects", "add `object` to its `views`, or leave it out"
+        )
+    with open_engine() as engine:
+        try:
+            inputs = plan_stored_run(run, engine)
+        except InputError as error:
+            cause = f"they need the files that were scored, but {error.where}: {error.cause}"
+            raise InputError("attributes", cause, f"leave them out, or {error.fix}") from None
+        joined = partial(ObjectAttributes, request.attributes, *inputs)
+        return write_geopackage(run, path, request.columns, joined)
+
+
 # Each writes the file at a path, and returns notes for the user.
 WRITERS: dict[str, Callable[[Request, Path], list[str]]] = {
     ".csv": _csv,
+    ".gpkg": _geopackage,
     ".md": partial(_paper, markdown),
     ".tex": partial(_paper, latex),
 }
@@ -56,6 +85,7 @@ def write_export(
     output: Path,
     rows: Sequence[str],
     columns: Sequence[str],
+    attributes: Sequence[str],
     digits: int,
     overwrite: bool,
 ) -> list[str]:
@@ -66,8 +96,12 @@ def write_export(
         raise InputError("export", "it got no run", "list their folders")
     if digits not in range(MOST_DIGITS + 1):
         raise InputError("digits", f"it is {digits!r}", f"give a whole number from 0 to {MOST_DIGITS}")
+    if attributes and writer is not _geopackage:
+        raise InputError(
+            "attributes", "only a GeoPackage has objects to give them to", "end `output` in .gpkg"
+        )
     refuse_to_replace(output, overwrite)
-    request = Request(named_runs(runs), _split(rows), _split(columns), digits)
+    request = Request(named_runs(runs), _split(rows), _split(columns), _split(attributes), digits)
     with draft_of(output) as draft:
         return writer(request, draft)
 

@@ -53,7 +53,11 @@ def scratch_home(config: Config, folder: Folder | None) -> Path:
 
 
 def planned_files(config: Config, plan: Plan) -> list[str]:
-    tables = ["scenes", *(name for view in plan.views for name in TABLES[view])]
+    tables = [
+        "scenes",
+        *["regions"] * bool(plan.regions),
+        *(name for view in plan.views for name in TABLES[view]),
+    ]
     return [*(f"{name}.parquet" for name in tables), *(map_files(plan).values() if config.maps else ())]
 
 

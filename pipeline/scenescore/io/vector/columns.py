@@ -28,6 +28,12 @@ _LIKE_A_SIZE = re.compile("width|height|size", re.IGNORECASE)
 IMAGE_FILE = re.compile(r"\.(tiff?|png|jpe?g|jp2|bmp|webp|vrt)$", re.IGNORECASE)
 
 
+class WithAttributes(Source):
+    """An input whose features also carry these columns, where it has them."""
+
+    attributes: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns to read, as the file spells them."""
@@ -37,6 +43,7 @@ class Columns:
     scene: str | None = None
     folder_label: str | None = None  # every row's label, where `label` is the key of a hive folder
     tested: tuple[str, ...] = ()  # those that `where` mentions
+    attributes: tuple[str, ...] = ()
     # These are read only to be checked.
     possible_scores: tuple[str, ...] = ()
     possible_scenes: tuple[str, ...] = ()
@@ -53,7 +60,7 @@ class Columns:
     def names(self) -> list[str]:
         used = self.score, self.label if self.folder_label is None else None, self.scene, *self.tested
         checked = *self.possible_scores, *self.possible_scenes, self.pixel_value, self.unknown_score
-        return [name for name in dict.fromkeys(used + checked) if name]
+        return [name for name in dict.fromkeys(used + checked + self.attributes) if name]
 
 
 def find_column(source: Source, names: Sequence[str], key: str, usual: Iterable[str] = ()) -> str | None:
@@ -88,6 +95,7 @@ def may_be_picked(source: Source, name: str, sample: Mapping[str, Any] | None = 
     return (
         not wanted.isdisjoint([name.lower(), name.strip().lower()])
         or mentions(source, name)
+        or name in getattr(source, "attributes", ())
         or _may_hold_scores(source, name)
         or _may_name_scenes(source, name, sample)
     )
@@ -149,6 +157,7 @@ def pick_columns(
         scene,
         folder_label,
         tested,
+        attributes=tuple(name for name in names if name in getattr(source, "attributes", ())),
         possible_scores=() if score else tuple(name for name in names if _may_hold_scores(source, name)),
         possible_scenes=()
         if scene

@@ -51,6 +51,7 @@ _KEYS = (
     "explode",
     "scale",
     "by",
+    "attributes",
 )
 
 

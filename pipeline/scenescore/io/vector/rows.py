@@ -15,7 +15,7 @@ from scenescore.geometry.points import mean_points, points_of
 from scenescore.geometry.polygons import Bounds, Shapes, box_shapes, starts_of
 from scenescore.geometry.wkb import WkbError, parse_wkb
 from scenescore.io.vector import checks
-from scenescore.io.vector.columns import Columns, as_numbers, as_text
+from scenescore.io.vector.columns import Columns, WithAttributes, as_numbers, as_text, objects
 from scenescore.io.vector.header import AS_WRITTEN, VectorHeader
 from scenescore.io.vector.limits import MAX_RING_VERTICES, MAX_VERTICES
 from scenescore.io.vector.points import NoPolygon, PointSource
@@ -118,6 +118,11 @@ def to_features(source: Source, header: VectorHeader, columns: Columns, rows: Ro
             found["labels"] = np.full(len(rows.ids), columns.folder_label, object)
         if isinstance(source, Regions):
             require_names(source.path, columns.label, found["labels"], feature_ids(source, rows.ids))
+    if isinstance(source, WithAttributes) and (
+        kept := [*filter(rows.values.__contains__, source.attributes)]
+    ):
+        by_row = zip(*(rows.values[name].tolist() for name in kept), strict=True)
+        found["attributes"] = objects(dict(zip(kept, row, strict=True)) for row in by_row)
     return Features(rows.shapes, rows.ids, repaired[filled], **found, skipped=skipped)
 
 

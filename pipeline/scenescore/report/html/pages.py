@@ -16,10 +16,11 @@ from markupsafe import Markup
 from scenescore.config.loading import ROLES
 from scenescore.errors import NO_OBJECT_ROC
 from scenescore.metrics import AnyMetrics
-from scenescore.palette import LINE_COLOURS, OUTCOME_COLOURS
+from scenescore.palette import BIAS_COLOURS, LINE_COLOURS, OUTCOME_COLOURS, RATE_COLOURS, UNDEFINED_COLOUR
 from scenescore.report import figures, phrases, series
 from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.pictures import Errors
+from scenescore.report.html.region_map import map_outlines
 from scenescore.report.html.script_data import NAME_LENGTH, listed_sets, view_data
 from scenescore.report.plots import density_png
 from scenescore.report.text import heading, number, percent, rate_text, short, short_names, significant
@@ -38,10 +39,12 @@ def report_page(result: RunData, errors: Mapping[str, Errors], remarks: list[str
     data = {view: view_data(result, view, sets[view]) for view in errors}
     for view, found in errors.items():
         data[view]["panels"] = [vars(panel) | {"scene": scene_names[panel.scene]} for panel in found.panels]
+    # The views share the outlines, so only the first holds them.
+    outlines = next(iter(data.values()))["outlines"] = map_outlines(result)
     folder = result.folder or Path(result.config.get("output") or "")
     return render_page(
         "report",
-        ("charts", "chips", "explorer", "table", "map", "scene", "report"),
+        ("charts", "chips", "explorer", "table", "map", "regions", "scene", "report"),
         data,
         name=folder.name,
         run=result,
@@ -51,6 +54,7 @@ def report_page(result: RunData, errors: Mapping[str, Errors], remarks: list[str
         errors=errors,
         remarks=remarks,
         sets=sets,
+        has_regions=bool(outlines),
         thresholds={view: ShortThresholds(result, view) for view in errors},
     )
 
@@ -59,7 +63,9 @@ def render_page(template: str, scripts: tuple[str, ...], data: Any, /, **context
     def text(name: str) -> str:
         return (TEMPLATES / name).read_text(encoding="utf-8")
 
-    colours = {**OUTCOME_COLOURS, **{f"line{i}": colour for i, colour in enumerate(LINE_COLOURS)}}
+    colours = {**OUTCOME_COLOURS, "undefined": UNDEFINED_COLOUR}
+    for family, members in (("line", LINE_COLOURS), ("rate", RATE_COLOURS), ("bias", BIAS_COLOURS)):
+        colours |= {f"{family}{i}": colour for i, colour in enumerate(members)}
     style = (
         f":root{{{''.join(f'--{name}:{colour};' for name, colour in colours.items())}}}\n{text('style.css')}"
     )

@@ -9,6 +9,7 @@ import numpy as np
 from scenescore.metrics import AnyMetrics
 from scenescore.report import series
 from scenescore.report.figures import headings, metric_digits, table_metrics, without_mean
+from scenescore.report.html.region_map import map_values
 from scenescore.report.series import OVERALL, SPACES, Series, SetName, error_rank
 from scenescore.report.text import short_names
 from scenescore.report.thresholds import ShortThresholds, threshold_text
@@ -68,6 +69,7 @@ def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> di
         result.scenes.ids[position] for position in np.flatnonzero(result.scenes.values("background"))
     }
     hull = series.read_hull(result) if view == "pixel" else None
+    listed = _first_of_each_scope(ranked, MOST_ROWS)
     return {
         **chart_data(view, [curves[OVERALL]]),
         "hull": hull and _lines(hull),
@@ -82,8 +84,9 @@ def view_data(result: RunData, view: str, sets: dict[SetName, AnyMetrics]) -> di
         "rows": [
             [name.scope, labels[name], position.get(name), _badge(name, flat[name], background)]
             + [_few_digits(flat[name].get(key)) for key in columns]
-            for name in _first_of_each_scope(ranked, MOST_ROWS)
+            for name in listed
         ],
+        "regions": map_values(result, view, {name: row for row, name in enumerate(listed)}),
     }
 
 

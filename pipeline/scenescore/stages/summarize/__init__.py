@@ -29,6 +29,7 @@ from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.scan import Scan
 from scenescore.stages.summarize.pixel_view import summarize_pixel_view
 from scenescore.stages.summarize.read_as import read_as
+from scenescore.stages.summarize.region_outlines import outline_table
 from scenescore.stages.summarize.thresholds import threshold_table
 from scenescore.stages.summarize.view_result import ViewResult, total_area
 from scenescore.tables import nested_values, number_column
@@ -63,14 +64,15 @@ def summarize(
     tables |= {f"{name}_thresholds": threshold_table(name, view, plan) for name, view in views.items()}
     tables["scenes"] = scenes.table
     tags = sorted({tag for view in views.values() for tag in view.groups})
+    groups = {tag: _by_name({name: view.groups.get(tag, {}) for name, view in views.items()}) for tag in tags}
+    if plan.regions:
+        tables["regions"] = outline_table(plan.regions, groups)
     summary: Summary = {
         "format": FORMAT,
         "overall": _both_views({name: view.overall for name, view in views.items()}),
         "scenes": scenes.results(),
         "classes": _by_name({name: view.classes for name, view in views.items()}),
-        "groups": {
-            tag: _by_name({name: view.groups.get(tag, {}) for name, view in views.items()}) for tag in tags
-        },
+        "groups": groups,
         "background": _background(views, scenes),
         "require": None,
         "maps": None,

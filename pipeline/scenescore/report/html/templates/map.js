@@ -1,5 +1,10 @@
 // Each scene's errors by cell. One colour scale serves all the scenes.
 
+function placed(node, shares) {
+  for (const [side, share] of Object.entries(shares)) node.style[side] = `${100 * share}%`;
+  return node;
+}
+
 const MEASURES = {
   all: { label: "all", count: (panel, cell) => panel.fp[cell] + panel.fn[cell], colour: "#4b2a85" },
   fp: { label: "false alarms", count: (panel, cell) => panel.fp[cell], colour: "#a84400" },
@@ -37,10 +42,6 @@ function mapFigure(panel, inPixels, gallery) {
     role: "application",
     "aria-label": `Errors by cell in ${panel.scene}. The arrow keys move from cell to cell.`,
   });
-  const placed = (node, shares) => {
-    for (const [side, share] of Object.entries(shares)) node.style[side] = `${100 * share}%`;
-    return node;
-  };
   const total = (counts) => counts.reduce((sum, count) => sum + count, 0);
   const [whole, cells] = [errorsText(...(panel.exact_totals ?? [total(panel.fp), total(panel.fn)])), cellsOf(panel)];
   const [counts, place] = [html("span", { class: "counts" }, whole), html("span", { class: "hint place" }, panel.cell)];

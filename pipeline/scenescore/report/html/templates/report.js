@@ -42,7 +42,9 @@ for (const [name, view] of Object.entries(data)) {
   }
 
   if (chosen[name]) choose(...chosen[name]);
-  if (card("sets")) setTable(card("sets"), view, goTo);
+  const showRow = card("sets") && setTable(card("sets"), view, goTo);
+  const follow = (row) => (row[CURVE] === null ? showRow(row) : goTo(row[SCOPE], row[NAME]));
+  if (card("regions")) regionMap(card("regions"), Object.values(data)[0].outlines, view, follow);
   if (card("calibration")) calibrationChart(card("calibration"), view.calibration, name === "pixel");
   for (const button of document.querySelectorAll(`.worst[data-view=${name}] button`)) {
     button.addEventListener("click", () => goTo("scene", button.textContent));

@@ -4,6 +4,7 @@ const PAGE_ROWS = 15;
 const [SCOPE, NAME, CURVE, BADGE, FIRST_FIGURE] = [0, 1, 2, 3, 4];
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
+// Returns a function that turns to a row and gives it the focus.
 function setTable(card, view, choose) {
   const find = (selector) => card.querySelector(selector);
   const errors = view.columns.findIndex((column) => column.key === "errors");
@@ -79,4 +80,13 @@ function setTable(card, view, choose) {
     scope = chosen;
     arrange();
   });
+  return (row) => {
+    find("input").value = "";
+    find(".tabs").children[scopes.indexOf(row[SCOPE])].click();
+    const place = rows.indexOf(row);
+    turnTo(Math.floor(place / PAGE_ROWS));
+    const line = filled(find("tbody").children[1 + (place % PAGE_ROWS)], { class: "sought", tabindex: -1 });
+    line.scrollIntoView({ block: "center" });
+    line.focus({ preventScroll: true });
+  };
 }
