@@ -68,8 +68,8 @@ class InputErrors(InputError):
         lines = [f"{len(self.errors):,} faults"]
         for alike in by_fix.values():
             lines += map(str, alike[:MOST_ALIKE])
-            if len(alike) > MOST_ALIKE:
-                lines.append(f"and {len(alike) - MOST_ALIKE:,} more with the same fix.")
+            if rest := dict.fromkeys(error.where for error in alike[MOST_ALIKE:]):
+                lines.append(f"The same fix applies to {listing(rest, 2 * MOST_ALIKE)}.")
         return "\n".join(lines)
 
 

@@ -125,9 +125,9 @@ def test_every_fault_comes_in_one_go():
 
 
 def test_a_fault_of_every_scene_is_not_listed_for_each():
-    message = fault(*({"prediction": f"absent{number}.tif", "background": True} for number in range(25)))
+    message = fault(*({"prediction": f"absent{number}.tif", "background": True} for number in range(35)))
     assert message.count("Fix:") == 10
-    assert message.endswith("and 15 more with the same fix.")
+    assert message.endswith("absent29.tif and 5 more.")
 
 
 def test_a_shared_file_is_described_once():
