@@ -140,6 +140,14 @@ def test_one_class_under_two_numbers_is_one_class(tmp_path, score, protocol):
     assert any("'building' and the prediction's is '0'" in note for note in result.summary["notes"])
 
 
+def test_categories_that_count_from_0_beside_a_truth_from_1_are_noted(tmp_path, score):
+    boxes = [{"bbox": [1, 1, 9, 9]}, {"bbox": [21, 1, 9, 9]}]
+    truths, found = ([box | {"category_id": at} for at, box in enumerate(boxes, first)] for first in (1, 0))
+    result = score(files(tmp_path, truths, found, classes=("house", "shed")), object={"protocol": "coco"})
+    assert counts(result, "object") == [0, 2, 2]
+    assert any(note.startswith("the truth lists no class 0,") for note in result.summary["notes"])
+
+
 @pytest.mark.parametrize("category", [0, 2])
 def test_a_truth_that_lists_two_classes_keeps_them_apart(tmp_path, score, category):
     box = {"bbox": [1, 1, 9, 9]}

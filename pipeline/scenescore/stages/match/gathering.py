@@ -1,35 +1,35 @@
 """Spread the reading of a run's shapes over tasks, and settle what depends on all of them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise
-from typing import cast
 
 import numpy as np
 
 from scenescore.config.schema import Config
-from scenescore.errors import InputError, listing
 from scenescore.execution.memory import return_free_memory, reuse_large_blocks
 from scenescore.execution.workspace import Storage, Workspace
 from scenescore.geometry.grouping import run_starts
-from scenescore.geometry.polygons import Bounds, box_shapes
-from scenescore.geometry.valid_area import EVERYWHERE
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.batch import Objects, concat_objects, no_objects
 from scenescore.objects.places import SceneGeometry
-from scenescore.objects.protocols import PROTOCOLS
-from scenescore.scenes.extents import Extent, extent_of, extents_far_apart, off_scene_error
 from scenescore.scenes.scene import Plan, Scene
-from scenescore.scenes.validate.classes import check_class_names, unlisted_class_notes
-from scenescore.scenes.validate.features import check_dissolved
-from scenescore.scenes.validate.shapes import FeatureRepairs, check_truth_touches
+from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match.as_masks import segmentations_note, with_masks_chosen
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, class_positions
 from scenescore.stages.match.borders import Recounts, count_once
 from scenescore.stages.match.box_choice import ComparedGeometry, choose_geometry
+from scenescore.stages.match.checks import (
+    check_parts,
+    check_placement,
+    check_scores,
+    check_streams_are_near,
+    rule_notes,
+)
+from scenescore.stages.match.classes import choose_classes
 from scenescore.stages.match.large_scenes import PartTask, plan_parts, read_large_part
 from scenescore.stages.match.reading import Pack, read_pack
 from scenescore.stages.match.repeats import RepeatRules, without_repeats
@@ -103,17 +103,13 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
     detections = totals.sides["prediction"]
     detections = replace(detections, batches=[batch for batch in detections.batches if batch.level == level])
     totals = replace(totals, sides=totals.sides | {"prediction": detections})
-    notes = _check_placement(plan, totals.sides) + _join_sole_classes(plan, totals.sides)
+    notes = check_placement(plan, totals.sides)
+    check_streams_are_near(plan, totals)
+    check_parts(plan, totals, large)
+    classes, class_notes = choose_classes(config, plan, totals.sides)
+    notes += class_notes
     batches = {role: side.batches for role, side in totals.sides.items()}
-    _check_streams_are_near(plan, totals)
-    _check_parts(plan, totals, large)
-    classes = _classes(config, plan, totals.sides)
-    notes += (
-        unlisted_class_notes(classes, {role: side.names for role, side in totals.sides.items()})
-        if classes
-        else []
-    )
-    has_scores = _check_scores(batches["prediction"], config, plan)
+    has_scores = check_scores(batches["prediction"], config, plan)
 
     scene_geometries = [totals.scene_geometries[position] for position in range(len(plan.scenes))]
     light = _without_areas(scene_geometries)
@@ -138,7 +134,7 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
     recounts["prediction"], _ = count_once(
         config, plan.scenes, "prediction", batches["prediction"], no_objects(), storage
     )
-    notes += _rule_notes(config, plan, [*batches["prediction"], *batches["truth"]], uncovered)
+    notes += rule_notes(config, plan, [*batches["prediction"], *batches["truth"]], uncovered)
     areas = [totals.areas_km2[position] for position in range(len(plan.scenes))]
     return Gathered(
         storage,
@@ -272,98 +268,6 @@ def _repeat_rules(
     }
 
 
-def _check_placement(plan: Plan, sides: Mapping[str, SideTotals]) -> list[str]:
-    """Stop for shapes that lie elsewhere than their scenes, which a wrong CRS does to them."""
-    off_scene = {role: side.off_scene - side.with_shapes for role, side in sides.items()}
-    if off_scene["truth"]:
-        check_truth_touches(plan, set(range(len(plan.scenes))) - off_scene["truth"])
-    if not off_scene["prediction"]:
-        return []
-    scenes_of: dict[str, list[int]] = {}
-    for position, scene in enumerate(plan.scenes):
-        if isinstance(scene.prediction, Vector):
-            scenes_of.setdefault(scene.prediction.source.path, []).append(position)
-    lost = [positions for positions in scenes_of.values() if off_scene["prediction"].issuperset(positions)]
-    if lost and not sides["prediction"].batches:
-        scenes = [plan.scenes[position] for position in lost[0]]
-        file = scenes[0].prediction
-        assert isinstance(file, Vector)
-        raise off_scene_error(
-            "prediction", file.source.path, extent_of(file, read_header(file.source)), scenes
-        )
-    ids = [plan.scenes[position].id for positions in lost for position in positions]
-    return [f"{listing(ids, 3)}: all the detections lie outside the scene; check their `crs`"] if ids else []
-
-
-def _check_streams_are_near(plan: Plan, totals: ReadTotals) -> None:
-    """Planning can't see where the shapes of a long stream lie, so that check waits until they are read."""
-    streamed = {entry for (entry, _), shapes in plan.shapes.items() if shapes.estimated}
-    boxes: dict[int, dict[str, list[Bounds]]] = defaultdict(lambda: defaultdict(list))
-    for role, side in totals.sides.items():
-        for batch in side.batches:
-            if batch.extent and plan.scenes[position := int(batch.scenes[0])].entry in streamed:
-                boxes[position][role].append(batch.extent)
-    for position, by_role in boxes.items():
-        truth, scene_geometry = plan.scenes[position].truth, totals.scene_geometries[position]
-        if truth and len(by_role) == 2 and scene_geometry.valid_area.box == EVERYWHERE:
-            detections, area = (
-                Extent(cast(Bounds, box_shapes(np.array(by_role[role])).extent), scene_geometry.georef)
-                for role in MATCHED_ROLES
-            )
-            if error := extents_far_apart(truth.source.path, area, detections):
-                raise error
-
-
-def _check_parts(plan: Plan, totals: ReadTotals, large: set[int]) -> None:
-    """Judge multipart features by whole scenes, in however many batches they were read."""
-    by_entry, by_scene = Counter[tuple[str, int]](), defaultdict(list)
-    for (role, position), count in totals.feature_counts.items():
-        by_entry[role, plan.scenes[position].entry] += count
-    for counts in totals.part_counts:
-        by_scene[counts.role, counts.position].append(counts)
-    scenes = []
-    for (role, position), (first, *others) in by_scene.items():
-        if position in large:
-            features, in_file = totals.feature_counts[role, position], plan.shapes[first.entry, role]
-            first = replace(
-                first,
-                features=features,
-                extra_parts=sum(counts.extra_parts for counts in (first, *others)),
-                most_parts=max(counts.most_parts for counts in (first, *others)),
-                complete=in_file.estimated or features == in_file.counts[first.path],
-            )
-        scenes.append(first)
-    check_dissolved(scenes, by_entry)
-
-
-def _join_sole_classes(plan: Plan, sides: Mapping[str, SideTotals]) -> list[str]:
-    """Where each side knows of one class only, give the detections the truth's name for it."""
-    known = {role: set(side.names) for role, side in sides.items()}
-    for (_, role), shapes in plan.shapes.items():
-        known.get(role, set()).update(shapes.class_names)
-    truths, detections = sides["truth"], sides["prediction"]
-    if plan.classes or truths.names == detections.names or not (truths.names and detections.names):
-        return []
-    if any(len(names) > 1 for names in known.values()):
-        return []
-    (name,), (other,) = truths.names, detections.names
-    detections.names = {name}
-    detections.batches = [replace(batch, names=(name,) * len(batch.names)) for batch in detections.batches]
-    return [
-        f"the truth's only class is {name!r} and the prediction's is {other!r}, so they are scored as one"
-    ]
-
-
-def _classes(config: Config, plan: Plan, sides: Mapping[str, SideTotals]) -> tuple[str, ...] | None:
-    classes, truths, detections = plan.classes, sides["truth"], sides["prediction"]
-    all_named = not any(batch.has_unnamed for batch in (*truths.batches, *detections.batches))
-    if classes is None and PROTOCOLS[config.object.protocol].file_classes and all_named:
-        classes = tuple(sorted(truths.names | detections.names)) or None
-    if classes:
-        check_class_names(classes, truths.names, detections.names)
-    return classes
-
-
 def _uncovered(
     truths: SideTotals,
     classes: tuple[str, ...] | None,
@@ -390,42 +294,3 @@ def _uncovered(
             )
         )
     return concat_objects(parts).in_order()
-
-
-def _check_scores(detections: Sequence[Batch], config: Config, plan: Plan) -> bool:
-    """Whether the detections have scores. Stops if only some do."""
-    unscored = {scene for batch in detections for scene in batch.unscored_scenes.tolist()}
-    if not unscored:
-        return True
-    scored = {
-        scene
-        for batch in detections
-        for scene in np.setdiff1d(batch.scenes, batch.unscored_scenes, True).tolist()
-    }
-    file = plan.scenes[min(unscored)].prediction
-    assert file is not None
-    fix = "name the column that holds them with `score_column`"
-    if scored:
-        cause = (
-            f"has no scores, so its detections can't be ranked with those of {plan.scenes[min(scored)].id}"
-        )
-        raise InputError(file.source.path, cause, f"{fix}, or score the two in separate runs")
-    if config.object.min_score is not None:
-        raise InputError(
-            file.source.path, "has no scores for `object.min_score` to cut", f"{fix}, or remove it"
-        )
-    return False
-
-
-def _rule_notes(config: Config, plan: Plan, batches: Sequence[Batch], uncovered: Objects) -> list[str]:
-    if not (batches or uncovered) and any(scene.aoi or scene.ignore for scene in plan.scenes):
-        return ["no truth or detection lies in the area that `aoi` and `ignore` leave"]
-    protocol = PROTOCOLS[config.object.protocol]
-    if not (protocol.min_pixels or protocol.size_ranges) or all(
-        batch.all_have_pixel_area for batch in batches
-    ):
-        return []
-    effect = "no small shape is dropped" if protocol.min_pixels else "they enter none of COCO's size ranges"
-    return [
-        f"nothing gives the size of a pixel for shapes on the map, so {effect}; give the scene an `image`"
-    ]
