@@ -20,7 +20,7 @@ class Objects:
     ids: np.ndarray  # int64
     scores: np.ndarray  # NaN where there is none
     native_area: np.ndarray  # in the georef's units
-    area: np.ndarray  # m², or px² without a CRS
+    area: np.ndarray  # m², or px² without a CRS; NaN for a point
     pixel_area: np.ndarray  # NaN where nothing gives a pixel's size
     centroid: np.ndarray  # (objects, 2)
     traced: np.ndarray  # bool: it comes from a raster

@@ -91,6 +91,13 @@ class OutcomeCounts:
         )
 
     @property
+    def has_points(self) -> bool:
+        """If so, no metric that needs an area is defined."""
+        return any(
+            "points" in side.sums and side.sums["points"].any() for side in (self.truths, self.detections)
+        )
+
+    @property
     def class_count(self) -> int:
         return len(self.classes) if self.classes else 1
 
@@ -182,6 +189,8 @@ def join_counts(
 def _measures(matches: Matches, side: Outcomes) -> dict[str, np.ndarray]:
     """What is summed of each object. A match's measures go with its truth."""
     measures = {"area": side.area * (side.outcome[0] != IGNORED)}
+    if matches.options.max_distance:
+        measures["points"] = np.isnan(side.area)
     if side is matches.truths:
         measures |= {
             "iou": matches.matched_iou,

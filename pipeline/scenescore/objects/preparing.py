@@ -8,13 +8,21 @@ from zlib import crc32
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions
-from scenescore.geometry.clip import clip
+from scenescore.geometry.clip import Clipped, clip
 from scenescore.geometry.features import Features
 from scenescore.geometry.measure import Measures, measure
 from scenescore.geometry.overlap import OverlapTask, overlaps
-from scenescore.geometry.polygons import Shapes, concat_shapes, only_some, starts_of
+from scenescore.geometry.polygons import (
+    Shapes,
+    box_shapes,
+    concat_shapes,
+    only_some,
+    starts_of,
+    with_replaced,
+)
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.valid_area import ValidArea
+from scenescore.geometry.z_order import finest_step
 from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import box_sides
 from scenescore.objects.matched import Kind
@@ -67,9 +75,9 @@ def prepare(
     marks = ("difficult", Kind.DIFFICULT, protocol.difficult), ("crowd", Kind.CROWD, protocol.crowds)
 
     def build(rows: np.ndarray, shapes: Shapes, measures: Measures, share: np.ndarray) -> Objects:
-        scene = scenes[rows]
-        area = true_areas(scene_geometries, scene, measures.area, measures.centroid)
-        pixel_area = in_pixels(scene_geometries, scene, measures.area)
+        scene, known_area = scenes[rows], np.where(is_point[rows], np.nan, measures.area)
+        area = true_areas(scene_geometries, scene, known_area, measures.centroid)
+        pixel_area = in_pixels(scene_geometries, scene, known_area)
         ignore_reason = np.zeros(len(rows), np.int8)
         ignore_reason[area < options.min_area] = Kind.TOO_SMALL
         ignore_reason[rounded_ratios(share) < 0.5] = Kind.CUT_BY_EDGE
@@ -105,7 +113,10 @@ def prepare(
         least = protocol.min_pixels or -1
         return ~(objects.pixel_area < least if is_truth else objects.pixel_area <= least)
 
-    clipped = clip(whole, starts, valid_areas)
+    is_point = column("is_point", False, np.arange(len(whole)))
+    probes = _with_probes(whole, is_point, scenes, scene_geometries)
+    clipped = clip(probes, starts, valid_areas)
+    clipped = _with_whole_points(clipped, whole, is_point) if is_point.any() else clipped
     kept, measures, shapes = clipped.kept, measure(whole), clipped.shapes
     is_box = measures.is_box
     sides = None if is_box[kept].all() else box_sides(whole, kept, is_box[kept])
@@ -125,7 +136,7 @@ def prepare(
     if gaps:
         share, counted = np.zeros(len(whole)), np.zeros(len(whole), bool)
         share[kept], counted[kept] = clipped.share, (objects.ignore_reason == Kind.NONE) & is_large(objects)
-        on_gaps = _share_on_gaps(whole, starts, ~counted, scene_geometries, gaps)
+        on_gaps = _share_on_gaps(probes, starts, ~counted, scene_geometries, gaps)
         rows = np.flatnonzero(rounded_ratios(on_gaps))
         outlines = whole.take(rows)
         uncovered = build(rows, outlines, measure(outlines), (share + on_gaps)[rows])
@@ -142,6 +153,26 @@ def whole_areas(detections: Objects, options: ObjectOptions) -> np.ndarray:
     """
     was_cut = (PROTOCOLS[options.protocol].clips | detections.traced) & (detections.share > 0)
     return np.round(detections.area / np.where(was_cut, detections.share, 1), 6)
+
+
+def _with_probes(
+    shapes: Shapes, is_point: np.ndarray, scenes: np.ndarray, scene_geometries: Sequence[SceneGeometry]
+) -> Shapes:
+    """For clipping, each point gives way to a speck beside it, so that it lies on one side of any border."""
+    if not len(rows := np.flatnonzero(is_point)):
+        return shapes
+    sizes = np.array([finest_step(scene_geometry.georef) for scene_geometry in scene_geometries]) / 1000
+    specks = shapes.bounds[rows] + sizes[scenes[rows], None] * [0, 0, 1, 0.618]
+    return with_replaced(shapes.as_floats(), rows, box_shapes(specks))
+
+
+def _with_whole_points(clipped: Clipped, whole: Shapes, is_point: np.ndarray) -> Clipped:
+    """The points come back in the place of their specks, if most of the speck is left."""
+    stays = ~is_point[clipped.kept] | (clipped.share > 0.5)
+    kept = clipped.kept[stays]
+    points = np.flatnonzero(is_point[kept])
+    shapes = with_replaced(clipped.shapes.take(stays), points, whole.take(kept[points]))
+    return Clipped(kept, shapes, np.where(is_point[kept], 1.0, clipped.share[stays]))
 
 
 def _share_on_gaps(

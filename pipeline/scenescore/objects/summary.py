@@ -67,6 +67,8 @@ def summarize_sets(counts: OutcomeCounts, sets: Sets, has_unit: bool = True) -> 
 
 def by_size(counts: OutcomeCounts, sets: Sets, unit: str) -> pa.Array:
     """Each set's counts by size, at the first threshold. A match has its truth's size."""
+    if counts.has_points:
+        return pa.nulls(len(sets))
     edges = np.array(SIZE_EDGES[unit])
 
     def count(side: OutcomeRows, members: Members) -> np.ndarray:

@@ -62,7 +62,7 @@ def match_quality(
         cells = class_qualities(counts, sets.truths, sets.detections)
         both = np.array([np.nan_to_num(ratio(cells.iou, cells.size)), cells.size > 0])
         quality = ratio(*add_up(both, np.arange(len(cells.sets)), cells.sets, len(sets))).T
-    return {"matched_iou": ratio(iou, tp), "panoptic_quality": quality}
+    return {"matched_iou": ratio(iou, tp * (not counts.has_points)), "panoptic_quality": quality}
 
 
 def measure_columns(counts: OutcomeCounts, sets: Sets, matches: np.ndarray, has_unit: bool) -> dict[str, Any]:
@@ -73,7 +73,9 @@ def measure_columns(counts: OutcomeCounts, sets: Sets, matches: np.ndarray, has_
     )
     squares = total(counts.truths, "squared_distance", sets.truths, len(sets))
     return {
-        "built_area": struct_column(dict(bias_of(*areas)), np.full(len(sets), has_unit)),
+        "built_area": struct_column(
+            dict(bias_of(*areas)), np.full(len(sets), has_unit and not counts.has_points)
+        ),
         "position_rmse": np.sqrt(ratio(squares, matches * has_unit)),
         **outline_columns(counts, sets.truths, len(sets), has_unit),
     }

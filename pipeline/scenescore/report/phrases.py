@@ -67,7 +67,7 @@ def coverage_text(metrics: AnyMetrics) -> str:
 
 
 def compared_shapes(metrics: AnyMetrics) -> str:
-    return {"box": "boxes", "mask": "masks"}.get(metrics["geometry"], "outlines")
+    return {"box": "boxes", "mask": "masks", "point": "points"}.get(metrics["geometry"], "outlines")
 
 
 def criterion(overall: AnyMetrics) -> str:

@@ -51,6 +51,9 @@ def _fill_bounds(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, bounds:
     for row in range(len(starts)):
         left, low, right, high = np.inf, np.inf, -np.inf, -np.inf
         at = starts[row]
+        if data[at + 1] == 1:  # a Point
+            xy = data[at + 5 : at + 21].view(np.float64)
+            left, low, right, high, at = xy[0], xy[1], xy[0], xy[1], ends[row]
         while at < ends[row]:
             rings = count(at + 5) if data[at + 1] == 3 else 0  # a MultiPolygon's parts follow its header
             at += 9

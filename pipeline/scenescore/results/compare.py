@@ -13,7 +13,14 @@ from scenescore.errors import InputError, listing
 from scenescore.results.compare_buildings import Buildings, paired_buildings
 from scenescore.results.compare_ious import OTHER_FIRST_IOU, at_ious, iou_notes, ious_of, shared_ious
 from scenescore.results.compare_metrics import boundary_widths, compared_metrics, differences
-from scenescore.results.compare_truth import Pair, check_pixels, check_rules, check_valid_areas, with_same_ids
+from scenescore.results.compare_truth import (
+    Pair,
+    check_pixels,
+    check_rules,
+    check_valid_areas,
+    shift_notes,
+    with_same_ids,
+)
 from scenescore.results.metric_names import metric_label, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.results.run_names import named_runs
@@ -59,6 +66,7 @@ def compare_runs(runs: Sequence[str | os.PathLike | RunData]) -> Comparison:
     pairs = _pairs(results, views[0])
     for pair in pairs:
         check_rules(pair, views)
+        notes += shift_notes(pair)
         if "pixel" in views:
             check_pixels(pair)
         if "object" in views:

@@ -13,6 +13,7 @@ from scenescore.errors import listing
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.reproject import reproject
 from scenescore.geometry.rtree import intersecting_pairs
+from scenescore.geometry.z_order import finest_step
 from scenescore.io.vector.arrow import byte_runs
 from scenescore.jit import kernel
 from scenescore.results.compare_truth import AREA_TOLERANCE, SAME_TRUTH, Pair
@@ -181,12 +182,13 @@ def _pair_by_place(pair: Pair, first: _Truths, other: _Truths) -> np.ndarray:
     crss = Georef(other.objects.crs), Georef(first.objects.crs)
     moved = np.nan_to_num(reproject(np.ascontiguousarray(theirs["centre"]), *crss))
     slack = ours["width"][:, None] * _PLACE_TOLERANCE
+    slack[np.isnan(ours["area"])] = finest_step(crss[1])  # a point has no size to go by
     boxes = np.hstack([ours["centre"] - slack, ours["centre"] + slack])
     rows, near = intersecting_pairs(
         boxes, np.hstack([moved, moved]), ours["scene"].copy(), theirs["scene"].copy()
     )
     del boxes
-    fits = np.isclose(ours["area"][rows], theirs["area"][near], rtol=AREA_TOLERANCE)
+    fits = np.isclose(ours["area"][rows], theirs["area"][near], rtol=AREA_TOLERANCE, equal_nan=True)
     fits &= ours["class"][rows] == theirs["class"][near]
     rows, near = rows[fits], near[fits]
 

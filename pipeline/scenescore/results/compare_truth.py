@@ -1,6 +1,6 @@
 """Whether two runs scored the same truth by the same rules, wherever their files lay."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -16,7 +16,7 @@ _RULES: dict[str, dict[str, Any]] = {
     "pixel": {"all_touched": False, "ignore_boundary": 0},
     "object": {"min_area": 0, "max_detections": None, "dissolve": False},
 }
-SAME_TRUTH = "run both against the same truth"
+SAME_TRUTH = "run both against the same truth, with the same `shift` if it has one"
 _SAME_VALID_AREA = (
     "give both the same `image`, `aoi` and `ignore`, with either prediction's nodata under `ignore`"
 )
@@ -132,6 +132,23 @@ def check_valid_areas(pair: Pair) -> list[str]:
         "so the other may count false alarms outside it; give both the same `image` or `aoi`"
     )
     return [note] if unknown else []
+
+
+def shift_notes(pair: Pair) -> Iterator[str]:
+    """A shift may be too small for the other checks, or may undo one that was made to a copy of the file."""
+    for role in ("truth", "aoi", "ignore"):
+        first, second = (_shifts(result, role) for result in pair.results)
+        if first != second:
+            yield (
+                f"{' and '.join(pair.names)} give `{role}` different shifts ({first} and {second}); they "
+                "scored nearly the same buildings, but part of any difference may come from that"
+            )
+
+
+def _shifts(result: RunData, role: str) -> str:
+    sources = (entry.get(role) for entry in result.config.get("scenes") or ())
+    shifts = {tuple(source.get("shift") or ()) for source in sources if isinstance(source, Mapping)}
+    return listing([str(list(shift)) for shift in sorted(shifts) if any(shift)]) or "none"
 
 
 def _by_scene(table: pa.Table) -> Mapping[str, dict[str, Any]]:

@@ -17,6 +17,7 @@ from scenescore.io.raster import Raster, describe_raster
 from scenescore.io.vector import VectorHeader, is_vector, read_header
 from scenescore.io.vector.guessing import why_no_raster
 from scenescore.io.vector.header import PassedOver
+from scenescore.io.vector.rows import no_polygon
 from scenescore.scenes.raster_folders import RasterFolder, is_raster_folder, join_folder, rasters_in
 
 # Takes a function, its tasks, and whether they mostly wait for a server.
@@ -128,7 +129,10 @@ def _describe(classes: tuple[str, ...], role: str, source: Source) -> Described 
         return InputError(source.path, "`regions` is not a vector file", "give polygons with a name each")
     try:
         if holds_shapes:
-            return read_header(source)
+            header = read_header(source)
+            return (
+                no_polygon(source.path) if header.points and role not in ("prediction", "truth") else header
+            )
         names = classes if role in ("prediction", "truth") else ()
         return describe_raster(source, classes=len(names), backdrop=role == "image", class_names=names)
     except InputError as error:

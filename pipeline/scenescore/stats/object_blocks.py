@@ -24,6 +24,7 @@ _MARGIN = 0.0618
 # These are odd, so that the scenes, and the blocks of a scene, spread over all the bootstrap groups.
 _SCENE_STRIDE, _ROW_STRIDE = 101, 23
 _MOST_CELLS_ACROSS = 2**20
+_USUAL_AREA = 100.0  # of a building; it sizes the blocks where the truths are points
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def lay_squares(
     """
     positions, first = np.unique(scene, return_index=True)
     steps = metre_steps([scene_geometries[i] for i in positions], centroid[first])
-    side = BUILDINGS_ACROSS * np.sqrt(np.median(area)) or 1.0
+    side = BUILDINGS_ACROSS * np.sqrt(np.median(np.nan_to_num(area, nan=_USUAL_AREA))) or 1.0
     points = [
         sample @ step.T / side for sample, step in zip(np.split(centroid, first[1:]), steps, strict=True)
     ]
@@ -115,7 +116,7 @@ def _quality_terms(counts: OutcomeCounts, matches: np.ndarray) -> dict[str, np.n
     iou, size = np.zeros((2, BOOTSTRAP_GROUPS, counts.class_count))
     iou[cells.sets, cells.labels], size[cells.sets, cells.labels] = cells.iou[0], cells.size[0]
     terms = {}
-    if matches.any():
+    if matches.any() and not counts.has_points:
         terms["matched_iou"] = np.array([iou.sum(axis=1) - matches * (iou.sum() / matches.sum()), matches])
     if size.any() and not counts.options.max_distance:
         sizes = size.sum(axis=0)

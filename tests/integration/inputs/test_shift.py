@@ -11,8 +11,10 @@ import yaml
 from rasterio.transform import Affine
 from shapely.affinity import translate
 
+import scenescore
 from scenescore.config.loading import load_config
 from scenescore.config.schema import Source
+from scenescore.execution.fingerprints import fingerprint
 from scenescore.geometry.features import concat_features
 from scenescore.geometry.grid import Georef
 from scenescore.io.vector import indexed, read_features, read_part, split_layer
@@ -127,3 +129,34 @@ def test_far_pieces_of_a_mosaic_still_line_up(tmp_path, pieces):
     config = load_config({"scenes": [{"prediction": prediction, "background": True, "mosaic": True}]})
     [scene] = plan_scenes(config).scenes
     assert (scene.grid.width, scene.grid.georef.transform[5]) == (100_080, pytest.approx(NORTH + 50, abs=0.1))
+
+
+def test_regions_move_in_both_views(tmp_path, score):
+    scene = {
+        "prediction": write_raster(tmp_path / "mask.tif", MASK),
+        "truth": write_vector(tmp_path / "truth.parquet", HOUSES),
+    }
+    path = write_vector(tmp_path / "regions.gpkg", [pixel_box(-200, 0, -160, 80)], to_crs=4326, name=["west"])
+    result = score(scene, views=["pixel", "object"], regions={"path": path, "by": "name", "shift": [200, 0]})
+    west = result.summary["groups"]["name"]["west"]
+    assert (west["object"]["truths"], west["pixel"]["at"][0]["tp"]) == (8, 8 * 64)
+
+
+@pytest.mark.parametrize("view", ["pixel", "object"])
+def test_compare_tells_shifted_truths_apart(tmp_path, view):
+    mask, truth = write_raster(tmp_path / "mask.tif", MASK), write_vector(tmp_path / "t.parquet", HOUSES)
+    still, nudged, moved = (
+        scenescore.evaluate(mask, {"path": truth, "shift": shift}, views=[view])
+        for shift in (None, [0.02, 0], [1, 0])
+    )
+    assert any("different shifts" in note for note in scenescore.compare([still, nudged])["notes"])
+    with pytest.raises(scenescore.InputError, match="same `shift`"):
+        scenescore.compare([still, moved])
+
+
+def test_no_checkpoint_serves_another_shift(tmp_path):
+    path = write_vector(tmp_path / "truth.parquet", HOUSES)
+    digests = [
+        fingerprint(Vector(Source(path=path, shift=shift))) for shift in (None, (1, 0), (0, 1), (1, 0))
+    ]
+    assert len(set(digests)) == 3 and digests[1] == digests[3]

@@ -1,6 +1,6 @@
 """Reading vector and annotation files as valid polygons in a scene's coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -10,7 +10,8 @@ from scenescore.config.schema import ObjectOptions, Source
 from scenescore.geometry.features import Features, concat_features
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds, starts_of
-from scenescore.io.vector.formats import is_vector, open_layer
+from scenescore.io.session import once
+from scenescore.io.vector.formats import is_vector, open_layer, reading_key
 from scenescore.io.vector.header import AS_WRITTEN, VectorHeader
 from scenescore.io.vector.loaded import Loaded
 from scenescore.io.vector.parts import LayerPart, read_batches, read_part, split_layer
@@ -24,6 +25,7 @@ from scenescore.io.vector.placing import (
     with_class_names,
     with_shift,
 )
+from scenescore.io.vector.points import NoPolygon, PointSource, for_points
 from scenescore.io.vector.reprojection import place
 from scenescore.io.vector.shard_files import is_sharded
 from scenescore.io.vector.shard_ids import shard_of, with_shard_ids
@@ -54,6 +56,21 @@ __all__ = [
 
 def read_header(source: Source) -> VectorHeader:
     """The file's header. A large file with an index or row groups is not loaded for it."""
+    of_points = once(_inputs_of_points)
+    if not (isinstance(source, PointSource) or (of_points and reading_key(source) in of_points)):
+        try:
+            return _header(source)
+        except NoPolygon:
+            of_points.add(reading_key(source))
+    return replace(_header(for_points(source)), points=True)
+
+
+def _inputs_of_points() -> set[Hashable]:
+    """Those that a session has found to have no polygon, which takes a whole read."""
+    return set()
+
+
+def _header(source: Source) -> VectorHeader:
     return (open_shards(source) if is_sharded(source) else open_layer(source)).header
 
 
@@ -70,6 +87,8 @@ def check_georef(vector: Vector, georef: Georef) -> None:
 def source_to_compare(source: Source, options: ObjectOptions) -> Source:
     """The input as the object view reads it. A COCO file may state both a box and a segmentation."""
     header, column = read_header(source), None
+    if header.points:
+        return for_points(source)
     if options.geometry == "box" or (options.geometry == "auto" and options.protocol == "coco"):
         column = "bbox" if header.is_segmented and not source.geometry_column else None
     elif options.geometry == "mask" and options.protocol == "coco":

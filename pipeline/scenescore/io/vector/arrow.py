@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from scenescore.geometry.polygons import Shapes
-from scenescore.io.vector.rows import Rows, shapes_from_lengths, wkb_rows, wkb_shapes
+from scenescore.geometry.points import point_shapes
+from scenescore.geometry.polygons import Shapes, with_replaced
+from scenescore.io.vector.rows import Rows, shapes_from_lengths, wkb_rows
 from scenescore.tables import column_values
 
 _FEWEST_ENCODED = 4096  # rows; for fewer, loading Arrow's compute functions costs more than it saves
@@ -38,8 +39,12 @@ def offsets(array: pa.Array) -> np.ndarray:
 
 
 def binary_shapes(path: str, array: pa.Array, ids: np.ndarray) -> Shapes:
-    """Shapes from a column of WKB."""
-    return wkb_shapes(path, byte_runs(array), ids)
+    """Shapes from a column of WKB, in which some may be points."""
+    rows = wkb_rows(path, byte_runs(array), ids, {})
+    if rows.points is None:
+        return rows.shapes
+    points = np.flatnonzero(np.diff(rows.points.shape_starts))
+    return with_replaced(rows.shapes, points, rows.points.take(points))
 
 
 def binary_rows(path: str, array: pa.Array, ids: np.ndarray, values: dict[str, np.ndarray]) -> Rows:
@@ -55,16 +60,23 @@ def byte_runs(array: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return data, starts[:-1] - starts[0], starts[1:] - starts[0]
 
 
-def nested_shapes(array: pa.Array) -> Shapes:
-    """Shapes from a column of GeoArrow polygons or multipolygons."""
+def nested_shapes(array: pa.Array, points: bool = False) -> Shapes:
+    """Shapes from a column of GeoArrow polygons or multipolygons, or else of points or multipoints."""
     array, lengths = storage(array), []
     while pa.types.is_list(array.type) or pa.types.is_large_list(array.type):
         starts = offsets(array)
         lengths.append(np.diff(starts))
         array = array.values[starts[0] : starts[-1]]
-    if len(lengths) not in (2, 3) or not pa.types.is_struct(array.type):
+    if len(lengths) not in ((0, 1) if points else (2, 3)) or not pa.types.is_struct(array.type):
         raise pa.ArrowTypeError("its geometry column is not laid out as its metadata says")
     xy = np.column_stack([column_values(array.field(axis)).astype(np.float64) for axis in (0, 1)])
+    if points and lengths:
+        return point_shapes(xy, lengths[0])
+    if points:
+        present = column_values(array.is_valid()).astype(bool) & ~np.isnan(xy).all(
+            axis=1
+        )  # an empty point is NaN
+        return point_shapes(xy[present], present)
     if len(lengths) == 2:
         lengths.insert(0, np.ones_like(lengths[0]))
     return shapes_from_lengths(xy, *reversed(lengths))

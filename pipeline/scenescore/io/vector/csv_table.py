@@ -1,4 +1,4 @@
-"""CSV with a column of WKT, as SpaceNet and Open Buildings write it, or with four columns of a box."""
+"""CSV with a column of WKT, as SpaceNet and Open Buildings write it, or with columns of boxes or points."""
 
 import codecs
 import csv
@@ -14,9 +14,11 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
+from scenescore.geometry.points import point_shapes
+from scenescore.geometry.polygons import only_some
 from scenescore.io.crs import chosen_crs, is_none
 from scenescore.io.vector import geojson_lines, indexed
-from scenescore.io.vector.columns import IMAGE_FILE, find_column, objects, pick_columns
+from scenescore.io.vector.columns import IMAGE_FILE, as_numbers, find_column, objects, pick_columns
 from scenescore.io.vector.decimals import DecimalMarks
 from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
 from scenescore.io.vector.limits import MAX_CELL_CHARACTERS
@@ -32,6 +34,7 @@ _BATCH = 4096
 _PIXEL_WKT, _LON_LAT_WKT = "polygonwkt_pix", "polygonwkt_geo"
 _OTHER_WKT = _LON_LAT_WKT, "wkt", "geometry", "geom", "the_geom"
 _SCENES = "imageid", "image_id", "image", "image_name", "image_path", "filename", "file_name"
+_LON_LAT = ("longitude", "lon", "lng", "long"), ("latitude", "lat")
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _TOTALS = "total", "totals", "grand total", "sum"
@@ -103,7 +106,7 @@ def _find_heading(source: Source, lines: Iterator[str]) -> tuple[str, str]:
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             names = {cell.strip().lower() for cell in cells}
-            if names & wkt_names or set(map(_letters, names)) >= set(BOX_SIDES):
+            if names & wkt_names or set(map(_letters, names)) >= set(BOX_SIDES) or _lon_lat_columns(cells):
                 return line, delimiter
             if _OPEN_BUILDINGS_ROW.fullmatch("\n".join(map(str.strip, cells))):
                 return line, delimiter
@@ -114,6 +117,12 @@ def _find_heading(source: Source, lines: Iterator[str]) -> tuple[str, str]:
 
 def _letters(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower())
+
+
+def _lon_lat_columns(names: list[str]) -> list[str]:
+    """Those of a point, if each axis has just one."""
+    found = [[name for name in names if _letters(name) in axis] for axis in _LON_LAT]
+    return [axis[0] for axis in found] if all(len(axis) == 1 for axis in found) else []
 
 
 class _File:
@@ -127,15 +136,21 @@ class _File:
         wkt = find_column(source, names, "geometry_column", [_PIXEL_WKT])
         wkt = wkt or find_column(source, names, "geometry_column", _OTHER_WKT)
         spelt = {_letters(name): name for name in names}
-        if not wkt and not all(side in spelt for side in BOX_SIDES):
+        boxes = not wkt and all(side in spelt for side in BOX_SIDES)
+        shape_columns = (
+            [wkt] if wkt else [spelt[side] for side in BOX_SIDES] if boxes else _lon_lat_columns(names)
+        )
+        if not shape_columns:
             found = listing(map(repr, names))[:300]
-            cause = f"its first row names no column of WKT, nor xmin, ymin, xmax and ymax, but {found}"
+            cause = (
+                "its first row names no column of WKT, nor xmin, ymin, xmax and ymax, "
+                f"nor longitude and latitude, but {found}"
+            )
             raise InputError(path, cause, "start the file with the columns' names, or set `geometry_column`")
-        shape_columns = [wkt] if wkt else [spelt[side] for side in BOX_SIDES]
-        lon_lat = wkt and (wkt.lower() == _LON_LAT_WKT or {"latitude", "longitude"} <= set(spelt))
+        lon_lat = not wkt or wkt.lower() == _LON_LAT_WKT or {"latitude", "longitude"} <= set(spelt)
         on_map = source.crs is not None and not is_none(source.crs)
-        in_pixels = not on_map and (not wkt or wkt.lower() == _PIXEL_WKT)
-        crs = chosen_crs(source, LON_LAT if lon_lat and not in_pixels else None)
+        in_pixels = not on_map and (boxes or (wkt or "").lower() == _PIXEL_WKT)
+        crs = chosen_crs(source, LON_LAT if lon_lat and not (in_pixels or boxes) else None)
 
         sample = None if crs or not opening else dict(zip(names, opening[0], strict=False))
         tags = _mostly_blank(names, opening) if crs else set()
@@ -153,7 +168,7 @@ class _File:
         # A file that is no longer than its opening rows is not read again.
         self._all_rows = opening if len(opening) < _BATCH else None
         count = len(opening) if len(opening) < _BATCH else max(estimated_lines(path), _BATCH)
-        header = VectorHeader(crs, count=count, in_pixels=in_pixels, box_format=not wkt, estimated=True)
+        header = VectorHeader(crs, count=count, in_pixels=in_pixels, box_format=boxes, estimated=True)
         self.header = indexed.with_columns(header, columns)
 
     def spans(self, boxes: np.ndarray | None) -> list[None]:
@@ -209,8 +224,10 @@ class _File:
                 if self._building_id:
                     unnumbered = objects(cells[names.index(self._building_id)]) == "-1"
                 rows = _wkt_rows(path, values[self._wkt], ids, unnumbered)
-            else:
+            elif self.header.box_format:
                 rows = box_rows(path, values, self._shape_columns, ids)
+            else:
+                rows = _point_rows(path, values, self._shape_columns, ids)
             tested = self.columns.tested
             nulls = {name: np.where(values[name] == "", np.array(None), values[name]) for name in tested}
             yield replace(rows, values=values | nulls)
@@ -232,6 +249,14 @@ def _check_widths(path: str, batch: list[list[str]], ids: np.ndarray, width: int
                 f"feature {position} has {len(row)} cells under {width} column names: {listing(row, 3)[:80]}"
             )
             raise InputError(path, cause, "put WKT in double quotes, and check that the file is whole")
+
+
+def _point_rows(path: str, values: dict[str, np.ndarray], axes: list[str], ids: np.ndarray) -> Rows:
+    """A row that leaves both cells blank has no point."""
+    filled = (values[axes[0]] != "") | (values[axes[1]] != "")
+    xy = np.column_stack([as_numbers(path, axis, values[axis][filled], ids[filled]) for axis in axes])
+    points = point_shapes(xy, filled)
+    return Rows(only_some(points, np.zeros(len(ids), bool)), ids, points=points)
 
 
 def _wkt_rows(path: str, texts: np.ndarray, ids: np.ndarray, unnumbered: np.ndarray) -> Rows:

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
+from scenescore.geometry.points import point_shapes
 from scenescore.geometry.polygons import Shapes
 from scenescore.io.crs import chosen_crs
 from scenescore.io.vector import coco, labelme, xbd
@@ -18,6 +19,7 @@ from scenescore.io.vector.columns import Columns, may_be_picked, name_columns, o
 from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches, read_json
 from scenescore.io.vector.loaded import load, load_nothing
+from scenescore.io.vector.points import PointSource
 from scenescore.io.vector.rows import Rows, shapes_from_lengths
 
 _RECORD_SEPARATOR = b"\x1e"
@@ -40,6 +42,9 @@ class _Tagged(Struct, tag=lambda name: name.lstrip("_"), gc=False):
 
     def has_closed_line(self) -> bool:
         return False
+
+    def points(self) -> list[list[float | None]]:
+        return []
 
 
 class _Polygon(_Tagged):
@@ -66,10 +71,18 @@ class _GeometryCollection(_Tagged):
         return any(member.has_closed_line() for member in self.geometries)
 
 
-class _Point(_Tagged): ...
+class _Point(_Tagged):
+    coordinates: list[float | None] | None = None
+
+    def points(self) -> list[list[float | None]]:
+        return [self.coordinates] if self.coordinates else []
 
 
-class _MultiPoint(_Tagged): ...
+class _MultiPoint(_Tagged):
+    coordinates: list[list[float | None]] | None = None
+
+    def points(self) -> list[list[float | None]]:
+        return self.coordinates or []
 
 
 class _LineString(_Tagged):
@@ -169,7 +182,10 @@ def feature_rows(
         names = set().union(*properties)
         kept |= {name: may_be_picked(source, name, sample) for name in names - kept.keys()}
         values = {name: objects([row.get(name) for row in properties]) for name in names if kept[name]}
-        shapes, ids = _shapes(batch), np.arange(first, first + len(batch))
+        shapes, ids = (
+            (_points if isinstance(source, PointSource) else _shapes)(batch),
+            np.arange(first, first + len(batch)),
+        )
         yield Rows(shapes, ids, values, closed_lines=_closed_lines(batch, shapes)), properties
 
 
@@ -197,6 +213,12 @@ def _shapes(features: list[_Feature]) -> Shapes:
     xy[:, 1] = np.fromiter([point.y for point in points], np.float64, len(points))
     lengths = (np.fromiter(map(len, level), np.int64, len(level)) for level in (rings, parts, shapes))
     return shapes_from_lengths(xy, *lengths)
+
+
+def _points(features: list[_Feature]) -> Shapes:
+    points = [feature.geometry.points() if feature.geometry else [] for feature in features]
+    xy = np.array([[*point, None, None][:2] for point in chain.from_iterable(points)], np.float64)
+    return point_shapes(xy.reshape(-1, 2), np.fromiter(map(len, points), np.int64, len(points)))
 
 
 def _closed_lines(features: list[_Feature], shapes: Shapes) -> np.ndarray:

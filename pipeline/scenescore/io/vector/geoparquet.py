@@ -28,11 +28,13 @@ from scenescore.io.vector.cache import Cache
 from scenescore.io.vector.columns import find_column, pick_columns
 from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
 from scenescore.io.vector.loaded import Loaded, intersects_any, load
+from scenescore.io.vector.points import PointSource
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.rows import (
     BATCH_ROWS,
     BOX_SIDES,
     Rows,
+    as_asked,
     no_polygon,
     none_meets_where,
     require_polygon,
@@ -88,7 +90,8 @@ class _File:
             raise InputError(source.path, "it has no geometry column", fix)
         self.column, self.geometry = column, described.get(column, {"crs": None})
         self.encoding = (self.geometry.get("encoding") or "WKB").lower()
-        if self.encoding not in ("wkb", "polygon", "multipolygon"):
+        kind = "point" if isinstance(source, PointSource) else "polygon"
+        if self.encoding not in ("wkb", kind, f"multi{kind}"):
             raise no_polygon(source.path)
         self.crs = chosen_crs(source, _stated_crs(self.geometry))
         fields = [name for name in names if name != column]
@@ -156,9 +159,9 @@ class _File:
                 batch = batch.take(number_column(places))
             array, values = batch[self.column], batch_values(batch, names)
             if self.encoding == "wkb":
-                yield binary_rows(self.source.path, array, ids, values)
+                yield as_asked(self.source, binary_rows(self.source.path, array, ids, values))
             else:
-                yield Rows(nested_shapes(array), ids, values)
+                yield Rows(nested_shapes(array, "point" in self.encoding), ids, values)
             if near is not None and not near[done:].any():
                 return
 

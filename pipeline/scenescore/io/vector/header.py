@@ -35,6 +35,7 @@ class VectorHeader:
     sub_pixel: bool = False  # every shape is under a pixel across, so the unit is hardly the pixel
     relative: bool = False  # coordinates are shares of the image's width and height
     box_format: bool = False
+    points: bool = False  # it has points and no polygon
     outline_format: bool = False  # its coordinates are exact, also where a shape happens to be an upright box
     also_on_map: bool = False  # xBD's labels, read in pixels for now, which have longitudes and latitudes too
     has_outlines: bool = False  # a COCO file with polygons

@@ -12,8 +12,10 @@ from scenescore.geometry.polygons import Bounds, boxes_intersect, run_members, s
 from scenescore.io.vector.checks import check_background, check_one_image, check_spanning_zero
 from scenescore.io.vector.columns import Columns, as_text
 from scenescore.io.vector.header import VectorHeader
+from scenescore.io.vector.points import PointSource
 from scenescore.io.vector.rows import (
     Rows,
+    as_asked,
     feature_ids,
     no_polygon,
     require_names,
@@ -101,7 +103,8 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     total = blank = 0
     zeros = [np.empty(0, bool)]  # for each feature, whether a column such as `value` holds 0
     possible_scenes: dict[str, set[str]] = {name: set() for name in columns.possible_scenes}
-    for rows in map(with_placeholders_blank, batches):
+    for rows in batches:
+        rows = as_asked(source, rows) if isinstance(source, PointSource) else with_placeholders_blank(rows)
         total += len(rows.ids)
         blank += 0 if rows.blank is None else int(rows.blank.sum())
         parts.append(part := to_features(source, header, columns, rows))

@@ -18,6 +18,8 @@ from scenescore.io.vector.text_lines import Line, numbers_in, read_lines
 _BOX = "cx", "cy", "w", "h"
 _FURTHEST = 1.5  # a detector's box may hang over the image's edge
 _SPECK = 0.03  # of the image's side: the most by which the two points of a collapsed outline lie apart
+_SPIKE = 2  # times the size of the rest of an outline
+_SLACK = 0.005  # of the image's side, for rounding
 _LAYOUT = "write `class cx cy w h` or `class x1 y1 … xn yn`, with a score after it on every line or on none"
 
 
@@ -64,6 +66,8 @@ def open_layer(source: Source) -> Layer:
             "divide by the image's width and height, or write a CSV of pixel boxes; DOTA takes `format: dota`"
         )
         raise InputError(path, cause, fix)
+    if not source.geometry_column and (counts == counts[0]).all() and counts[0] > 4:
+        _check_are_outlines(source, numbers.reshape(len(lines), -1), "score" in values)
     is_box = _boxes_among(source, lines, numbers, counts, "score" in values)
     if only_boxes := bool(is_box.all()):
         values |= dict(zip(_BOX, numbers.reshape(-1, 4).T, strict=True))
@@ -93,6 +97,38 @@ def _has_track_ids(source: Source, lines: list[Line], last: np.ndarray) -> bool:
         fix = "set `score_column: none` if the lines have no score, or `score_column: last` if they do"
         raise InputError(source.path, cause, fix)
     return True
+
+
+def _check_are_outlines(source: Source, numbers: np.ndarray, scored: bool) -> None:
+    """Other numbers that pass for a vertex make a spike, which leads far away from the rest of the line."""
+    confirm = "set `geometry_column: segmentation` if they are outlines"
+    if any(_are_keypoints(numbers, step) for step in (2, 3)):
+        cause = "its lines fit a box and its keypoints better than outlines"
+        raise InputError(source.path, cause, f"keep only each line's class, box and any score, or {confirm}")
+    if len(numbers) == 1 and numbers[0, -1] == 1 and not scored:
+        rest = numbers[0, :-2].reshape(-1, 2)
+        is_spike = 1 - rest[:, 1].max() > _SPIKE * np.ptp(rest, axis=0).max()
+        if _lie_in_image(numbers) if len(rest) == 2 else is_spike:
+            cause = "its only line seems to end in a score and the track id 1, and not in a vertex"
+            raise InputError(source.path, cause, f"delete those two numbers, or {confirm}")
+
+
+def _are_keypoints(numbers: np.ndarray, step: int) -> bool:
+    """Whether each line is a box that holds all its points, which take `step` numbers each."""
+    if (numbers.shape[1] - 4) % step or numbers.shape[1] < 4 + 2 * step or not _lie_in_image(numbers):
+        return False
+    centres, sizes = numbers[:, :2], numbers[:, 2:4]
+    points = numbers[:, 4:].reshape(len(numbers), -1, step)[..., :2]
+    held = (np.abs(points - centres[:, None]) <= sizes[:, None] / 2 + _SLACK).all(axis=2)
+    hidden = ~points.any(axis=2)
+    # In an outline, the box's size would be the second vertex. No turned box has one so far from the rest.
+    is_spike = np.abs(sizes - centres) > _SPIKE * (sizes / 2 + _SLACK)
+    return bool((held | hidden).all() and is_spike.any())
+
+
+def _lie_in_image(numbers: np.ndarray) -> bool:
+    """Whether the first four numbers of every line make a box within the image."""
+    return bool((np.abs(numbers[:, :2] - 0.5) + numbers[:, 2:4] / 2 <= 0.5 + _SLACK).all())
 
 
 def _boxes_among(

@@ -19,6 +19,8 @@ MARGIN = 2.0  # a chip's side as a multiple of its object's
 CHIP_SIDES = 64, 768  # pixels, at least and at most
 MOST_NEIGHBOURS, MOST_EDGES = 200, 3000  # in a chip
 VIEW_SIDE = 1000  # of a chip's SVG, whose coordinates are whole numbers
+_AROUND_POINT = 25  # metres to each side, or pixels without a CRS
+_MARKER = 20 * np.array([[-1, 0, 0, 1], [0, 1, 1, 0], [1, 0, 0, -1], [0, -1, -1, 0]])  # a diamond's edges
 
 
 class Frame:
@@ -41,7 +43,8 @@ class Frame:
             self._window = square_around(middle[0], middle[1], side, grid.window)
             self._box = np.array(self._window.bounds, float)
         else:
-            self._box = np.concatenate([middle - longest * MARGIN / 2, middle + longest * MARGIN / 2])
+            half = longest * MARGIN / 2 or _AROUND_POINT
+            self._box = np.concatenate([middle - half, middle + half])
         seen = back(outline(tuple(self._box), 2))
         self.reach: Bounds = (*seen.min(axis=0), *seen.max(axis=0))
         self.neighbours = LowestRows(MOST_NEIGHBOURS)
@@ -66,7 +69,10 @@ class Frame:
                 ends = (self._there(edges.reshape(-1, 2)) - box[:2]) * zoom
                 style = f"{drawn.values['role']} {drawn.values['outcome']}"
                 style += (" subject" + " whole" * whole) * (drawn is subject)
-                outlines.append((style, _path(ends.reshape(-1, 4))))
+                is_point = not np.ptp(drawn.outline.xy, axis=0).any()
+                outlines.append(
+                    (style, _path(ends[0][[0, 1, 0, 1]] + _MARKER if is_point else ends.reshape(-1, 4)))
+                )
         width, height = np.rint((box[2:] - box[:2]) * zoom).tolist()
         title, facts = _caption(subject.values, unit, classes)
         spot = self._there(self.point[None])[0]
@@ -79,6 +85,8 @@ class Frame:
 
 def _point_on(shape: Shapes) -> np.ndarray:
     """The centroid, unless it lies beside the shape, as in a courtyard."""
+    if not np.ptp(shape.xy, axis=0).any():
+        return shape.xy[0]
     [polygon] = to_geos(shape)
     point = polygon.centroid if polygon.intersects(polygon.centroid) else polygon.point_on_surface()
     return np.array([point.x, point.y])
@@ -114,7 +122,7 @@ def _caption(values: dict[str, Any], unit: str | None, classes: bool) -> tuple[s
     facts = [
         classes and values["class"],
         score is not None and f"score {score:.3g}",
-        unit and f"{area:{',.0f' if area >= 10 else '.2g'}} {unit}",
+        unit and area is not None and f"{area:{',.0f' if area >= 10 else '.2g'}} {unit}",
         hundredths and f"IoU {hundredths / 100:.2f}",
         f"id {values['id']}",
     ]

@@ -110,11 +110,13 @@ class Survey:
         area, score = group.numbers("area", rows), np.nan_to_num(group.numbers("score", rows))
         kinds = group.mapped("kind", lambda kind: self._kinds.setdefault(kind, len(self._kinds) + 1), rows)
         for side, side_number in SIDES.items():
-            of_side = kinds * ((sides == side_number) & (area > 0))
+            of_side = kinds * ((sides == side_number) & (area != 0))
             for kind, number in self._kinds.items():
                 if len(these := np.flatnonzero(of_side == number)):
                     self._counts[side][kind] += len(these)
-                    self._rankings[side, kind].add(group, rows[these], [-score[these], -area[these]])
+                    self._rankings[side, kind].add(
+                        group, rows[these], [-score[these], -np.nan_to_num(area[these])]
+                    )
 
 
 def errors_in(group: ObjectGroup) -> tuple[np.ndarray, np.ndarray]:

@@ -103,6 +103,7 @@ def plan_parts(rules: ReadRules, pack: Pack) -> tuple[ReadTotals, list[PartTask]
         stored = rules.scratch.put(context, reproducible=True)
         tasks += [PartTask(stored, part) for part in parts]
         totals.sides[role].is_box_format = bool(header and header.box_format and header.count)
+        totals.sides[role].has_points = bool(header and header.points)
         if is_off_scene(scene, (file, header), scene_geometry):
             totals.sides[role].off_scene.add(pack.first)
     return totals, tasks

@@ -123,7 +123,10 @@ def match_task(
         matches = matches.take(~is_open["prediction"], ~is_open["truth"])
         outlines = {role: shapes.take(~is_open[role]) for role, shapes in outlines.items()}
     del sides, detections, truths, pairs
-    table = object_table(matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs)
+    has_points = rules.geometry.name == "point"
+    table = object_table(
+        matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs, has_points
+    )
     piece = MatchedPart(rules.scratch.put(matches), task.first, partition is not None, _counts(matches))
     return TaskResult(task.first, (piece, rules.scratch.put(table)), batches, repairs)
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from scenescore.geometry.antimeridian import join_across_seam
 from scenescore.geometry.geoparquet import with_wkb
+from scenescore.geometry.geos import to_geos
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Shapes, slice_shapes
 from scenescore.geometry.reproject import reproject
@@ -19,7 +20,12 @@ _VERTICES_AT_ONCE = 1_000_000
 
 
 def object_table(
-    matches: Matches, truths: Shapes, detections: Shapes, scene_ids: Sequence[str], crs: str | None
+    matches: Matches,
+    truths: Shapes,
+    detections: Shapes,
+    scene_ids: Sequence[str],
+    crs: str | None,
+    has_points: bool = False,
 ) -> pa.Table:
     """The truths, then the detections, with their outlines in `crs`."""
     truth = np.where(matches.detections.outcome[0] == TP, matches.detections.partner, -1)
@@ -30,13 +36,28 @@ def object_table(
         _attributes(matches.detections, matches.truths, 1, matches.scores, measures, *names),
     ]
     wkb = [
-        to_wkb(
-            _in_crs(slice_shapes(shapes, first, end), side.scene[first:end], matches.scene_geometries, crs)
+        _wkb(
+            _in_crs(slice_shapes(shapes, first, end), side.scene[first:end], matches.scene_geometries, crs),
+            np.isnan(side.area[first:end]),
         )
         for shapes, side in ((truths, matches.truths), (detections, matches.detections))
         for first, end in _spans(shapes)
     ]
-    return with_wkb(pa.concat_tables(sides), pa.chunked_array(wkb), crs)
+    table = pa.concat_tables(sides)
+    for name in ("iou", "covered", "partner_covered") if has_points else ():
+        table = table.set_column(table.column_names.index(name), name, pa.nulls(len(table), pa.float64()))
+    return with_wkb(table, pa.chunked_array(wkb), crs)
+
+
+def _wkb(shapes: Shapes, is_point: np.ndarray) -> pa.Array:
+    if not is_point.any():
+        return to_wkb(shapes)
+    import shapely
+
+    geometries = np.empty(len(shapes), object)
+    geometries[is_point] = shapely.points(shapes.bounds[is_point, :2])
+    geometries[~is_point] = to_geos(shapes.take(~is_point))
+    return pa.array(shapely.to_wkb(geometries, byte_order=1), pa.binary())
 
 
 def _attributes(
@@ -62,7 +83,7 @@ def _attributes(
             "iou": side.iou,
             "covered": side.covered,
             "partner_covered": side.partner_covered,
-            "area": side.area,
+            "area": optional_column(side.area),
             **{name: optional_column(values) for name, values in measures.items()},
         }
     )

@@ -98,6 +98,7 @@ def read_pack(rules: ReadRules, pack: Pack) -> ReadTotals:
         side_totals.is_box_format = any(
             header and header.box_format and header.count for _, header in described
         )
+        side_totals.has_points = any(header and header.points for _, header in described)
     raise_all(errors)
     return totals
 

@@ -21,6 +21,7 @@ from scenescore.io.vector import read_features, read_header, source_to_compare
 from scenescore.io.vector.areas import read_area
 from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.header import VectorHeader
+from scenescore.io.vector.points import check_options_for_points
 from scenescore.io.vector.reprojection import OutOfReach
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.places import SceneGeometry
@@ -49,6 +50,8 @@ def with_headers(scenes: Sequence[Scene], role: str, options: ObjectOptions) -> 
         if source is not files[0].source:
             files = [replace(file, source=source) for file in files]
         header = read_header(source)
+        if header.points:
+            check_options_for_points(source.path, role, options)
         yield from ((file, header) for file in files)
 
 
