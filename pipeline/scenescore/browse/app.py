@@ -15,6 +15,7 @@ from xstatic.pkg import leaflet
 
 from scenescore.browse.object_view import ObjectView
 from scenescore.browse.open_run import OpenRun
+from scenescore.browse.pixel_view import PixelView
 from scenescore.browse.query import PAGE, Filters, Query
 from scenescore.browse.runs import Runs
 from scenescore.errors import InputError, ScenescoreError
@@ -65,8 +66,9 @@ def make_app(runs: Runs) -> Starlette:
         route("/listing", lambda run, query, filters: run.view(query, filters).listing(query, filters)),
         route("/item", lambda run, query, filters: run.view(query, filters).details(_item(query), filters)),
         route("/picture", _picture),
+        route("/search", _search, "POST"),
         route("/mark", _mark, "POST"),
-        route("/marks.geojson", lambda run, _, filters: _objects(run).exported_marks(filters)),
+        route("/marks.geojson", _exported_marks),
         Mount("/leaflet", StaticFiles(directory=leaflet.BASE_DIR)),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
@@ -74,13 +76,24 @@ def make_app(runs: Runs) -> Starlette:
 
 
 def _picture(run: OpenRun, query: Query, filters: Filters) -> Response:
-    picture = run.backdrop.result().picture(query, filters)
-    return Response(picture, media_type="image/webp", headers={"Cache-Control": "private, max-age=600"})
+    picture, is_finished = run.backdrop.result().picture(query, filters)
+    if not is_finished:
+        return Response(picture, 202, {"Cache-Control": "no-store"}, "image/webp")
+    return Response(picture, 200, {"Cache-Control": "private, max-age=600"}, "image/webp")
+
+
+def _search(run: OpenRun, query: Query, filters: Filters) -> None:
+    if isinstance(view := run.view(query, filters), PixelView):
+        view.search(filters).step()
 
 
 def _mark(run: OpenRun, query: Query, filters: Filters) -> None:
     run.view(query, filters)
     _objects(run).mark(_item(query), filters, query.verdict, query.sort == "random")
+
+
+def _exported_marks(run: OpenRun, query: Query, filters: Filters) -> dict[str, Any]:
+    return _objects(run).exported_marks(Filters(threshold=filters.threshold))
 
 
 def _item(query: Query) -> str:

@@ -1,46 +1,52 @@
-"""Pictures of a rectangle of the sheet: imagery, scores, or right and wrong pixels."""
+"""Pictures of a rectangle of the map: imagery, scores, or right and wrong pixels."""
 
 import io
 import math
-from dataclasses import replace
+import threading
+import time
+from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image
 
+from scenescore.browse.counted_windows import read_again
+from scenescore.browse.layout import Layout, no_extents
+from scenescore.browse.pixel_search import filtered_masks
 from scenescore.browse.query import Filters, Query
-from scenescore.browse.sheet import Sheet, no_extents
-from scenescore.geometry.grid import Grid, Window, outline
+from scenescore.geometry.grid import Grid, Window, cut, outline
 from scenescore.geometry.polygons import boxes_intersect
 from scenescore.geometry.reproject import reproject
 from scenescore.io.raster import Raster, read_window
 from scenescore.io.raster.files import with_reader
 from scenescore.io.raster.gdal import GdalReader
-from scenescore.palette import OUTCOME_COLOURS
-from scenescore.pixel.counting import Tile
-from scenescore.report.html.pictures import placed_image, to_bytes, usual_span
-from scenescore.report.html.pixel_errors import OPACITY, outcome_masks
+from scenescore.report.html.pictures import Shades, Span, image_shades, placed_image, score_shades
+from scenescore.report.html.pixel_cells import outcome_overlay
 from scenescore.report.html.sources import Sources
 from scenescore.scenes.scene import Scene, grid_of
 
 SIDE = 256  # of a picture, in pixels
-MOST_PIXELS, MOST_SCENES = 2**22, 64  # that are read for a picture; a pixel counts once for each class
+# The most that is read at once, and for one picture. A pixel counts once for each class.
+BLOCK_PIXELS, MOST_PIXELS, MOST_FILES = 2**22, 2**30, 1024
+PATIENCE = 0.4  # seconds after which a picture may be sent unfinished
+_MOST_UNFINISHED = 128
+_MOST_COUNTED_SCENES = 16  # in a picture of right and wrong pixels
 _SAMPLE_SIDE = 1024  # of the window in a scene's middle that decides its contrast
-
-Values = tuple[np.ndarray, np.ndarray | None]  # (rows, columns) with any bands last, and which are valid
 
 
 class Backdrop:
-    def __init__(self, sources: Sources, scene_ids: list[str], sheet: Sheet) -> None:
-        self.sources, self._ids, self._sheet = sources, scene_ids, sheet
+    def __init__(self, sources: Sources, scene_ids: list[str], layout: Layout) -> None:
+        self.sources, self._ids, self._layout = sources, scene_ids, layout
         self._span = cache(self._find_span)
+        self._lock = threading.Lock()
+        self._unfinished: dict[tuple[Query, Filters], tuple[Image.Image, Iterator[None]]] = {}
         self.extents = no_extents(len(scene_ids))
         for number, name in enumerate(scene_ids):
             grid = scene.grid if (scene := sources.scenes.get(name)) else None
-            if grid and bool(grid.georef.crs) == sheet.on_map[number]:
-                ring = reproject(outline(grid.window.bounds, 4), grid.georef, sheet.georef(number))
-                ring = sheet.place(ring, number)
+            if grid and bool(grid.georef.crs) == layout.on_map[number]:
+                ring = reproject(outline(grid.window.bounds, 4), grid.georef, layout.georef(number))
+                ring = layout.place(ring, number)
                 self.extents[number] = *ring.min(axis=0), *ring.max(axis=0)
 
     def layers(self) -> list[str]:
@@ -49,26 +55,36 @@ class Backdrop:
         return ["image"] * has_image + ["scores"] * any(isinstance(s.prediction, Raster) for s in scenes)
 
     def draws_pixels(self, query: Query, filters: Filters) -> bool:
-        """Whether the pictures of a map at this scale are within the limits."""
+        """Whether a map at this scale can have its right and wrong pixels counted without a wait."""
         numbers = self._scenes_in(query, filters)
-        if not numbers or len(numbers) * (SIDE / query.width) ** 2 > MOST_SCENES / 4:
+        if not numbers or len(numbers) * (SIDE / query.width) ** 2 > _MOST_COUNTED_SCENES:
             return False
         scene, (left, _, right, _) = self.sources.scenes[self._ids[numbers[0]]], self.extents[numbers[0]]
         if not (scene.prediction or scene.truth):  # only its image is left
             return False
         grid = grid_of(scene)
         side = SIDE * query.pixel * grid.width / (right - left)
-        return bool(min(2 * side**2, grid.window.pixels) * self._depth <= MOST_PIXELS)
+        return bool(min(2 * side**2, grid.window.pixels) * self._depth <= BLOCK_PIXELS)
 
-    def picture(self, query: Query, filters: Filters) -> bytes:
-        """A square WebP, which is clear where there is nothing or too much to read."""
-        canvas = Image.new("RGBA", (SIDE, SIDE))
-        numbers = self._scenes_in(query, filters)
-        for number in numbers if len(numbers) <= MOST_SCENES else ():
-            self.sources.attempt(partial(self._draw, canvas, number, query, filters))
+    def picture(self, query: Query, filters: Filters) -> tuple[bytes, bool]:
+        """A square WebP, and whether it is finished. It is clear where there is nothing or too much to read.
+
+        Asking again goes on with an unfinished one, so the reading stops when the user moves on.
+        """
+        with self._lock:
+            begun = self._unfinished.pop((query, filters), None)
+        canvas = begun[0] if begun else Image.new("RGBA", (SIDE, SIDE))
+        blocks = begun[1] if begun else self._draw_scenes(canvas, query, filters)
+        deadline = time.monotonic() + PATIENCE
+        is_finished = not any(query.early and time.monotonic() >= deadline for _ in blocks)
         file = io.BytesIO()
         canvas.save(file, "webp", lossless=query.layer != "image", quality=88, method=0)
-        return file.getvalue()
+        if not is_finished:
+            with self._lock:
+                self._unfinished[query, filters] = canvas, blocks
+                if len(self._unfinished) > _MOST_UNFINISHED:
+                    del self._unfinished[next(iter(self._unfinished))]
+        return file.getvalue(), is_finished
 
     @property
     def _depth(self) -> int:
@@ -81,125 +97,133 @@ class Backdrop:
             return [number for number in numbers if self._ids[number] == filters.scene]
         return sorted(numbers, key=lambda number: self._ids[number] == query.front)
 
-    def _draw(self, canvas: Image.Image, number: int, query: Query, filters: Filters) -> None:
-        scene = self.sources.scenes[self._ids[number]]
-        image = placed_image(scene) if query.layer == "image" else None
-        has_scores, has_pixels = isinstance(scene.prediction, Raster), scene.prediction or scene.truth
-        if not {"image": image, "scores": has_scores, "pixels": has_pixels}[query.layer]:
-            return
-        grid = image.grid if image else grid_of(scene)
-        corners = self._corners(query, number, grid)
-        if not np.isfinite(corners).all():
-            return
-        (left, top), (right, bottom) = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
-        across, down = (corners[1:3] - corners[0]) / SIDE
-        step = max(int(np.hypot(*across)), 1)  # the file's pixels in one of the picture's
-        window = (
-            Window(*map(int, (top, left, bottom - top, right - left))).pad(step).intersection(grid.window)
-        )
-        if not window.pixels or (read := self._read(scene, window, step, query.layer, filters)) is None:
-            return
-        read = read.reduce(max(step * read.width // window.width, 1))
-        zoom = np.divide(read.size, window.shape[::-1])
-        affine = np.column_stack([across, down, corners[0] - (window.col, window.row)]) * zoom[:, None]
-        # Enlarged scores and outcomes stay square, as they were counted.
-        is_smooth = query.layer == "image" or np.hypot(*across) > 1
-        resampling = Image.Resampling.BILINEAR if is_smooth else Image.Resampling.NEAREST
-        drawn = read.transform(canvas.size, Image.Transform.AFFINE, affine.ravel().tolist(), resampling)
-        # An image may reach beyond its scene.
-        within = ((self.extents[number] - query.box[:2] * 2) * SIDE / (query.right - query.left)).clip(
-            0, SIDE
-        )
-        box = (*map(math.floor, within[:2]), *map(math.ceil, within[2:]))
-        canvas.alpha_composite(drawn.crop(box), box[:2])
+    def _draw_scenes(self, canvas: Image.Image, query: Query, filters: Filters) -> Iterator[None]:
+        """It pauses after each block that it has read and drawn."""
+        numbers = self._scenes_in(query, filters)
+        for number in numbers if len(numbers) <= MOST_FILES else ():
+            scene = self.sources.scenes[self._ids[number]]
+            if query.layer == "image":
+                for image in self._images(scene, number, query):
+                    yield from self._draw(canvas, number, image, query, filters)
+            elif query.layer == "pixels" or isinstance(scene.prediction, Raster):
+                yield from self._draw(canvas, number, None, query, filters)
 
-    def _corners(self, query: Query, number: int, grid: Grid) -> np.ndarray:
-        """The picture's upper left, upper right, lower left and lower right in the grid's pixels.
+    def _images(self, scene: Scene, number: int, query: Query) -> tuple[Raster, ...]:
+        """Far out a mosaic is drawn a file at a time, so that their overviews are used."""
+        if (image := placed_image(scene)) is None:
+            return ()
+        if image.mosaic and not image.stored_grid and image is scene.image:
+            window, _ = self._covered(query, number, image.grid)
+            if window.pixels > BLOCK_PIXELS:
+                pieces = image.mosaic.near(window).pieces
+                return pieces if len(pieces) <= MOST_FILES else ()
+        return (image,)
+
+    def _draw(
+        self, canvas: Image.Image, number: int, image: Raster | None, query: Query, filters: Filters
+    ) -> Iterator[None]:
+        """Draw an image, or else the scene's scores or outcomes."""
+        scene = self.sources.scenes[self._ids[number]]
+        grid = image.grid if image else grid_of(scene)
+        window, to_grid = self._covered(query, number, grid)
+        zoom = np.hypot(*to_grid[:, 0])  # the file's pixels across one of the picture's
+        step, depth = max(int(zoom), 1), 1 if image else self._depth
+        # An image may reach beyond its scene.
+        edges = (self.extents[number] - query.box[:2] * 2) * SIDE / (query.right - query.left)
+        within = (*map(math.floor, edges[:2].clip(0, SIDE)), *map(math.ceil, edges[2:].clip(0, SIDE)))
+
+        def paste(block: Window, read: Image.Image) -> None:
+            read = read.reduce(max(step * read.width // block.width, 1))
+            affine = to_grid - [[0, 0, block.col], [0, 0, block.row]]
+            affine *= np.divide(read.size, block.shape[::-1])[:, None]
+            # Enlarged scores and outcomes stay square, as they were counted.
+            resampling = Image.Resampling.BILINEAR if image or zoom > 1 else Image.Resampling.NEAREST
+            drawn = read.transform(canvas.size, Image.Transform.AFFINE, affine.ravel().tolist(), resampling)
+            canvas.alpha_composite(drawn.crop(within), within[:2])
+
+        if not window.pixels:
+            return
+        if image and step > 1 and (overview := self.sources.attempt(partial(_overview, image, window, step))):
+            paste(window, self._stretched(scene, overview))
+            yield
+        elif window.pixels * depth <= MOST_PIXELS:
+            side = math.isqrt(BLOCK_PIXELS // depth)
+            for block in [window] if window.pixels * depth <= BLOCK_PIXELS else cut(window, (side, side)):
+                if query.layer == "pixels":
+                    if tile := read_again(self.sources, scene, block):
+                        classes = self.sources.tile_rules.classes or ()
+                        masks = filtered_masks(tile, filters.threshold or 0, filters, classes)
+                        paste(block, outcome_overlay(masks, tile.counted, filters.show).convert("RGBA"))
+                elif shades := self._shades(scene, image, block):
+                    # Sixteen samples for each of the picture's pixels look as good as all.
+                    every = np.s_[:: step // 4 or 1, :: step // 4 or 1]
+                    valid = None if shades.valid is None else shades.valid[every]
+                    paste(
+                        block, self._stretched(scene, Shades(shades.values[every], valid, shades.is_scores))
+                    )
+                yield
+
+    def _covered(self, query: Query, number: int, grid: Grid) -> tuple[Window, np.ndarray]:
+        """The grid's window under the picture, and the affine matrix from the picture's pixels to the grid's.
 
         A picture of few enough pixels to read is so small that the map between the two is all but affine.
         """
-        corners = np.array(query.box)[[[0, 1], [2, 1], [0, 3], [2, 3]]]
-        stored = self._sheet.stored(corners, number)
-        return reproject(stored, self._sheet.georef(number), grid.georef, grid.window.bounds)
+        stored = self._layout.stored(np.array(query.box)[[[0, 1], [2, 1], [0, 3], [2, 3]]], number)
+        corners = reproject(stored, self._layout.georef(number), grid.georef, grid.window.bounds)
+        if not np.isfinite(corners).all():
+            return Window(0, 0, 0, 0), np.zeros((2, 3))
+        (left, top), (right, bottom) = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
+        across, down = (corners[1:3] - corners[0]) / SIDE
+        window = Window(*map(int, (top, left, bottom - top, right - left))).pad(
+            max(int(np.hypot(*across)), 1)
+        )
+        return window.intersection(grid.window), np.column_stack([across, down, corners[0]])
 
-    def _read(
-        self, scene: Scene, window: Window, step: int, layer: str, filters: Filters
-    ) -> Image.Image | None:
-        if layer == "pixels":
-            tile = self._tile(scene, window)
-            return _outcomes(tile, filters, self.sources.tile_rules.classes or ()) if tile else None
-        if (found := self._values(scene, window, step, layer)) is None:
-            return None
-        values, valid = found
-        if layer == "scores":  # darker than white, so that white outlines show on the highest scores
-            values = (to_bytes(values, valid, self._span(scene.id, layer)) * 0.6 + 24).astype(np.uint8)
-        elif values.dtype != np.uint8:
-            values = to_bytes(values, valid, self._span(scene.id, layer))
+    def _shades(self, scene: Scene, image: Raster | None, window: Window) -> Shades | None:
+        if image is None:
+            return score_shades(self.sources, scene, window)
+        return self.sources.attempt(lambda: image_shades(*read_window(image, window)[:2]))
+
+    def _stretched(self, scene: Scene, shades: Shades) -> Image.Image:
+        is_bytes = shades.values.dtype == np.uint8 and not shades.is_scores
+        values = shades.stretched(shades.span() if is_bytes else self._span(scene.id, shades.is_scores))
         picture = Image.fromarray(np.ascontiguousarray(values)).convert("RGBA")
-        if valid is not None:
-            picture.putalpha(Image.fromarray(valid))
+        if shades.valid is not None:
+            picture.putalpha(Image.fromarray(np.ascontiguousarray(shades.valid)))
         return picture
 
-    def _values(self, scene: Scene, window: Window, step: int, layer: str) -> Values | None:
-        if layer == "image" and (image := placed_image(scene)):
-            found = _overview(image, window, step) if step > 1 else None
-            if found is None and window.pixels > 4 * MOST_PIXELS:
-                return None
-            values, valid = found or read_window(image, window)[:2]
-            return np.moveaxis(values[:3], 0, -1) if len(values) >= 3 else values[0], valid
-        if not (tile := self._tile(replace(scene, truth=None, aoi=None, ignore=None), window)):
-            return None
-        every = np.arange(window.pixels).reshape(window.shape)
-        return np.max([scores.of(every) for scores in tile.scores], axis=0), tile.valid_area
-
-    def _tile(self, scene: Scene, window: Window) -> Tile | None:
-        return self.sources.tile(scene, window) if window.pixels * self._depth <= MOST_PIXELS else None
-
-    def _find_span(self, name: str, layer: str) -> tuple[float, float]:
-        """The values that become black and white. A scene's pictures share them, so none has a seam."""
+    def _find_span(self, name: str, is_scores: bool) -> Span:
+        """A scene's pictures share it, so that none has a seam."""
         scene = self.sources.scenes[name]
-        image = placed_image(scene) if layer == "image" else None
+        image = None if is_scores else placed_image(scene)
         whole = (image.grid if image else grid_of(scene)).window
-        side = _SAMPLE_SIDE if image else min(_SAMPLE_SIDE, math.isqrt(MOST_PIXELS // self._depth))
-        # The middle may be nodata, as in a scene of two islands.
-        for down, across in ((2, 2), (1, 1), (3, 3), (1, 3), (3, 1)):
-            window = Window(whole.height * down // 4, whole.width * across // 4, 0, 0).pad(side // 2)
-            if found := self._values(scene, window.intersection(whole), 1, layer):
-                known = found[0] if found[1] is None else found[0][found[1]]
-                if (known := known[np.isfinite(known)]).size:
-                    is_share = layer == "scores" and known.min() >= 0 and known.max() <= 1.001
-                    return (0, 1) if is_share else usual_span(known)
+        side = _SAMPLE_SIDE if image else min(_SAMPLE_SIDE, math.isqrt(BLOCK_PIXELS // self._depth))
+        # The middle may be nodata, as in a scene of two islands, or lie between a mosaic's files.
+        quarters = (2, 2), (1, 1), (3, 3), (1, 3), (3, 1)
+        middles = [(whole.height * down // 4, whole.width * across // 4) for down, across in quarters]
+        if image and image.mosaic:
+            middles += (image.mosaic.places[:4, :2] + image.mosaic.places[:4, 2:] // 2).tolist()
+        for row, col in middles:
+            shades = self._shades(scene, image, Window(row, col, 0, 0).pad(side // 2).intersection(whole))
+            if shades and shades.known.size:
+                return shades.span()
         return 0, 1
 
 
-def _overview(image: Raster, window: Window, step: int) -> Values | None:
+def _overview(image: Raster, window: Window, step: int) -> Shades | None:
     """The window at about every `step`th pixel, if the file has overviews that make this quick."""
 
-    def read(reader: Any) -> Values | None:
+    def read(reader: Any) -> Shades | None:
         if not isinstance(reader, GdalReader) or not (factors := reader.file.overviews(image.bands[0])):
             return None
-        if window.pixels / min(step, max(factors)) ** 2 > MOST_PIXELS:
+        if window.pixels / min(step, max(factors)) ** 2 > 4 * BLOCK_PIXELS:
             return None
         left, top, right, bottom = window.bounds
         shape = len(image.bands), -(-window.height // step), -(-window.width // step)
         part = (top, bottom), (left, right)
         values = reader.file.read(image.bands, window=part, out_shape=shape, masked=True)
-        return values.data, np.asarray(~np.ma.getmaskarray(values).all(axis=0))
+        return image_shades(values.data, np.asarray(~np.ma.getmaskarray(values).all(axis=0)))
 
     if image.mosaic or image.stored_grid or image.palette or image.brightness:
         return None
     return with_reader(image.source, read, image.driver, image.version)
-
-
-def _outcomes(tile: Tile, filters: Filters, classes: tuple[str, ...]) -> Image.Image:
-    each = list(outcome_masks(tile, filters.threshold or 0))
-    if filters.label in classes:
-        each = [each[classes.index(filters.label)]]
-    colours = np.zeros((*tile.window.shape, 4), np.uint8)
-    if tile.counted is not None:
-        colours[~tile.counted] = 0, 0, 0, 150
-    # A pixel of the wrong class is both a false alarm and a miss. It takes the colour of the kind on show.
-    for name in ("tp", *sorted(("fn", "fp"), key=filters.show.__eq__)):
-        colour = *ImageColor.getrgb(OUTCOME_COLOURS[name]), OPACITY[name]
-        colours[np.any([masks[name] for masks in each], axis=0)] = colour
-    return Image.fromarray(colours)

@@ -16,7 +16,7 @@ LAYERS = ("tp", "fp", "fn")
 def heat_cells(query: Query, batches: Iterable[tuple[Any, Any, Any, Any]]) -> dict[str, Any]:
     """Each batch has points' x and y, their positions in `LAYERS`, and their weights or None.
 
-    Cells are fixed on the sheet, so they keep still while the map is dragged.
+    Cells are fixed on the map, so they keep still while the map is dragged.
     """
     side = _cell_side(query)
     left, top, right, bottom = (math.floor(edge / side) for edge in query.box)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scenescore.browse.sheet import Sheet, no_extents, union, widen
+from scenescore.browse.layout import Layout, no_extents, union, widen
 from scenescore.errors import InputError
 from scenescore.execution.memory import return_free_memory
 from scenescore.geometry.polygons import Bounds, Shapes, boxes_intersect, concat_shapes
@@ -28,12 +28,12 @@ _Keyed = tuple[np.ndarray, np.ndarray]  # rows, and keys that they share with th
 class ObjectIndex:
     """Each array has an entry for each row of the table."""
 
-    def __init__(self, run: RunData, sheet: Sheet) -> None:
+    def __init__(self, run: RunData, layout: Layout) -> None:
         self.objects, self._where = ObjectRows(run), run.folder
         overall, count = run.overall("object"), len(run.tables.stored["objects"])
         self.classes: list[str] = (overall.get("confusion") or {"labels": ["building", ""]})["labels"][:-1]
         self._size_edges = [size["min_area"] for size in overall.get("by_size") or ()][1:]
-        self.x, self.y = np.empty(count), np.empty(count)  # the middle of its bounds, on the sheet
+        self.x, self.y = np.empty(count), np.empty(count)  # the middle of its bounds, on the map
         self.reach = np.empty(count, np.float32)  # half of their longer side
         self.scene, self.label = np.empty(count, np.int32), np.empty(count, np.int16)
         self.is_truth = np.empty(count, bool)
@@ -49,7 +49,7 @@ class ObjectIndex:
         self._numbers = run.tables.group_numbers("objects")
         self._starts = [0, *accumulate(len(group.column("role")) for group in self.objects.groups())]
         self._lock = threading.Lock()
-        self._fill(sheet)
+        self._fill(layout)
         return_free_memory()
         self._group_extents = no_extents(0)
 
@@ -57,7 +57,7 @@ class ObjectIndex:
         return len(self.key)
 
     def move_scenes(self, offsets: np.ndarray) -> None:
-        """Call this once the sheet is laid out, and before `within`."""
+        """Call this once the scenes are laid out, and before `within`."""
         if offsets.any():
             self.x += offsets[self.scene, 0]
             self.y += offsets[self.scene, 1]
@@ -110,9 +110,9 @@ class ObjectIndex:
             raise InputError(self._where, "it no longer has that object", "choose another in the gallery")
         return int(number if int(number) in rows else rows[0])
 
-    def _fill(self, sheet: Sheet) -> None:
+    def _fill(self, layout: Layout) -> None:
         with ThreadPoolExecutor(_READERS) as readers:
-            pairs = list(readers.map(partial(self._read, sheet), self._numbers, self.spans()))
+            pairs = list(readers.map(partial(self._read, layout), self._numbers, self.spans()))
         if not pairs:
             return
         sides = [list(side) for side in zip(*pairs, strict=True)]
@@ -126,13 +126,13 @@ class ObjectIndex:
             rows = np.flatnonzero((self.outcome[span] == TP) & self.is_truth[span]) + span.start
             self.score[rows], self.size[self.match[rows]] = self.score[self.match[rows]], self.size[rows]
 
-    def _read(self, sheet: Sheet, number: int, span: slice) -> list[_Keyed]:
+    def _read(self, layout: Layout, number: int, span: slice) -> list[_Keyed]:
         """Fill in a row group's part of each array. Returns its matched truths and detections."""
         group = ObjectGroup(self.objects, number)
         left, low, right, high = group.bounds
         with np.errstate(invalid="ignore"):  # an empty outline has infinite bounds
-            middles = sheet.place(np.column_stack([left + right, low + high]) / 2, group.scene)
-            half = np.abs(sheet.place(np.column_stack([left, low]), group.scene) - middles)
+            middles = layout.place(np.column_stack([left + right, low + high]) / 2, group.scene)
+            half = np.abs(layout.place(np.column_stack([left, low]), group.scene) - middles)
         area, score = (float_values(group.column(name)) for name in ("area", "score"))
         is_truth = group.mapped("role", "truth".__eq__)
         outcome = group.mapped("outcome", OUTCOMES.index)

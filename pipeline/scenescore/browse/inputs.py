@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from scenescore.browse.patches import Patches, count_again
+from scenescore.browse.counted_windows import CountedWindows, count_again
+from scenescore.browse.layout import Layout
 from scenescore.config.loading import load_config
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
@@ -26,7 +27,7 @@ def has_pictures(run: RunData) -> bool:
     return bool(run.overall("pixel") or has_images or not only_shapes)
 
 
-def find_inputs(run: RunData, tiles: Patches | None, engine: Engine) -> Sources:
+def find_inputs(run: RunData, tiles: CountedWindows | None, layout: Layout, engine: Engine) -> Sources:
     """The scenes that can still be drawn, with remarks on the others."""
     try:
         return open_sources(run, plan_stored_run(run, engine)[1])
@@ -39,7 +40,7 @@ def find_inputs(run: RunData, tiles: Patches | None, engine: Engine) -> Sources:
             plan = plan_run(load_config(run.config | {"scenes": entries}), engine)
             planned = {scene.id: scene for scene in plan.scenes}
             for name, tile in _worst_tiles(run, tiles).items():
-                if name in planned and count_again(run, sources, planned[name], tiles, tile):
+                if name in planned and count_again(run, sources, planned[name], tiles.take([tile]), layout):
                     sources.scenes[name] = planned[name]
     for name, paths in run.summary["run"]["inputs"].items():
         scene = sources.scenes.get(name) or Scene(name, 0, None, None)
@@ -57,6 +58,6 @@ def _image(run: RunData, path: str) -> Raster:
     return describe_raster(Source.model_validate(keys | {"path": path}), backdrop=True)
 
 
-def _worst_tiles(run: RunData, tiles: Patches) -> dict[str, int]:
+def _worst_tiles(run: RunData, tiles: CountedWindows) -> dict[str, int]:
     order = np.argsort(tiles.counts.sum(axis=1), kind="stable").tolist()
     return {run.scenes.ids[tiles.scene[tile]]: tile for tile in order}

@@ -12,8 +12,10 @@ import numpy as np
 from scenescore.browse.corrected import Sample, corrected_rates
 from scenescore.browse.heat import heat_cells
 from scenescore.browse.index import ObjectIndex
+from scenescore.browse.layout import Layout
 from scenescore.browse.marks import Mark, Marks
 from scenescore.browse.query import PAGE, Filters, Query, Verdict
+from scenescore.browse.regions import changed_region
 from scenescore.browse.selection import (
     GAINED,
     HIDDEN,
@@ -25,7 +27,6 @@ from scenescore.browse.selection import (
     ranks,
     select,
 )
-from scenescore.browse.sheet import Sheet
 from scenescore.errors import InputError
 from scenescore.geometry.geos import to_geos
 from scenescore.geometry.polygons import Bounds
@@ -44,10 +45,10 @@ RegionRows = Callable[[], dict[tuple[str, str], np.ndarray]]
 
 
 class ObjectView:
-    def __init__(self, run: RunData, index: ObjectIndex, sheet: Sheet, region_rows: RegionRows) -> None:
+    def __init__(self, run: RunData, index: ObjectIndex, layout: Layout, region_rows: RegionRows) -> None:
         assert run.folder is not None
-        self._run, self._index, self._sheet, self._region_rows = run, index, sheet, region_rows
-        self.marks = Marks(run.folder, index, sheet)
+        self._run, self._index, self._layout, self._region_rows = run, index, layout, region_rows
+        self.marks = Marks(run.folder, index, layout)
         self._change = np.zeros(len(index), np.int8)
         self._lock = threading.Lock()
         self._recent: tuple[Any, Selection] | None = None
@@ -136,7 +137,7 @@ class ObjectView:
             "partner": None if partner is None else self._card(partner, chosen, {}),
             "coordinate": None
             if point.is_empty
-            else self._sheet.coordinate(np.array(point.coords[0]), scene),
+            else self._layout.coordinate(np.array(point.coords[0]), scene),
             "shapes": self._shapes(drawn, chosen, (card["box"][2] - card["box"][0]) / 1000),
         }
 
@@ -171,16 +172,14 @@ class ObjectView:
             return self._recent[1]
 
     def _in_region(self, filters: Filters) -> np.ndarray | None:
-        if filters.level is None or filters.region is None:
+        if not filters.named_region:
             return None
-        if filters.region not in region_names(self._run).get(filters.level, ()):
-            raise InputError(self._run.folder, f"it has no region `{filters.region}`", "clear the filters")
-        index, rows = self._index, self._region_rows().get((filters.level, filters.region), np.empty(0, int))
-        stored: Any = self._run.summary["groups"][filters.level][filters.region]["object"] or {"truths": 0}
+        index, rows = self._index, self._region_rows().get(filters.named_region, np.empty(0, int))
+        level, name = filters.named_region
+        stored: Any = self._run.summary["groups"][level][name]["object"] or {"truths": 0}
         truths = np.sort(rows[index.is_truth[rows] & (index.outcome[rows] != IGNORED)])
         if np.count_nonzero(np.diff(truths, prepend=-1)) != stored["truths"]:
-            cause = f"`{filters.region}` no longer holds the buildings that the run counted in it"
-            raise InputError(self._run.config["regions"]["path"], cause, "run the config again")
+            raise changed_region(self._run, name)
         return rows
 
     def _card(self, row: int, chosen: Selection, marks: dict[int, Mark]) -> dict[str, Any]:
@@ -215,7 +214,7 @@ class ObjectView:
     def _shapes(self, rows: np.ndarray, chosen: Selection, pixel: float) -> list[dict[str, Any]]:
         """Each ring is x and y in turn, to a fraction of a pixel of the screen."""
         index, shapes, marks = self._index, self._index.outlines(rows), self.marks.by_row()
-        xy = self._sheet.place(shapes.xy, np.repeat(index.scene[rows], np.diff(shapes.vertex_starts)))
+        xy = self._layout.place(shapes.xy, np.repeat(index.scene[rows], np.diff(shapes.vertex_starts)))
         flat = xy.round(2 - int(np.floor(np.log10(pixel)))).ravel().tolist()
         rings = [flat[start:end] for start, end in pairwise((2 * shapes.ring_starts).tolist())]
         spans = pairwise(shapes.part_starts[shapes.shape_starts].tolist())

@@ -1,4 +1,4 @@
-"""A stored run made ready to browse: its sheet, its views and its backdrop."""
+"""A stored run made ready to browse: its layout, its views and its backdrop."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -9,15 +9,15 @@ from zlib import crc32
 import numpy as np
 
 from scenescore.browse.backdrop import Backdrop
+from scenescore.browse.counted_windows import CountedWindows, stored_tiles
 from scenescore.browse.index import ObjectIndex
 from scenescore.browse.inputs import find_inputs, has_pictures
+from scenescore.browse.layout import Layout, no_extents, union, widen
 from scenescore.browse.marks import MARKS
 from scenescore.browse.object_view import ObjectView
-from scenescore.browse.patches import Patches, split_worst, stored_tiles
 from scenescore.browse.pixel_view import PixelView
 from scenescore.browse.query import Filters, Query
 from scenescore.browse.regions import region_rows
-from scenescore.browse.sheet import Sheet, no_extents, union, widen
 from scenescore.errors import InputError
 from scenescore.execution.engine import Engine
 from scenescore.geometry.geoparquet import table_crs
@@ -43,37 +43,39 @@ class OpenRun:
         self.run, self._ids = run, run.scenes.ids
         self._numbers = {name: number for number, name in enumerate(self._ids)}
         tiles = stored_tiles(run) if run.overall("pixel") else None
-        sheet = _sheet(run, tiles)
-        index = ObjectIndex(run, sheet) if run.overall("object") else None
+        layout = _layout(run, tiles)
+        index = ObjectIndex(run, layout) if run.overall("object") else None
         extents = index.extents if index is not None else no_extents(len(self._ids))
         if tiles:
-            widen(extents, tiles.scene, *np.hsplit(tiles.boxes(sheet), 2))
-        self.sheet = sheet.laid_out(extents, 0 if sheet.crs else _longest_side(run))
-        self._extents = extents + np.tile(self.sheet.offsets, 2)
+            widen(extents, tiles.scene, *np.hsplit(tiles.boxes(layout), 2))
+        self.layout = layout.laid_out(extents, 0 if layout.crs else _longest_side(run))
+        self._extents = extents + np.tile(self.layout.offsets, 2)
 
         def find_backdrop() -> Backdrop:
             nothing = Plan((), (), None, ())
-            sources = find_inputs(run, tiles, engine) if has_pictures(run) else open_sources(run, nothing)
-            return Backdrop(sources, self._ids, self.sheet)
+            sources = (
+                find_inputs(run, tiles, self.layout, engine)
+                if has_pictures(run)
+                else open_sources(run, nothing)
+            )
+            return Backdrop(sources, self._ids, self.layout)
 
         self.backdrop: Future[Backdrop] = later(find_backdrop)
         self.objects: ObjectView | None = None
         self.pixels: PixelView | None = None
         if tiles:
-            patches: Callable[[], Patches] = partial(Patches, *tiles)
-            if tiles.too_large.any():
-                patches = later(
-                    lambda: split_worst(run, tiles, self.backdrop.result().sources, self.sheet)
-                ).result
-            self.pixels = PixelView(run, self.sheet, patches)
+            self.pixels = PixelView(run, self.layout, tiles, lambda: self.backdrop.result().sources)
+            later(self.pixels.search(Filters()).windows)
         if index is not None:
-            index.move_scenes(self.sheet.offsets)
+            index.move_scenes(self.layout.offsets)
             regions = later(partial(region_rows, run, index)).result if region_names(run) else dict
-            self.objects = ObjectView(run, index, self.sheet, regions)
+            self.objects = ObjectView(run, index, self.layout, regions)
 
     def view(self, query: Query, filters: Filters) -> ObjectView | PixelView:
         if filters.scene is not None and filters.scene not in self._numbers:
             raise InputError(self.run.folder, f"it has no scene `{filters.scene}`", "clear the filters")
+        if (named := filters.named_region) and named[1] not in region_names(self.run).get(named[0], ()):
+            raise InputError(self.run.folder, f"it has no region `{filters.region}`", "clear the filters")
         view = (self.pixels if query.view == "pixel" else None) or self.objects or self.pixels
         assert view is not None, "every run has a view"
         return view
@@ -85,7 +87,7 @@ class OpenRun:
         return {
             "views": {name: view.describe() for name, view in views.items() if view},
             "scenes": [self._ids[number] for number in np.argsort(-errors, kind="stable")],
-            "sheet": crc32(str(self.sheet.crs).encode() + self.sheet.offsets.tobytes()),
+            "layout": crc32(str(self.layout.crs).encode() + self.layout.offsets.tobytes()),
             "layers": self.backdrop.result().layers() if self.backdrop.done() else None,
         }
 
@@ -110,7 +112,7 @@ class OpenRun:
             "frames": [[self._ids[n], extents[n].tolist()] for n in near]
             if len(near) <= _MOST_FRAMES
             else [],
-            "scale": self.sheet.scale(query.box, near[0] if near else 0),
+            "scale": self.layout.scale(query.box, near[0] if near else 0),
             "remarks": remarks,
         }
 
@@ -122,7 +124,7 @@ class OpenRun:
         return np.where(np.isfinite(grids), grids, self._extents)
 
 
-def _sheet(run: RunData, tiles: Patches | None) -> Sheet:
+def _layout(run: RunData, tiles: CountedWindows | None) -> Layout:
     """The tables don't say which scenes have a CRS. Those without are measured in their coordinates."""
     count = len(run.scenes)
     if run.overall("object"):
@@ -138,7 +140,7 @@ def _sheet(run: RunData, tiles: Patches | None) -> Sheet:
         on_map = np.full(count, bool(crs))
         on_map[tiles.scene[(tiles.bounds[:, :2] == tiles.windows[:, 1::-1]).all(axis=1)]] = False
     xs = xs[np.isfinite(xs)]
-    return Sheet(crs, on_map, float(xs[0]) if len(xs) else 0.0, np.zeros((count, 2)))
+    return Layout(crs, on_map, float(xs[0]) if len(xs) else 0.0, np.zeros((count, 2)))
 
 
 def _longest_side(run: RunData) -> float:

@@ -1,82 +1,198 @@
 """What the page shows of a run's pixels. Counts come from the stored curves, and places from its tiles."""
 
+import threading
 from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
+from scenescore.browse.counted_windows import (
+    COUNTS,
+    WINDOW_SIDE,
+    CountedWindows,
+    count_again,
+    first_threshold,
+    read_again,
+)
 from scenescore.browse.heat import spread_cells
-from scenescore.browse.patches import COUNTS, PATCH_SIDE, Patches, first_threshold
+from scenescore.browse.layout import Layout, union
+from scenescore.browse.pixel_search import Search, filtered_masks
 from scenescore.browse.query import PAGE, Filters, Query
-from scenescore.browse.sheet import Sheet
+from scenescore.browse.regions import changed_region, region_outlines, stored_regions
 from scenescore.errors import InputError
-from scenescore.geometry.polygons import Bounds
+from scenescore.geometry.grid import Window
+from scenescore.geometry.polygons import Bounds, boxes_intersect
+from scenescore.geometry.rasterize import burn_mask
+from scenescore.geometry.reproject import reproject
+from scenescore.pixel.counting import Tile
+from scenescore.report.html.pixel_cells import Masks, deepest_pixel
+from scenescore.report.html.sources import Sources
 from scenescore.report.thresholds import ShortThresholds
+from scenescore.results.regions import region_names
 from scenescore.results.run_data import RunData
+from scenescore.scenes.regions import RegionMap
+from scenescore.scenes.scene import Scene, grid_of
+
+_SEARCHES_KEPT = 8
 
 
 class PixelView:
-    def __init__(self, run: RunData, sheet: Sheet, patches: Callable[[], Patches]) -> None:
-        """The `patches` may take a moment to come."""
-        self._run, self._sheet, self._patches = run, sheet, patches
+    def __init__(
+        self, run: RunData, layout: Layout, tiles: CountedWindows, sources: Callable[[], Sources]
+    ) -> None:
+        """The `sources` may take a moment to come."""
+        self._run, self._layout, self._tiles, self._sources = run, layout, tiles, sources
+        self._classes, self._threshold = tuple(run.summary["classes"]), first_threshold(run)
+        self._lock = threading.Lock()
+        self._searches = lru_cache(_SEARCHES_KEPT)(self._new_search)
 
     def describe(self) -> dict[str, Any]:
-        return {"threshold": first_threshold(self._run), "classes": list(self._run.summary["classes"])}
+        return {
+            "threshold": self._threshold,
+            "classes": self._classes,
+            "regions": region_names(self._run),
+            "confusion": self._run.overall("pixel").get("confusion"),
+        }
 
     def extent(self, filters: Filters) -> Bounds | None:
-        return None
+        """Of the places that were found in a region."""
+        return union(self.search(filters).windows().boxes(self._layout)) if filters.named_region else None
 
     def listing(self, query: Query, filters: Filters) -> dict[str, Any]:
         """The thresholds at which the counts are known, and a page of the places where errors are densest."""
-        patches = self._patches()
-        density = self._weights(patches, filters).sum(axis=1) / np.maximum(patches.pixels, PATCH_SIDE**2)
+        search = self.search(filters)
+        windows = search.windows()
+        is_whole = filters.named_region and not (search.unsearched or search.unreadable or filters.cell)
+        if is_whole and filters.scene is None and filters.label is None:
+            stored = self._metrics(filters)[1]["at"][0]
+            if windows.counts.sum(axis=0).tolist() != [stored[name] for name in COUNTS]:
+                raise changed_region(self._run, filters.region)
+        density = _listed(windows, filters).sum(axis=1) / np.maximum(windows.pixels, WINDOW_SIDE**2)
         rows = np.flatnonzero(density)
         page = rows[np.argsort(-density[rows], kind="stable")][query.page * PAGE :][:PAGE]
-        return {"points": self._points(filters), "total": len(rows), "items": list(map(self._card, page))}
+        return {
+            "points": self._points(filters),
+            "total": len(rows),
+            "items": [self._card(windows.take([row]), filters) for row in page],
+            "unsearched": search.unsearched,
+            "unreadable": search.unreadable,
+        }
 
     def drawing(self, query: Query, filters: Filters) -> dict[str, Any]:
         """A heat map, for where the page is too far out to draw the pixels."""
-        patches = self._patches()
-        return {"heat": spread_cells(query, patches.boxes(self._sheet), self._weights(patches, filters))}
+        windows = self.search(filters).windows()
+        return {"heat": spread_cells(query, windows.boxes(self._layout), _listed(windows, filters))}
 
-    def details(self, name: str, filters: Filters) -> dict[str, Any]:
-        patches, (scene, corner) = self._patches(), name.split("-")
-        is_there = (patches.windows[:, :2] == divmod(int(corner, 16), 2**32)).all(axis=1)
-        if not len(rows := np.flatnonzero(is_there & (patches.scene == int(scene)))):
-            raise InputError(self._run.folder, "it no longer has that patch", "choose another in the gallery")
-        middle = patches.bounds[rows[0]].reshape(2, 2).mean(axis=0)
-        return self._card(rows[0]) | {"coordinate": self._sheet.coordinate(middle, int(scene))}
+    def details(self, name: str, filters: Filters) -> dict[str, Any] | None:
+        """None if these filters have no such place."""
+        windows, (scene, corner) = self.search(filters).windows(), name.split("-")
+        is_there = (windows.windows[:, :2] == divmod(int(corner, 16), 2**32)).all(axis=1)
+        if not len(rows := np.flatnonzero(is_there & (windows.scene == int(scene)))):
+            return None
+        chosen = windows.take(rows[:1])
+        point, middle = self._listed_pixel(chosen, filters), chosen.bounds[0].reshape(2, 2).mean(axis=0)
+        text, meaning = self._layout.coordinate(middle if point is None else point, int(scene))
+        meaning += " of its middle" * (point is None)
+        return self._card(chosen, filters) | {"coordinate": (text, meaning)}
 
-    def _weights(self, patches: Patches, filters: Filters) -> np.ndarray:
-        """Each one's counts, with 0 for those that the filters leave out."""
-        weights = patches.counts * np.isin(COUNTS, [filters.show] if filters.show in COUNTS else ["fp", "fn"])
+    def search(self, filters: Filters) -> Search:
+        if filters.label is not None and filters.label not in self._classes:
+            raise InputError(self._run.folder, f"it has no `{filters.label}`", "clear the filters")
+        keys = "scene", "level", "region", "label", "true", "predicted"
+        with self._lock:
+            return self._searches(Filters(**{key: getattr(filters, key) for key in keys}))
+
+    @cached_property
+    def _regions(self) -> RegionMap:
+        return stored_regions(self._run)
+
+    def _new_search(self, filters: Filters) -> Search:
+        tiles, ids = self._tiles, self._run.scenes.ids
         if filters.scene is not None:
-            weights[patches.scene != self._run.scenes.ids.index(filters.scene)] = 0
-        return weights
+            tiles = tiles.take(tiles.scene == ids.index(filters.scene))
+        if filters.named_region and len(tiles.scene):
+            georef = self._layout.georef(tiles.scene[0])
+            outlines = region_outlines(self._regions, filters.named_region, georef, union(tiles.bounds))
+            tiles = tiles.take(boxes_intersect(tiles.bounds, union(outlines.bounds) or (np.nan,) * 4))
+        is_narrow = bool(
+            filters.named_region or filters.label is not None or (filters.cell and self._classes)
+        )
+        narrow = partial(self._masks, filters) if is_narrow else None
 
-    def _points(self, filters: Filters) -> list[list[float]]:
-        """Rising thresholds, each with its TP, FP and FN. A run keeps no curve of a class in one scene."""
+        def count(tile: CountedWindows) -> CountedWindows | None:
+            sources = self._sources()
+            scene = sources.scenes.get(ids[tile.scene[0]])
+            return count_again(self._run, sources, scene, tile, self._layout, narrow) if scene else None
+
+        return Search(tiles, is_narrow, len(self._classes) or 1, count)
+
+    def _masks(self, filters: Filters, scene: Scene, tile: Tile) -> Masks:
+        masks = filtered_masks(tile, self._threshold or 0, filters, self._classes)
+        if not filters.named_region:
+            return masks
+        outlines = region_outlines(
+            self._regions, filters.named_region, grid_of(scene).georef, tile.window.bounds
+        )
+        in_region = burn_mask(outlines, tile.window)
+        return {name: mask * in_region for name, mask in masks.items()}
+
+    def _listed_pixel(self, chosen: CountedWindows, filters: Filters) -> np.ndarray | None:
+        """In the tables' coordinates, a pixel deep inside the errors for which the window is listed."""
+        number, window, sources = chosen.scene[0], Window(*chosen.windows[0].tolist()), self._sources()
+        scene = sources.scenes.get(self._run.scenes.ids[number])
+        if not scene or chosen.too_large[0] or (tile := read_again(sources, scene, window)) is None:
+            return None
+        masks = self._masks(filters, scene, tile)
+        if not (listed := np.any([masks[name] for name in _listed_outcomes(filters)], axis=0)).any():
+            return None
+        pixel = np.add(window.bounds[:2], deepest_pixel(listed))
+        return reproject(pixel[None], grid_of(scene).georef, self._layout.georef(number))[0]
+
+    def _metrics(self, filters: Filters) -> tuple[pc.Expression, Any]:
+        """The rows of the curve, and the metrics. A run has them for one scene, region or class."""
         summary: Any = self._run.summary
         scope, name, metrics = "overall", "", summary["overall"]
         if filters.scene is not None:
             scope, name, metrics = "scene", filters.scene, summary["scenes"][filters.scene]
-        elif filters.label is not None and filters.label in summary["classes"]:
+        elif filters.named_region:
+            scope, name, metrics = (
+                "group",
+                filters.named_region[0],
+                summary["groups"][filters.level][filters.region],
+            )
+        elif filters.label is not None:
             scope, name, metrics = "class", filters.label, summary["classes"][filters.label]
-        wanted = (pc.field("scope") == scope) & (pc.field("name") == name)
-        curve, short = self._run.tables["pixel_curves"].filter(wanted), ShortThresholds(self._run, "pixel")
+        rows = (pc.field("scope") == scope) & (pc.field("name") == name)
+        rows = rows & (pc.field("value") == filters.region) if scope == "group" else rows
+        return rows, metrics["pixel"] or {"at": [dict.fromkeys(("threshold", *COUNTS), 0)]}
+
+    def _points(self, filters: Filters) -> list[list[float]]:
+        """Rising thresholds, each with its TP, FP and FN."""
+        (rows, metrics), short = self._metrics(filters), ShortThresholds(self._run, "pixel")
+        curve = self._run.tables["pixel_curves"].filter(rows)
         points = {short(point["threshold"]): point for point in curve.to_pylist()}
-        points |= {point["threshold"]: point for point in metrics["pixel"]["at"]}
+        points |= {point["threshold"]: point for point in metrics["at"]}
         return [[at, *map(points[at].get, COUNTS)] for at in sorted(points) if np.isfinite(at)]
 
-    def _card(self, row: int) -> dict[str, Any]:
-        patch = Patches(*(column[row : row + 1] for column in self._patches()))
-        (left, top, right, bottom), window = patch.boxes(self._sheet)[0].tolist(), patch.windows[0].tolist()
+    def _card(self, chosen: CountedWindows, filters: Filters) -> dict[str, Any]:
+        left, top, right, bottom = chosen.boxes(self._layout)[0].tolist()
         x, y, half = (left + right) / 2, (top + bottom) / 2, max(right - left, bottom - top) / 2
+        window, counts = chosen.windows[0].tolist(), chosen.counts[0].tolist()
         return {
-            "item": f"{patch.scene[0]}-{window[0] << 32 | window[1]:x}",
-            "scene": self._run.scenes.ids[patch.scene[0]],
-            "counts": dict(zip(COUNTS, patch.counts[0].tolist(), strict=True)),
+            "item": f"{chosen.scene[0]}-{window[0] << 32 | window[1]:x}",
+            "scene": self._run.scenes.ids[chosen.scene[0]],
+            "counts": {"cell": sum(counts)} if filters.cell else dict(zip(COUNTS, counts, strict=True)),
             "window": window,
             "box": (x - half, y - half, x + half, y + half),
         }
+
+
+def _listed_outcomes(filters: Filters) -> tuple[str, ...]:
+    return COUNTS if filters.cell else (filters.show,) if filters.show in COUNTS else ("fp", "fn")
+
+
+def _listed(windows: CountedWindows, filters: Filters) -> np.ndarray:
+    """Each one's counts, with 0 for the outcomes that the gallery doesn't list."""
+    return windows.counts * np.isin(COUNTS, _listed_outcomes(filters))

@@ -28,6 +28,14 @@ class Filters(Struct, frozen=True):
     true: Position | None = None  # the row and column of a cell of the confusion matrix
     predicted: Position | None = None
 
+    @property
+    def named_region(self) -> tuple[str, str] | None:
+        return None if self.level is None or self.region is None else (self.level, self.region)
+
+    @property
+    def cell(self) -> tuple[int, int] | None:
+        return None if self.true is None or self.predicted is None else (self.true, self.predicted)
+
 
 class Query(Struct, frozen=True):
     run: Position | None = None
@@ -36,7 +44,7 @@ class Query(Struct, frozen=True):
     page: Position = 0
     item: Annotated[str, Meta(pattern=r"^\d{1,12}-[0-9a-f]{1,16}$")] | None = None
     verdict: Verdict | None = None
-    # A rectangle of the sheet, and how many pixels of the screen it is wide.
+    # A rectangle of the map, and how many pixels of the screen it is wide.
     left: Number = 0
     top: Number = 0
     right: Number = 1
@@ -44,6 +52,7 @@ class Query(Struct, frozen=True):
     width: Annotated[int, Meta(ge=1, le=16_384)] = 256
     layer: Literal["image", "scores", "pixels"] = "image"
     front: str | None = None  # the scene to draw over any that share its ground
+    early: bool = False  # whether a slow picture may come unfinished, to be asked for again
 
     def __post_init__(self) -> None:
         wide, high = self.right - self.left, self.bottom - self.top
@@ -56,5 +65,5 @@ class Query(Struct, frozen=True):
 
     @property
     def pixel(self) -> float:
-        """The side of a pixel of the screen, on the sheet."""
+        """The side of a pixel of the screen, on the map."""
         return (self.right - self.left) / self.width

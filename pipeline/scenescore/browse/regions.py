@@ -1,4 +1,4 @@
-"""Which objects count in each region. The run stores its regions' counts alone, so they are found again."""
+"""What lies in each region. The run stores only its regions' counts, so their file is read again."""
 
 from collections import defaultdict
 
@@ -6,20 +6,39 @@ import numpy as np
 
 from scenescore.browse.index import ObjectIndex
 from scenescore.config.loading import load_config
+from scenescore.errors import InputError
 from scenescore.execution.memory import return_free_memory
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.measure import measure
+from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.objects.matched import TP
 from scenescore.objects.regions import holding
 from scenescore.results.run_data import RunData
-from scenescore.scenes.regions import read_regions
+from scenescore.scenes.regions import RegionMap, read_regions
+
+
+def stored_regions(run: RunData) -> RegionMap:
+    regions = load_config(run.config).regions
+    assert regions is not None
+    return read_regions(regions)[0]
+
+
+def changed_region(run: RunData, name: str | None) -> InputError:
+    cause = f"`{name}` no longer holds what the run counted in it"
+    return InputError(run.config["regions"]["path"], cause, "run the config again")
+
+
+def region_outlines(
+    regions: RegionMap, named: tuple[str, str], georef: Georef, bounds: Bounds | None
+) -> Shapes:
+    shapes, numbers = regions.near(georef, bounds)
+    number = regions.names.index(named) if named in regions.names else -1
+    return shapes.take(np.flatnonzero((numbers == number).any(axis=1)))
 
 
 def region_rows(run: RunData, index: ObjectIndex) -> dict[tuple[str, str], np.ndarray]:
     """By level and name, the rows whose centroids lie there. A matched detection goes with its truth."""
-    regions, georef = load_config(run.config).regions, Georef(index.objects.crs)
-    assert regions is not None
-    region_map, _ = read_regions(regions)
+    region_map, georef = stored_regions(run), Georef(index.objects.crs)
     found: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     for span in index.spans():
         rows = np.flatnonzero(index.is_truth[span] | (index.outcome[span] != TP)) + span.start

@@ -1,5 +1,6 @@
 """The one or two runs that are being browsed, and the threads that work for them."""
 
+import gc
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -12,6 +13,8 @@ from scenescore.execution.memory import return_free_memory
 from scenescore.io.session import join_session
 from scenescore.results.compare import compare_runs
 from scenescore.results.run_names import named_runs
+
+_MOST_OBJECTS = 4_000_000  # in two runs that stay open together
 
 
 class Runs:
@@ -32,6 +35,10 @@ class Runs:
     def open(self, asked: int | None) -> OpenRun:
         with self._lock:
             if (position := self.position(asked)) not in self._opened:
+                if sum(len(run.tables.stored.get("objects", ())) for run in self._runs) > _MOST_OBJECTS:
+                    self._opened.clear()
+                    gc.collect()  # a run's caches refer to their owners
+                    return_free_memory()
                 self._opened[position] = self._open(position)
             return self._opened[position]
 

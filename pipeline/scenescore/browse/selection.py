@@ -43,8 +43,8 @@ def select(
     if filters.size is not None:
         counted &= index.size == filters.size
 
-    if filters.true is not None and filters.predicted is not None:
-        listed = _in_cell(index, outcome, filters.true, filters.predicted)
+    if filters.cell:
+        listed = _in_cell(index, outcome, *filters.cell)
     elif filters.show in ("gained", "lost"):
         listed = change == (GAINED if filters.show == "gained" else LOST)
     elif filters.show in OUTCOMES:

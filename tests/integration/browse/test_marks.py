@@ -4,7 +4,7 @@ import geopandas
 import pytest
 import shapely
 
-from support.factories import UTM, pixel_box
+from support.factories import UTM, pixel_box, write_vector
 from support.object_runs import boxes, shape_scene
 
 ROW = boxes(*((20 * i, 0, 20 * i + 10, 10 + i) for i in range(12)))
@@ -50,6 +50,39 @@ def test_a_mark_keeps_to_its_scene_unless_the_only_one_was_renamed(score, browse
     client.mark(client.cards(show="fn")[0], "label")
     assert rerun("new")[1] == ["new"]
     assert rerun("new", "old")[1] == ["old"]
+
+
+def test_marks_outlive_a_change_of_crs_but_not_of_their_outline(score, browse, tmp_path):
+    def rerun(crs, truths):
+        truth = write_vector(tmp_path / "truth.parquet", truths, to_crs=crs)
+        found = write_vector(tmp_path / "found.parquet", ROW[3:5], to_crs=crs, score=[0.5, 0.7])
+        return browse(score({"truth": truth, "prediction": found}))
+
+    client = rerun(UTM, ROW[:3])
+    for card in client.cards():
+        client.mark(card, "label")
+    client = rerun("EPSG:4326", [ROW[0], ROW[1], shapely.affinity.translate(ROW[2], 0.1)])
+    assert verdicts(client) == dict.fromkeys((100, 110, 130, 140), "label")
+    cards = client.cards(show="marked", sort="smallest")
+    client.mark(cards[0], "model")
+    client.mark(cards[1], None)
+    client = rerun(UTM, ROW[:3])
+    assert verdicts(client) == {100: "model", 120: "label", 130: "label", 140: "label"}
+    assert len(client.ask("marks.geojson")["features"]) == 4
+
+
+def test_a_server_reads_the_marks_that_others_add_or_put_in_place(score, browse, tmp_path):
+    run = score(shape_scene(tmp_path, ROW[:3], ROW[3:4]))
+    client, log = browse(run), run.folder / "marks.jsonl"
+    for card in client.cards(sort="smallest"):
+        client.mark(card, "model")
+    lines = log.read_bytes().splitlines(keepends=True)
+    assert len(verdicts(client)) == 4
+    log.write_bytes(lines[2])
+    assert verdicts(client) == {120: "model"}
+    with log.open("ab") as other_server:
+        other_server.write(lines[0])
+    assert verdicts(client) == {100: "model", 120: "model"}
 
 
 def test_a_line_that_a_crash_cut_short_loses_no_other_mark(score, browse, tmp_path):

@@ -89,7 +89,7 @@ def test_the_gallery_lists_each_cell_kind_and_error_once(config, browse, tmp_pat
     write_vector(Path(config["regions"]["path"]), boxes((0, 0, 9, 9)), ward=["west"])
     with pytest.raises(HTTPError) as refusal:
         browse(run).counts(level="ward", region="west")
-    assert b"no longer holds the buildings" in refusal.value.read()
+    assert b"no longer holds what the run counted" in refusal.value.read()
 
 
 def test_an_error_has_its_partner_iou_and_a_coordinate_on_its_roof(score, browse, tmp_path):

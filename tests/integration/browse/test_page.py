@@ -100,7 +100,7 @@ def test_the_pixel_slider_steps_through_exact_counts(score, browse, page, tmp_pa
     page.press("#range", "ArrowLeft")
     shows(page, "#counts button b", ["8", "4", "0"])
     assert page.input_value("#threshold") == "0.4"
-    page.wait_for_selector("#map img[src*='threshold=0.4']")
+    page.wait_for_selector("#map canvas[data-source*='threshold=0.4']")
     page.click(".card")
-    shows(page, "#details h2", "Patch at row 0, column 0")
+    shows(page, "#details h2", "Pixels from row 0, column 0")
     page.goto("about:blank")

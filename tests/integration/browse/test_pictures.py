@@ -1,5 +1,6 @@
 """The backdrop lies under its objects, whatever the scenes' coordinates."""
 
+import geopandas
 import numpy as np
 import pytest
 import rasterio
@@ -7,7 +8,7 @@ from PIL import ImageColor
 from rasterio.transform import Affine
 
 from scenescore.palette import OUTCOME_COLOURS
-from support.factories import METRE_GRID, UTM, WEST, write_raster
+from support.factories import METRE_GRID, UTM, WEST, pixel_box, write_raster, write_vector
 
 PLACES = {
     "utm": (UTM, METRE_GRID),
@@ -60,7 +61,7 @@ def test_each_scene_has_its_own_place_with_its_roof_under_its_error(view, score,
             assert middle_of(false) == np.argwhere(roof).mean(axis=0).tolist()
 
 
-def test_the_pixel_views_points_are_exact_and_its_patches_add_up(score, browse, tmp_path):
+def test_the_pixel_views_points_are_exact_and_its_places_add_up(score, browse, tmp_path):
     rng = np.random.default_rng(0)
     scores, truth = rng.integers(0, 255, (300, 280), np.uint8), rng.random((300, 280)) < 0.3
     files = {"prediction": scores, "truth": truth.astype(np.uint8)}
@@ -80,7 +81,7 @@ def test_the_pixel_views_points_are_exact_and_its_patches_add_up(score, browse, 
 
 
 def test_far_out_a_striped_files_errors_are_where_they_lie(score, browse, tmp_path, monkeypatch):
-    monkeypatch.setattr("scenescore.browse.backdrop.MOST_PIXELS", 1)
+    monkeypatch.setattr("scenescore.browse.backdrop.BLOCK_PIXELS", 1)
     found, truth = np.zeros((2, 128, 1024), np.uint8)
     found[:, 896:] = truth[0, 1000] = 1
     files = {"prediction": found, "truth": truth}
@@ -111,14 +112,71 @@ def test_a_missing_or_changed_file_costs_only_its_own_pictures(score, browse, tm
     assert "pixels-image.tif" in client.ask("drawing")["remarks"][0]
 
 
-def test_far_out_only_an_image_with_overviews_is_read(score, browse, tmp_path, monkeypatch):
-    monkeypatch.setattr("scenescore.browse.backdrop.MOST_PIXELS", 300**2)
-    files = scene(tmp_path, "utm", 1024)
-    for has_overviews in (False, True):
-        if has_overviews:
-            with rasterio.open(files["image"], "r+") as image:
-                image.build_overviews([2, 4])
-        client = browse(score(files))
-        picture = client.picture(client.ask("extent"))
-        assert picture[..., 3].any() == has_overviews
-    assert middle_of(picture[..., 0] > 125) == [9, 8.5]
+@pytest.mark.parametrize("kind", ["plain", "overviews", "mosaic"])
+def test_far_out_a_large_image_comes_in_stages_unless_it_has_overviews(
+    kind, score, browse, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("scenescore.browse.backdrop.BLOCK_PIXELS", 300**2)
+    monkeypatch.setattr("scenescore.browse.backdrop.PATIENCE", 0)
+    files, image = scene(tmp_path, "utm", 1024), np.full((1024, 1024), 40, np.uint8)
+    image[560:640, 480:680] = 250
+    for part in (0, 1) if kind == "mosaic" else ():
+        half, transform = np.hsplit(image, 2)[part], Affine(1, 0, WEST + 512 * part, *METRE_GRID[3:6])
+        write_raster(tmp_path / f"half-{part}.tif", half, transform=transform)
+    files["image"] = (
+        str(tmp_path / "half-*.tif") if kind == "mosaic" else write_raster(tmp_path / "image.tif", image)
+    )
+    if kind == "overviews":
+        with rasterio.open(files["image"], "r+") as file:
+            file.build_overviews([2, 4])
+    client = browse(score(files))
+    box, stages = client.ask("extent"), 1
+    while not (picture := client.picture(box, early=True))[..., 3].all():
+        stages += 1
+        assert stages <= 16
+    assert stages == {"plain": 16, "overviews": 1, "mosaic": 16}[kind]
+    assert middle_of(picture[..., 0] > 125) == [149.5, 144.5]
+    assert client.picture(box, layer="scores")[..., 3].all()
+
+
+def test_pixels_are_listed_by_class_region_and_cell_of_the_matrix(score, browse, tmp_path, monkeypatch):
+    monkeypatch.setattr("scenescore.browse.pixel_search.STEP_TILES", 1)
+    rng = np.random.default_rng(1)
+    true, predicted = rng.integers(0, 3, (2, 2, 15, 14), np.uint8).repeat(20, 2).repeat(20, 3)
+    scenes = [
+        {"id": str(n)}
+        | {
+            role: {
+                "path": write_raster(tmp_path / f"{role}{n}.tif", values[n]),
+                "values": {"house": [1], "shed": [2]},
+            }
+            for role, values in (("truth", true), ("prediction", predicted))
+        }
+        for n in (0, 1)
+    ]
+    halves = [pixel_box(0, 0, 110, 300), pixel_box(110, 0, 280, 300)]
+    regions = {
+        "path": write_vector(tmp_path / "regions.parquet", halves, side=["west", "east"]),
+        "by": "side",
+    }
+    client = browse(score(scenes, classes=["house", "shed"], regions=regions))
+    assert client.ask("run")["views"]["pixel"]["confusion"]["labels"] == ["house", "shed", "background"]
+    in_west = np.arange(280) < 110
+    for filters, name, wanted in [
+        ({"true": 0, "predicted": 1}, "cell", (true == 1) & (predicted == 2)),
+        ({"true": 1, "predicted": 2}, "cell", (true == 2) & (predicted == 0)),
+        ({"class": "shed", "show": "fp"}, "fp", (true != 2) & (predicted == 2)),
+        ({"level": "side", "region": "west", "show": "fn"}, "fn", (true != predicted) & (true > 0) & in_west),
+    ]:
+        assert client.ask("listing", **filters)["unsearched"] == 1
+        client.raw("search", "POST", **filters)
+        cards = client.cards(**filters)
+        assert sum(card["counts"][name] for card in cards) == wanted.sum()
+        for card in cards[::5]:
+            row, col, height, width = card["window"]
+            assert card["counts"][name] == wanted[int(card["scene"]), row:, col:][:height, :width].sum()
+        latitude, longitude = client.ask("item", item=card["item"], **filters)["coordinate"][0].split(",")
+        point = geopandas.points_from_xy([longitude], [latitude], crs=4326).to_crs(UTM)[0]
+        assert wanted[int(card["scene"]), *rasterio.transform.rowcol(METRE_GRID, point.x, point.y)]
+    points = client.ask("listing", **filters)["points"]
+    assert next(fn for threshold, *_, fn in points if threshold == 0.5) == wanted.sum()

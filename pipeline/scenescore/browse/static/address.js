@@ -15,6 +15,12 @@ export function filters() {
   return Object.fromEntries(FILTERS.map((key) => [key, state[key]]));
 }
 
+// The part of it that decides which pixels are coloured in a scene.
+export function pixelFilters() {
+  const state = read();
+  return { class: state.class, show: state.show, true: state.true, predicted: state.predicted };
+}
+
 export function encode(values) {
   return new URLSearchParams(
     Object.entries(values).filter(([, value]) => value != null && value !== ""),

@@ -3,7 +3,7 @@
 import { change } from "./address.js";
 import { placeInList, step } from "./gallery.js";
 import { inTurn, mark } from "./review.js";
-import { OUTCOMES, VERDICTS, area, byId, count, fill, floored, make, words } from "./text.js";
+import { OUTCOMES, VERDICTS, area, byId, count, fill, floored, make, pixelCounts, words } from "./text.js";
 
 export function showDetails(run, chosen) {
   const panel = byId("details");
@@ -11,7 +11,7 @@ export function showDetails(run, chosen) {
   panel.className = chosen?.outcome ?? "";
   if (!chosen) return fill(panel);
   const title = chosen.counts
-    ? `Patch at row ${count(chosen.window[0])}, column ${count(chosen.window[1])}`
+    ? `Pixels from row ${count(chosen.window[0])}, column ${count(chosen.window[1])}`
     : OUTCOMES[chosen.outcome];
   const tags = [chosen.kind !== "missed" && chosen.kind, chosen.change].filter(Boolean);
   const button = (name, text, title, onclick) =>
@@ -31,7 +31,7 @@ export function showDetails(run, chosen) {
     ),
   );
   const facts = [
-    ...(chosen.counts ? tileFacts(run, chosen) : objectFacts(run, chosen)),
+    ...(chosen.counts ? pixelFacts(run, chosen) : objectFacts(run, chosen)),
     ["scene", chosen.scene],
     coordinate(chosen),
   ];
@@ -75,13 +75,8 @@ function objectFacts(run, chosen) {
   ];
 }
 
-function tileFacts(run, { counts }) {
-  const at = `at ${run.views.pixel.threshold}`;
-  return [
-    [`right ${at}`, count(counts.tp)],
-    ["false", count(counts.fp)],
-    ["missed", count(counts.fn)],
-  ];
+function pixelFacts(run, { counts }) {
+  return [["threshold", `${run.views.pixel.threshold}`], ...pixelCounts(counts, ["tp", "fp", "fn"])];
 }
 
 function coordinate({ coordinate }) {

@@ -12,11 +12,11 @@ byId("filters").onsubmit = (event) => event.preventDefault();
 export function showFilters(run, view) {
   const state = read();
   const about = run.views[view];
-  // A new place is fitted in the map. The pixel view has counts by scene or by class, but not by both.
+  // A new place is fitted in the map. The pixel view has counts for one scene, region or class at a time.
   const place = (changes) => ({ ...changes, item: null, at: null });
-  const alone = (key) => (view === "pixel" ? { [key]: null } : {});
+  const alone = view === "pixel" ? { scene: null, level: null, region: null, class: null } : {};
   const fields = [
-    names("Scene", "scene", run.scenes, state.scene, (scene) => place({ scene, ...alone("class") })),
+    names("Scene", "scene", run.scenes, state.scene, (scene) => place({ ...alone, scene })),
     ...Object.entries(about.regions ?? {}).map(([level, regions]) => {
       const chosen = state.level === level ? state.region : "";
       return names(
@@ -24,13 +24,13 @@ export function showFilters(run, view) {
         `level ${level}`,
         regions,
         chosen,
-        (region) => place({ level: region && level, region }),
+        (region) => place({ ...alone, level: region && level, region }),
         1,
       );
     }),
     names("Class", "class", about.classes, state.class, (name) => ({
+      ...alone,
       class: name,
-      ...alone("scene"),
       ...NO_CELL,
     })),
     ...(view === "object" ? objectFields(run, about, state) : []),

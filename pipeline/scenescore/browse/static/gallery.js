@@ -1,7 +1,7 @@
 // A page of cards, each a small picture of one error.
 
-import { change, filters, read } from "./address.js";
-import { ask, rectangle, url } from "./server.js";
+import { change, filters, pixelFilters, read } from "./address.js";
+import { ask, rectangle, save, url } from "./server.js";
 import {
   OUTCOMES,
   VERDICTS,
@@ -13,6 +13,7 @@ import {
   floored,
   make,
   makeSvg,
+  pixelCounts,
   sentence,
   words,
 } from "./text.js";
@@ -49,10 +50,11 @@ export function showGallery(run, view, listing, look) {
   items = listing.items;
   [total, pages, perPage] = [listing.total, Math.max(Math.ceil(listing.total / run.page), 1), run.page];
   const nouns =
-    view === "pixel" ? ["patch", "patches"] : "true" in state ? ["object", "objects"] : NOUNS[state.show];
+    view === "pixel" ? ["place", "places"] : "true" in state ? ["object", "objects"] : NOUNS[state.show];
   const order = view === "pixel" ? `, counted at ${run.views.pixel.threshold}` : "";
   byId("total").textContent =
     `${count(listing.total)} ${(nouns ?? ["error", "errors"])[+(listing.total !== 1)]}${order}`;
+  showSearch(listing);
   byId("page").textContent = `${count(page() + 1)} / ${count(pages)}`;
   byId("earlier").disabled = page() === 0;
   byId("later").disabled = page() + 1 >= pages;
@@ -60,7 +62,7 @@ export function showGallery(run, view, listing, look) {
   const earlier = pictures;
   pictures = new Map();
   const cards = items.map((item) => {
-    const key = JSON.stringify([run.run, item.item, look, state.threshold, state.class]);
+    const key = JSON.stringify([run.run, item.item, look, state.threshold, pixelFilters()]);
     pictures.set(key, earlier.get(key) ?? picture(item, look));
     const mark =
       item.verdict && make("span", { className: `verdict ${item.verdict}` }, VERDICTS[item.verdict]);
@@ -74,6 +76,24 @@ export function showGallery(run, view, listing, look) {
   });
   fill(byId("gallery"), cards);
   while (loaders < AT_ONCE && waiting.length) loadOutlines();
+}
+
+// The pixel view reads tiles again to cut the large ones, and to tell their classes apart.
+function showSearch({ unsearched, unreadable }) {
+  const tiles = (number) => `${count(number)} ${number === 1 ? "tile" : "tiles"}`;
+  const effect = ["true", "class", "region"].some((key) => key in read()) ? "left out" : "listed whole";
+  async function onclick(event) {
+    event.target.disabled = true;
+    await save("search", filters());
+    await change({}, { replace: true });
+  }
+  fill(
+    byId("search"),
+    unsearched && `Not searched yet, and ${effect}: ${tiles(unsearched)}. `,
+    unsearched && make("button", { name: "search", className: "link", onclick }, "Search more"),
+    unreadable && ` Not readable now, and ${effect}: ${tiles(unreadable)}.`,
+  );
+  byId("search").hidden = !unsearched && !unreadable;
 }
 
 export function showChosenCard() {
@@ -111,10 +131,8 @@ export async function step(by, from = -1) {
 
 function caption(run, item) {
   if (item.counts) {
-    return [
-      make("b", {}, `${count(item.counts.fp)} false`),
-      make("b", {}, `${count(item.counts.fn)} missed`),
-    ];
+    const names = read().show === "tp" ? ["tp"] : ["fp", "fn"];
+    return pixelCounts(item.counts, names).map(([word, number]) => make("b", {}, `${number} ${word}`));
   }
   const { unit, classes } = run.views.object;
   const title =
@@ -130,7 +148,7 @@ function picture(item, { layer, threshold }) {
   const place = { run: state.run, ...rectangle(item.box), scene: item.scene };
   const layers = [
     layer && { layer },
-    threshold != null && { layer: "pixels", threshold, class: state.class },
+    threshold != null && { layer: "pixels", threshold, ...pixelFilters() },
   ];
   const images = layers
     .filter(Boolean)

@@ -6,8 +6,8 @@ import { copyCoordinate, showDetails } from "./details.js";
 import { showFilters } from "./filters.js";
 import { showChosenCard, showGallery, step } from "./gallery.js";
 import { fit, showMap, toggleOutlines } from "./map.js";
-import { inTurn, mark, marksMade, showReview } from "./review.js";
-import { latest } from "./server.js";
+import { inTurn, mark, showReview } from "./review.js";
+import { changes, latest } from "./server.js";
 import { byId, fill, make } from "./text.js";
 
 const LAYERS = { image: "Imagery", scores: "Scores", none: "No backdrop" };
@@ -36,7 +36,7 @@ function layer() {
 
 const fetchRun = latest("run", (answer) => {
   // The map stays where it is when the runs are swapped, unless they lay out their scenes differently.
-  if (run && run.sheet !== answer.sheet) change({ at: null }, { replace: true });
+  if (run && run.layout !== answer.layout) change({ at: null }, { replace: true });
   run = answer;
   for (const [name, colour] of Object.entries(run.colours))
     document.body.style.setProperty(`--${name}`, colour);
@@ -82,8 +82,8 @@ async function update() {
     await fetchRun({ run: read().run, attempt });
     showControls();
     const { item, sort, page } = read();
-    const listing = fetchListing({ ...filters(), sort, page, marks: marksMade, look: layer(), attempt });
-    await Promise.all([listing, item && fetchChosen({ ...filters(), item, marks: marksMade })]);
+    const listing = fetchListing({ ...filters(), sort, page, changes, look: layer(), attempt });
+    await Promise.all([listing, item && fetchChosen({ ...filters(), item, changes })]);
     const shown = read().item ? chosen : null;
     showDetails(run, shown);
     showChosenCard();
@@ -92,9 +92,10 @@ async function update() {
       colours: run.colours,
       layer: layer(),
       threshold,
+      classes: run.views[view()].classes.length,
       chosen: shown,
       front: shown?.scene,
-      marks: marksMade,
+      changes,
       attempt,
     });
   } catch (error) {

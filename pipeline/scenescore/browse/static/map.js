@@ -1,9 +1,9 @@
-// The map. Leaflet's plain plane holds the server's sheet, whose y runs down.
+// The map. Leaflet's plain plane holds the server's coordinates, whose y runs down.
 
-import { change, filters, read } from "./address.js";
+import { change, filters, pixelFilters, read } from "./address.js";
 import { paint, shapesAt } from "./paint.js";
 import { ask, latest, rectangle, url } from "./server.js";
-import { OUTCOMES, byId, count, fill, make } from "./text.js";
+import { OUTCOMES, PIXELS, byId, count, fill, make, sentence } from "./text.js";
 
 const TILE = 256;
 const MARGIN = 0.15; // what is drawn beyond the map's edges, so that a short drag shows no gap
@@ -25,20 +25,17 @@ let isMoving = false; // by this code, as opposed to by the user
 const corners = ([left, top, right, bottom]) => L.latLngBounds([top, left], [bottom, right]);
 
 function pictureLayer(zIndex) {
-  const layer = L.tileLayer("", {
-    ...zooms,
-    zIndex,
-    tileSize: TILE,
-    updateWhenZooming: false,
-    keepBuffer: 1,
-  });
-  layer.getTileUrl = ({ x, y, z }) => {
+  const layer = L.gridLayer({ ...zooms, zIndex, tileSize: TILE, updateWhenZooming: false, keepBuffer: 1 });
+  layer.createTile = ({ x, y, z }, done) => {
     const side = TILE / 2 ** z;
-    return url("picture", {
-      ...layer.values,
-      ...rectangle([x * side, y * side, (x + 1) * side, (y + 1) * side]),
-    });
+    const box = rectangle([x * side, y * side, (x + 1) * side, (y + 1) * side]);
+    const tile = make("canvas", { width: TILE, height: TILE, loading: new AbortController() });
+    tile.dataset.source = url("picture", { ...layer.values, ...box, early: true });
+    // A picture that fails leaves a gap. The page's other questions report a server that has stopped.
+    loadTile(tile, done).catch(() => {});
+    return tile;
   };
+  layer.on("tileunload", ({ tile }) => tile.loading.abort());
   layer.show = (values) => {
     if (JSON.stringify(values) === JSON.stringify(layer.values)) return;
     layer.values = values;
@@ -46,6 +43,24 @@ function pictureLayer(zIndex) {
     else layer.remove();
   };
   return layer;
+}
+
+// A picture that takes long comes in stages, and those that follow the first take turns. That leaves the
+// browser's few connections free for the page's other questions.
+let turn = Promise.resolve();
+
+async function loadTile(tile, done) {
+  async function isUnfinished() {
+    const response = await fetch(tile.dataset.source, { signal: tile.loading.signal });
+    const picture = await createImageBitmap(await response.blob());
+    tile.getContext("2d").clearRect(0, 0, TILE, TILE);
+    tile.getContext("2d").drawImage(picture, 0, 0);
+    return response.status === 202;
+  }
+
+  let hasMore = await isUnfinished();
+  if (!tile.loading.signal.aborted) done(null, tile);
+  while (hasMore) hasMore = await (turn = turn.then(isUnfinished).catch(() => false));
 }
 
 const fetchDrawing = latest("drawing", (answer, values) => {
@@ -58,7 +73,7 @@ const fetchDrawing = latest("drawing", (answer, values) => {
   repaint();
 });
 
-// `now` has the colours, the backdrop's layer, the pixel view's threshold and the chosen object. Its `marks` and
+// `now` has the colours, the backdrop's layer, the pixel view's threshold and the chosen object. Its `changes` and
 // `attempt` change whenever the server would answer the same question differently.
 export async function showMap(now) {
   scene = now;
@@ -83,7 +98,7 @@ export async function showMap(now) {
   const bounds = map.getBounds().pad(MARGIN);
   const box = rectangle([bounds.getWest(), bounds.getSouth(), bounds.getEast(), bounds.getNorth()]);
   const width = Math.round(map.getSize().x * (1 + 2 * MARGIN));
-  await fetchDrawing({ ...filters(), ...box, width, marks: now.marks, attempt: now.attempt });
+  await fetchDrawing({ ...filters(), ...box, width, changes: now.changes, attempt: now.attempt });
   repaint();
 }
 
@@ -110,8 +125,7 @@ function repaint() {
     layer: "pixels",
     threshold: scene.threshold,
     scene: state.scene,
-    class: state.class,
-    show: state.show,
+    ...pixelFilters(),
   };
   pixels.show(isOn && drawing.pixels && scene.threshold != null ? values : null);
   const isFiltered = ["region", "class", "size", "show", "kind", "low", "high", "true"].some(
@@ -122,12 +136,15 @@ function repaint() {
   byId("map").dataset.drawn = drawing.shapes ? "shapes" : drawing.heat ? "heat" : "pixels";
 
   const swatch = (name, text) => make("span", { className: `swatch ${name}` }, text);
-  const keys = drawing.shapes
-    ? ["tp", "found", "fp", "fn"]
-    : drawing.heat && state.show !== "tp"
-      ? ["fp", "fn"]
-      : ["tp", "fp", "fn"];
-  const names = { ...OUTCOMES, found: "Matched label" };
+  const inHeat = (_, layer) => drawing.heat?.cells.some((cell) => cell[2 + layer]) ?? true;
+  const ofCell = state.true === state.predicted ? "tp" : +state.predicted === scene.classes ? "fn" : "fp";
+  const inCell = (name) => !("true" in state) || name === ofCell;
+  const keys = drawing.shapes ? ["tp", "found", "fp", "fn"] : ["tp", "fp", "fn"].filter(inHeat).filter(inCell);
+  const names = scene.threshold == null ? { ...OUTCOMES, found: "Matched label" } : { ...PIXELS };
+  // The heat map has three colours, whatever it is of.
+  if (drawing.heat && ["gained", "lost", "ignored"].includes(state.show))
+    names.tp = names.fn = sentence(state.show);
+  if (scene.threshold != null && "true" in state) names.tp = names.fp = names.fn = "In the matrix's cell";
   const note =
     drawing.heat &&
     make("span", {}, `Up to ${scene.threshold == null ? "" : "about "}${count(most)} in a cell`);

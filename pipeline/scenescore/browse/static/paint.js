@@ -19,7 +19,7 @@ export function paint(canvas, drawing, look) {
   if (look.isOn && drawing.shapes) paintShapes(pen, drawing.shapes, toScreen, look);
   const most = drawing.heat && paintHeat(look.isOn && pen, drawing.heat, toScreen, look.colours);
   paintFrames(pen, drawing.frames, toScreen, "#ffffff38");
-  // A patch has no outline, and nor has an object on the heat map.
+  // A place of the pixel view has no outline, and nor has an object on the heat map.
   if (look.chosen && !drawing.shapes) paintFrames(pen, [["", look.chosen.box]], toScreen, "#ffffff");
   return most;
 }

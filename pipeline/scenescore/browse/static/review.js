@@ -2,10 +2,9 @@
 
 import { change, filters, read } from "./address.js";
 import { choose, itemsOnPage, step } from "./gallery.js";
-import { ask, url } from "./server.js";
+import { save, url } from "./server.js";
 import { byId, count, fill, make, rate } from "./text.js";
 
-export let marksMade = 0; // part of each question, so that it is asked again after a mark
 let queue = Promise.resolve();
 let progress = null;
 
@@ -19,8 +18,7 @@ export function mark(verdict) {
     const { item, sort } = read();
     if (!byId("details").querySelector(".verdicts")) return;
     const position = itemsOnPage().findIndex((card) => card.item === item);
-    await ask("mark", { ...filters(), item, sort, verdict }, { method: "POST" });
-    marksMade += 1;
+    await save("mark", { ...filters(), item, sort, verdict });
     // An object that was picked on the map has no next one.
     if (verdict && position >= 0) await step(1, position);
     await change({}, { replace: true });

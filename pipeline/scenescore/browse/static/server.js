@@ -21,6 +21,13 @@ export async function ask(path, values, options) {
   return response.json();
 }
 
+export let changes = 0; // part of each question, so that it is asked again after a mark or a search
+
+export async function save(path, values) {
+  await ask(path, values, { method: "POST" });
+  changes += 1;
+}
+
 // Gives a function that asks `path` and shows the answer. Only one question is under way at a time, and of those
 // that come meanwhile only the last is asked, so a dragged slider never builds up a queue.
 export function latest(path, show) {

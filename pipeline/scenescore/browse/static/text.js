@@ -32,6 +32,7 @@ export const OUTCOMES = {
   ignored: "Ignored",
   hidden: "Under the threshold",
 };
+export const PIXELS = { tp: "Right", fp: "False", fn: "Missed" };
 export const VERDICTS = { model: "Model is wrong", label: "Label is wrong", unsure: "Unsure" };
 
 export const count = (number) => number.toLocaleString("en");
@@ -39,7 +40,21 @@ export const words = (name) => name.replaceAll("_", " ");
 export const sentence = (name) => name[0].toUpperCase() + words(name).slice(1);
 export const area = (value, unit) =>
   `${value >= 10 ? count(Math.round(value)) : +value.toPrecision(2)}\u00a0${unit}`;
-export const rate = (value) => (Number.isFinite(value) ? value.toFixed(3) : "–");
+
+// With more digits where it would be rounded up to a hundredth that it missed, as 0.8997 to 0.900.
+export function rate(value) {
+  if (!Number.isFinite(value)) return "–";
+  const goal = Math.round(value * 100) / 100;
+  let digits = 3;
+  while (value < goal - 1e-12 && +value.toFixed(digits) === goal) digits++;
+  return value.toFixed(digits);
+}
+
+// What a place of the pixel view is listed for, as pairs of a word and a count.
+export function pixelCounts(counts, names) {
+  if ("cell" in counts) return [["pixels", count(counts.cell)]];
+  return names.map((name) => [PIXELS[name].toLowerCase(), count(counts[name])]);
+}
 
 // Rounded down, so that a near miss never reads as the threshold that it missed.
 export function floored(value, digits) {

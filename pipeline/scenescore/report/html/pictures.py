@@ -18,6 +18,8 @@ CHIPS = 6  # in each gallery
 PANELS, PANEL_CELLS = 12, 48
 PICTURE_SIDE = 320
 
+Span = tuple[float, float]  # the values that become black and white
+
 
 @dataclass(frozen=True)
 class Chip:
@@ -78,14 +80,63 @@ def square_around(x: float, y: float, side: int, within: Window) -> Window:
     return Window(row, col, side, side).intersection(within)
 
 
+class Shades(NamedTuple):
+    """A window of imagery or of scores, before it is stretched to bytes."""
+
+    values: np.ndarray  # (rows, columns), with any colour bands last
+    valid: np.ndarray | None
+    is_scores: bool = False
+
+    @property
+    def known(self) -> np.ndarray:
+        values = self.values if self.valid is None else self.values[self.valid]
+        return values[np.isfinite(values)]
+
+    def span(self) -> Span:
+        """All that bytes or shares can be, or else the values without their lowest and highest hundredth."""
+        if self.values.dtype == np.uint8 and not self.is_scores:
+            return 0, 255
+        ordered = np.sort(self.known)
+        if not len(ordered) or (self.is_scores and ordered[0] >= 0 and ordered[-1] <= 1.001):
+            return 0, 1
+        outliers = len(ordered) // 100
+        return float(ordered[outliers]), float(ordered[-1 - outliers])
+
+    def stretched(self, span: Span) -> np.ndarray:
+        """As bytes, with invalid pixels at their darkest."""
+        shown = np.isfinite(self.values)
+        if self.valid is not None:
+            shown[~self.valid] = False
+        if self.values.dtype == np.uint8 and span == (0, 255):
+            return self.values * shown
+        shares = (np.where(shown, self.values, span[0]).astype(np.float64) - span[0]) / (
+            span[1] - span[0] or 1
+        )
+        # Scores stay darker than white, so that white outlines show on the highest.
+        darkest, brightest = (24, 177) if self.is_scores else (0, 255)
+        return np.rint(shares.clip(0, 1) * (brightest - darkest) + darkest).astype(np.uint8)
+
+
+def image_shades(bands: np.ndarray, valid: np.ndarray | None) -> Shades:
+    return Shades(np.moveaxis(bands[:3], 0, -1) if len(bands) >= 3 else bands[0], valid)
+
+
+def score_shades(sources: Sources, scene: Scene, window: Window) -> Shades | None:
+    """The best score of any class."""
+    if (tile := sources.tile(replace(scene, truth=None, aoi=None, ignore=None), window)) is None:
+        return None
+    every = np.arange(window.pixels).reshape(window.shape)
+    return Shades(np.max([scores.of(every) for scores in tile.scores], axis=0), tile.valid_area, True)
+
+
 def backdrop(sources: Sources, scene: Scene, window: Window) -> str | None:
     """The scene's image in a window of its grid, or else its scores."""
-    picture = sources.attempt(lambda: _imagery(scene, window))
-    if picture is None and isinstance(scene.prediction, Raster):
-        picture = _scores(sources, scene, window)
-    if picture is None:
+    shades = sources.attempt(lambda: _imagery(scene, window))
+    if shades is None and isinstance(scene.prediction, Raster):
+        shades = score_shades(sources, scene, window)
+    if shades is None:
         return None
-    image = Image.fromarray(picture)
+    image = Image.fromarray(shades.stretched(shades.span()))
     image.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
     return data_url(image, "jpeg", quality=88)
 
@@ -106,41 +157,8 @@ def placed_image(scene: Scene) -> Raster | None:
     return image
 
 
-def _imagery(scene: Scene, window: Window) -> np.ndarray | None:
+def _imagery(scene: Scene, window: Window) -> Shades | None:
     if (image := placed_image(scene)) is None:
         return None
     values, valid, _ = read_window(image.on(grid_of(scene)), window)
-    if valid is not None and not valid.any():
-        return None
-    bands = np.moveaxis(values[:3], 0, -1) if len(values) >= 3 else values[0]
-    return to_bytes(bands, valid, (0, 255) if bands.dtype == np.uint8 else None)
-
-
-def _scores(sources: Sources, scene: Scene, window: Window) -> np.ndarray | None:
-    bare = replace(scene, truth=None, aoi=None, ignore=None)
-    if (tile := sources.tile(bare, window)) is None:
-        return None
-    every = np.arange(window.pixels).reshape(window.shape)
-    best = np.max([scores.of(every) for scores in tile.scores], axis=0)
-    known = best if tile.valid_area is None else best[tile.valid_area]
-    # Darker than white, so that white outlines show on the highest scores.
-    grey = to_bytes(best, tile.valid_area, (0, 1) if ((known >= 0) & (known <= 1.001)).all() else None)
-    return (grey * 0.6 + 24).astype(np.uint8)
-
-
-def usual_span(values: np.ndarray) -> tuple[float, float]:
-    """The range of finite values, without the lowest and the highest hundredth of them."""
-    ordered = np.sort(values, axis=None)
-    outliers = len(ordered) // 100
-    return (float(ordered[outliers]), float(ordered[-1 - outliers])) if len(ordered) else (0, 1)
-
-
-def to_bytes(values: np.ndarray, valid: np.ndarray | None, span: tuple[float, float] | None) -> np.ndarray:
-    """Values as bytes, stretched over `span` or else over all but the outliers. Invalid pixels are black."""
-    shown = np.isfinite(values)
-    if valid is not None:
-        shown[~valid] = False
-    values = np.where(shown, values, 0).astype(np.float64)
-    span = span or usual_span(values[shown])
-    stretched = (values - span[0]) / (span[1] - span[0] or 1)
-    return np.rint(stretched.clip(0, 1) * 255 * shown).astype(np.uint8)
+    return image_shades(values, valid) if valid is None or valid.any() else None

@@ -4,10 +4,8 @@ from collections import defaultdict
 from itertools import chain
 
 import numpy as np
-from PIL import Image, ImageColor
 
 from scenescore.geometry.grid import Window
-from scenescore.palette import OUTCOME_COLOURS
 from scenescore.report.html.pictures import (
     CHIPS,
     PANELS,
@@ -26,7 +24,10 @@ from scenescore.report.html.pixel_cells import (
     SIDES,
     TileCounts,
     count_by_cell,
+    deepest_pixel,
+    in_any_class,
     outcome_masks,
+    outcome_overlay,
 )
 from scenescore.report.html.pixel_maps import scene_map
 from scenescore.report.html.places import Drawing
@@ -38,7 +39,6 @@ from scenescore.tables import codes, float_values
 CHIP_CELLS = 4
 CHIP_SIDE = CELL * CHIP_CELLS
 MOST_TILES, MOST_PIXELS = 36, 2**24  # the most that are searched; a pixel counts once for each class
-OPACITY = {"tp": 110, "fp": 165, "fn": 150}
 ZOOM = 3  # so that the truth's edge is thinner than a pixel
 
 
@@ -146,32 +146,15 @@ def _chip(
     count = sum(int(np.count_nonzero(masks[side])) for masks in each)
     if not count:
         return None
-    # A pixel of the wrong class is both a false alarm and a miss. It takes the colour of this gallery's kind.
-    layers = ["tp", *sorted(SIDES, key=side.__eq__)]
-    colours = np.zeros(window.shape, np.uint8)
-    if tile.counted is not None:
-        colours[~tile.counted] = len(layers) + 1
-    for number, name in enumerate(layers, 1):
-        colours[np.any([masks[name] for masks in each], axis=0)] = number
+    masks = in_any_class(each)
     truth = sum((mask * number for number, mask in enumerate(tile.buildings, 1)), np.zeros(window.shape, int))
-    colours, truth = (plane.repeat(ZOOM, 0).repeat(ZOOM, 1) for plane in (colours, truth))
-    colours[1:][truth[1:] != truth[:-1]] = colours[:, 1:][truth[:, 1:] != truth[:, :-1]] = len(layers) + 2
-    palette = [(*ImageColor.getrgb(OUTCOME_COLOURS[name]), OPACITY[name]) for name in layers]
-    overlay = Image.fromarray(colours)
-    overlay.putpalette(bytes(chain((0, 0, 0, 0), *palette, (0, 0, 0, 150), (255, 255, 255, 255))), "RGBA")
+    truth, edges = truth.repeat(ZOOM, 0).repeat(ZOOM, 1), np.zeros(np.multiply(window.shape, ZOOM), bool)
+    edges[1:] = truth[1:] != truth[:-1]
+    edges[:, 1:] |= truth[:, 1:] != truth[:, :-1]
+    overlay = outcome_overlay(masks, tile.counted, side, edges)
     title = f"{count:,} {'false' if side == 'fp' else 'missed'} pixel{'s' * (count != 1)}"
     drawing = Drawing(grid_of(scene).georef, True)
-    spot = _heart(np.any([masks[side] for masks in each], axis=0))
+    spot = deepest_pixel(masks[side])
     places, scale = drawing.places(np.add(window.bounds[:2], spot)), drawing.scale_bar(window.bounds)
     pictures = backdrop(sources, scene, window), data_url(overlay, "png")
     return count, Chip(scene.id, title, [], window.height, window.width, places, spot, scale, *pictures)
-
-
-def _heart(wrong: np.ndarray) -> tuple[float, float]:
-    """The x and y of a wrong pixel's centre, deep inside the thickest patch of them."""
-    while wrong.any():
-        deepest, around = wrong, np.pad(wrong, 1)
-        wrong = wrong & around[2:, 1:-1] & around[:-2, 1:-1] & around[1:-1, 2:] & around[1:-1, :-2]
-    rows, cols = np.nonzero(deepest)
-    middle = np.hypot(rows - rows.mean(), cols - cols.mean()).argmin()
-    return float(cols[middle]) + 0.5, float(rows[middle]) + 0.5

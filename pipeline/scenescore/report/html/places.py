@@ -13,7 +13,7 @@ from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.polygons import Bounds
 from scenescore.geometry.reproject import metres_per_unit, reproject
 
-_DEGREES = Georef("EPSG:4326")
+DEGREES = Georef("EPSG:4326")
 _LATTICE = 9  # points along each side, between which the page interpolates
 
 
@@ -30,11 +30,11 @@ class Drawing:
     is_grid: bool  # whether they are the scene's pixels
 
     def places(self, xy: np.ndarray) -> list[str]:
-        """A point's latitude and longitude, as a map's search box takes them, and its pixel."""
+        """A point's latitude and longitude, and its pixel."""
         x, y = xy.tolist()
         texts = [f"row {math.floor(y):,}, column {math.floor(x):,}"] if self.is_grid else []
         if (degrees := self._degrees(xy[None])) is not None:
-            return ["{1:.6f}, {0:.6f}".format(*degrees[0]), *texts]
+            return [degrees_text(*degrees[0]), *texts]
         return texts or ["x {:.7g}, y {:.7g}".format(*self.georef.to_map(xy[None])[0])]
 
     def lattice(self, box: Bounds) -> list[list[list[float]]] | None:
@@ -62,7 +62,7 @@ class Drawing:
     def _degrees(self, xy: np.ndarray) -> np.ndarray | None:
         if self.georef.crs is not None:
             with suppress(InputError):  # a site's own grid is tied to no place on Earth
-                if np.isfinite(degrees := np.array(reproject(xy, self.georef, _DEGREES))).all():
+                if np.isfinite(degrees := np.array(reproject(xy, self.georef, DEGREES))).all():
                     degrees[:, 0] = (degrees[:, 0] + 180) % 360 - 180
                     return degrees
         return None
@@ -86,6 +86,11 @@ def object_drawing(crs: str | None, grid: Grid | None, near: np.ndarray) -> tupl
     (a, b), (d, e) = np.linalg.inv(step).tolist()
     georef = Georef(crs, (a, b, float(near[0]), d, e, float(near[1])))
     return Drawing(georef, False), georef.from_map, georef.to_map
+
+
+def degrees_text(longitude: float, latitude: float) -> str:
+    """Latitude first, as a map's search box takes them."""
+    return f"{latitude:.6f}, {(longitude + 180) % 360 - 180:.6f}"
 
 
 def length_text(length: float, unit: str) -> str:

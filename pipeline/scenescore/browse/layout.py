@@ -1,6 +1,6 @@
 """The one plane on which all of a run's scenes are drawn. Its x runs east and its y south, as on a screen.
 
-Scenes with a CRS lie where they are on the map. Scenes in pixels lie side by side, as on a contact sheet.
+Scenes with a CRS lie where they are on the map. Scenes in pixels lie side by side, in rows.
 """
 
 import math
@@ -13,17 +13,17 @@ from scenescore.geometry.crs import parse_crs
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds
 from scenescore.geometry.reproject import metres_per_unit, reproject
+from scenescore.report.html.places import DEGREES, degrees_text
 
 _EARTH_RADIUS = 6_378_137.0
 _MOST_LATITUDE = math.radians(89.9)  # Mercator has no poles
 _GAP = 0.06  # between scenes in pixels, as a share of their side
-LONLAT = Georef("EPSG:4326")
 
 Scenes = np.ndarray | int  # the scene of each point, or of all
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Layout:
     crs: str | None  # of the run's tables
     on_map: np.ndarray  # bool, for each scene
     meridian: float  # an x among the data, so that the antimeridian doesn't cut it
@@ -34,7 +34,7 @@ class Sheet:
         return Georef(self.crs if self.on_map[scene] else None)
 
     def place(self, xy: np.ndarray, scene: Scenes) -> np.ndarray:
-        """Stored coordinates to the sheet's. Degrees are drawn in Mercator, so that squares stay square."""
+        """Stored coordinates to the map's. Degrees are drawn in Mercator, so that squares stay square."""
         x, y = xy.T
         with np.errstate(invalid="ignore"):
             if period := world_width(self.crs):
@@ -58,24 +58,27 @@ class Sheet:
 
     def coordinate(self, xy: np.ndarray, scene: int) -> tuple[str, str]:
         """A stored point as text to copy, and what its two numbers are."""
-        if not self._on_earth(scene):
+        if not self.on_earth(scene):
             return "{:.1f}, {:.1f}".format(*xy), "x, y"
-        longitude, latitude = self.exported(xy[None], scene)[0]
-        return f"{latitude:.6f}, {(longitude + 180) % 360 - 180:.6f}", "latitude, longitude"
+        return degrees_text(*self.exported(xy[None], scene)[0]), "latitude, longitude"
 
     def exported(self, xy: np.ndarray, scene: int) -> np.ndarray:
         """Stored points as GeoJSON holds them: in longitude and latitude, if the scene has those."""
-        return reproject(xy, self.georef(scene), LONLAT) if self._on_earth(scene) else xy
+        return reproject(xy, self.georef(scene), DEGREES) if self.on_earth(scene) else xy
+
+    def imported(self, xy: np.ndarray, scene: int) -> np.ndarray:
+        """The reverse of `exported`, for a scene that is on Earth."""
+        return reproject(xy, DEGREES, self.georef(scene))
 
     def scale(self, box: Bounds, scene: int) -> tuple[float, str]:
-        """The true length of a unit of the sheet in the middle of a box, and the unit of that length."""
+        """The true length of a unit of the map in the middle of a box, and the unit of that length."""
         if not self.on_map[scene]:
             return 1.0, "px"
         middle = np.add(box[:2], box[2:]) / 2
         here, east = self.stored(np.array([middle, np.add(middle, [1, 0])]), scene)
         return float(np.hypot(*metres_per_unit(self.georef(scene), here[None])[0] @ (east - here))), "m"
 
-    def laid_out(self, extents: np.ndarray, least_side: float) -> "Sheet":
+    def laid_out(self, extents: np.ndarray, least_side: float) -> "Layout":
         """Give each scene in pixels a place of its own. `extents` has each scene's bounds so far."""
         loose = np.flatnonzero(~self.on_map)
         left, top, right, bottom = union(extents[loose]) or (0, 0, 0, 0)
@@ -93,7 +96,7 @@ class Sheet:
         crs = parse_crs(self.crs) if self.crs else None
         return crs.axis_info[0].unit_conversion_factor if crs and crs.is_geographic else None
 
-    def _on_earth(self, scene: int) -> bool:
+    def on_earth(self, scene: int) -> bool:
         return bool(self.crs and self.on_map[scene] and parse_crs(self.crs).get_geod())
 
 
