@@ -55,8 +55,11 @@ class Engine:
         checkpoints: Checkpoints | None,
         progress: bool,
         session: str,
+        stack: ExitStack,
     ) -> None:
-        self._threads, self._cluster = threads, cluster
+        """`stack` stops what the engine starts."""
+        self._threads, self._cluster, self._stack = threads, cluster, stack
+        self._with_helpers: ThreadRunner | None = None
         self._checkpoints, self._progress, self._session = checkpoints, progress, session
         self._batch_numbers = count()
         self.resumed_tasks = 0
@@ -69,6 +72,20 @@ class Engine:
     @property
     def has_cluster(self) -> bool:
         return self._cluster is not None
+
+    def start_helpers(self, most: int, prepare: Callable[[], object]) -> None:
+        """Start processes for the cores that the GIL would leave idle, unless there are some or a cluster.
+
+        It returns at once. Each calls `prepare`, and then takes tasks whose placement is "processes".
+        """
+        if self._cluster or self._with_helpers or most < 1 or self._threads.workers < 2:
+            return
+        from scenescore.execution.helpers import TASKS_FOR_EACH, Helpers
+
+        helpers = self._stack.enter_context(closing(Helpers(min(most, self._threads.workers - 1), prepare)))
+        if helpers:
+            threads = ThreadRunner(1 + TASKS_FOR_EACH * len(helpers), helpers.run)
+            self._with_helpers = self._stack.enter_context(threads)
 
     def reduce(
         self,
@@ -104,9 +121,11 @@ class Engine:
         self, reduction: Reduction, tasks: Iterator, total: float | None, weigh: Callable
     ) -> Generator[Any, None, None]:
         runner = self._threads if reduction.placement == "threads" else self._cluster or self._threads
+        if reduction.placement == "processes":
+            runner = self._with_helpers or runner
         first = list(islice(tasks, 2))
         with progress_bar(reduction.label, total, self._progress and len(first) > 1) as advance:
-            if runner is self._threads and (len(first) < 2 or reduction.placement == "serial"):
+            if runner is not self._cluster and (len(first) < 2 or reduction.placement == "serial"):
                 for task in chain(first, tasks):
                     yield reduction.chunk(task)
                     advance(weigh(task))
@@ -229,7 +248,7 @@ def open_engine(
 
                 remote = stack.enter_context(open_cluster(cluster, threads, session.token))
             store = Checkpoints(checkpoints, fresh) if checkpoints else None
-            yield Engine(threads, remote, store, progress, session.token)
+            yield Engine(threads, remote, store, progress, session.token, stack)
         finally:
             if cluster.kind not in (None, "local"):
                 ignore_signals()  # a second Ctrl-C would leave jobs in the queue

@@ -4,19 +4,22 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import count
+from operator import call
 from threading import Event
 from typing import Any, Self
 
 from scenescore.execution.reduction import BatchResult, Graph, Key
 
 MOST_GRAPHS = 256
+Run = Callable[[Callable[[], Any]], Any]
 
 
 class ThreadRunner:
     """Runs graphs on one pool. Each begins once the one before has no task left to start."""
 
-    def __init__(self, cores: int | None) -> None:
-        self._cores = cores
+    def __init__(self, cores: int | None, run: Run = call) -> None:
+        """A thread of the pool calls `run` with each task."""
+        self._cores, self._run = cores, run
         self._latest: _RunningGraph | None = None
         self._pool: ThreadPoolExecutor | None = None
         # Dask's calls block until a graph is done, so each graph in flight has a thread that waits for it.
@@ -32,7 +35,7 @@ class ThreadRunner:
 
     def submit(self, graph: Graph, root: Key, task_done: Callable[[Key], None]) -> "_RunningGraph":
         self._pool = self._pool or ThreadPoolExecutor(self.workers, "scenescore")
-        running = _RunningGraph(graph, task_done)
+        running = _RunningGraph(graph, task_done, self._run)
         turn = self._latest.all_started if self._latest else None
         running.future = self.waiters.submit(running.compute, root, self._pool, turn)
         self._latest = running
@@ -52,7 +55,8 @@ class ThreadRunner:
 class _RunningGraph:
     future: Future[list[BatchResult]]
 
-    def __init__(self, graph: Graph, task_done: Callable[[Key], None]) -> None:
+    def __init__(self, graph: Graph, task_done: Callable[[Key], None], run: Run) -> None:
+        self._run = run
         self.all_started = Event()
         self._graph, self._task_done, self._cancelled = graph, task_done, False
         self._unstarted = count(sum(len(node) == 1 for node in graph.values()) - 1, -1)
@@ -86,6 +90,6 @@ class _RunningGraph:
             raise CancelledError
         if not next(self._unstarted):
             self.all_started.set()
-        result = task()
+        result = self._run(task)
         self._task_done(key)
         return result

@@ -1,6 +1,8 @@
 """The other files that a read of one file depends on: its sidecars, and a VRT's members."""
 
 import os
+import unicodedata
+from bisect import bisect_left
 from functools import lru_cache
 from xml.etree.ElementTree import Element
 
@@ -22,11 +24,62 @@ _SIDECARS = {
     ".gml": (".xsd", ".gfs"),
 }
 
+# No reader takes a file with one of these endings for a sidecar.
+_NO_SIDECARS = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".jp2", ".json", ".geojson", ".npy")
+# Looking for one file's sidecars by name takes about as long as listing fifty files.
+LOOKS_BEFORE_LISTING = 32
+
+
+class _Folder:
+    """The names in a local folder that may be sidecars. It is listed once many files are asked for."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._asked = path, set[str]()
+        self.names: list[str] | None = None  # sorted
+
+    def may_have_sidecar(self, name: str) -> bool:
+        if self.names is None:
+            self._asked.add(name)
+            if len(self._asked) <= LOOKS_BEFORE_LISTING:
+                return True
+            try:
+                names = map(_folded, os.listdir(self._path or "."))
+            except (OSError, ValueError):
+                return True
+            self.names = sorted(name for name in names if not name.endswith(_NO_SIDECARS))
+        if not self.names:
+            return False
+        name = _folded(name)
+        stem = name.rpartition(".")[0] or name
+        for start in (f"{stem}.", f"{stem}_"):
+            at = bisect_left(self.names, start)
+            if any(other.startswith(start) and other != name for other in self.names[at : at + 2]):
+                return True
+        return False
+
+
+def _folded(name: str) -> str:
+    """Some file systems tell neither letter cases apart, nor the ways to write an accent."""
+    return unicodedata.normalize("NFD", name).casefold()
+
+
+def stands_alone(path: str) -> bool:
+    """Whether a local file is known to have no sidecar of any kind. Only one among many can be."""
+    folder, name = os.path.split(path)
+    return not once(_Folder, folder).may_have_sidecar(name)
+
+
+def has_metadata_beside(path: str) -> bool:
+    """Whether the folder of a file that `stands_alone` holds anything but pictures and labels."""
+    return bool(once(_Folder, os.path.dirname(path)).names)
+
 
 def sidecars(path: str) -> list[str]:
     """The files beside this one that hold its mask, nodata, CRS, georeferencing or columns."""
     ending, remote = suffix(path), is_url(path)
     if ending in _WITHOUT_SIDECARS or is_glob(path) or (is_http(path) and "?" in path):
+        return []
+    if not remote and stands_alone(path):
         return []
     stem = path[: len(path) - len(ending)]
     names = (stem + tail for tail in _sidecar_endings(path[len(stem) :], remote))

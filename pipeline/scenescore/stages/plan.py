@@ -11,6 +11,7 @@ from scenescore.config.schema import Config
 from scenescore.errors import InputError, listing
 from scenescore.execution.engine import Engine
 from scenescore.io.raster.raster import Raster
+from scenescore.io.vector import is_vector
 from scenescore.io.versions import Identify, by_change_time, by_contents, file_version
 from scenescore.results.requirements import check_gates
 from scenescore.results.run_data import RunData
@@ -19,10 +20,15 @@ from scenescore.scenes.scene import Plan, Scene
 from scenescore.stages.maps import check_maps
 
 
-def plan_run(config: Config, engine: Engine) -> Plan:
-    """Raises everything that can be found wrong before a pixel is read."""
+def plan_run(config: Config, engine: Engine, expect: Callable[[int], None] = lambda files: None) -> Plan:
+    """Raises everything that can be found wrong before a pixel is read.
+
+    `expect` is told how many local rasters the prediction has, before their headers are read.
+    """
 
     def read_headers(read: Callable[[Any], Any], tasks: Sequence[Any], remote: bool) -> list[Any]:
+        if not remote:
+            expect(sum(role == "prediction" and not is_vector(file) for uses in tasks for role, file in uses))
         return engine.map("Reading headers", read, tasks, "workers" if remote else "serial")
 
     plan = plan_scenes(config, read_headers)

@@ -1,13 +1,14 @@
 """A run, from its config to its results."""
 
 import sys
+from functools import partial
 
 from scenescore.config.schema import Config
 from scenescore.execution.engine import open_engine
 from scenescore.execution.workspace import Workspace, cleaned_up
 from scenescore.results.run_data import RunData
 from scenescore.stages.plan import plan_run
-from scenescore.stages.scan import scan_run
+from scenescore.stages.scan import scan_run, start_helpers
 from scenescore.stages.summarize import summarize
 from scenescore.stages.write import (
     Destination,
@@ -31,7 +32,8 @@ def run_stages(
         cleaned_up(scratch_home(config, folder), fresh, can_resume=folder is not None) as scratch,
         open_engine(config.cluster, folder.checkpoints if folder else None, fresh, progress) as engine,
     ):
-        plan, workspace = plan_run(config, engine), Workspace(engine, scratch)
+        # Helpers take about as long to start as the headers of their scenes take to read.
+        plan, workspace = plan_run(config, engine, partial(start_helpers, engine)), Workspace(engine, scratch)
         if folder:
             folder.refuse_to_overwrite(planned_files(config, plan))
 

@@ -10,7 +10,7 @@ from scenescore.config.schema import Config
 from scenescore.errors import InputError
 from scenescore.execution.engine import Engine
 from scenescore.execution.memory import return_free_memory
-from scenescore.execution.reduction import Reduction
+from scenescore.execution.reduction import Placement, Reduction
 from scenescore.execution.scratch import Scratch
 from scenescore.execution.workspace import Workspace
 from scenescore.geometry.grid import Window
@@ -30,10 +30,19 @@ from scenescore.scenes.validate.rasters import RasterReading, check_labels, chec
 from scenescore.scenes.validate.shapes import check_streamed_predictions_touch, check_truth_touches
 from scenescore.scenes.validate.thresholds import check_run_thresholds
 from scenescore.stages.scan_task import ScanRules, ScanTotals, merge_totals, scan_task
-from scenescore.stages.tasks import Chunk, count_tiles, cut_tasks, group_sizes, scenes_to_scan, task_pixels
+from scenescore.stages.tasks import (
+    Chunk,
+    count_tiles,
+    cut_tasks,
+    group_sizes,
+    scenes_to_scan,
+    suits_helpers,
+    task_pixels,
+)
 
 MOST_REFINEMENTS = 4
 MANY_PIXELS = 2**28  # from here on, the objects in rasters wait on disk for the next stage
+SCENES_FOR_A_HELPER, MOST_HELPERS = 500, 16  # the driver can't feed more
 SAMPLED_SCENES, SAMPLE_SIDE = 4, 256
 # How many points of the scenes' curves are kept in all, as of the tags', and the least and most for each.
 ALL_POINTS, SCENE_POINTS, GROUP_POINTS = 100_000, (40, 1000), (40, 500)
@@ -66,10 +75,17 @@ def scan_run(
     count_tiles(scenes, config.tiles.size, len(config.classes or [None]))
     traced_pixels = sum(grid_of(scene).window.pixels for scene in scenes.values() if has_raster(scene))
 
+    placement: Placement = "workers"
+    if suits_helpers(plan, scenes):
+        start_helpers(engine, len(scenes))
+        placement = "processes"
+
     def reading(spans: Spans) -> Reading:
         if search:
             return Reading(divisor_for(spans), search(spans))
         return Reading(divisor_for(spans), (object_threshold(config),) if "object" in plan.views else ())
+
+    one_pass = partial(_one_pass, config, scenes, reading, engine, placement)
 
     # Thresholds need the units before the scan, so they are guessed from a sample and checked against all.
     known, passes = _sample(config, scenes, any_type=bool(search)), 0
@@ -78,7 +94,7 @@ def scan_run(
         is_large = traced_pixels * len(guess.thresholds) >= MANY_PIXELS
         scratch = workspace.for_workers() if is_large else Scratch()
         rules = replace(_rules(config, plan, guess), scratch=scratch)
-        totals, whole = _one_pass(config, scenes, rules, known, reading, engine)
+        totals, whole = one_pass(rules, known)
         known, passes = totals.input_stats, passes + 1
         if whole and reading(known.spans) == guess:
             break
@@ -95,9 +111,14 @@ def scan_run(
         if not (finer := _with_finer_bins(config, rules, totals.accumulator)):
             break
         rules, passes = finer, passes + 1
-        again, _ = _one_pass(config, scenes, replace(rules, object_thresholds=()), known, reading, engine)
+        again, _ = one_pass(replace(rules, object_thresholds=()), known)
         totals = replace(totals, accumulator=again.accumulator)
     return Scan(totals, rules, units, passes, raster_readings(config, known))
+
+
+def start_helpers(engine: Engine, scenes: int) -> None:
+    """Start as many processes as this many small scenes repay."""
+    engine.start_helpers(min(scenes // SCENES_FOR_A_HELPER, MOST_HELPERS), ScanTotals)
 
 
 def _with_finer_bins(config: Config, rules: ScanRules, accumulator: PixelAccumulator) -> ScanRules | None:
@@ -172,10 +193,11 @@ def _sample(config: Config, scenes: dict[int, Scene], any_type: bool) -> InputSt
 def _one_pass(
     config: Config,
     scenes: dict[int, Scene],
-    rules: ScanRules,
-    known: InputStats,
     reading: Callable[[Spans], Reading],
     engine: Engine,
+    placement: Placement,
+    rules: ScanRules,
+    known: InputStats,
 ) -> tuple[ScanTotals, bool]:
     """The totals, and whether they are complete: a pass stops once the scores contradict its units."""
     sizes = group_sizes(scenes)
@@ -195,7 +217,7 @@ def _one_pass(
                 return ScanTotals(input_stats=so_far), False
         return totals, True
 
-    reduction = Reduction("Scoring tiles", partial(scan_task, rules), add_up, combine=merge_totals)
+    reduction = Reduction("Scoring tiles", partial(scan_task, rules), add_up, merge_totals, placement)
     tasks = cut_tasks(scenes, config.tiles.size, len(config.classes or [None]))
     pixels = sum(grid_of(scene).window.pixels for scene in scenes.values())
     return engine.reduce(reduction, tasks, pixels, task_pixels)

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from scenescore.config.loading import ROLES
 from scenescore.config.schema import MAX_MARGIN
 from scenescore.errors import InputError
 from scenescore.geometry.blocks import Blocks, lay_blocks
 from scenescore.geometry.grid import MAX_BLOCK_PIXELS, Window, cells, cut, tile_shape
+from scenescore.io.paths import is_url
 from scenescore.io.raster import Raster
 from scenescore.pixel.accumulator import Group
 from scenescore.scenes.scene import Plan, Scene, grid_of, has_raster
@@ -22,6 +24,8 @@ PACK_PIXELS, PACK_SCENES = 2**23, 32
 # cluster, the tasks grow instead of their number, up to these sizes.
 ENOUGH_TASKS = 1024
 MOST_TASK_PIXELS, MOST_PACK_SCENES = 2**30, 256
+SMALL_SCENE_PIXELS = 2**19  # on larger scenes, threads spend little of their time holding the GIL
+MOST_SHARED_SHAPES = 200_000  # in one file, of which each helper process would load a copy
 MANY_GROUPS = 256
 MAX_TILES = 20_000_000
 
@@ -136,3 +140,16 @@ def _near(scene: Scene, area: Window) -> Scene:
 def scenes_to_scan(plan: Plan) -> dict[int, Scene]:
     """The scenes whose pixels must be read, by their position in the run."""
     return {i: scene for i, scene in enumerate(plan.scenes) if "pixel" in plan.views or has_raster(scene)}
+
+
+def suits_helpers(plan: Plan, scenes: Mapping[int, Scene]) -> bool:
+    """Whether the scenes are small, and another process can cheaply open their inputs for itself."""
+    if sum(grid_of(scene).window.pixels for scene in scenes.values()) >= SMALL_SCENE_PIXELS * len(scenes):
+        return False
+    if any(count > MOST_SHARED_SHAPES for read in plan.shapes.values() for count in read.counts.values()):
+        return False
+    # An entry's inputs lie in the same places, so its last scene stands for the others.
+    examples = {scene.entry: scene for scene in scenes.values()}.values()
+    sources = [file.source for scene in examples for role in ROLES if (file := getattr(scene, role))]
+    sources += [plan.regions.file.source] if plan.regions else []
+    return all(source.data is None and not is_url(source.path) for source in sources)

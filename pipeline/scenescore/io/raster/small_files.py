@@ -1,0 +1,94 @@
+"""Small PNG and TIFF files, which GDAL takes longer to open than to decode.
+
+GDAL still says what a header means, but only once for all the files that share it. Any file that is unusual
+or damaged is left to GDAL, and so are all the messages about such files.
+"""
+
+import os
+import struct
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from deflate import DeflateError
+
+from scenescore.geometry.grid import Georef, Grid, Window
+from scenescore.io.companions import has_metadata_beside, stands_alone
+from scenescore.io.raster import png, tiff
+from scenescore.io.raster.gdal import GdalReader, with_gdal
+from scenescore.io.raster.plain import NeedsGdal, Structure
+from scenescore.io.raster.raster import Header, Pixels
+from scenescore.io.session import once
+
+SMALL_SUFFIXES = (".png", ".tif", ".tiff")
+MOST_FILE_BYTES, START_BYTES = 4 << 20, 8 << 10
+MOST_KEPT_HEADERS = 256
+_MALFORMED = (OSError, KeyError, TypeError, ValueError, struct.error, DeflateError)
+
+
+class SmallFile:
+    """A reader whose methods raise `NeedsGdal` for what they can't do."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._values: np.ndarray | None = None
+
+    def header(self) -> Header:
+        if not stands_alone(self._path):
+            raise NeedsGdal
+        description, transform = self._structure()
+        # Without georeferencing, a satellite product's metadata may place the file, whatever its name.
+        if transform is None and has_metadata_beside(self._path) and not self._path.endswith(".png"):
+            raise NeedsGdal
+        known = once(_headers)
+        if (header := known.get(description)) is None:
+            header = with_gdal(self._path, lambda: GdalReader(self._path).header())
+            # GDAL reads some tie points otherwise, such as those of a pixel's centre.
+            if transform in (None, header.grid.georef.transform):
+                if len(known) >= MOST_KEPT_HEADERS:
+                    known.clear()
+                known[description] = header
+        elif transform:
+            grid = header.grid
+            header = replace(header, grid=Grid(grid.height, grid.width, Georef(grid.georef.crs, transform)))
+        return header
+
+    def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
+        if masked:
+            raise NeedsGdal
+        if self._values is None:
+            self._values = self._decode()
+        values, (left, top, right, bottom) = self._values, window.bounds
+        if max(bands) > len(values) or bottom > values.shape[1] or right > values.shape[2]:
+            raise NeedsGdal  # it has changed since its header was read
+        if bands != (1,) or len(values) > 1:
+            values = values[[band - 1 for band in bands]]
+        return Pixels(np.ascontiguousarray(values[:, top:bottom, left:right]), None)
+
+    def _structure(self) -> Structure:
+        for length in (START_BYTES, MOST_FILE_BYTES):  # most writers put the header first
+            with suppress(*_MALFORMED):
+                start, size = self._start(length)
+                return (png if start.startswith(png.SIGNATURE) else tiff).structure(start, size)
+        raise NeedsGdal
+
+    def _decode(self) -> np.ndarray:
+        try:
+            content, _ = self._start(MOST_FILE_BYTES)
+            return (png if content.startswith(png.SIGNATURE) else tiff).decode(content)
+        except _MALFORMED:
+            raise NeedsGdal from None
+
+    def _start(self, length: int) -> tuple[bytes, int]:
+        """Up to this many bytes of the file, and its size."""
+        with open(self._path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            start = file.read(min(size, length)) if size <= MOST_FILE_BYTES else b""
+        if not start.startswith((png.SIGNATURE, *tiff.SIGNATURES)):
+            raise NeedsGdal
+        return start, size
+
+
+def _headers() -> dict[Hashable, Header]:
+    return {}
