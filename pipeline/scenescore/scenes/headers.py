@@ -3,6 +3,7 @@
 Each is read once, many at a time, and an error is kept until it is asked for.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
@@ -20,16 +21,17 @@ from scenescore.io.vector.header import PassedOver
 from scenescore.io.vector.rows import no_polygon
 from scenescore.scenes.raster_folders import RasterFolder, is_raster_folder, join_folder, rasters_in
 
-# Takes a function, its tasks, and whether they mostly wait for a server.
+# Takes a function, its tasks, and whether they are long: they wait for a server, or read a large file.
 MapInParallel = Callable[[Callable[[Any], Any], Sequence[Any], bool], Iterable[Any]]
 Described = Raster | RasterFolder | VectorHeader
 Use = tuple[str, Source]  # a role, such as truth, and the file that plays it
 
 # A local header takes about as long as scheduling a task does. A remote one is mostly waiting.
 LOCAL_FILES_PER_TASK, URLS_PER_TASK = 64, 4
+FEW_FILES, LARGE_FILE_BYTES = 16, 8 << 20
 
 
-def in_this_thread(function: Callable[[Any], Any], tasks: Sequence[Any], remote: bool) -> Iterable[Any]:
+def in_this_thread(function: Callable[[Any], Any], tasks: Sequence[Any], are_long: bool) -> Iterable[Any]:
     return map(function, tasks)
 
 
@@ -52,9 +54,10 @@ class Headers:
         files = [use for key, use in wanted.items() if key not in here]
         if files:
             remote = any(is_url(source.path) for _, source in files)
-            step = URLS_PER_TASK if remote else LOCAL_FILES_PER_TASK
+            large = len(files) <= FEW_FILES and sum(_is_large(source) for _, source in files) > 1
+            step = URLS_PER_TASK if remote else 1 if large else LOCAL_FILES_PER_TASK
             batches = [files[start : start + step] for start in range(0, len(files), step)]
-            results = chain.from_iterable(self._map(self._describe_all, batches, remote))
+            results = chain.from_iterable(self._map(self._describe_all, batches, remote or large))
             self._known.update(zip((key for key in wanted if key not in here), results, strict=True))
 
     def _load_folders(self, folders: dict[Hashable, Use]) -> None:
@@ -108,6 +111,12 @@ class Headers:
 
 def _key(role: str, source: Source) -> Hashable:
     return role, *(vars(source) | {"values": str(source.values)}).values()  # a dict of labels has no hash
+
+
+def _is_large(source: Source) -> bool:
+    """Whether it is a local file of shapes that may take long to read for its header."""
+    path = source.path
+    return os.path.isfile(path) and os.path.getsize(path) > LARGE_FILE_BYTES and is_vector(source)
 
 
 def _is_folder(role: str, source: Source) -> bool:

@@ -26,10 +26,10 @@ def plan_run(config: Config, engine: Engine, expect: Callable[[int], None] = lam
     `expect` is told how many local rasters the prediction has, before their headers are read.
     """
 
-    def read_headers(read: Callable[[Any], Any], tasks: Sequence[Any], remote: bool) -> list[Any]:
-        if not remote:
+    def read_headers(read: Callable[[Any], Any], tasks: Sequence[Any], are_long: bool) -> list[Any]:
+        if not are_long:
             expect(sum(role == "prediction" and not is_vector(file) for uses in tasks for role, file in uses))
-        return engine.map("Reading headers", read, tasks, "workers" if remote else "serial")
+        return engine.map("Reading headers", read, tasks, "workers" if are_long else "serial")
 
     plan = plan_scenes(config, read_headers)
     for level in config.regions.levels if config.regions else ():
