@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 def map_shared(function: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
     """As `map`, but rows that hold the very same objects share one call and its result."""
+    if len(columns[0]) == 1:
+        return list(map(function, *columns))
     keys = list(zip(*(map(id, column) for column in columns), strict=True))
     rows = dict(zip(keys, zip(*columns, strict=True), strict=True))
     results = {key: function(*row) for key, row in rows.items()}

@@ -38,7 +38,7 @@ class InputStats:
 
     def add_raster(self, key: FileKey, stats: RasterStats) -> None:
         if key not in self.rasters:
-            self.rasters[key] = replace(stats)
+            self.rasters[key] = stats.__copy__()
         else:
             self.rasters[key].add(stats)
 

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
 from functools import reduce
 
 import numpy as np
+from msgspec import Struct, structs
 
 from scenescore.geometry.masks import inside
 from scenescore.io.raster import Raster
@@ -22,8 +22,9 @@ TOPS_OF_SCALES = (1, 100, 255, 65535)
 GREYS = (48, 208)  # JPEG's ringing around a mask's 0 and 255 stays outside this range
 
 
-@dataclass(slots=True)
-class RasterStats:
+class RasterStats(Struct):
+    """A run has one for each file, and a `Struct` is much quicker to copy and send than a dataclass."""
+
     # From the header and the config.
     as_labels: bool = False  # it is read as labels or ids, and not as scores
     as_stored: bool = False  # its scores have no scale, offset or activation
@@ -59,7 +60,7 @@ class RasterStats:
     higher: int = 0
     building_higher: int = 0
     footprints: Footprints | None = None
-    runs: ValueRuns = ValueRuns()  # noqa: RUF009, as it is frozen
+    runs: ValueRuns = ValueRuns()
 
     @property
     def is_graded(self) -> bool:
@@ -91,7 +92,7 @@ def _fullest(a: Footprints | None, b: Footprints | None) -> Footprints | None:
 
 _BY_TYPE: dict[object, Callable] = {int: int.__add__, bool: bool.__or__}
 _MERGES: dict[str, Callable] = {
-    **{field.name: _BY_TYPE[field.type] for field in fields(RasterStats) if field.type in _BY_TYPE},
+    **{field.name: _BY_TYPE[field.type] for field in structs.fields(RasterStats) if field.type in _BY_TYPE},
     "top_marker": lambda a, b: a or b,
     "values": lambda a, b: end_values(a + b),
     "nodata": lambda a, b: end_values(a + b) if a != b else a,
