@@ -24,6 +24,7 @@ from scenescore.objects.places import SceneGeometry, in_pixels, true_areas, true
 # In metres, or pixels without a CRS. Six decimals of a degree move a wall by up to about this much.
 WIDEST_GAP = 0.1
 _SHORTEST_WALL = 5  # in gaps; rounding can turn a touch at a corner into a shorter one
+_PAIRS_AT_ONCE = 10_000
 
 
 class Touches(NamedTuple):
@@ -59,7 +60,9 @@ def find_touches(
         return Touches(first, second, np.zeros(0, bool))
 
     metres, gaps = true_steps(scene_geometries, scene, objects.centroid), _gaps(objects, as_masks)
-    walls, is_loose = _shared_walls(objects, first, second, margins, metres, gaps)
+    packs = np.array_split(np.arange(len(first)), len(first) // _PAIRS_AT_ONCE + 1)
+    found = (_shared_walls(objects, first[pack], second[pack], margins, metres, gaps) for pack in packs)
+    walls, is_loose = map(np.concatenate, zip(*found, strict=True))
     touches = walls > _SHORTEST_WALL * gaps[first]
     rest = np.flatnonzero(~touches)
     rest = rest[np.argsort(first[rest], kind="stable")]
@@ -159,7 +162,7 @@ def _shared_walls(
     pair, ours, theirs = pair[listed], edges[ours[listed]], edges[theirs[listed]]
 
     # The four ends as complex numbers, in gaps from the first.
-    (a, b), (c, d) = (metres / gaps[:, None, None])[first[pair]].transpose(1, 2, 0)
+    (a, b), (c, d) = (metres[first] / gaps[first, None, None])[pair].transpose(1, 2, 0)
     steps = (shapes.xy[vertex] - shapes.xy[ours] for vertex in (ours + 1, theirs, theirs + 1))
     end, other_start, other_end = (
         (a * x + b * y) + 1j * (c * x + d * y) for x, y in map(np.transpose, steps)

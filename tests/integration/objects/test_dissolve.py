@@ -1,5 +1,7 @@
 """`object.dissolve`, against GEOS's union."""
 
+import json
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -117,6 +119,22 @@ def test_instances_join_along_a_pixel_but_not_across_one(joined, tmp_path):
     fine = METRE_GRID @ METRE_GRID.scale(0.05)
     raster = {"path": write_raster(tmp_path / "ids.tif", ids, transform=fine), "kind": "instances"}
     assert counts(joined(raster, raster)) == (3, 0, 0)
+
+
+def test_masks_join_but_not_with_a_crowd_or_across_a_pixel(joined, tmp_path):
+    def strip(left, right, **keys):
+        ring = [left, 10, right, 10, right, 30, left, 30]
+        return {"id": left, "image_id": 1, "category_id": 1, "segmentation": [ring], **keys}
+
+    truth = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 100, "height": 50}],
+        "categories": [{"id": 1, "name": "house"}],
+        "annotations": [strip(1, 10), strip(10, 20), strip(20, 60, iscrowd=1), strip(70, 80), strip(81, 90)],
+    }
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    (tmp_path / "found.json").write_text(json.dumps([strip(1, 20, score=0.9)]))
+    result = joined(tmp_path / "found.json", tmp_path / "truth.json", protocol="coco", geometry="mask")
+    assert counts(result) == (1, 0, 2)
 
 
 def test_tune_joins_the_truth_and_refuses_detections_that_touch(saved):

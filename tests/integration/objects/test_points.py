@@ -88,11 +88,13 @@ def test_what_needs_an_area_stops(score, scene, config, key):
 
 def test_a_raster_is_scored_in_the_object_view_alone(score, scene, tmp_path):
     mask = np.zeros((30, 80), np.uint8)
-    mask[10:20, :10] = 1
-    scene["prediction"] = write_raster(tmp_path / "mask.tif", mask)
+    mask[10:20, :10], mask[:, 60:] = 1, 9
+    scene["prediction"] = {"path": write_raster(tmp_path / "mask.tif", mask), "nodata": 9}
     with pytest.raises(InputError, match=r"views: \[object\]"):
         score(scene, object=NEAR)
-    assert counts(score(scene, object=NEAR, views=["object"])) == (1, 0, 3)
+    result = score(scene, object=NEAR, views=["object"])
+    assert counts(result) == (1, 0, 2)
+    assert result.summary["overall"]["object"]["coverage"] == 0.75
 
 
 def test_points_are_no_area(score, scene):

@@ -20,7 +20,7 @@ CHIP_SIDES = 64, 768  # pixels, at least and at most
 MOST_NEIGHBOURS, MOST_EDGES = 200, 3000  # in a chip
 VIEW_SIDE = 1000  # of a chip's SVG, whose coordinates are whole numbers
 _AROUND_POINT = 25  # metres to each side, or pixels without a CRS
-_MARKER = 20 * np.array([[-1, 0, 0, 1], [0, 1, 1, 0], [1, 0, 0, -1], [0, -1, -1, 0]])  # a diamond's edges
+_MARKER = 40 * np.array([[-1, 0, 0, 1], [0, 1, 1, 0], [1, 0, 0, -1], [0, -1, -1, 0]])  # a diamond's edges
 
 
 class Frame:
