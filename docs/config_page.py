@@ -11,6 +11,7 @@ HEADINGS = {
     "SceneEntry": "A scene",
     "Source": "An input's long form",
     "Regions": "`regions`",
+    "Sample": "`sample`",
     "PixelOptions": "`pixel`",
     "ObjectOptions": "`object`",
     "Targets": "`targets`",
@@ -43,7 +44,7 @@ def page():
     schema = Config.model_json_schema()
     sections = schema["$defs"]
     assert set(sections) == set(HEADINGS), "every section needs a heading"
-    inherited = {"Regions": sections["Source"]["properties"]}
+    inherited = dict.fromkeys(("Regions", "Sample"), sections["Source"]["properties"])
     tables = [table(title, sections[name], inherited.get(name, ())) for name, title in HEADINGS.items()]
     introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
     return "\n\n".join([introduction + MARK, table("Top level", schema), *tables]) + "\n"

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from scenescore.config.schema import Config
 
-# "pooled" is a class or a group, and "subset" is the run with or without its background scenes.
-Scope = Literal["overall", "pooled", "scene", "subset"]
+# "pooled" is the scenes of a tag, and "subset" is the run with or without its background scenes.
+Scope = Literal["overall", "class", "region", "pooled", "scene", "subset"]
 
 
 class Where(NamedTuple):
@@ -53,10 +53,17 @@ def _iou_threshold_count(where: Where) -> int:
 
 
 _OVERALL = Only(lambda where: where.scope == "overall", "it is given for the whole run: start with `overall`")
-_SCENE = Only(lambda where: where.scope == "scene", "it is found for each scene: start with `scenes`")
+_PLACE = Only(lambda where: where.scope in ("scene", "region"), "it is found for each scene and region")
+_RESAMPLED = Only(
+    lambda where: where.scope in ("overall", "region"),
+    "it is given for the whole run and for each region: start with `overall`",
+)
+_SAMPLED = Only(lambda where: where.config.sample, "give the config a `sample`")
+_POPULATION = Only(lambda where: where.scope in ("overall", "class"), "they are given overall and by class")
 _NOT_SCENE = Only(lambda where: where.scope != "scene", "a single scene has none")
 _POOLED = Only(
-    lambda where: where.scope in ("overall", "pooled"), "they are found overall and for each class and group"
+    lambda where: where.scope not in ("scene", "subset"),
+    "they are found overall and for each class and group",
 )
 _WANTED = Only(_target_count, "ask for one under `targets`")
 _TOLERANCE = Only(lambda where: where.config.pixel.tolerance, "set `pixel.tolerance`")
@@ -190,6 +197,24 @@ class Bias(TypedDict):
     bias: float | None  # (predicted - truth) / truth
 
 
+class Estimate(TypedDict):
+    value: float
+    standard_error: float
+    interval: Interval
+
+
+class Estimates(TypedDict):
+    """For the population that a sample was drawn from. The totals are the truth's."""
+
+    precision: Estimate | None
+    recall: Estimate | None
+    f1: Estimate | None
+    built_area: Estimate | None
+    built_area_bias: Estimate | None
+    count: Estimate | None  # pixels give none
+    count_bias: Estimate | None
+
+
 class Fraction(TypedDict):
     """The predicted against the true built share, over the pixels."""
 
@@ -257,7 +282,7 @@ class PixelMetrics(CurveMetrics):
     prevalence: float | None
     coverage: float | None
     at: Annotated[list[ThresholdPoint], Length(lambda where: len(where.config.pixel.thresholds or [None]))]
-    interval: Annotated[PixelIntervals | None, _OVERALL]
+    interval: Annotated[PixelIntervals | None, _RESAMPLED]
     area_km2: NotRequired[float | None]
     built_area: NotRequired[Bias | None]
     fraction: NotRequired[Annotated[Fraction, _FRACTIONS]]
@@ -267,8 +292,9 @@ class PixelMetrics(CurveMetrics):
     argmax: NotRequired[Annotated[Argmax | None, _CLASSES]]
     confusion: NotRequired[Confusion]
     targets: NotRequired[Annotated[list[PixelTarget], _POOLED, _WANTED, Length(_target_count)]]
-    interval_basis: NotRequired[Annotated[IntervalBasis, _OVERALL]]
+    interval_basis: NotRequired[Annotated[IntervalBasis, _RESAMPLED]]
     calibration: NotRequired[Annotated[Calibration | None, _OVERALL]]
+    estimates: NotRequired[Annotated[Estimates | None, _SAMPLED, _POPULATION]]
     achievable: NotRequired[Annotated[Achievable | None, _OVERALL]]
 
 
@@ -336,15 +362,16 @@ class ObjectMetrics(TypedDict):
     outlines: NotRequired[Annotated[Outlines, _OUTLINES]]
     coco: NotRequired[Annotated[list[float | None] | None, _under("coco"), Length(12)]]
     by_size: NotRequired[Annotated[list[SizeRates] | None, _NOT_SCENE, Length(6)]]
-    label_offset: NotRequired[Annotated[LabelOffset | None, _SCENE]]
+    label_offset: NotRequired[Annotated[LabelOffset | None, _PLACE]]
     targets: NotRequired[Annotated[list[ObjectTarget], _POOLED, _WANTED, Length(_target_count)]]
     protocol: NotRequired[str]
     geometry: NotRequired[str]
     min_score: NotRequired[Annotated[float | None, _OVERALL]]
     area_unit: NotRequired[str | None]
     confusion: NotRequired[Confusion]
-    interval: NotRequired[Annotated[ObjectIntervals | None, _OVERALL]]
-    interval_basis: NotRequired[Annotated[IntervalBasis, _OVERALL]]
+    interval: NotRequired[Annotated[ObjectIntervals | None, _RESAMPLED]]
+    interval_basis: NotRequired[Annotated[IntervalBasis, _RESAMPLED]]
+    estimates: NotRequired[Annotated[Estimates | None, _SAMPLED, _POPULATION]]
     calibration: NotRequired[Annotated[Calibration | None, _OVERALL]]
     offset_scenes: NotRequired[list[str]]
 

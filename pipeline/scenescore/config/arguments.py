@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from scenescore.config.loading import ROLES, load_config
+from scenescore.config.loading import POLYGON_KEYS, ROLES, load_config
 from scenescore.config.schema import Config, InMemory, Source
 from scenescore.errors import InputError
 
@@ -16,7 +16,9 @@ def one_scene_config(scene: Mapping[str, Any], keys: Mapping[str, Any]) -> Confi
     if keys.get("maps") and not keys.get("output"):
         raise InputError("maps", "they are files, and no folder is named for them", "give `output`")
     entry = {key: long_form(key, value) if key in ROLES else value for key, value in _set(scene).items()}
-    values = {key: long_form(key, value) if key == "regions" else value for key, value in _set(keys).items()}
+    values = {
+        key: long_form(key, value) if key in POLYGON_KEYS else value for key, value in _set(keys).items()
+    }
     held = {key: source["data"].value for key, source in (entry | values).items() if _holds_data(key, source)}
     if "prediction" in held:
         entry.setdefault("id", "scene")
@@ -56,4 +58,4 @@ def _set(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _holds_data(key: str, value: Any) -> bool:
-    return key in (*ROLES, "regions") and value.get("data") is not None
+    return key in (*ROLES, *POLYGON_KEYS) and value.get("data") is not None

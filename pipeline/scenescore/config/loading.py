@@ -17,6 +17,7 @@ from scenescore.errors import NO_OBJECT_ROC, InputError, listing, raise_all
 from scenescore.redaction import redact, redact_path
 
 MAX_CONFIG_BYTES = 32 * 2**20
+POLYGON_KEYS = ("regions", "sample")  # the inputs that belong to no one scene
 ROLES = ("prediction", "truth", "image", "aoi", "ignore")
 _ID_FILES = (".txt", ".csv", ".tsv", ".json", ".lst", ".list")
 # Keys of a union type, for which pydantic lists what each member of the union would have wanted.
@@ -67,8 +68,9 @@ def origin_of(config: Config, file: str | os.PathLike | None) -> str:
         return os.path.realpath(file)
     sources = (source for scene in config.scenes for source in (scene.prediction, scene.truth) if source)
     paths = listing(dict.fromkeys(redact_path(source.path) for source in sources), 6)
-    inputs = config.model_dump(include={"scenes", "regions"}, exclude_defaults=True)
-    for source in (inputs.get("regions"), *(scene.get(role) for scene in inputs["scenes"] for role in ROLES)):
+    inputs = config.model_dump(include={"scenes", *POLYGON_KEYS}, exclude_defaults=True)
+    of_scenes = (scene.get(role) for scene in inputs["scenes"] for role in ROLES)
+    for source in (*map(inputs.get, POLYGON_KEYS), *of_scenes):
         if isinstance(source, dict):  # a URL that is signed anew is the same input
             source["path"] = redact_path(source["path"])
     digest = sha256(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()
@@ -144,8 +146,8 @@ def _anchored(config: Config, file: Path | None) -> Config:
     scenes = tuple(scene.model_copy(update=dict(anchored_keys(scene))) for scene in config.scenes)
     if config.output and "://" in config.output:
         raise InputError(config.output, "`output` is a URL", "give a folder, and upload it afterwards")
-    regions = {"regions": anchor(config.regions)} if config.regions else {}
-    config = config.model_copy(update={"scenes": scenes, **regions})
+    polygons = {key: anchor(source) for key in POLYGON_KEYS if (source := getattr(config, key))}
+    config = config.model_copy(update={"scenes": scenes, **polygons})
     output = _absolute(config.output, str(folder)) if config.output else default_output(config, file)
     scratch = config.cluster.scratch
     if scratch:

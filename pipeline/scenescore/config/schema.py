@@ -205,6 +205,15 @@ class Regions(Source):
         return (self.by,) if isinstance(self.by, str) else tuple(dict.fromkeys(self.by))
 
 
+class Sample(Regions):
+    """The cells of a stratified random sample. The truth covers them, and only they are scored."""
+
+    by: Text
+    """The column that names each cell's stratum."""
+    sizes: dict[Text, Annotated[int, Field(ge=1, le=10**15)]]
+    """For each stratum, how many cells it has in the whole population, drawn or not."""
+
+
 class PixelOptions(Section):
     """The pixel view."""
 
@@ -316,6 +325,8 @@ class Config(Section):
     """Score each of these classes against the rest. Default: every shape is a building."""
     regions: Regions | None = None
     """Results are also grouped by these polygons."""
+    sample: Sample | None = None
+    """Score only these cells, and estimate the metrics of the population that they were drawn from."""
     pixel: PixelOptions = Field(default_factory=PixelOptions.model_construct)
     """Options of the pixel view."""
     object: ObjectOptions = Field(default_factory=ObjectOptions.model_construct)

@@ -32,6 +32,7 @@ class Kind(IntEnum):
     ON_IGNORED_TRUTH = 12
     BELOW_MIN_SCORE = 13
     OVER_MAX_DETECTIONS = 14
+    OUTSIDE_SAMPLE = 15
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class OutcomeRows:
     size: np.ndarray  # int8: a position in SIZE_EDGES
     group: np.ndarray  # int16: the bootstrap group
     regions: np.ndarray  # (any, rows) int32: the regions that hold it, with -1 for none
+    cell: np.ndarray  # int32: the cell of a sample that holds it, or -1
     partner_label: np.ndarray  # int32; of truths, else 0
     ranked: np.ndarray  # (thresholds, rows) int8: outcomes before `min_score`; of detections, else empty
     # For each of the protocol's size ranges: `ranked` of detections, and for truths whether they count.
@@ -108,9 +109,10 @@ def count_outcomes(
     unit: str | None,
     groups: Sequence[np.ndarray],
     regions: Sequence[np.ndarray],
+    cells: Sequence[np.ndarray],
     is_partition: bool,
 ) -> CountsPart:
-    """`groups` and `regions` are the truths' and then the detections'."""
+    """`groups`, `regions` and `cells` are the truths' and then the detections'."""
     protocol, truths, detections = matches.protocol, matches.truths, matches.detections
 
     def rows_of(side: Outcomes, number: int, *rest: np.ndarray) -> tuple[OutcomeRows, np.ndarray]:
@@ -119,7 +121,9 @@ def count_outcomes(
             size += side.area >= edge
         columns = side.scene + np.int32(first_scene), side.label, side.outcome, side.kind, size
         sums = {name: terms_of(values) for name, values in _measures(matches, side).items()}
-        places = groups[number].astype(np.int16), regions[number]
+        # Where slivers of two cells overlap, the first has the object.
+        cell = cells[number][0] if len(cells[number]) else np.full(len(size), -1, np.int32)
+        places = groups[number].astype(np.int16), regions[number], cell
         rows = OutcomeRows(sums, np.ones(len(size), np.int64), *columns, *places, *rest)
         # With size ranges an object has so many outcomes that merging rows costs more than it saves.
         return (rows, np.arange(len(rows))) if protocol.size_ranges and not is_partition else _merged(rows)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get
 from scenescore.config.gates import Gate, parse_gate
 from scenescore.config.schema import Config
 from scenescore.errors import NO_OBJECT_ROC, InputError, listing, raise_all
-from scenescore.metrics import Length, Only, Where
+from scenescore.metrics import Length, Only, Scope, Where
 from scenescore.results.scene_rows import SceneRows
 from scenescore.results.summary import TRUTH_KEYS, VIEWS, BothViews, GateResult, Summary, Verdict, Within
 from scenescore.scenes.scene import Scene
@@ -98,15 +98,16 @@ def _summary_outline(config: Config, views: Sequence[str], scenes: Sequence[Scen
     """The summary's type as an outline, with this run's names of scenes, classes and groups filled in."""
     hints, where = get_type_hints(Summary, include_extras=True), Where(config, "overall", "")
     outline = {key: _outline(hints[key], where, views) for key in _GATED_KEYS}
-    pooled = _outline(BothViews, where._replace(scope="pooled"), views)
-    groups: Outline = {level: {ANY_NAME: pooled} for level in config.regions.levels} if config.regions else {}
+    scopes: tuple[Scope, ...] = "pooled", "region", "class"
+    pooled, region, of_class = (_outline(BothViews, where._replace(scope=scope), views) for scope in scopes)
+    groups: Outline = {level: {ANY_NAME: region} for level in config.regions.levels} if config.regions else {}
     for scene in scenes:
         for tag, value in scene.tags.items():
             groups.setdefault(tag, {})[value] = pooled
     from_files = config.object.protocol in ("coco", "voc") and "object" in views
     return outline | {
         "scenes": dict.fromkeys((scene.id for scene in scenes), outline["scenes"][ANY_NAME]),
-        "classes": dict.fromkeys(config.classes or [ANY_NAME] * from_files, pooled)
+        "classes": dict.fromkeys(config.classes or [ANY_NAME] * from_files, of_class)
         or "list them in `classes`",
         "groups": groups or "give the scenes `tags`, or the config `regions`",
     }

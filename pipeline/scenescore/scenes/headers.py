@@ -134,8 +134,6 @@ def _describe(classes: tuple[str, ...], role: str, source: Source) -> Described 
     holds_shapes = is_vector(source)
     if holds_shapes and role == "image":
         return InputError(source.path, "`image` holds shapes", "give the imagery as a raster")
-    if not holds_shapes and role == "regions":
-        return InputError(source.path, "`regions` is not a vector file", "give polygons with a name each")
     try:
         if holds_shapes:
             header = read_header(source)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 
-from scenescore.config.schema import Config
+from scenescore.config.schema import Config, Regions
 from scenescore.errors import InputError, listing, raise_all
 from scenescore.geometry.grid import Georef
 from scenescore.io.vector import VectorHeader, is_vector
@@ -20,6 +20,7 @@ from scenescore.scenes.pair import list_entry, pair_files, plain_files
 from scenescore.scenes.raster_folders import RasterFolder
 from scenescore.scenes.regions import level_files, read_regions
 from scenescore.scenes.role_files import Draft, RoleFiles
+from scenescore.scenes.sample import read_sample
 from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
 from scenescore.scenes.validate.band_order import bands_out_of_order
 from scenescore.scenes.validate.classes import shapes_without_classes
@@ -100,14 +101,18 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
     errors += fraction_errors(config, views, scenes)
     errors += _repeated_ids(scenes)
     errors += run_errors(scenes, headers, undecided)
-    regions = None
+    regions = sample = None
     if config.regions:
         with _collecting(errors):
-            file = level_files("regions", config.regions)[0]
-            headers.load([("regions", file.source)])
-            raise_all(list(_region_errors(file, scenes, headers)))
+            _check_polygons("regions", config.regions, scenes, headers)
             regions, remarks = read_regions(config.regions)
             notes += remarks
+    if config.sample:
+        with _collecting(errors):
+            _check_polygons("sample", config.sample, scenes, headers)
+            sample, remarks = read_sample(config.sample)
+            notes += remarks
+            scenes = [replace(scene, sample=sample.cells.file) for scene in scenes]
     raise_all(errors)
     if not scenes:
         raise InputError(
@@ -117,7 +122,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         )
     notes += headers.passed_over_notes()
     shapes = {key: _shapes_read(files) for key, files in shape_files.items()}
-    plan = Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes)
+    plan = Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes, sample=sample)
     plan = replace(plan, notes=(*plan.notes, *check_datums(scene_crss(plan, headers))))
     return with_voc_boxes(plan) if config.object.protocol == "voc" else plan
 
@@ -207,13 +212,25 @@ def _repeated_ids(scenes: Iterable[Scene]) -> Iterator[InputError]:
         yield InputError("scenes", f"several scenes have the same id: {listing(repeated)}", fix)
 
 
-def _region_errors(regions: Vector, scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
+def _check_polygons(key: str, source: Regions, scenes: Sequence[Scene], headers: Headers) -> None:
+    """A sample's cells are read as regions are."""
+    file = level_files(key, source)[0]
+    if not is_vector(file.source):
+        raise InputError(file.source.path, f"`{key}` is not a vector file", "give polygons with a name each")
+    headers.load([("regions", file.source)])
+    raise_all(list(_region_errors(key, file, scenes, headers)))
+
+
+def _region_errors(
+    key: str, regions: Vector, scenes: Sequence[Scene], headers: Headers
+) -> Iterator[InputError]:
     header = headers.of_vector("regions", regions.source)
-    if error := misplaced_key("regions", regions.source):
+    if error := misplaced_key(key, regions.source):
         yield error
-    yield from unmet_conditions([("regions", regions.source, {regions.source.path: header})])
+    yield from unmet_conditions([(key, regions.source, {regions.source.path: header})])
     if not (header.count or header.where_unmet):
-        yield InputError(regions.source.path, "holds no regions", "check `layer`, or remove `regions`")
+        yield InputError(regions.source.path, "holds no regions", f"check `layer`, or remove `{key}`")
     for crs in {scene.grid.georef.crs for scene in scenes if scene.grid}:
         yield from georef_errors(regions, header, Georef(crs))
-    yield from regions_elsewhere(regions, header, scenes, headers)
+    if key == "regions":  # cells that lie elsewhere are named once the scored ones are known
+        yield from regions_elsewhere(regions, header, scenes, headers)

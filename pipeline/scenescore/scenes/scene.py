@@ -10,6 +10,7 @@ from scenescore.geometry.grid import Grid, Window
 from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.regions import RegionMap
+from scenescore.scenes.sample import SampleCells
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class Scene:
     ignore: Raster | Vector | None = None
     tags: dict[str, str] = field(default_factory=dict)
     seams: tuple[Seam, ...] = ()
+    sample: Vector | None = None  # the cells outside which nothing is scored
 
     def rasters(self) -> dict[str, Any]:
         """The inputs that are rasters, by role."""
@@ -93,6 +95,7 @@ class Plan:
     paired_by: dict[int, str] = field(default_factory=dict)  # a short phrase for each entry of the config
     shapes: dict[tuple[int, str], ShapesRead] = field(default_factory=dict)  # by entry and role
     versions: tuple[str | None, ...] = ()  # by scene, a digest of its files; data in memory has none
+    sample: SampleCells | None = None
 
 
 def grid_of(scene: Scene) -> Grid:

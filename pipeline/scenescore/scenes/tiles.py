@@ -60,9 +60,9 @@ def load_shapes(scene: Scene, area: Window, tile_rules: TileRules) -> dict[str, 
     grid = grid_of(scene)
     bounds = area.pad(math.ceil(tile_rules.ignore_boundary)).intersection(grid.window).bounds
     shapes = {}
-    for role in ("aoi", "ignore", "truth", "prediction")[: 4 if tile_rules.burn else 2]:
+    for role in ("aoi", "ignore", "sample", "truth", "prediction")[: 5 if tile_rules.burn else 3]:
         if isinstance(vector := getattr(scene, role), Vector):
-            read = read_area if role in ("aoi", "ignore") else read_features
+            read = read_features if role in ("truth", "prediction") else read_area
             features = read(vector, grid.georef, bounds)
             near = features.shapes.intersects(bounds)
             shapes[role] = features if near.all() else features.take(near)
@@ -118,9 +118,9 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
 
 
 def tile_for_objects(scene: Scene, shapes: Mapping[str, Features], tile: Tile, tile_rules: TileRules) -> Tile:
-    """The tile as a run without the pixel view reads it, since crowds and cover narrow only the pixels."""
+    """The tile as a run without the pixel view reads it. Crowds, cover and cells narrow only the pixels."""
     crowd = shapes["truth"].crowd if "truth" in shapes else None
-    if not tile_rules.min_cover and (crowd is None or not crowd.any()):
+    if not (tile_rules.min_cover or "sample" in shapes) and (crowd is None or not crowd.any()):
         return tile
     areas = {role: features for role, features in shapes.items() if role in ("aoi", "ignore")}
     return read_tile(scene, areas, tile.window, TileRules(tile_rules.classes, tile_rules.divisor, burn=False))
@@ -178,6 +178,8 @@ def _area_masks(
         elif role in shapes:
             inner = burn(shapes[role].shapes, window, False, least if whole else None)
             from_shapes = both(from_shapes, inner if role == "aoi" else ~inner)
+    if "sample" in shapes:  # by the pixels' centres even for shares, so that a grid of cells would lose none
+        from_shapes = both(from_shapes, burn_mask(shapes["sample"].shapes, window))
     return from_rasters, None if from_shapes is None or from_shapes.all() else from_shapes
 
 

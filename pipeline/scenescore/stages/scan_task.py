@@ -10,10 +10,11 @@ from scenescore.config.schema import Targets
 from scenescore.errors import InputError, raise_all
 from scenescore.execution.memory import reuse_large_blocks
 from scenescore.execution.scratch import Scratch, Stored
+from scenescore.geometry.features import Features
 from scenescore.geometry.grid import Window, cut
 from scenescore.geometry.masks import inside
 from scenescore.geometry.polygons import Shapes
-from scenescore.geometry.rasterize import burn_mask, count_unburned
+from scenescore.geometry.rasterize import count_unburned
 from scenescore.io.raster import Raster
 from scenescore.objects.tile_components import (
     Instances,
@@ -30,7 +31,7 @@ from scenescore.pixel.ground import PixelSizes, pixel_sizes
 from scenescore.pixel.scores import Scaling, Scores
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.summary import PixelSummary
-from scenescore.scenes.regions import RegionMap, features_by_region
+from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.scene import Scene, grid_of, has_raster
 from scenescore.scenes.tiles import (
     TileRules,
@@ -42,6 +43,7 @@ from scenescore.scenes.tiles import (
 )
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.survey import survey_tile
+from scenescore.stages.polygon_pixels import PolygonCounter, PolygonTotals
 from scenescore.stages.tasks import Chunk, Task
 from scenescore.stats.digest import tile_digest
 from scenescore.stats.operating_points import pixel_targets
@@ -89,10 +91,12 @@ class ScanTotals:
     accumulator: PixelAccumulator = field(default_factory=PixelAccumulator)
     traced: dict[int, list[Traced]] = field(default_factory=dict)  # by the scene's position
     input_stats: InputStats = field(default_factory=InputStats)
+    by_polygon: PolygonTotals = field(default_factory=PolygonTotals)
 
     def add(self, other: "ScanTotals") -> None:
         self.accumulator.add(other.accumulator)
         self.input_stats.add(other.input_stats)
+        self.by_polygon.add(other.by_polygon)
         for position, chunks in other.traced.items():
             self.traced.setdefault(position, []).extend(chunks)
 
@@ -130,6 +134,8 @@ def scan_task(rules: ScanRules, task: Task) -> ScanTotals:
 
 def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
     scene, grid, input_stats = chunk.scene, grid_of(chunk.scene), totals.input_stats
+    if scene.sample and not rules.pixel_rules:  # objects are traced whole, across the borders of cells
+        scene = replace(scene, sample=None)
     halo = rules.pixel_rules.counting.halo if rules.pixel_rules else 0
     sizes = pixel_sizes(grid) if rules.pixel_rules else PixelSizes()
     shapes = load_shapes(scene, chunk.area.pad(halo), rules.tile_rules)
@@ -148,7 +154,7 @@ def _scan_chunk(chunk: Chunk, rules: ScanRules, totals: ScanTotals) -> None:
         tile = read_tile(scene, shapes, window.pad(halo).intersection(grid.window), rules.tile_rules)
         if rules.pixel_rules:
             piece_counts = _count_pixels(
-                chunk, tile, window, sizes, regions, rules, rules.pixel_rules, totals.accumulator
+                chunk, tile, window, sizes, regions, shapes.get("sample"), rules, rules.pixel_rules, totals
             )
             input_stats.add_digest(chunk.position, tile_digest(tile, window, rules.tile_rules.classes))
             if "truth" in shapes and not (rules.tile_rules.all_touched or rules.tile_rules.min_cover):
@@ -187,28 +193,23 @@ def _count_pixels(
     window: Window,
     sizes: PixelSizes,
     regions: tuple[Shapes, np.ndarray] | None,
+    cells: Features | None,
     rules: ScanRules,
     pixel_rules: PixelRules,
-    accumulator: PixelAccumulator,
+    totals: ScanTotals,
 ) -> list[PixelCounts]:
     pieces = list(cut(window, (chunk.blocks.side, chunk.blocks.side))) if chunk.blocks else [window]
     piece_counts = count_tile(tile, [(piece, None) for piece in pieces], pixel_rules.counting, sizes)
-    wide, part = has_wide_scores(chunk.scene, pixel_rules.classes), window.slices_in(tile.window)
+    wide, accumulator = has_wide_scores(chunk.scene, pixel_rules.classes), totals.accumulator
     by_piece = dict(zip(pieces, piece_counts, strict=True))
     accumulator.add_tile(chunk.position, chunk.blocks, by_piece, wide, pixel_rules)
 
+    counter = PolygonCounter(tile, window, pixel_rules.counting, sizes, totals.by_polygon)
     if rules.regions and regions:
-        shapes, numbers = regions
-        near = np.flatnonzero(shapes.intersects(window.bounds))
-        for number, features in features_by_region(numbers[near]).items():
-            mask = burn_mask(shapes.take(near[features]), tile.window)
-            rows, cols = (np.flatnonzero(mask[part].any(axis=axis)).tolist() for axis in (1, 0))
-            if rows:
-                box = Window(
-                    window.row + rows[0], window.col + cols[0], rows[-1] - rows[0] + 1, cols[-1] - cols[0] + 1
-                )
-                [pixel_counts] = count_tile(tile, [(box, mask)], pixel_rules.counting, sizes)
-                accumulator.add_pool(rules.regions.names[number], pixel_rules.poolable(pixel_counts, wide))
+        for number, counts in counter.regions(*regions, grid_of(chunk.scene).georef):
+            accumulator.add_pool(rules.regions.names[number], pixel_rules.poolable(counts, wide))
+    if cells:
+        counter.cells(cells)
     return piece_counts
 
 

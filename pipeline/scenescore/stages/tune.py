@@ -39,6 +39,9 @@ def tune_stages(given: Config, thresholds: Sequence[float] = (), progress: bool 
     if len(thresholds) > MOST_THRESHOLDS or not all(map(math.isfinite, thresholds)):
         cause = f"it takes up to {MOST_THRESHOLDS} finite numbers"
         raise InputError("--threshold", cause, "search widely first, and then finely around the best")
+    if given.sample:
+        cause = "settings tuned on a sample's cells would make its estimates too good"
+        raise InputError("sample", cause, "tune on other labelled scenes, in a config without `sample`")
     # The scan is that of a run with the printed settings, whose pixel view has checks of its own.
     lacks_view = given.views != "auto" and "object" not in given.views
     config = given.model_copy(

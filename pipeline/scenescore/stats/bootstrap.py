@@ -46,7 +46,7 @@ def intervals(influences: Influences, estimates: Estimates) -> Intervals:
             size = terms[1].sum()
             # Matched IoU is a mean and no share of errors, so every match shows its spread.
             if metric != "matched_iou" and min(estimate, 1 - estimate) * size < FEW_ERRORS:
-                least, most = _wilson(estimate, size)
+                least, most = wilson(estimate, size)
                 low, high = min(low, least), max(high, most)
             by_metric[metric] = _rounded(max(low, 0), min(high, 1), estimate)
     return {"interval": by_metric, "interval_basis": basis}
@@ -119,7 +119,7 @@ def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray, least: float = 0) 
     return np.array([-max(scores[-tail], least), max(-scores[tail - 1], least)]) * error * NEIGHBOUR_ALLOWANCE
 
 
-def _wilson(share: float, count: float) -> tuple[float, float]:
+def wilson(share: float, count: float) -> tuple[float, float]:
     """Wilson's interval, which takes every count as independent.
 
     It is a floor, because a bootstrap can't draw errors that the sample doesn't have.

@@ -14,6 +14,7 @@ from scenescore.metrics import LabelOffset
 from scenescore.objects.matched import Kind, Matches, Outcomes
 from scenescore.objects.matching import ranks_in_class
 from scenescore.objects.places import SceneGeometry, metre_steps
+from scenescore.objects.sets import Members
 
 FEWEST_PAIRS = 8
 # How many detections are sampled over all scenes, and the least and most for one scene.
@@ -27,8 +28,9 @@ LEAST_SHARE, LEAST_DISTANCE = 0.05, 1.0
 
 @dataclass(frozen=True)
 class OffsetSample:
-    """Each scene's best-scored detections of each class, since the worst are mostly false."""
+    """Each pool's best-scored detections of each class, since the worst are mostly false."""
 
+    pool: np.ndarray  # the scene or the region whose offset they measure
     scene: np.ndarray
     label: np.ndarray
     ids: np.ndarray
@@ -61,14 +63,23 @@ def sample_size(scenes: int) -> int:
     return min(max(ALL_SAMPLES // scenes, SCENE_SAMPLES[0]), SCENE_SAMPLES[1])
 
 
-def sample_detections(matches: Matches, first_scene: int, most: int) -> OffsetSample:
-    """Each with the footprint that it overlaps, if the two are each other's partner."""
+def sample_detections(
+    matches: Matches, first_scene: int, most: int, regions: Members | None = None
+) -> OffsetSample:
+    """Each with the footprint that it overlaps, if the two are each other's partner.
+
+    The pools are the scenes, unless `regions` lists the detections of each, by rising region.
+    """
     detections = matches.detections
     scores = np.zeros(len(detections.ids)) if matches.scores is None else matches.scores
-    rows = _best(detections.scene, detections.label, scores, most)
+    pools = regions or Members(np.arange(len(scores)), detections.scene + np.int32(first_scene))
+    pools = pools.take(detections.kind[pools.rows] != Kind.OUTSIDE_SAMPLE)
+    pools = pools.take(_best(pools.sets, detections.label[pools.rows], scores[pools.rows], most))
+    rows = pools.rows
     partner = detections.partner[rows]
     partner[np.append(matches.truths.partner, -1)[partner] != rows] = -1
     return OffsetSample(
+        pools.sets,
         detections.scene[rows] + np.int32(first_scene),
         detections.label[rows],
         detections.ids[rows],
@@ -80,12 +91,12 @@ def sample_detections(matches: Matches, first_scene: int, most: int) -> OffsetSa
     )
 
 
-def join_samples(samples: Sequence[OffsetSample], most: int) -> OffsetSample:
-    """The sample that the detections would have given together, by scene and id."""
+def join_samples(samples: Sequence[OffsetSample], most: int, ranks: np.ndarray) -> OffsetSample:
+    """The sample that the detections would have given together, by pool, the scene's rank and id."""
     columns = zip(*(vars(sample).values() for sample in samples), strict=True)
     joined = OffsetSample(*map(np.concatenate, columns))
-    joined = joined.take(np.lexsort([joined.ids, joined.scene]))
-    return joined.take(_best(joined.scene, joined.label, joined.scores, most))
+    joined = joined.take(np.lexsort([joined.ids, ranks[joined.scene], joined.pool]))
+    return joined.take(_best(joined.pool, joined.label, joined.scores, most))
 
 
 def adrift_scenes(truths: np.ndarray, detections: np.ndarray, overlapped_truths: np.ndarray) -> np.ndarray:
@@ -97,10 +108,20 @@ def adrift_scenes(truths: np.ndarray, detections: np.ndarray, overlapped_truths:
     return overlapped_truths < np.minimum(truths, detections) / 2
 
 
+def adrift_regions(sample: OffsetSample, truths: np.ndarray, detections: np.ndarray) -> np.ndarray:
+    """As `adrift_scenes`, with the overlapped truths judged from the sample."""
+    paired, sampled = (
+        np.bincount(sample.pool, sample.is_counted & which, len(truths))
+        for which in (~np.isnan(sample.truth_area), True)
+    )
+    return adrift_scenes(truths, detections, detections * paired / np.maximum(sampled, 1))
+
+
 def plan_search(
     sample: OffsetSample, adrift: np.ndarray, scene_geometries: Sequence[SceneGeometry]
 ) -> FootprintSearch:
-    rows = np.flatnonzero(adrift[sample.scene] & sample.is_counted)
+    rows = np.flatnonzero(adrift[sample.pool] & sample.is_counted)
+    rows = rows[np.argsort(sample.scene[rows], kind="stable")]
     positions, first, number = np.unique(sample.scene[rows], return_index=True, return_inverse=True)
     points = sample.centroid[rows]
     steps = metre_steps([scene_geometries[position] for position in positions.tolist()], points[first])
@@ -144,30 +165,31 @@ def with_nearest(
     return replace(sample, truth_centroid=centroids, truth_area=areas)
 
 
-def label_offsets(sample: OffsetSample, all_geometries: Sequence[SceneGeometry]) -> list[LabelOffset | None]:
-    """For each scene, or None where too few detections have a footprint near them."""
-    offsets: list[LabelOffset | None] = [None] * len(all_geometries)
+def label_offsets(
+    sample: OffsetSample, pools: int, all_geometries: Sequence[SceneGeometry]
+) -> list[LabelOffset | None]:
+    """For each pool, or None where too few detections have a footprint near them."""
+    offsets: list[LabelOffset | None] = [None] * pools
     alike = (sample.area <= MOST_AREA_RATIO * sample.truth_area) & (
         sample.truth_area <= MOST_AREA_RATIO * sample.area
     )
     sample = sample.take(alike & sample.is_counted)
-    counts = np.bincount(sample.scene, minlength=len(offsets))
+    counts = np.bincount(sample.pool, minlength=pools)
     sample, positions = (
-        sample.take(counts[sample.scene] >= FEWEST_PAIRS),
+        sample.take(counts[sample.pool] >= FEWEST_PAIRS),
         np.flatnonzero(counts >= FEWEST_PAIRS),
     )
     if not len(positions):
         return offsets
-    counts, scene_geometries = (
-        counts[positions],
-        [all_geometries[position] for position in positions.tolist()],
-    )
+    counts = counts[positions]
     first = starts_of(counts)[:-1]
-    steps = metre_steps(scene_geometries, sample.truth_centroid[first + counts // 2])
+    # A region may reach over scenes whose coordinates differ.
+    runs = run_starts(sample.pool.astype(np.int64) << 32 | sample.scene)
+    sizes, middles = np.diff(runs), (runs[:-1] + runs[1:]) // 2
+    scene_geometries = [all_geometries[scene] for scene in sample.scene[middles].tolist()]
+    steps = metre_steps(scene_geometries, sample.truth_centroid[middles])
     x, y = (sample.centroid - sample.truth_centroid).T
-    shifts = [
-        steps[:, axis, 0].repeat(counts) * x + steps[:, axis, 1].repeat(counts) * y for axis in range(2)
-    ]
+    shifts = [steps[:, axis, 0].repeat(sizes) * x + steps[:, axis, 1].repeat(sizes) * y for axis in range(2)]
     east, north, area = (_medians(values, counts) for values in (*shifts, sample.truth_area))
     distance = np.hypot(east, north)
 
@@ -178,21 +200,21 @@ def label_offsets(sample: OffsetSample, all_geometries: Sequence[SceneGeometry])
     systematic &= distance >= np.minimum(LEAST_SHARE * np.sqrt(area), LEAST_DISTANCE)
 
     columns = [(values.round(4) + 0.0).tolist() for values in (east, north, distance)]
-    units = ["px" if scene_geometry.georef.crs is None else "m" for scene_geometry in scene_geometries]
+    units = ["m" if all_geometries[scene].georef.crs else "px" for scene in sample.scene[first].tolist()]
     rows = zip(*columns, units, counts.tolist(), systematic.tolist(), strict=True)
     for position, row in zip(positions.tolist(), rows, strict=True):
         offsets[position] = cast(LabelOffset, dict(zip(LabelOffset.__annotations__, row, strict=True)))
     return offsets
 
 
-def _best(scene: np.ndarray, label: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray:
+def _best(pool: np.ndarray, label: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray:
     rows = np.arange(len(scores))
-    if np.bincount(scene).max(initial=0) <= most:
+    if np.bincount(pool).max(initial=0) <= most:
         return rows
-    if scene[0] == scene[-1] and not label.any():  # a selection is far quicker than a sort
+    if pool[0] == pool[-1] and not label.any():  # a selection is far quicker than a sort
         rows = np.flatnonzero(scores >= np.partition(scores, -most)[-most])
     return rows[
-        ranks_in_class(scene[rows], label[rows], best_first(np.arange(len(rows)), scores[rows])) < most
+        ranks_in_class(pool[rows], label[rows], best_first(np.arange(len(rows)), scores[rows])) < most
     ]
 
 

@@ -151,7 +151,8 @@ def _guess_error(path: str, crs: str, other: str, routes: TransformerGroup) -> I
 
 def scene_crss(plan: Plan, headers: Headers) -> Iterator[SceneCrss]:
     """The scenes whose inputs are in several CRSs."""
-    regions = [("regions", plan.regions.file)] if plan.regions else []
+    maps = plan.regions, plan.sample and plan.sample.cells
+    regions = [("regions", polygons.file) for polygons in maps if polygons]
     for scene in plan.scenes:
         if scene.grid and scene.grid.georef.crs is None:
             continue

@@ -18,7 +18,7 @@ _UNUSED_BY_SHAPES = {
     "truth": ("score_column",),
     "aoi": _OBJECT_KEYS,
     "ignore": _OBJECT_KEYS,
-    "regions": (*_OBJECT_KEYS, "scene_column", "missing", "asset"),
+    **dict.fromkeys(("regions", "sample"), (*_OBJECT_KEYS, "scene_column", "missing", "asset")),
 }
 # The value of `missing` by which the config says that an input may hold nothing.
 _MAY_BE_EMPTY = {"prediction": "empty", "truth": "background", "ignore": "empty"}

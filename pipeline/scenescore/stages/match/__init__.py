@@ -42,7 +42,10 @@ def match_objects(
     """A large table of objects is written into `table_folder`, or else into a temporary one."""
     gathered, _ = dissolve(config, plan, gather(config, plan, read_objects(config, plan, scan, workspace)))
     crs = shared_crs(scene.georef.crs for scene in gathered.light_geometries)
-    rules = MatchRules(config.object, gathered.classes, gathered.geometry, crs, gathered.storage.scratch)
+    cells = plan.sample.cells if plan.sample else None
+    rules = MatchRules(
+        config.object, gathered.classes, gathered.geometry, crs, gathered.storage.scratch, cells
+    )
     pieces: list[MatchedPart] = []
 
     def take(settled: tuple[MatchedPart, Stored[pa.Table]]) -> None:

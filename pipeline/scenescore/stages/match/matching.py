@@ -21,6 +21,8 @@ from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Pairs, fin
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.preparing import whole_areas
 from scenescore.objects.settling import near_others, unsettled
+from scenescore.scenes.region_members import within_sample
+from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, Slice, load_slices, store_batch
 from scenescore.stages.match.borders import Recounts
@@ -39,6 +41,7 @@ class MatchRules:
     geometry: ComparedGeometry
     table_crs: str | None
     scratch: Scratch
+    cells: RegionMap | None = None  # of a sample
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,8 @@ def match_task(
         matches = matches.take(~is_open["prediction"], ~is_open["truth"])
         outlines = {role: shapes.take(~is_open[role]) for role, shapes in outlines.items()}
     del sides, detections, truths, pairs
+    if rules.cells:
+        matches = within_sample(matches, rules.cells)
     has_points = rules.geometry.name == "point"
     table = object_table(
         matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs, has_points

@@ -54,6 +54,7 @@ def summarize(
     views: dict[View, ViewResult] = {}
     if "pixel" in plan.views:
         views["pixel"] = summarize_pixel_view(config, plan, scan)
+        _add_polygons(views["pixel"], plan, scan)
     if objects:
         from scenescore.stages.summarize.object_view import summarize_objects
 
@@ -92,6 +93,18 @@ def summarize(
     }
     summary["require"] = judge(config.require, summary, scenes)
     return RunData(summary, Tables(tables), stored_config(config.model_copy(update={"views": plan.views})))
+
+
+def _add_polygons(view: ViewResult, plan: Plan, scan: Scan) -> None:
+    # These modules load the object view's code, which most runs of pixels don't need.
+    if plan.regions:
+        from scenescore.stages.summarize.regions import add_pixel_regions
+
+        add_pixel_regions(view, plan.regions, scan.totals.by_polygon)
+    if plan.sample:
+        from scenescore.stages.summarize.sample import add_pixel_estimates
+
+        add_pixel_estimates(view, plan.sample, scan.totals.by_polygon)
 
 
 def _both_views(metrics: Mapping[View, Any]) -> BothViews:

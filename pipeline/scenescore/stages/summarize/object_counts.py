@@ -6,30 +6,32 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scenescore.config.schema import Config
 from scenescore.execution.memory import return_free_memory
 from scenescore.execution.reduction import Reduction
-from scenescore.geometry.grouping import among, places_in_runs
+from scenescore.geometry.grouping import among, places_in_runs, run_starts
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
 from scenescore.metrics import LabelOffset
-from scenescore.objects.matched import IGNORED
+from scenescore.objects.matched import FN, FP, IGNORED, TP, Matches
 from scenescore.objects.outcome_counts import CountsPart, OutcomeCounts, count_outcomes, join_counts
 from scenescore.objects.places import SceneGeometry
-from scenescore.objects.regions import anchors
+from scenescore.objects.sets import count_members, members_of
+from scenescore.scenes.region_members import on_map, regions_of
 from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.stages.match import ObjectMatches
 from scenescore.stages.match.matching import MatchedPart
-from scenescore.stages.summarize.regions import regions_holding
 from scenescore.stats.object_blocks import Squares, bootstrap_groups, lay_squares, sample_stride
 from scenescore.stats.offset import (
     FootprintSearch,
     OffsetSample,
+    adrift_regions,
     adrift_scenes,
     join_samples,
     label_offsets,
@@ -39,6 +41,7 @@ from scenescore.stats.offset import (
     sample_size,
     with_nearest,
 )
+from scenescore.stats.region_blocks import RegionBlocks
 
 _MOST_WAITING = 500_000  # sampled detections, before those of a large scene are thinned again
 
@@ -46,9 +49,17 @@ _MOST_WAITING = 500_000  # sampled detections, before those of a large scene are
 @dataclass(frozen=True)
 class Counted:
     counts: OutcomeCounts
-    offsets: list[LabelOffset | None]
+    offsets: list[LabelOffset | None]  # by scene
+    region_offsets: list[LabelOffset | None]
+    region_blocks: RegionBlocks
     truths_by_scene: np.ndarray  # ignored ones too
     unit: str | None  # of areas; None if some scenes have a CRS and some don't
+
+
+class _Piece(NamedTuple):
+    counts: CountsPart
+    samples: list[OffsetSample]  # for the scenes, and then for any regions
+    blocks: RegionBlocks
 
 
 @dataclass(frozen=True)
@@ -65,7 +76,8 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
         by_scene[:, piece.scenes] += piece.counts
     truths, counted, overlapped, detections = by_scene
     unit = _area_unit(gathered.light_geometries, truths + detections)
-    ranks, most = _ranks([scene.id for scene in plan.scenes]), sample_size(len(plan.scenes))
+    ranks = _ranks([scene.id for scene in plan.scenes])
+    most = [sample_size(len(pools)) for pools in (plan.scenes, plan.regions) if pools]
     squares = _squares(found, counted, ranks)
     tasks = [
         _CountTask(
@@ -80,19 +92,25 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
         for piece in found.pieces
     ]
 
-    def fold(
-        results: Iterator[tuple[CountsPart, OffsetSample]],
-    ) -> tuple[list[CountsPart], OffsetSample]:
-        parts, samples, waiting = [], [], 0
-        for part, sample in results:
-            parts.append(part)
-            samples.append(sample)
-            if part.ids is not None and (waiting := waiting + len(sample.ids)) > _MOST_WAITING:
-                samples, waiting = [join_samples(samples, most)], 0
-        return parts, join_samples(samples, most)
+    def fold(results: Iterator[_Piece]) -> tuple[list[CountsPart], list[OffsetSample], RegionBlocks]:
+        parts, samples, waiting, blocks = [], list[list[OffsetSample]](), 0, RegionBlocks()
 
-    chunk = partial(_count, unit, plan.regions, most)
-    parts, sample = storage.engine.reduce(
+        def joined() -> list[OffsetSample]:
+            by_kind = zip(*samples, strict=True)
+            return [join_samples(each, size, ranks) for each, size in zip(by_kind, most, strict=True)]
+
+        for piece in results:
+            parts.append(piece.counts)
+            samples.append(piece.samples)
+            blocks.add(piece.blocks)
+            # Joining can't thin the samples of whole scenes.
+            waiting += sum(len(sample.ids) for sample in piece.samples[piece.counts.ids is None :])
+            if waiting > _MOST_WAITING:
+                samples, waiting = [joined()], 0
+        return parts, joined(), blocks
+
+    chunk = partial(_count, unit, plan.regions, plan.sample.cells if plan.sample else None, most)
+    parts, samples, blocks = storage.engine.reduce(
         Reduction("Counting objects", chunk, fold, placement=storage.placement), tasks
     )
     return_free_memory()
@@ -103,22 +121,46 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
         gathered.has_scores,
         _tie_ranks(plan.scenes, config.object.protocol, ranks),
     )
-    sample = _with_nearest(found, sample, adrift_scenes(truths, detections, overlapped))
-    return Counted(counts, label_offsets(sample, gathered.light_geometries), truths, unit)
+    offsets, of_regions = _offsets(found, samples[0], adrift_scenes(truths, detections, overlapped)), []
+    if plan.regions:
+        sides = counts.truths, counts.detections
+        sizes = (count_members(side, members_of(side.regions), len(plan.regions)) for side in sides)
+        of_regions = _offsets(found, samples[1], adrift_regions(samples[1], *sizes))
+    return Counted(counts, offsets, of_regions, blocks, truths, unit)
 
 
 def _count(
-    unit: str | None, regions: RegionMap | None, most: int, task: _CountTask
-) -> tuple[CountsPart, OffsetSample]:
+    unit: str | None, regions: RegionMap | None, cells: RegionMap | None, most: list[int], task: _CountTask
+) -> _Piece:
     piece, matches = task.piece, task.piece.matches.load()
-    points = (
-        (matches.truths.scene, matches.truths.centroid),
-        (matches.detections.scene, anchors(matches) if regions else matches.detections.centroid),
+    numbers, groups = regions_of(regions, matches), bootstrap_groups(matches, task.ranks, task.squares)
+    part = count_outcomes(
+        matches, piece.first, unit, groups, numbers, regions_of(cells, matches), piece.is_partition
     )
-    numbers = regions_holding(regions, matches.scene_geometries, points)
-    groups = bootstrap_groups(matches, task.ranks, task.squares)
-    part = count_outcomes(matches, piece.first, unit, groups, numbers, piece.is_partition)
-    return part, sample_detections(matches, piece.first, most)
+    samples, blocks = [sample_detections(matches, piece.first, most[0])], RegionBlocks()
+    if regions:
+        members = members_of(numbers[1])
+        order = np.lexsort([members.rows, task.ranks[matches.detections.scene[members.rows]], members.sets])
+        samples.append(sample_detections(matches, piece.first, most[1], members.take(order)))
+        blocks = _region_blocks(matches, numbers)
+    return _Piece(part, samples, blocks)
+
+
+def _region_blocks(matches: Matches, numbers: list[np.ndarray]) -> RegionBlocks:
+    blocks, geometries = RegionBlocks(), matches.scene_geometries
+    crss = list(dict.fromkeys(geometry.georef.crs for geometry in geometries))
+    crs_of_scene = np.array([crss.index(geometry.georef.crs) for geometry in geometries])
+    # A match counts once, at its truth.
+    sides = (matches.truths, [TP, -1, FN]), (matches.detections, [-1, FP, -1])
+    for (side, outcomes), of_side in zip(sides, numbers, strict=True):
+        members, points = members_of(of_side), on_map(geometries, side.scene, side.centroid)
+        keys = members.sets * len(crss) + crs_of_scene[side.scene[members.rows]]
+        order = np.argsort(keys)
+        for start, stop in pairwise(run_starts(keys[order]).tolist()):
+            rows, (region, crs) = members.rows[order[start:stop]], divmod(int(keys[order[start]]), len(crss))
+            counts = (side.outcome[0, rows, None] == outcomes).astype(np.int64)
+            blocks.count(region, points[rows], crss[crs], counts)
+    return blocks
 
 
 def _area_unit(scene_geometries: Sequence[SceneGeometry], objects: np.ndarray) -> str | None:
@@ -192,9 +234,14 @@ def _sample_truths(stride: int, task: tuple[MatchedPart, np.ndarray | None]) -> 
     )
 
 
+def _offsets(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray) -> list[LabelOffset | None]:
+    """`adrift` says of each pool whether its detections need their nearest footprints."""
+    if (adrift[sample.pool] & sample.is_counted).any():
+        sample = _with_nearest(found, sample, adrift)
+    return label_offsets(sample, len(adrift), found.gathered.light_geometries)
+
+
 def _with_nearest(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray) -> OffsetSample:
-    if not (adrift[sample.scene] & sample.is_counted).any():
-        return sample
     search = plan_search(sample, adrift, found.gathered.light_geometries)
     tasks = [
         (
@@ -202,8 +249,8 @@ def _with_nearest(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray
             search.take(np.arange(*np.searchsorted(search.scene, [piece.scenes.start, piece.scenes.stop]))),
         )
         for piece in found.pieces
-        if adrift[piece.scenes].any()
     ]
+    tasks = [task for task in tasks if len(task[1].rows)]
     return with_nearest(sample, search, found.gathered.storage.map("Measuring offsets", _search_piece, tasks))
 
 

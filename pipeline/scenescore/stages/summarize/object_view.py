@@ -17,17 +17,19 @@ from scenescore.geometry.measure import determinants, measure
 from scenescore.io.raster.raster import Raster
 from scenescore.metrics import LabelOffset, ObjectMetrics
 from scenescore.objects.curves import curves_of
-from scenescore.objects.matched import Kind
+from scenescore.objects.matched import IGNORED, Kind
 from scenescore.objects.places import SceneGeometry, true_steps
 from scenescore.objects.sets import Sets, make_sets
 from scenescore.objects.summary import best_points, by_size, confusion, summarize_sets
 from scenescore.results.table_files import StoredTable
+from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.scene import Plan
 from scenescore.stages.match import ObjectMatches
 from scenescore.stages.match.gathering import Gathered
 from scenescore.stages.summarize.object_counts import Counted, count_objects
 from scenescore.stages.summarize.object_curves import SetNames, curve_table
-from scenescore.stages.summarize.regions import region_sets
+from scenescore.stages.summarize.regions import outside_notes, region_sets
+from scenescore.stages.summarize.sample import add_object_estimates, in_cells
 from scenescore.stages.summarize.view_result import ViewResult, total_area
 from scenescore.stats.bootstrap import intervals
 from scenescore.stats.calibration import object_calibration
@@ -50,6 +52,8 @@ def summarize_objects(
         count_objects(config, plan, found),
         [scene.id for scene in plan.scenes],
     )
+    if plan.sample:
+        gathered = in_cells(gathered, plan.sample, engine)
     counts, pool = counted.counts, _Pool(config, counted, gathered)
     names, groupings = counts.classes or (), list(_groupings(plan, pool, engine))
     scopes = [
@@ -98,7 +102,7 @@ def summarize_objects(
         "object_blocks": influences.table(),
         "object_ground": table_of({"scene": optional_text_column(ids), "area": optional_column(sizes)}),
     }
-    return ViewResult(
+    view = ViewResult(
         overall,
         struct_column({**scene_columns, "label_offset": records_column(offsets, LabelOffset)}),
         classes,
@@ -111,6 +115,29 @@ def summarize_objects(
         gathered.repairs,
         (counts.ranking.scores[::-1],) * 2,
     )
+    if plan.regions:
+        _add_regions(view, plan.regions, counted)
+    if plan.sample:
+        add_object_estimates(view, plan.sample, counts, gathered.scene_geometries, engine)
+    return view
+
+
+def _add_regions(view: ViewResult[ObjectMetrics], regions: RegionMap, counted: Counted) -> None:
+    """Give each region its intervals and label offset, and note those offsets and the truth in no region."""
+    shifted = {}
+    for number, (level, name) in enumerate(regions.names):
+        if metrics := view.groups[level].get(name):
+            offset = metrics["label_offset"] = counted.region_offsets[number]
+            found = counted.region_blocks.intervals(number, metrics, "object")
+            metrics["interval"], metrics["interval_basis"] = found["interval"], found["interval_basis"]
+            if offset and offset["systematic"]:
+                shifted[f"{level} {name}"] = offset
+    if shifted:
+        largest = dict(sorted(shifted.items(), key=lambda item: -item[1]["distance"]))
+        view.notes.append(_misaligned(largest))
+    truths = counted.counts.truths
+    outside = truths.count[(truths.outcome[0] != IGNORED) & ~(truths.regions >= 0).any(axis=0)].sum()
+    view.notes.extend(outside_notes(int(outside), view.overall["truths"], "buildings"))
 
 
 class _Pool:
@@ -213,12 +240,17 @@ def _dissolve_notes(config: Config, overall: ObjectMetrics) -> list[str]:
     ]
 
 
+def _misaligned(shifted: dict[str, LabelOffset]) -> str:
+    each = (f"{name} ({offset['distance']:.1f} {offset['unit']})" for name, offset in shifted.items())
+    return (
+        f"{listing(each, 3)}: the detections lie to one side of their footprints, so the labels may not be "
+        "aligned with the imagery; check that before blaming the model"
+    )
+
+
 def _offset_notes(shifted: dict[str, LabelOffset], plan: Plan) -> list[str]:
     if not shifted:
         return []
-    each = listing(
-        (f"{name} ({offset['distance']:.1f} {offset['unit']})" for name, offset in shifted.items()), 3
-    )
     given = {scene.id: scene.truth.source.shift for scene in plan.scenes if scene.truth}
 
     def shift(name: str) -> str:
@@ -228,8 +260,7 @@ def _offset_notes(shifted: dict[str, LabelOffset], plan: Plan) -> list[str]:
     shared = Counter(scene.entry for scene in plan.scenes)
     alone = all(shared[scene.entry] == 1 for scene in plan.scenes if scene.id in shifted)
     return [
-        f"{each}: the detections lie to one side of their footprints, so the labels may not be aligned "
-        "with the imagery; check that before blaming the model. To move the footprints onto the detections, "
+        f"{_misaligned(shifted)}. To move the footprints onto the detections, "
         f"give the `truth` {listing(map(shift, shifted), 3)}"
         + ("" if alone else "; a scene that needs another shift than the rest needs an entry of its own")
     ]

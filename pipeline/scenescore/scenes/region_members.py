@@ -1,0 +1,92 @@
+"""Which regions, or which cell of a sample, each object counts in."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scenescore.geometry.grid import Georef
+from scenescore.geometry.grouping import places_in_runs
+from scenescore.geometry.polygons import Bounds
+from scenescore.geometry.z_order import finest_step
+from scenescore.objects.matched import IGNORED, Kind, Matches, Outcomes, SizeRange
+from scenescore.objects.places import SceneGeometry, by_georef
+from scenescore.objects.regions import anchors, holding
+from scenescore.scenes.regions import RegionMap
+
+
+def regions_of(regions: RegionMap | None, matches: Matches) -> list[np.ndarray]:
+    """As `regions_holding`, for the truths and the detections."""
+    truths, detections = matches.truths, matches.detections
+    points = anchors(matches) if regions else detections.centroid
+    sides = (truths.scene, truths.centroid), (detections.scene, points)
+    return regions_holding(regions, matches.scene_geometries, sides)
+
+
+def within_sample(matches: Matches, cells: RegionMap) -> Matches:
+    """Ignore the objects that count in no cell.
+
+    This follows the matching and cuts no shape, so a building on a border fares as it would in a full run.
+    """
+    truths, detections = ((numbers >= 0).any(axis=0) for numbers in regions_of(cells, matches))
+
+    def kept(outcomes: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        return np.where(inside, outcomes, np.int8(IGNORED))
+
+    def narrowed(side: Outcomes, inside: np.ndarray) -> Outcomes:
+        kind = np.where(inside, side.kind, np.int8(Kind.OUTSIDE_SAMPLE))
+        return replace(side, outcome=kept(side.outcome, inside), kind=kind)
+
+    return replace(
+        matches,
+        truths=narrowed(matches.truths, truths),
+        detections=narrowed(matches.detections, detections),
+        ranked=kept(matches.ranked, detections),
+        size_ranges=tuple(
+            SizeRange(size.counted & truths, kept(size.ranked, detections)) for size in matches.size_ranges
+        ),
+        matched_iou=matches.matched_iou * truths,
+        measures={name: np.where(truths, values, np.nan) for name, values in matches.measures.items()},
+    )
+
+
+def regions_holding(
+    regions: RegionMap | None,
+    scene_geometries: Sequence[SceneGeometry],
+    sides: Sequence[tuple[np.ndarray, np.ndarray]],
+) -> list[np.ndarray]:
+    """The regions of some points, which come as arrays of rising scenes and of coordinates.
+
+    Returns (any, points) rising numbers for each array, with -1 for none.
+    """
+    if regions is None:
+        return [np.empty((0, len(scene)), np.int32) for scene, _ in sides]
+    scene = np.concatenate([scene for scene, _ in sides])
+    points = np.concatenate([on_map(scene_geometries, *side) for side in sides])
+    crss = list(dict.fromkeys(geometry.georef.crs for geometry in scene_geometries))
+    crs_of_point = np.array([crss.index(geometry.georef.crs) for geometry in scene_geometries])[scene]
+    pairs = [np.empty(0, np.int64)]
+    for number, crs in enumerate(crss):
+        if len(rows := np.flatnonzero(crs_of_point == number)):
+            shapes, numbers = regions.near(Georef(crs), around(points[rows], Georef(crs)))
+            held = holding(shapes, points[rows], Georef(crs))
+            pairs.append((rows[held.rows, None] << 32 | numbers[held.sets]).ravel())
+    # Polygons of one name may overlap.
+    point, region = np.divmod(np.unique(np.concatenate(pairs)), 2**32)
+    depth = places_in_runs(point)
+    found = np.full((depth.max(initial=-1) + 1, len(points)), -1, np.int32)
+    found[depth, point] = region
+    return np.split(found, np.cumsum([len(scene) for scene, _ in sides])[:-1], axis=1)
+
+
+def on_map(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """Points by rising scene, from their scenes' coordinates to those of the map."""
+    return np.concatenate(
+        [xy[:0], *(georef.to_map(xy[rows]) for georef, rows in by_georef(scene_geometries, scene))]
+    )
+
+
+def around(points: np.ndarray, georef: Georef) -> Bounds:
+    """The points' bounds, with a margin."""
+    margin = finest_step(georef)
+    return (*(points.min(axis=0) - margin).tolist(), *(points.max(axis=0) + margin).tolist())

@@ -1,0 +1,130 @@
+"""A sample's counts by cell to each view's estimates for the population."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scenescore.errors import InputError, listing
+from scenescore.execution.engine import Engine
+from scenescore.metrics import ObjectMetrics, PixelMetrics
+from scenescore.objects.matched import FN, FP, OUTCOMES, TP, Kind
+from scenescore.objects.outcome_counts import OutcomeCounts
+from scenescore.objects.places import SceneGeometry, valid_area_km2
+from scenescore.objects.sets import count_values, members_of
+from scenescore.objects.totals import total
+from scenescore.pixel.ground import UNIT_BITS
+from scenescore.scenes.region_members import regions_holding
+from scenescore.scenes.sample import SampleCells
+from scenescore.stages.match.gathering import Gathered
+from scenescore.stages.polygon_pixels import PolygonTotals
+from scenescore.stages.summarize.regions import narrowed_to, valid_areas
+from scenescore.stages.summarize.view_result import ViewResult
+from scenescore.stats.stratified import Cells, population_estimates
+from scenescore.tables import table_of
+
+LEAST_SCORED = 0.9  # of a cell, below which it is noted
+ONLY_ESTIMATES = "the run scores a sample, so only its estimates have them"
+_MANY_TRUTHS = 100
+_COLUMNS = "tp", "fp", "fn", "truth_area", "predicted_area"
+
+
+def in_cells(gathered: Gathered, sample: SampleCells, engine: Engine) -> Gathered:
+    """With the areas of the cells alone. Shapes were matched whole, so this comes only now."""
+    scenes, lost = gathered.scene_geometries, gathered.uncovered
+    (numbers,) = regions_holding(sample.cells, scenes, [(lost.scene, lost.centroid)])
+    gathered = replace(gathered, uncovered=lost.take((numbers >= 0).any(axis=0)))
+    # Each of several scenes without an extent would claim all the cells.
+    if len(scenes) > 1 and any(scene.valid_area.outline is None for scene in scenes):
+        return replace(gathered, areas_km2=[None] * len(scenes))
+    scenes = engine.map("Measuring cells", partial(narrowed_to, sample.cells), scenes, "threads")
+    return replace(gathered, scene_geometries=scenes, areas_km2=list(map(valid_area_km2, scenes)))
+
+
+def add_object_estimates(
+    view: ViewResult[ObjectMetrics],
+    sample: SampleCells,
+    counts: OutcomeCounts,
+    scenes: Sequence[SceneGeometry],
+    engine: Engine,
+) -> None:
+    cells = len(sample.ids)
+    if all(scene.valid_area.outline is not None for scene in scenes):
+        areas = valid_areas(sample.cells, scenes, engine)
+        view.notes.extend(_check_scored(sample, np.array([areas.get(cell, 0) for cell in range(cells)])))
+
+    def columns(label: int | None) -> Sequence[np.ndarray]:
+        outcomes, areas = [], []
+        for side in (counts.truths, counts.detections):
+            members = members_of(side.cell if label is None else np.where(side.label == label, side.cell, -1))
+            outcomes.append(count_values(side.outcome[:1], side, members, cells, len(OUTCOMES))[:, 0])
+            areas.append(total(side, "area", members, cells))
+        return outcomes[0][:, TP], outcomes[1][:, FP], outcomes[0][:, FN], *areas
+
+    _add_estimates(view, "object", sample, columns)
+    truths, detections = (
+        (side.kind == Kind.OUTSIDE_SAMPLE).any() for side in (counts.truths, counts.detections)
+    )
+    if detections and not truths and view.overall["truths"] >= _MANY_TRUTHS:
+        view.notes.append(
+            "No truth has its centre outside the sample's cells. If footprints were cut at the cells' "
+            "borders or picked by their centres, the object view's estimates are biased: label whole every "
+            "building that touches a cell"
+        )
+
+
+def add_pixel_estimates(view: ViewResult[PixelMetrics], sample: SampleCells, totals: PolygonTotals) -> None:
+    empty = np.zeros((max(len(view.classes), 1) + 1, 6), object)
+    rows = np.array([totals.cells.get(cell, empty) for cell in sample.ids.tolist()])
+    counts, areas = rows[..., :3].astype(np.int64), (rows[..., 3:] / 2**UNIT_BITS).astype(np.float64)
+    view.notes.extend(_check_scored(sample, areas[:, 0, 0] / 1e6))
+
+    def columns(label: int | None) -> Sequence[np.ndarray]:
+        row = 0 if label is None else label + 1
+        return *counts[:, row].T, *areas[:, row, 1:].T
+
+    _add_estimates(view, "pixel", sample, columns)
+
+
+def _add_estimates(
+    view: ViewResult, name: str, sample: SampleCells, columns: Callable[[int | None], Sequence[np.ndarray]]
+) -> None:
+    """`columns` gives the `_COLUMNS` of a class by its position, or of all classes for None."""
+
+    def cells_of(label: int | None) -> Cells:
+        design = {"cell": sample.ids, "stratum": sample.stratum, "stratum_size": sample.stratum_size}
+        return design | dict(zip(_COLUMNS, map(np.ascontiguousarray, columns(label)), strict=True))
+
+    pools: list[tuple[int | None, Any]] = [(None, view.overall), *enumerate(view.classes.values())]
+    for label, metrics in pools:
+        found = population_estimates(cells_of(label), name == "object", metrics["built_area"] is not None)
+        metrics["estimates"] = found if metrics["at"] else None
+    view.tables[f"{name}_cells"] = table_of(dict(cells_of(None)))
+    # Resampling blocks knows nothing of strata, so its intervals would be those of no population.
+    for metrics in (view.overall, *(group for groups in view.groups.values() for group in groups.values())):
+        if "interval_basis" in metrics:
+            metrics["interval"], metrics["interval_basis"]["reason"] = None, ONLY_ESTIMATES
+
+
+def _check_scored(sample: SampleCells, scored_km2: np.ndarray) -> Iterator[str]:
+    """A cell that was not scored might be empty or unknown, and the two give different estimates."""
+
+    def named(which: np.ndarray) -> str:
+        ids = listing(map(str, sample.ids[which].tolist()), 5)
+        return f"{which.sum():,} of the sample's {len(which):,} cells (features {ids})"
+
+    if (unscored := scored_km2 == 0).any():
+        cause = f"nothing is scored in {named(unscored)}: they hold no pixel or valid area of any scene"
+        fix = (
+            "add the scenes that cover them, or set `nodata_means: background` where nodata means no "
+            "building; to estimate for the scored land alone, remove them, and count only the cells with "
+            "scored land in `sample.sizes`"
+        )
+        raise InputError(sample.cells.file.source.path, cause, fix)
+    if sample.areas_km2 is not None and (partly := scored_km2 < LEAST_SCORED * sample.areas_km2).any():
+        yield (
+            f"{named(partly)} are only partly scored, so the estimated totals leave out land like the rest "
+            "of them: outside the scenes or `aoi`, in `ignore`, or under nodata"
+        )
