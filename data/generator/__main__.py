@@ -8,7 +8,10 @@ from pathlib import Path
 
 import geopandas
 import numpy as np
+import pandas
 import rasterio
+import shapely
+import surveys
 import town
 from imagery import PIXEL_SIZE, PIXELS, paint
 from models import detect, segment
@@ -39,6 +42,34 @@ def write_shapes(path: Path, shapes: list, corner: tuple[int, int], **columns: l
     geopandas.GeoDataFrame(columns, geometry=placed).to_file(path, RFC7946="YES")
 
 
+def read_shapes(pattern: str) -> geopandas.GeoDataFrame:
+    files = map(geopandas.read_file, sorted(DATA.glob(pattern)))
+    return pandas.concat(files, ignore_index=True).to_crs(CRS)
+
+
+def write_surveys() -> None:
+    footprints, detections = read_shapes("footprints/*.geojson"), read_shapes("detections/*.geojson")
+    boxes = {name: shapely.box(x, y, x + town.SIDE, y + town.SIDE) for name, (_, (x, y)) in SCENES.items()}
+    lands = geopandas.GeoSeries(boxes, crs=CRS)
+    sampler, labeller = np.random.default_rng([SEED, len(SCENES)]).spawn(2)
+    grid = surveys.cells(lands, detections)
+    drawn = surveys.draw(grid, sampler)
+    layers = {
+        "districts": surveys.districts(lands),
+        "sample/cells": drawn,
+        "sample/footprints": footprints[footprints.intersects(drawn.union_all())],
+        "old-labels": surveys.old_labels(read_shapes("footprints/old-town.geojson"), labeller),
+    }
+    for folder in ("layer", "sample"):
+        (DATA / folder).mkdir(exist_ok=True)
+    for name, layer in layers.items():
+        layer.to_file(DATA / f"{name}.geojson", RFC7946="YES", index=False)
+    for number, shard in enumerate(surveys.shards(detections)):
+        path = DATA / "layer" / f"part-{number}.csv.gz"
+        shard.to_csv(path, index=False, compression={"method": "gzip", "mtime": 0})
+    print("cells in each stratum:", grid.stratum.value_counts().to_dict())
+
+
 def main() -> None:
     for number, (name, (lay_out, corner)) in enumerate(SCENES.items()):
         layout, camera, segmenter, detector = np.random.default_rng([SEED, number]).spawn(4)
@@ -53,6 +84,7 @@ def main() -> None:
             footprints, kinds = zip(*((thing.shape, thing.kind) for thing in scene.buildings), strict=True)
             write_shapes(DATA / "footprints" / f"{name}.geojson", list(footprints), corner, kind=list(kinds))
         print(f"{name}: {len(scene.buildings)} buildings, {len(outlines)} detections")
+    write_surveys()
 
 
 main()
