@@ -17,7 +17,7 @@ def points_of(geometries: np.ndarray) -> Shapes:
     import shapely
 
     kinds = shapely.GeometryType.POINT, shapely.GeometryType.MULTIPOINT
-    points = np.where(np.isin(shapely.get_type_id(geometries), kinds), geometries, None)
+    points = np.where(np.isin(shapely.get_type_id(geometries), kinds), geometries, np.array(None))
     xy, owners = shapely.get_coordinates(points, return_index=True)
     return point_shapes(xy, np.bincount(owners, minlength=len(geometries)))
 

@@ -1,7 +1,5 @@
 """Inputs of points. A file is read for its polygons first, and for its points only if it has none."""
 
-from typing import cast
-
 from scenescore.config.schema import ObjectOptions, Source
 from scenescore.errors import InputError
 
@@ -15,7 +13,7 @@ class NoPolygon(InputError):
 
 
 def for_points(source: Source) -> PointSource:
-    return cast(PointSource, PointSource.model_construct(source.model_fields_set, **vars(source)))
+    return PointSource.model_construct(source.model_fields_set, **vars(source))
 
 
 def check_options_for_points(path: str, role: str, options: ObjectOptions) -> None:

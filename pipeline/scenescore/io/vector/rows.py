@@ -61,8 +61,10 @@ class Rows:
     def _rearranged(self, shapes: Shapes, ids: np.ndarray, which: np.ndarray) -> "Rows":
         values = {name: column[which] for name, column in self.values.items()}
         extras = {name: column[which] for name, column in self.extras.items()}
-        masks = (None if mask is None else mask[which] for mask in (self.blank, self.closed_lines))
-        return Rows(shapes, ids, values, extras, *masks, self.points and self.points.take(which))
+        blank, closed_lines = (
+            None if mask is None else mask[which] for mask in (self.blank, self.closed_lines)
+        )
+        return Rows(shapes, ids, values, extras, blank, closed_lines, self.points and self.points.take(which))
 
 
 def as_asked(source: Source, rows: Rows) -> Rows:

@@ -230,7 +230,7 @@ def _valid_area_size(scene_geometry: SceneGeometry, area_km2: float | None) -> f
 
 def _dissolve_notes(config: Config, overall: ObjectMetrics) -> list[str]:
     misses, false = overall["errors"]["misses"], overall["errors"]["false_positives"]
-    errors = sum(misses.values()) + sum(false.values())
+    errors = overall["truths"] + overall["detections"] - 2 * overall["at"][0]["tp"]
     joinable = sum(side[kind] for side in (misses, false) for kind in ("merged", "split"))
     if config.object.dissolve or joinable < max(_FEWEST_JOINABLE, errors / 4):
         return []
