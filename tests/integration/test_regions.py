@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from shapely.affinity import translate
-
-from scenescore import InputError
 from tests.support.factories import pixel_box, write_raster, write_vector
 from tests.support.partitions import use_partitions
+
+from scenescore import InputError
+from scenescore.report.terminal import summary_text
+from scenescore.results.compare import compare_runs
 
 HOUSES = [pixel_box(32 * x + 4, 32 * y + 4, 32 * x + 14, 32 * y + 14) for y in range(20) for x in range(20)]
 STRIPS = [pixel_box(0, 0, 640, 512), pixel_box(0, 512, 640, 608)]
@@ -161,3 +163,19 @@ def test_a_broken_design_is_refused(score, tmp_path, lefts, sizes, cause, view):
     cells = [pixel_box(left, 0, left + 8, 8) for left in lefts]
     with pytest.raises(InputError, match=cause):
         score(scene, sample=sample_of(tmp_path, cells, [*"aabb"][: len(cells)], sizes), views=view)
+
+
+def test_the_terminal_exports_and_comparisons_lead_with_the_estimates(score, cli, sampled, tmp_path):
+    scene, sample = sampled
+    result = score(scene, sample=sample, output=tmp_path / "a")
+    text = summary_text(result)
+    assert text.index("0.933") < text.index("unweighted") < text.index("0.833")
+    assert cli("export", "a", "--output", "a.md")[0] == 0
+    assert "estimated recall" in (table := (tmp_path / "a.md").read_text()) and "0.933 [" in table
+    score(scene | {"prediction": scene["truth"]}, sample=sample, output=tmp_path / "b")
+    differences = compare_runs([tmp_path / "a", tmp_path / "b"]).summary["pairs"][0]["object"]["differences"]
+    low, high = differences["estimates.recall"]["interval"]
+    assert low < differences["estimates.recall"]["difference"] == pytest.approx(5 / 75) and high > 5 / 75
+    assert differences["recall"]["interval"] is None
+    score(scene, sample=sample | {"sizes": {"a": 10, "b": 10}}, output=tmp_path / "c")
+    assert "`sample` differs" in cli("compare", "a", "c")[2]

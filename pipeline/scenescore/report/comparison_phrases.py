@@ -19,6 +19,8 @@ def lead_text(comparison: dict[str, Any], view: str) -> str:
     paths = [p for p in ("average_precision", "f1") if all(run[p] is not None for run in values.values())]
     if all(run.get("fraction.jaccard") is not None for run in values.values()):
         paths = ["fraction.jaccard"]
+    if all(run.get("estimates.f1") is not None for run in values.values()):
+        paths = ["estimates.f1"]
     if not paths:
         return "Neither AP nor F1 is defined in every run, so none leads."
     best, second, *rest = sorted(values, key=lambda name: [-values[name][path] for path in paths])

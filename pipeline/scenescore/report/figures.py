@@ -143,6 +143,33 @@ def _total(title: str, key: str, overall: AnyMetrics) -> FigureGroup:
     return FigureGroup(title, [Figure("truth", truth), Figure("predicted", predicted), Figure("bias", bias)])
 
 
+def estimate_rows(metrics: AnyMetrics, overall: AnyMetrics) -> list[list[str]]:
+    """For each of a sample's estimates: its name, value, standard error and 95% interval."""
+    rows = []
+    for key, estimate in (metrics.get("estimates") or {}).items():
+        if estimate:
+            path = f"estimates.{key}"
+            unit = metric_unit(path, overall)
+            style = "+z.1%" if key.endswith("bias") else ".3f" if METRICS[path].better else ",.0f"
+            value, low, high = (format(end, style) for end in (estimate["value"], *estimate["interval"]))
+            name = METRICS[path].name.removeprefix("estimated ") + (unit and f" ({unit})")
+            rows.append(
+                [name, value, format(estimate["standard_error"], style.lstrip("+")), f"{low} to {high}"]
+            )
+    return rows
+
+
+def shifted_regions(run: RunData) -> dict[str, AnyMetrics]:
+    """The systematic label offsets of regions, largest first."""
+    offsets = [
+        (f"{level} {name}", offset)
+        for level, groups in run.summary["groups"].items()
+        for name, both in groups.items()
+        if both["object"] and (offset := both["object"].get("label_offset")) and offset["systematic"]
+    ]
+    return dict(sorted(offsets, key=lambda item: -item[1]["distance"]))
+
+
 def area_range(size: AnyMetrics) -> str:
     """Of a row of `by_size`."""
     low, high = size["min_area"], size["max_area"]

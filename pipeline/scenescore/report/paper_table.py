@@ -10,8 +10,14 @@ from scenescore.errors import printable
 from scenescore.report.phrases import compared_shapes
 from scenescore.report.thresholds import threshold_text
 from scenescore.results.flat import interval_names
-from scenescore.results.metric_names import FRACTION_PATHS, METRICS, is_class_mean, metric_label
-from scenescore.results.metric_table import MetricTable
+from scenescore.results.metric_names import (
+    ESTIMATE_PATHS,
+    FRACTION_PATHS,
+    METRICS,
+    is_class_mean,
+    metric_label,
+)
+from scenescore.results.metric_table import OF_SAMPLE, MetricTable
 from scenescore.results.run_data import RunData
 
 MOST_ROWS_ON_A_PAGE = 40
@@ -97,6 +103,8 @@ def paper_table(table: MetricTable, runs: Mapping[str, RunData], digits: int) ->
         *_label_columns(table),
         *(_metric_column(table, runs, name, digits, has_classes) for name in names),
     ]
+    if "sample" in table.labels.column_names:
+        sentences.append(OF_SAMPLE.capitalize())
     if any(any(column.intervals) for column in columns):
         sentences.append("Brackets hold 95% confidence intervals")
     if any("best_f1" in name or "/targets/" in name or "/achievable/" in name for name in names):
@@ -120,6 +128,10 @@ def _default_metrics(table: MetricTable, runs: Mapping[str, RunData]) -> Iterato
     if any(name.startswith("object/at_") for name in known):
         objects.append("mean_average_precision")
     for view, metrics in (("pixel", pixel), ("object", objects)):
+        if any(name.startswith(f"{view}/estimates/") for name in known):
+            # Scenes and groups have no estimates.
+            rates = metrics if set(table.labels["scope"].to_pylist()) - {"overall", "class"} else []
+            metrics = [*(f"{path.replace('.', '/')}/value" for path in ESTIMATE_PATHS), *rates]
         yield from (name for metric in metrics if (name := f"{view}/{metric}") in known)
 
 
@@ -158,7 +170,7 @@ def _metric_column(
 
 
 def _heading(metric: str, overalls: list[Any]) -> str:
-    if (path := metric.replace("/", ".")) in METRICS:
+    if (path := metric.replace("/", ".").removesuffix(".value")) in METRICS:
         # Runs may differ in a metric's unit or IoU thresholds, and then the heading must show both.
         labels = (metric_label(path, overall).removeprefix("pixel ") for overall in overalls)
         return " or ".join(dict.fromkeys(labels))

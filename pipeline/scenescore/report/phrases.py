@@ -11,6 +11,10 @@ from scenescore.results.metric_names import length_unit
 
 MOST_INPUTS = 12
 MOST_FAILING = 8
+OF_SAMPLE = (
+    "All that follows is unweighted: it describes the sample's cells, and not the population that they "
+    "were drawn from."
+)
 APART = "Pixels and objects are different things to count, so the two views' metrics can't be compared."
 POOLED = {
     "pixel": "Counts, rates and curves pool the classes, a pixel counting once for each; AP is their mean.",

@@ -5,9 +5,16 @@ from typing import Any
 
 from scenescore.errors import printable
 from scenescore.metrics import AnyMetrics
-from scenescore.report.figures import coco_figures, further_figures, has_classes, table_metrics
+from scenescore.report.figures import (
+    coco_figures,
+    further_figures,
+    has_classes,
+    shifted_regions,
+    table_metrics,
+)
 from scenescore.report.phrases import (
     APART,
+    OF_SAMPLE,
     ONE_THRESHOLD,
     POOLED,
     compared_shapes,
@@ -17,12 +24,11 @@ from scenescore.report.phrases import (
     step_text,
 )
 from scenescore.report.terminal_plan import read_as_text
-from scenescore.report.terminal_tables import outlines_table, sets_table, targets_table
+from scenescore.report.terminal_tables import estimates_table, outlines_table, sets_table, targets_table
 from scenescore.report.text import interval_text, number, rate_text, short_names
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds, threshold_text
 from scenescore.results.metric_names import FRACTION_PATHS, metric_label, metric_value
 from scenescore.results.run_data import RunData
-from scenescore.results.scene_rows import SceneRows
 
 MOST_OFFSETS = 3
 _COCO_WIDTHS = 3, 4, 4, 8, 9, 8  # so that each AR stands under an AP
@@ -31,6 +37,9 @@ _COCO_WIDTHS = 3, 4, 4, 8, 9, 8  # so that each AR stands under an AP
 def summary_text(run: RunData) -> str:
     summary, overall = run.summary, run.summary["overall"]
     blocks = [read_as_text(summary["read_as"])] if summary["read_as"]["inputs"] else []
+    if run.config.get("sample"):
+        views = (view for view in summary["run"]["views"] if run.overall(view)["estimates"])
+        blocks += [*(estimates_table(run, view) for view in views), OF_SAMPLE]
     if overall["pixel"] and overall["pixel"].get("fraction"):
         blocks.append(f"Built share of each pixel\n{sets_table(run, 'pixel', FRACTION_PATHS)}")
     if overall["pixel"]:
@@ -91,7 +100,7 @@ def _object_text(run: RunData) -> str:
         if found := [f"{count:,} {kind.replace('_', ' ')}" for kind, count in kinds.items() if count]:
             lines.append(f"{side.replace('_', ' ').capitalize()}: {', '.join(found)}")
     lines += [*_further(run, "object"), *_background(run.summary, "object", "false objects")]
-    lines += [*_offsets(run.scenes), *_analysis(run, "object")]
+    lines += [*_offsets(run), *_analysis(run, "object")]
     if metric_value(overall, "outlines.matches") and overall["by_size"]:
         lines.append(f"\n{outlines_table(overall)}")
     return "\n".join(lines)
@@ -160,15 +169,16 @@ def _score_lines(overall: AnyMetrics, view: str, thresholds: ShortThresholds) ->
         yield f"Convex hull: {areas}, tuned on this data"
 
 
-def _offsets(scenes: SceneRows) -> Iterator[str]:
-    largest, _, shifted = scenes.label_offsets(MOST_OFFSETS)
-    names = short_names(largest)
-    for name, offset in list(largest.items())[:shifted]:
-        step = step_text(offset["east"], offset["north"], offset["unit"])
-        yield printable(f"Label offset in {names[name]}: detections lie {step} of the footprints")
-    if shifted > MOST_OFFSETS:
-        yield f"  and in {shifted - MOST_OFFSETS:,} more scenes"
-    if largest and not shifted:
+def _offsets(run: RunData) -> Iterator[str]:
+    largest, _, shifted = run.scenes.label_offsets(MOST_OFFSETS)
+    regions = shifted_regions(run)
+    for offsets, count, plural in ((largest, shifted, "scenes"), (regions, len(regions), "regions")):
+        for name, shown in short_names(list(offsets)[: min(count, MOST_OFFSETS)]).items():
+            step = step_text(offsets[name]["east"], offsets[name]["north"], offsets[name]["unit"])
+            yield printable(f"Label offset in {shown}: detections lie {step} of the footprints")
+        if count > MOST_OFFSETS:
+            yield f"  and in {count - MOST_OFFSETS:,} more {plural}"
+    if largest and not shifted and not regions:
         yield "Label offset: none is systematic; the largest is {distance:.2f} {unit}".format(
             **next(iter(largest.values()))
         )

@@ -6,6 +6,7 @@ from typing import Any
 from scenescore.metrics import AnyMetrics
 from scenescore.report.figures import (
     area_range,
+    estimate_rows,
     has_classes,
     metric_text,
     without_mean,
@@ -13,7 +14,14 @@ from scenescore.report.figures import (
 from scenescore.report.series import error_rank
 from scenescore.report.text import Row, number, short_names, text_table
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds
-from scenescore.results.metric_names import METRICS, OUTLINE_PATHS, length_unit, metric_label, metric_value
+from scenescore.results.metric_names import (
+    METRICS,
+    OUTLINE_PATHS,
+    UNWEIGHTED,
+    length_unit,
+    metric_label,
+    metric_value,
+)
 from scenescore.results.run_data import RunData
 
 MOST_ROWS = 12
@@ -36,8 +44,12 @@ def sets_table(run: RunData, view: str, paths: Sequence[str]) -> str:
         if count > MOST_ROWS:
             yield [f"  and {count - MOST_ROWS:,} more {plural}, none worse"]
 
-    heading = [metric_label(path, overall, has_classes(run)) for path in paths]
-    rows = [["", *heading], ["overall", *cells(overall)], *_interval_rows(overall, paths)]
+    heading = [metric_label(path, overall, has_classes(run)).removeprefix(UNWEIGHTED) for path in paths]
+    rows = [
+        [UNWEIGHTED * ("estimates" in overall), *heading],
+        ["overall", *cells(overall)],
+        *_interval_rows(overall, paths),
+    ]
     if (count := len(run.scenes)) > 1:
         shown = (
             run.summary["scenes"] if count <= MOST_ROWS else run.scenes.at(run.scenes.worst(view, MOST_ROWS))
@@ -49,6 +61,12 @@ def sets_table(run: RunData, view: str, paths: Sequence[str]) -> str:
             scored.sort(key=lambda item: error_rank(item[1][view]), reverse=True)
         rows += listed(prefix, plural, dict(scored[:MOST_ROWS]), len(scored))
     return text_table(rows)
+
+
+def estimates_table(run: RunData, view: str) -> str:
+    overall = run.overall(view)
+    heading = [f"{view.capitalize()} view, for the population", "estimate", "standard error", "95% interval"]
+    return text_table([heading, *estimate_rows(overall, overall)])
 
 
 def targets_table(run: RunData, view: str, thresholds: ShortThresholds) -> str:

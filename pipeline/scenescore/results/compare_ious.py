@@ -39,6 +39,7 @@ def at_ious(result: RunData, ious: list[float | None]) -> RunData:
     overall = overall | {"at": points, "mean_average_precision": mean}
     if ious[0] != had[0]:
         overall |= dict.fromkeys(_AT_FIRST_IOU) | {"targets": []}
+        overall |= {"estimates": None} if "estimates" in overall else {}
     if set(ious) != set(had):
         blocks = blocks.select([name for name in blocks.column_names if not name.startswith("mean_average")])
     curves = result.tables["object_curves"]

@@ -3,10 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scenescore.results.metric_names import FRACTION_PATHS, METRICS, OUTLINE_PATHS, metric_value
+from scenescore.results.compare_truth import sample_cells
+from scenescore.results.metric_names import (
+    ESTIMATE_PATHS,
+    FRACTION_PATHS,
+    METRICS,
+    OUTLINE_PATHS,
+    metric_value,
+)
 from scenescore.results.run_data import RunData
 from scenescore.stats.bootstrap import paired_intervals
 from scenescore.stats.influence import stored_influences
+from scenescore.stats.stratified import paired_interval
 
 _ALWAYS = {
     "pixel": ("roc_auc", "average_precision", "precision", "recall", "f1", "iou"),
@@ -34,7 +42,12 @@ def compared_metrics(results: Mapping[str, RunData], view: str) -> list[str]:
     if all(len(run.scenes) == 1 for run in runs):
         found = [path for path in found if not path.startswith("scene_mean.")]
     leading = FRACTION_PATHS if all("fraction" in run.overall(view) for run in runs) else ()
-    return [*leading, *_ALWAYS[view], *found]
+    estimated = (
+        path
+        for path in ESTIMATE_PATHS
+        if METRICS[path].better and all(metric_value(run.overall(view), path) is not None for run in runs)
+    )
+    return [*estimated, *leading, *_ALWAYS[view], *found]
 
 
 def boundary_widths(results: Mapping[str, RunData]) -> set[int]:
@@ -49,6 +62,14 @@ def differences(
     gaps = {_term(path): None if None in both else both[1] - both[0] for path, both in sides.items()}
     baseline, other = (stored_influences(run.tables[f"{view}_blocks"]) for run in runs)
     paired = paired_intervals(baseline, other, gaps)
+    if "estimates" in runs[0].overall(view):
+        paired["interval_basis"]["reason"] = None
+        cells = [sample_cells(run, view) for run in runs]
+        paired["interval"] = {
+            _term(path): paired_interval(cells[0], cells[1], path.removeprefix("estimates."))
+            for path in paths
+            if path in ESTIMATE_PATHS
+        }
     if why_no_intervals:
         paired["interval"], paired["interval_basis"]["reason"] = None, why_no_intervals
     entries = {}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +13,7 @@ from scenescore.results.run_data import RunData
 from scenescore.tables import text_column
 
 AREA_TOLERANCE = 1e-3  # reprojection changes an area by less than this share
+_DESIGN = "cell", "stratum", "stratum_size"
 _RULES: dict[str, dict[str, Any]] = {
     "pixel": {"all_touched": False, "ignore_boundary": 0},
     "object": {"min_area": 0, "max_detections": None, "dissolve": False},
@@ -63,7 +65,10 @@ def with_same_ids(pair: Pair, view: str) -> RunData:
 
 
 def check_rules(pair: Pair, views: list[str]) -> None:
-    """Stop unless the classes and the protocol are the same."""
+    """Stop unless the sample, the classes and the protocol are the same."""
+    first, second = (sample_cells(result, views[0]) for result in pair.results)
+    if not all(np.array_equal(first.get(key, []), second.get(key, [])) for key in _DESIGN):
+        pair.refuse("their `sample` differs", "run both with the same cells, strata and sizes")
     rules = [_rules(result, views) for result in pair.results]
     if "object" in views:
         overall = (result.overall("object") for result in pair.results)
@@ -76,6 +81,14 @@ def check_rules(pair: Pair, views: list[str]) -> None:
             if key == "object.geometry":
                 fix = "set `object.geometry: box` in both, as `auto` goes by the shapes of each model"
             pair.refuse(f"`{key}` differs ({shown})", fix)
+
+
+def sample_cells(result: RunData, view: str) -> dict[str, np.ndarray]:
+    """The columns of the view's counts by cell. A run without a sample has none."""
+    if f"{view}_cells" not in result.tables:
+        return {}
+    table = result.tables[f"{view}_cells"]
+    return {name: table[name].to_numpy() for name in table.column_names}
 
 
 def _rules(result: RunData, views: list[str]) -> dict[str, Any]:

@@ -46,6 +46,8 @@ def interval_names(name: str) -> tuple[str, str]:
     """The names of the two ends of a metric's confidence interval."""
     view, _, metric = name.partition("/")
     interval = f"{view}/interval/{metric.replace('/', '_')}"
+    if metric.startswith("estimates/") and metric.endswith("/value"):
+        interval = f"{name.removesuffix('value')}interval"
     return f"{interval}/low", f"{interval}/high"
 
 
@@ -99,4 +101,4 @@ def _item_name(name: str, position: int, items: pa.Array) -> str:
         return f"{name}/from_{first['min_area']:g}"
     if key == "coco":
         return f"{name}/{COCO_NAMES[position].replace(' ', '_')}"
-    return f"{name}/{('low', 'high')[position] if '/interval/' in name else position}"
+    return f"{name}/{('low', 'high')[position] if '/interval/' in f'{name}/' else position}"

@@ -59,7 +59,16 @@ METRICS = {
     "built_area.predicted": Metric("predicted built area", "area", None),
     "built_area.bias": Metric("built area bias", better="nearer 0"),
     "count.bias": Metric("count bias", better="nearer 0"),
+    "estimates.precision": Metric("estimated precision"),
+    "estimates.recall": Metric("estimated recall"),
+    "estimates.f1": Metric("estimated F1"),
+    "estimates.built_area": Metric("estimated true built area", "area", None),
+    "estimates.built_area_bias": Metric("estimated built area bias", better="nearer 0"),
+    "estimates.count": Metric("estimated true count", better=None),
+    "estimates.count_bias": Metric("estimated count bias", better="nearer 0"),
 }
+ESTIMATE_PATHS = tuple(path for path in METRICS if path.startswith("estimates."))
+UNWEIGHTED = "unweighted "  # it precedes the name of each other metric of a sample
 FRACTION_PATHS = tuple(path for path in METRICS if path.startswith("fraction."))
 OUTLINE_PATHS = tuple(path for path in METRICS if path.startswith("outlines."))
 # In the order of `coco`, which is pycocotools'.
@@ -76,7 +85,7 @@ def metric_value(metrics: AnyMetrics, path: str) -> Any:
     value = point.get(first, metrics.get(first))
     for key in rest:
         value = value and value.get(key)
-    return value
+    return value["value"] if value and first == "estimates" else value
 
 
 def length_unit(overall: AnyMetrics) -> str:
@@ -108,6 +117,8 @@ def metric_label(path: str, overall: AnyMetrics, over_classes: bool = False) -> 
         name = f"class-mean {name}"
     elif over_classes and path in ("iou", "boundary_iou", "roc_auc"):
         name = f"pooled {name}"
+    if "estimates" in overall and path not in ESTIMATE_PATHS:
+        name = UNWEIGHTED + name
     unit = metric_unit(path, overall)
     return f"{name} ({unit})" if unit else name
 

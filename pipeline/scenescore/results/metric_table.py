@@ -17,6 +17,9 @@ from scenescore.tables import number_column, optional_text_column
 
 SCOPES = ("overall", "class", "group", "scene")
 OVER_CLASSES = "AP, PR area, mean IoU and panoptic quality are means over the classes; the rest is pooled"
+OF_SAMPLE = (
+    "only the estimates hold for the population; other metrics are unweighted, over the sample's cells"
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def metric_table(runs: Mapping[str, RunData], rows: Sequence[str], columns: Sequ
                 texts["basis"] = [str(bases[name])] * len(positions)
             if len(run.summary["classes"]) > 1:
                 texts["over_classes"] = [None if scope == "class" else OVER_CLASSES] * len(positions)
+            if run.config.get("sample"):
+                texts["sample"] = [OF_SAMPLE] * len(positions)
             labels.append(pa.table({key: optional_text_column(column) for key, column in texts.items()}))
             metrics.append(pa.table(_row_metrics(run, scope, tag, positions)))
     if unknown := [row for row in rows if row not in used] or (not labels and rows):

@@ -28,7 +28,7 @@ def within_sample(matches: Matches, cells: RegionMap) -> Matches:
 
     This follows the matching and cuts no shape, so a building on a border fares as it would in a full run.
     """
-    truths, detections = ((numbers >= 0).any(axis=0) for numbers in regions_of(cells, matches))
+    truths, detections = (numbers.max(axis=0, initial=-1) >= 0 for numbers in regions_of(cells, matches))
 
     def kept(outcomes: np.ndarray, inside: np.ndarray) -> np.ndarray:
         return np.where(inside, outcomes, np.int8(IGNORED))

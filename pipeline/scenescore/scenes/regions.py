@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,9 @@ def features_by_region(numbers: np.ndarray) -> dict[int, list[int]]:
 
 def level_files(role: str, regions: Regions) -> list[Vector]:
     """The file once for each level, with that level's names as its labels."""
-    keys = {key: getattr(regions, key) for key in regions.model_fields_set & Regions.model_fields.keys()}
+    keys: dict[str, Any] = {
+        key: getattr(regions, key) for key in regions.model_fields_set & Regions.model_fields.keys()
+    }
     return [
         Vector(single_source(role, Regions.model_construct(**keys | {"by": level})))
         for level in regions.levels

@@ -19,6 +19,7 @@ from scenescore.scenes.regions import RegionMap, level_files, read_whole
 
 MOST_SHARED = 0.005  # of a cell; reprojection and rounding leave such slivers between neighbours
 MOST_AREA_RATIO = 1.1
+ENOUGH_CELLS = 20  # in a stratum; with fewer, simulated intervals hold the true value under 92% of the time
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def read_sample(sample: Sample) -> tuple[SampleCells, list[str]]:
     areas = areas_km2(features.shapes, georef) if georef.crs else None
     found = SampleCells(cells, features.ids, stratum, np.array([sizes[name] for name in strata]), areas)
     any_areas = measure(features.shapes).area if areas is None else areas
-    return found, list(_area_notes(names.tolist(), stratum, any_areas))
+    return found, [*_area_notes(names.tolist(), stratum, any_areas), *_count_notes(Counter(strata), sizes)]
 
 
 def _size_errors(sample: Sample, drawn: Mapping[str, int], sizes: Mapping[str, int]) -> Iterator[InputError]:
@@ -79,6 +80,14 @@ def _shape_errors(path: str, features: Features) -> Iterator[InputError]:
         pairs = sorted(zip(*(features.ids[side[wrong]].tolist() for side in (first, other)), strict=True))
         cause = f"some cells overlap or repeat: features {listing((f'{a} and {b}' for a, b in pairs), 3)}"
         yield InputError(path, cause, "list each cell once, and draw cells from a grid that divides the land")
+
+
+def _count_notes(drawn: Mapping[str, int], sizes: Mapping[str, int]) -> Iterator[str]:
+    if few := [name for name in sorted(drawn) if drawn[name] < min(ENOUGH_CELLS, sizes[name])]:
+        yield (
+            f"The sample has under {ENOUGH_CELLS} cells in the strata {listing(few, 5)}, so its intervals "
+            "may be too narrow"
+        )
 
 
 def _area_notes(names: Sequence[str], stratum: np.ndarray, areas: np.ndarray) -> Iterator[str]:

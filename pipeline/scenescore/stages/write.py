@@ -56,6 +56,7 @@ def planned_files(config: Config, plan: Plan) -> list[str]:
     tables = [
         "scenes",
         *["regions"] * bool(plan.regions),
+        *(f"{view}_cells" for view in plan.views if plan.sample),
         *(name for view in plan.views for name in TABLES[view]),
     ]
     return [*(f"{name}.parquet" for name in tables), *(map_files(plan).values() if config.maps else ())]

@@ -35,13 +35,13 @@ def population_estimates(cells: Cells, has_counts: bool, has_areas: bool) -> Est
         if not (linear := _linear(cells, part, whole)):
             continue
         error, reach = _spread(cells, linear.residuals)
-        low, high = linear.value - reach, linear.value + reach
+        low, high = linear.value + reach
         if name in RATES:
             assert whole is not None
             is_census = (_weights(cells) == 1).all()
             if min(np.count_nonzero(part), np.count_nonzero(whole - part)) < _FEW_CELLS and not is_census:
                 # A sample that happens to hold no error doesn't prove that there is none.
-                least, most = wilson(linear.value, np.count_nonzero(whole))
+                least, most = wilson(linear.value, int(np.count_nonzero(whole)))
                 low, high = min(low, least), max(high, most)
             high = min(high, 1.0)
         low = max(low, -1.0 if name.endswith("bias") else 0.0)
@@ -55,7 +55,7 @@ def paired_interval(baseline: Cells, other: Cells, name: str) -> list[float] | N
     if not (before and after):
         return None
     _, reach = _spread(baseline, after.residuals - before.residuals)
-    return [after.value - before.value - reach, after.value - before.value + reach]
+    return (after.value - before.value + reach).tolist()
 
 
 def _fractions(
@@ -85,17 +85,24 @@ def _linear(cells: Cells, part: np.ndarray, whole: np.ndarray | None) -> _Linear
     return _Linear(total / size, (part - whole * (total / size)) / size) if size else None
 
 
-def _spread(cells: Cells, values: np.ndarray) -> tuple[float, float]:
-    """The standard error of the values' estimated total, and half the width of its interval."""
+def _spread(cells: Cells, values: np.ndarray) -> tuple[float, np.ndarray]:
+    """The standard error of the values' estimated total, and the steps from it to its interval's ends."""
     stratum = cells["stratum"]
     drawn = np.bincount(stratum)
     sizes = np.bincount(stratum, cells["stratum_size"]) / drawn
     deviations = values - (np.bincount(stratum, values) / drawn)[stratum]
     variances = sizes * (sizes - drawn) / drawn * np.bincount(stratum, deviations**2) / (drawn - 1)
     if not (variance := float(variances.sum())):
-        return 0.0, 0.0
+        return 0.0, np.zeros(2)
     freedom = 1 / float(((variances / variance) ** 2 / (drawn - 1)).sum())  # Satterthwaite's
-    return math.sqrt(variance), math.sqrt(variance) * student_quantile(freedom)
+    reach = math.sqrt(variance) * student_quantile(freedom)
+    # A few cells hold most errors, and a sample that misses them has both a low total and a low variance. So
+    # the interval is lengthened towards the skew, by the first term of the studentised total's Edgeworth
+    # expansion.
+    left, square = 1 - drawn / sizes, NORMAL_QUANTILE**2
+    thirds = sizes**3 * left * np.bincount(stratum, deviations**3) / drawn**3
+    skew = float(thirds @ (left * square / 2 - (2 * left - 1) * (square - 1) / 6)) / variance
+    return math.sqrt(variance), np.array([min(skew, 0) - reach, max(skew, 0) + reach])
 
 
 def student_quantile(freedom: float) -> float:

@@ -104,7 +104,7 @@ def _add_polygons(view: ViewResult, plan: Plan, scan: Scan) -> None:
     if plan.sample:
         from scenescore.stages.summarize.sample import add_pixel_estimates
 
-        add_pixel_estimates(view, plan.sample, scan.totals.by_polygon)
+        add_pixel_estimates(view, plan, scan.totals.by_polygon)
 
 
 def _both_views(metrics: Mapping[View, Any]) -> BothViews:

@@ -118,7 +118,7 @@ def summarize_objects(
     if plan.regions:
         _add_regions(view, plan.regions, counted)
     if plan.sample:
-        add_object_estimates(view, plan.sample, counts, gathered.scene_geometries, engine)
+        add_object_estimates(view, plan, counts, gathered.scene_geometries, engine)
     return view
 
 

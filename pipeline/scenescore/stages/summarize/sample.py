@@ -18,6 +18,7 @@ from scenescore.objects.totals import total
 from scenescore.pixel.ground import UNIT_BITS
 from scenescore.scenes.region_members import regions_holding
 from scenescore.scenes.sample import SampleCells
+from scenescore.scenes.scene import Plan, has_stated_grid
 from scenescore.stages.match.gathering import Gathered
 from scenescore.stages.polygon_pixels import PolygonTotals
 from scenescore.stages.summarize.regions import narrowed_to, valid_areas
@@ -35,7 +36,7 @@ def in_cells(gathered: Gathered, sample: SampleCells, engine: Engine) -> Gathere
     """With the areas of the cells alone. Shapes were matched whole, so this comes only now."""
     scenes, lost = gathered.scene_geometries, gathered.uncovered
     (numbers,) = regions_holding(sample.cells, scenes, [(lost.scene, lost.centroid)])
-    gathered = replace(gathered, uncovered=lost.take((numbers >= 0).any(axis=0)))
+    gathered = replace(gathered, uncovered=lost.take(numbers.max(axis=0, initial=-1) >= 0))
     # Each of several scenes without an extent would claim all the cells.
     if len(scenes) > 1 and any(scene.valid_area.outline is None for scene in scenes):
         return replace(gathered, areas_km2=[None] * len(scenes))
@@ -45,13 +46,15 @@ def in_cells(gathered: Gathered, sample: SampleCells, engine: Engine) -> Gathere
 
 def add_object_estimates(
     view: ViewResult[ObjectMetrics],
-    sample: SampleCells,
+    plan: Plan,
     counts: OutcomeCounts,
     scenes: Sequence[SceneGeometry],
     engine: Engine,
 ) -> None:
+    sample = plan.sample
+    assert sample is not None
     cells = len(sample.ids)
-    if all(scene.valid_area.outline is not None for scene in scenes):
+    if _have_extents(plan):
         areas = valid_areas(sample.cells, scenes, engine)
         view.notes.extend(_check_scored(sample, np.array([areas.get(cell, 0) for cell in range(cells)])))
 
@@ -75,11 +78,14 @@ def add_object_estimates(
         )
 
 
-def add_pixel_estimates(view: ViewResult[PixelMetrics], sample: SampleCells, totals: PolygonTotals) -> None:
+def add_pixel_estimates(view: ViewResult[PixelMetrics], plan: Plan, totals: PolygonTotals) -> None:
+    sample = plan.sample
+    assert sample is not None
     empty = np.zeros((max(len(view.classes), 1) + 1, 6), object)
     rows = np.array([totals.cells.get(cell, empty) for cell in sample.ids.tolist()])
     counts, areas = rows[..., :3].astype(np.int64), (rows[..., 3:] / 2**UNIT_BITS).astype(np.float64)
-    view.notes.extend(_check_scored(sample, areas[:, 0, 0] / 1e6))
+    if _have_extents(plan):
+        view.notes.extend(_check_scored(sample, areas[:, 0, 0] / 1e6))
 
     def columns(label: int | None) -> Sequence[np.ndarray]:
         row = 0 if label is None else label + 1
@@ -97,6 +103,11 @@ def _add_estimates(
         design = {"cell": sample.ids, "stratum": sample.stratum, "stratum_size": sample.stratum_size}
         return design | dict(zip(_COLUMNS, map(np.ascontiguousarray, columns(label)), strict=True))
 
+    if not any(column.any() for column in columns(None)):
+        cause = "none of the cells holds a truth or a detection"
+        raise InputError(
+            sample.cells.file.source.path, cause, "check that it is the right file, and its `crs`"
+        )
     pools: list[tuple[int | None, Any]] = [(None, view.overall), *enumerate(view.classes.values())]
     for label, metrics in pools:
         found = population_estimates(cells_of(label), name == "object", metrics["built_area"] is not None)
@@ -106,6 +117,11 @@ def _add_estimates(
     for metrics in (view.overall, *(group for groups in view.groups.values() for group in groups.values())):
         if "interval_basis" in metrics:
             metrics["interval"], metrics["interval_basis"]["reason"] = None, ONLY_ESTIMATES
+
+
+def _have_extents(plan: Plan) -> bool:
+    """Shapes alone don't say where a scene ends, so beyond the last of them a cell is simply empty."""
+    return all(scene.aoi or has_stated_grid(scene) for scene in plan.scenes)
 
 
 def _check_scored(sample: SampleCells, scored_km2: np.ndarray) -> Iterator[str]:
