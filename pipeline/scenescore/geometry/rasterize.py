@@ -58,7 +58,7 @@ def _burn(
         bounds = shapes.bounds[which]
         across, down = np.minimum((bounds[:, 2:] - bounds[:, :2]).max(axis=0) + 3, window.shape[::-1])
         flips = np.zeros(int(down) * (int(across) + 1), np.uint8)  # room for the largest shape's box
-        spans = np.empty((window.height, 3), np.int64)
+        spans = np.empty((3, window.height), np.uint32)
         _burn_shapes(canvas, *shapes.arrays, which, values, window.row, window.col, all_touched, flips, spans)
 
 
@@ -66,6 +66,13 @@ def _burn(
 def _clamp(value: float, low: int, high: int) -> int:
     """floor(value), kept from `low` to `high` before it can overflow."""
     return math.floor(min(max(value, low), high))
+
+
+@kernel
+def _first_centre(y: float, low: int, high: int) -> int:
+    """The first row, from `low` to `high`, whose centre is at `y` or beyond."""
+    row = _clamp(y, low, high)
+    return min(row + (row + 0.5 < y), high)
 
 
 @kernel
@@ -85,6 +92,7 @@ def _burn_shapes(
 ) -> None:
     """Fill each part by the even-odd rule. Edges flip cells of `flips`, so crossings need no sorting."""
     bottom, right = top + canvas.shape[0], left + canvas.shape[1]
+    pixels, firsts, lasts, crossings = canvas.reshape(-1), spans[0], spans[1], spans[2]
     for turn in range(len(which)):
         value = values[turn]
         for part in range(shape_starts[which[turn]], shape_starts[which[turn] + 1]):
@@ -98,7 +106,7 @@ def _burn_shapes(
                 continue
             stride = col1 - col0 + 1
             for row in range(row1 - row0):
-                spans[row, 0], spans[row, 1], spans[row, 2] = stride, 0, 0  # first, last, crossings
+                firsts[row], lasts[row], crossings[row] = stride, 0, 0
 
             for ring in range(part_starts[part], part_starts[part + 1]):
                 for i in range(ring_starts[ring], ring_starts[ring + 1] - 1):
@@ -106,17 +114,17 @@ def _burn_shapes(
                     # crossings.
                     a, b = (i, i + 1) if xy[i, 1] <= xy[i + 1, 1] else (i + 1, i)
                     x0, y0, x1, y1 = xy[a, 0], xy[a, 1], xy[b, 0], xy[b, 1]
-                    for row in range(_clamp(y0, row0, row1), _clamp(y1 + 1, row0, row1)):
-                        if y0 <= row + 0.5 < y1:
-                            x = (row + 0.5 - y0) * (x1 - x0) / (y1 - y0) + x0
-                            col, span = _clamp(x + 0.5, col0, col1) - col0, row - row0
-                            flips[span * stride + col] ^= 1
-                            spans[span, 0], spans[span, 1] = (
-                                min(spans[span, 0], col),
-                                max(spans[span, 1], col),
-                            )
-                            spans[span, 2] += 1
-                        if all_touched and y0 < row + 1 - GRAZE and y1 > row + GRAZE:
+                    for row in range(_first_centre(y0, row0, row1), _first_centre(y1, row0, row1)):
+                        x = (row + 0.5 - y0) * (x1 - x0) / (y1 - y0) + x0
+                        # Unsigned indices spare numba's test for negative ones.
+                        col, span = np.uint32(_clamp(x + 0.5, col0, col1) - col0), np.uint32(row - row0)
+                        flips[span * np.uint64(stride) + col] ^= 1
+                        firsts[span], lasts[span] = min(firsts[span], col), max(lasts[span], col)
+                        crossings[span] += 1
+                    for row in range(
+                        _clamp(y0, row0, row1), _clamp(y1 + 1, row0, row1) if all_touched else row0
+                    ):
+                        if y0 < row + 1 - GRAZE and y1 > row + GRAZE:
                             slope = (x1 - x0) / (y1 - y0)
                             enters = x0 + (row - y0) * slope if y0 < row else x0
                             leaves = x0 + (row + 1 - y0) * slope if y1 > row + 1 else x1
@@ -125,22 +133,21 @@ def _burn_shapes(
                                 canvas[row - top, col - left] = value
 
             for span in range(row1 - row0):
-                first, last, crossings = spans[span, 0], spans[span, 1], spans[span, 2]
-                if crossings == 0:
+                if crossings[span] == 0:
                     continue
-                pixels = canvas[span + row0 - top, first + col0 - left : last + col0 - left]
-                cells = flips[span * stride + first : span * stride + last + 1]
-                if crossings == 2:
-                    for col in range(len(pixels)):
-                        pixels[col] = value
+                first, length = firsts[span], np.uint64(lasts[span] - firsts[span])
+                pixel = np.uint64((span + row0 - top) * canvas.shape[1] + first + col0 - left)
+                cell = np.uint64(span * stride + first)
+                if crossings[span] == 2:
+                    for col in range(length):
+                        pixels[pixel + col] = value
                 else:
                     inside = False
-                    for col in range(len(pixels)):
-                        inside ^= cells[col] != 0
-                        cells[col] = 0
-                        if inside:
-                            pixels[col] = value
-                cells[0] = cells[len(pixels)] = 0
+                    for col in range(length):
+                        inside ^= flips[cell + col] != 0
+                        flips[cell + col] = 0
+                        pixels[pixel + col] = value if inside else pixels[pixel + col]
+                flips[cell] = flips[cell + length] = 0
 
 
 @kernel

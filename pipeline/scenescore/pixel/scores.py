@@ -8,7 +8,7 @@ import numpy as np
 from scenescore.geometry.cover import WHOLE, least_units
 from scenescore.jit import kernel
 from scenescore.pixel.binning import binned_histogram
-from scenescore.pixel.histogram import ScoreHistogram, exact_histogram
+from scenescore.pixel.histogram import ScoreHistogram, empty_histogram, exact_histogram
 
 Part = tuple[slice, slice]
 
@@ -16,6 +16,11 @@ LABELS = 4  # background, building, and each of them ignored
 # Neighbouring pixels count in separate lanes, since a run of one value would otherwise wait on one counter.
 # The gap keeps the lanes' counters for a value out of the same set of the processor's cache.
 LANES, LANE_GAP = 8, 16
+# Rows are counted in strips of this many pixels, and skipped in words of this many.
+STRIP, WORD = 1024, 8
+_FIRST_BITS, _HIGH_BITS, _EVEN_BYTES = map(
+    np.uint64, (0x0101010101010101, 0xFCFCFCFCFCFCFCFC, 0xFF00FF00FF00FF)
+)
 
 
 @dataclass(frozen=True)
@@ -63,19 +68,15 @@ class CodedScores:
     scaling: Scaling
 
     def histogram(self, labels: np.ndarray, part: Part, edges: np.ndarray | None = None) -> ScoreHistogram:
-        table = _score_table(self.scaling)
-        rows, cols = part
-        lanes = LANES if len(table) == 256 else 1
-        counts = np.zeros((lanes, LABELS * len(table) + LANE_GAP), np.uint32)
-        kind = np.min_scalar_type(counts.size)
-        starts = (np.arange(cols.stop - cols.start) % lanes * counts.shape[1]).astype(kind)
-        size, cells = kind.type(len(table)), np.empty_like(starts)
-        _count_codes(
-            self.codes, labels, rows.start, rows.stop, cols.start, starts, size, cells, counts.ravel()
+        (rows, cols), (order, every) = part, _every_bin(self.scaling)
+        counts = np.zeros((LANES if len(order) == 256 else 1, LABELS * len(order) + LANE_GAP), np.uint32)
+        cells, room = (
+            np.empty(STRIP, np.uint16 if len(order) == 256 else np.uint32),
+            empty_histogram(len(every)),
         )
-        pixels = counts[:, : 2 * len(table)].sum(axis=0, dtype=np.uint32).reshape(2, -1).T
-        occurring = np.flatnonzero(pixels[:, 0] | pixels[:, 1])
-        return exact_histogram(table[occurring], pixels[occurring])
+        scratch = np.empty((2, STRIP // WORD), np.uint64)
+        _count_codes(self.codes, labels, rows.start, rows.stop, cols.start, cols.stop, cells, scratch, counts)
+        return room.first(_gather_bins(counts, order, *every.arrays, *room.arrays))
 
     def counts_at(
         self, cuts: np.ndarray, labels: np.ndarray, part: Part, histogram: ScoreHistogram
@@ -160,6 +161,13 @@ def _score_table(scaling: Scaling) -> np.ndarray:
     return scaling.apply(np.arange(256**size, dtype=f"u{size}").view(scaling.dtype))
 
 
+@lru_cache(maxsize=32)
+def _every_bin(scaling: Scaling) -> tuple[np.ndarray, ScoreHistogram]:
+    """The codes by rising score, and a histogram that counts each once."""
+    table = _score_table(scaling)
+    return np.argsort(table, kind="stable"), exact_histogram(table, np.ones((len(table), 2), np.int64))
+
+
 @kernel
 def _count_codes(
     codes: np.ndarray,
@@ -167,17 +175,82 @@ def _count_codes(
     top: int,
     bottom: int,
     left: int,
-    starts: np.ndarray,
-    size: int,
+    right: int,
     cells: np.ndarray,
+    scratch: np.ndarray,
     counts: np.ndarray,
 ) -> None:
+    """Count pixels by lane, label and code.
+
+    Most of a scene is background with one of the four lowest codes. Words of nothing else are quiet, and are
+    counted by adding up their bits. Only the pixels of the other words are counted one by one.
+    """
+    size = 1 << 8 * codes.itemsize
+    lane_step, flat = LABELS * size + LANE_GAP if size == 256 else 0, counts.reshape(-1)
+    words, busy, low_cells = scratch[0], scratch[1], scratch[0].view(np.uint8)
+    quiet = odd = from_two = threes = 0
     for row in range(top, bottom):
-        row_codes, row_labels = codes[row, left : left + len(cells)], labels[row, left : left + len(cells)]
-        for i in range(len(cells)):
-            cells[i] = starts[i] + row_labels[i] * size + row_codes[i]
-        for i in range(len(cells)):
-            counts[cells[i]] += 1
+        for start in range(left, right, STRIP):
+            end = min(start + STRIP, right)
+            row_codes, row_labels = codes[row, start:end], labels[row, start:end]
+            for i in range(end - start):
+                cells[i] = row_labels[i] * size + row_codes[i]
+                low_cells[i] = min(row_codes[i], np.uint8(4)) | row_labels[i] << 2
+
+            # Each byte of these sums counts for itself, and a strip is too short to overflow it.
+            whole, quiet_words = (end - start) // WORD, 0
+            first_bits = second_bits = both_bits = np.uint64(0)
+            for word in range(whole):
+                is_quiet = words[word] & _HIGH_BITS == 0
+                bits = words[word] if is_quiet else np.uint64(0)
+                first, second = bits & _FIRST_BITS, bits >> np.uint64(1) & _FIRST_BITS
+                first_bits, second_bits = first_bits + first, second_bits + second
+                both_bits, quiet_words = both_bits + (first & second), quiet_words + is_quiet
+            quiet, odd = quiet + WORD * quiet_words, odd + _byte_sum(first_bits)
+            from_two, threes = from_two + _byte_sum(second_bits), threes + _byte_sum(both_bits)
+
+            found = np.uint64(0)
+            for word in range(whole if quiet_words < whole else 0):  # a branch would be mispredicted
+                busy[found] = word * WORD
+                found += np.uint64(words[word] & _HIGH_BITS != 0)
+            for k in range(found):
+                first = busy[k]
+                for lane in range(WORD):
+                    flat[np.uint64(lane * lane_step) + cells[first + np.uint64(lane)]] += 1
+            for i in range(whole * WORD, end - start):
+                flat[cells[i]] += 1
+    for code, pixels in enumerate((quiet - odd - from_two + threes, odd - threes, from_two - threes, threes)):
+        flat[code] += pixels
+
+
+@kernel
+def _byte_sum(word: np.uint64) -> int:
+    pairs = (word & _EVEN_BYTES) + (word >> np.uint64(8) & _EVEN_BYTES)
+    return int(np.int64(pairs * np.uint64(0x0001000100010001) >> np.uint64(48)))
+
+
+@kernel
+def _gather_bins(
+    counts: np.ndarray,
+    order: np.ndarray,
+    every_key: np.ndarray,
+    every_score: np.ndarray,
+    codes_in_bin: np.ndarray,
+    keys: np.ndarray,
+    scores: np.ndarray,
+    pixels: np.ndarray,
+) -> int:
+    found = end = 0
+    for each in range(len(every_key)):
+        start, end, background, building = end, end + codes_in_bin[each, 0], 0, 0
+        for place in range(start, end):
+            for lane in range(len(counts)):
+                background += counts[lane, order[place]]
+                building += counts[lane, len(order) + order[place]]
+        keys[found], pixels[found, 0], pixels[found, 1] = every_key[each], background, building
+        scores[found, 0] = scores[found, 1] = every_score[each, 0]
+        found += background + building > 0
+    return found
 
 
 @kernel
