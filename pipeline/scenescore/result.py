@@ -116,7 +116,15 @@ class Result(RunData):
         """
         return self._layer("objects")
 
-    def plot_roc(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+    def plot_roc(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        by: str | None = "scene",
+        label: str | None = None,
+        log: bool = False,
+        view: str = "pixel",
+    ) -> "Axes":
         """Draw the pixel view's ROC curves.
 
         Parameters
@@ -129,6 +137,8 @@ class Result(RunData):
             Draw only the pooled curve, under this name, so that runs can be laid over each other.
         log : bool, default False
             Put the false positive rate on a log axis, which spreads out rare false alarms.
+        view : {"pixel"}
+            The object view has no true negatives, so asking for its ROC curve is an error.
 
         Returns
         -------
@@ -141,9 +151,16 @@ class Result(RunData):
         """
         from scenescore.report.plots import plot_roc
 
-        return plot_roc(self, ax, **options)
+        return plot_roc(self, ax, by=by, label=label, log=log, view=view)
 
-    def plot_pr(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+    def plot_pr(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        by: str | None = "scene",
+        label: str | None = None,
+        view: str | None = None,
+    ) -> "Axes":
         """Draw precision against recall.
 
         Parameters
@@ -164,7 +181,7 @@ class Result(RunData):
         """
         from scenescore.report.plots import plot_pr
 
-        return plot_pr(self, ax, **options)
+        return plot_pr(self, ax, by=by, label=label, view=view)
 
     def plot_density(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the pixels by their true and predicted built share, for a run with `kind: fraction`.

@@ -50,10 +50,11 @@ def dissolve(config: Config, plan: Plan, gathered: Gathered) -> tuple[Gathered, 
         batches[part.role].append(part.batch)
         members[part.role] += part.members
         unions[part.role] += part.unions
-    note = (
-        f"`object.dissolve` joined {members['truth']:,} truths into {unions['truth']:,}, "
-        f"and {members['prediction']:,} detections into {unions['prediction']:,}"
+    truths, detections = (
+        f"{members[role]:,} {name} into {unions[role]:,}" if members[role] else f"no {name}"
+        for role, name in (("truth", "truths"), ("prediction", "detections"))
     )
+    note = f"`object.dissolve` joined {truths}, and {detections}"
     if members["prediction"] and gathered.has_scores:
         note += (
             "; a joined detection has its best member's score, so the curves' thresholds keep weak members "
