@@ -6,4 +6,5 @@ scenes:
 regions: {path: ../data/districts.geojson, by: [province, district]}
 require:
   - overall.object.at[0].f1 >= 0.75
-  - groups.district.*.object.at[0].precision >= 0.6
+  - groups.district.*.object.at[0].recall >= 0.7
+  - groups.district.*.object.at[0].fp <= 20

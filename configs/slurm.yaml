@@ -1,8 +1,8 @@
 # The demo town on a Slurm cluster. Run it on a login node, from a folder that the compute nodes see too.
-# To try it without Slurm, add `--set cluster.kind=distributed`. See docs/cluster.md.
+# To try it without Slurm, add `--set cluster.kind=distributed`. See docs/guides/large-scene.md.
 scenes:
-  - prediction: ../data/scores/{id}.tif
-    truth: {path: "../data/footprints/{id}.geojson", missing: background}
+  - prediction: ../data/scores  # a folder of rasters is one scene
+    truth: ../data/footprints
 views: [pixel, object]
 cluster:
   kind: slurm

@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -12,7 +13,10 @@ import scenescore
 from scenescore.config.loading import load_config
 from support import ROOT
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md"))]
+GUIDES = [page for page in PAGES if page.startswith("docs/guides/")]
+BLOCK = re.compile(r'^```(\w*)(?: title="(.*?)")?\n(.*?)^```', re.S | re.M)
+NUMBER = re.compile(r"\d[\d,]*\.\d+|\d\d[\d,]*\d")  # with decimals, or over 99
 
 
 def text(page):
@@ -20,8 +24,7 @@ def text(page):
 
 
 def examples(page, language):
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", text(page), re.S | re.M)
-    return [block for kind, block in blocks if kind in language]
+    return [block for kind, _, block in BLOCK.findall(text(page)) if kind in language]
 
 
 @pytest.fixture
@@ -30,6 +33,47 @@ def clone(tmp_path, monkeypatch):
     (tmp_path / "data").symlink_to(ROOT / "data")
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+def shell(block, cli):
+    """What the commands print. Other tests draw reports and start clusters, which take seconds each."""
+    printed = ""
+    for line in block.replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "cat":
+            printed += Path(*arguments).read_text(encoding="utf-8")
+            continue
+        assert program == "scenescore"
+        quickly = ["--set", "report=false", "--set", "cluster.kind=local"] if arguments[0] == "run" else []
+        status, output, errors = cli(*arguments, *quickly)
+        assert status == (3 if line.endswith("# exits with 3") else 0), errors
+        printed += output
+    return printed
+
+
+def assert_quotes(quote, printed):
+    """Each quoted line starts a printed one, in order. Spacing may differ, and "…" marks a gap."""
+    lines = (" ".join(line.split()) for line in printed.splitlines())
+    for wanted in quote.replace("…\n", "").splitlines():
+        assert any(line.startswith(" ".join(wanted.split())) for line in lines), f"{wanted}\n\n{printed}"
+
+
+@pytest.mark.parametrize("page", GUIDES)
+def test_a_guide_prints_what_it_says(page, clone, cli, capsys, monkeypatch):
+    monkeypatch.setattr("scenescore.browse.server.Site.serve", lambda site: None)
+    names, printed = {}, ""
+    for kind, file, block in BLOCK.findall(text(page)):
+        if kind == "sh":
+            printed = shell(block, cli)
+        elif kind == "python":
+            exec(block, names)
+            printed = capsys.readouterr().out
+        elif kind == "text":
+            assert_quotes(block, printed)
+        elif kind == "yaml":
+            assert yaml.safe_load(block) == yaml.safe_load(text(file))
+    quoted = NUMBER.findall("".join(examples(page, ["text"])))
+    assert quoted and set(NUMBER.findall(BLOCK.sub("", text(page)))) <= set(quoted)
 
 
 def test_the_python_examples_run_in_order(clone):
@@ -83,6 +127,11 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text(target), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = re.findall(r"^::: scenescore\.(\w+)$", text("docs/api.md"), re.M)
+    assert {*listed, "Config"} == set(scenescore.__all__)  # config.md describes Config
 
 
 def test_every_key_of_the_summary_is_described(clone):

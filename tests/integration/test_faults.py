@@ -253,13 +253,15 @@ def test_signed_urls_work_through_an_outage_and_stay_secret(
 
 
 def test_patterns_on_s3_are_read_by_worker_processes(tmp_path):
-    data = SLURM_CONFIG.parents[1] / "data"
-    scenescore.run(SLURM_CONFIG, output=tmp_path / "local", settings=["cluster.kind=local", "report=false"])
+    def run(place, output, **cluster):
+        truth = {"path": place(ROOT / "data/footprints") + "/{id}.geojson", "missing": "background"}
+        scenes = [{"prediction": place(ROOT / "data/scores") + "/{id}.tif", "truth": truth}]
+        config = {"scenes": scenes, "views": ["pixel", "object"], "report": False, "cluster": cluster}
+        scenescore.run(config, output=tmp_path / output)
+
+    run(str, "local", kind="local")
     with s3_bucket() as upload:
-        truth = {"path": upload(data / "footprints") + "/{id}.geojson", "missing": "background"}
-        scenes = [{"prediction": upload(data / "scores") + "/{id}.tif", "truth": truth}]
-        config = {"scenes": scenes, "views": ["pixel", "object"], "report": False}
-        scenescore.run(config | {"cluster": {"kind": "distributed", "jobs": 2}}, output=tmp_path / "s3")
+        run(upload, "s3", kind="distributed", jobs=2)
     assert results(tmp_path / "s3") == results(tmp_path / "local")
 
 
