@@ -22,12 +22,15 @@ from scenescore.export.qgis_styles import GEOMETRY, Style, outcome_style, rate_s
 from scenescore.geometry.crs import parse_crs
 from scenescore.geometry.geoparquet import table_crs
 from scenescore.geometry.wkb import to_wkb
+from scenescore.metrics import AnyMetrics
 from scenescore.results.metric_table import metric_table, with_intervals
 from scenescore.results.regions import Level, region_levels, region_names
 from scenescore.results.run_data import RunData
 
 BATCH_ROWS = 2**15
 MOST_COLUMNS = 1990  # SQLite's limit is 2,000
+MOST_INDEX_BYTES = 2**28  # GDAL builds the rest of a larger spatial index on disk
+_INDEX = "OGR_GPKG_MAX_RAM_USAGE_RTREE"
 _VERSION = "1.2"  # GDAL before 3.7 warns of 1.4, which is today's default
 _POLYGON, _MULTIPOLYGON_OF_ONE = b"\1\3\0\0\0", b"\1\6\0\0\0\1\0\0\0"  # how their WKB starts
 _POINT = b"\1\1\0\0\0"
@@ -82,6 +85,8 @@ def write_geopackage(
     try:
         with ExitStack() as stack:
             first, second = (stack.enter_context(open_lookup(path.with_suffix(end))) for end in (".1", ".2"))
+            stack.callback(pyogrio.set_gdal_config_options, {_INDEX: pyogrio.get_gdal_config_option(_INDEX)})
+            pyogrio.set_gdal_config_options({_INDEX: str(MOST_INDEX_BYTES)})
             joined = attributes(first) if attributes else None
             _write_regions(package, run, levels, columns)
             if "objects" in run.tables:
@@ -91,9 +96,17 @@ def write_geopackage(
         if package.styles:
             styles = style_table(package.styles)
             package.write("layer_styles", styles.schema, [styles], None)
+        if any(_mixes_units(run.overall(view)) for view in run.summary["run"]["views"]):
+            package.notes.append(
+                "Scenes without a CRS stay in their pixels, so a map shows them in a wrong place"
+            )
     except (DataLayerError, DataSourceError, sqlite3.Error) as error:
         raise OSError(str(error)) from None
     return list(dict.fromkeys(package.notes))
+
+
+def _mixes_units(overall: AnyMetrics) -> bool:
+    return overall.get("area_unit", "") is None and overall.get("area_km2") is None
 
 
 def _write_regions(package: _Package, run: RunData, levels: dict[str, Level], columns: Sequence[str]) -> None:

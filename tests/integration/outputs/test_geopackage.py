@@ -11,6 +11,7 @@ import numpy as np
 import pyogrio
 import pytest
 import shapely
+from PIL import Image
 
 import scenescore
 from scenescore.export import geopackage
@@ -150,3 +151,32 @@ def test_a_failure_half_way_leaves_no_file(town, tmp_path, monkeypatch):
     with pytest.raises(scenescore.InputError, match="it is damaged"):
         scenescore.export_runs(town.with_name("run"), tmp_path / "a.gpkg")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_without_outlines_gives_plain_tables_of_regions(town, tmp_path):
+    run = scenescore.load(town.with_name("run"))
+    del run.tables.stored["regions"]
+    with pytest.warns(match="too old"):
+        scenescore.export_runs(run, tmp_path / "a.gpkg", columns=["object/truths"])
+    assert layer(tmp_path / "a.gpkg", "regions").values.tolist() == [
+        ["district", "007", 3],
+        ["district", "=1+1", 1],
+    ]
+
+
+def test_points_get_a_layer_of_their_own(score, tmp_path):
+    truth = write_vector(tmp_path / "truth.gpkg", shapely.centroid(HOUSES), floors=[1, 2, 3, 4])
+    scene = {"prediction": write_vector(tmp_path / "found.gpkg", FOUND), "truth": truth}
+    run = score(scene, object={"max_distance": 3}, regions=districts(tmp_path, d=["w", "e"]))
+    scenescore.export_runs(run, tmp_path / "a.gpkg", attributes=["floors"])
+    points = layer(tmp_path / "a.gpkg", "points").sort_values("floors")
+    assert points.geometry.tolist() == list(shapely.centroid(HOUSES)) and "".join(points.d) == "wwwe"
+    assert sorted(layer(tmp_path / "a.gpkg", "objects").d) == ["e", "w", "w"]
+
+
+def test_a_scene_in_pixels_among_scenes_on_the_map_is_noted(score, tmp_path):
+    mask = np.eye(4, dtype=np.uint8)
+    files = [write_raster(tmp_path / "a.tif", mask), str(tmp_path / "b.png")]
+    Image.fromarray(mask * 255).save(files[1])
+    with pytest.warns(match="wrong place"):
+        scenescore.export_runs(score([{"prediction": f, "truth": f} for f in files]), tmp_path / "a.gpkg")

@@ -18,7 +18,7 @@ from scenescore.results.run_data import RunData
 
 # A page must stay small enough to mail, so if there are many sets it holds those with the most errors.
 MOST_CURVES = {"overall": 1, "group": 40, "class": 80, "scene": 40}
-MOST_ROWS = {"overall": 1, "group": 2000, "class": 2000, "scene": 12_000}
+MOST_ROWS = {"overall": 1, "group": 12_000, "class": 2000, "scene": 12_000}
 ALL_POINTS, FEWEST_POINTS = 10_000, 60
 NAME_LENGTH = 100
 
