@@ -10,7 +10,7 @@ from support import ROOT
 
 
 @pytest.mark.parametrize(
-    "name", ["1-quick-start", "2-pixels-and-objects", "3-false-alarms", "4-training-loop"]
+    "name", ["1-quick-start", "2-pixels-and-objects", "3-false-alarms", "4-training-loop", "5-sign-off"]
 )
 def test_notebook_runs_cleanly_and_draws(name, tmp_path, monkeypatch):
     notebook = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)

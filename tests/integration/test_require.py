@@ -12,7 +12,7 @@ from scenescore.results.requirements import check_gates, judge
 from scenescore.results.scene_rows import SceneRows
 from scenescore.scenes.scene import Scene
 from support import ROOT
-from support.factories import pixel_box, write_vector
+from support.districts import four_districts
 
 DEMO = ROOT / "configs" / "demo.yaml"
 
@@ -113,17 +113,7 @@ def test_a_misspelt_line_stops_before_the_run(cli, tmp_path, command):
 
 def test_a_star_judges_every_region(score, tmp_path):
     """Of two houses each, `full` has both found, `*` one and `blind` none. `lake` has no house."""
-    houses = [pixel_box(x, 1, x + 3, 4) for x in range(1, 30, 5)]
-    districts = [pixel_box(x, 0, x + 10, 10) for x in range(0, 40, 10)]
-    scene = {
-        "prediction": write_vector(tmp_path / "found.gpkg", houses[:3]),
-        "truth": write_vector(tmp_path / "truth.gpkg", houses),
-        "aoi": write_vector(tmp_path / "aoi.gpkg", [pixel_box(0, 0, 40, 10)]),
-    }
-    regions = {
-        "path": write_vector(tmp_path / "d.gpkg", districts, d=["full", "*", "blind", "lake"]),
-        "by": "d",
-    }
+    scene, regions = four_districts(tmp_path, d=["full", "*", "blind", "lake"])
     ends = ["*.object.at[0].recall > 0.5", "*.object.at[0].precision > 0.5", "*.object.at[0].fn <= 2"]
     lines = [f"groups.d.{end}" for end in [*ends, '"*".object.at[0].recall == 0.5']]
     verdict = score(scene, regions=regions, require=[*lines, "scenes.*.clean == true"]).summary["require"]

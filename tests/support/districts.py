@@ -12,4 +12,7 @@ def four_districts(folder, **columns):
         "truth": write_vector(folder / "truth.gpkg", houses),
         "aoi": write_vector(folder / "aoi.gpkg", [pixel_box(0, 0, 40, 20)]),
     }
-    return scene, {"path": write_vector(folder / "d.gpkg", districts, to_crs=4326, **columns), "by": list(columns)}
+    return scene, {
+        "path": write_vector(folder / "d.gpkg", districts, to_crs=4326, **columns),
+        "by": list(columns),
+    }

@@ -67,6 +67,7 @@ class ObjectAttributes:
 
 def _column_type(kinds: set[type]) -> pa.DataType:
     """Text, unless every file has numbers or booleans there."""
+    types: list[tuple[set[type], pa.DataType]]
     types = [({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64())]
     present = kinds - {type(None)}
     return next((kind for allowed, kind in types if present and present <= allowed), pa.string())

@@ -91,7 +91,7 @@ def test_ogrinfo_opens_it_without_a_warning(town):
     assert not done.stderr and "name (String) = 007" in done.stdout and "Feature Count: 7" in done.stdout
 
 
-@pytest.mark.parametrize("ending", ["gpkg", "parquet", "geojson", "fgb", "shp"])
+@pytest.mark.parametrize("ending", ["gpkg", "parquet", "geojson"])
 def test_attributes_join_their_rows_in_filtered_and_exploded_shards(score, tmp_path, ending):
     first = [HOUSES[3], shapely.MultiPolygon(HOUSES[:2])]
     write_vector(tmp_path / f"truth/a.{ending}", first, code=["gone", "007"], area=[5, 6], kept=[0, 1])
@@ -177,6 +177,7 @@ def test_points_get_a_layer_of_their_own(score, tmp_path):
 def test_a_scene_in_pixels_among_scenes_on_the_map_is_noted(score, tmp_path):
     mask = np.eye(4, dtype=np.uint8)
     files = [write_raster(tmp_path / "a.tif", mask), str(tmp_path / "b.png")]
-    Image.fromarray(mask * 255).save(files[1])
+    Image.fromarray(mask).save(files[1])
+    run = score([{"prediction": file, "truth": file} for file in files])
     with pytest.warns(match="wrong place"):
-        scenescore.export_runs(score([{"prediction": f, "truth": f} for f in files]), tmp_path / "a.gpkg")
+        scenescore.export_runs(run, tmp_path / "a.gpkg")

@@ -12,27 +12,18 @@ from scenescore.geometry.geos import from_geos
 from scenescore.report.html import script_data
 from scenescore.report.html.region_map import map_outlines
 from support.browsers import in_both_browsers
-from support.factories import pixel_box, write_vector
+from support.districts import four_districts
 
 NAMES = ["</script>", "half", "blind", "lake"]
 
 
 @pytest.fixture(scope="module")
 def town(tmp_path_factory):
-    """Four districts of 10 m from west to east, with recalls of 1, 0.5, 0 and none."""
     folder = tmp_path_factory.mktemp("town")
-    houses = [pixel_box(x, 1, x + 3, 4) for x in range(1, 30, 5)]
-    districts = [pixel_box(x, 0, x + 10, 20) for x in range(0, 40, 10)]
-    scene = {
-        "prediction": write_vector(folder / "found.gpkg", houses[:3]),
-        "truth": write_vector(folder / "truth.gpkg", houses),
-        "aoi": write_vector(folder / "aoi.gpkg", [pixel_box(0, 0, 40, 20)]),
-    }
-    path = write_vector(folder / "d.gpkg", districts, to_crs=4326, side=list("wwee"), district=NAMES)
-    config = {"scenes": [scene], "regions": {"path": path, "by": ["side", "district"]}}
+    scene, regions = four_districts(folder, side=list("wwee"), district=NAMES)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(script_data.MOST_CURVES, "group", 2)
-        return scenescore.run(config, output=folder / "run")
+        return scenescore.run({"scenes": [scene], "regions": regions}, output=folder / "run")
 
 
 @in_both_browsers
