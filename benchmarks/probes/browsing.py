@@ -63,6 +63,10 @@ try:
         ],
         "card": [milliseconds(("item", {"item": card["item"]})) for card in cards],
     }
+    if len(sys.argv) > 2:
+        times["swap"] = [
+            milliseconds(("listing", {"run": run}), ("drawing", whole | {"run": run})) for run in (0, 1)
+        ]
     figures |= {f"{name}_ms": {"median": median(each), "most": max(each)} for name, each in times.items()}
     print(json.dumps(figures | {"peak_megabytes": peak_megabytes(server.pid)}))
 finally:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from scenescore.browse.layout import Layout
+from scenescore.browse.query import COUNTS
 from scenescore.geometry.grid import Window, cut
 from scenescore.geometry.reproject import reproject
 from scenescore.io.vector.arrow import binary_shapes
@@ -17,7 +18,6 @@ from scenescore.results.run_data import RunData
 from scenescore.scenes.scene import Scene, grid_of
 from scenescore.tables import codes, float_values
 
-COUNTS = ("tp", "fp", "fn")
 WINDOW_SIDE = 128  # of the parts into which a large tile is cut
 _LARGEST_WHOLE = (2 * WINDOW_SIDE) ** 2  # a tile of up to this many pixels is small enough for a card
 

@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from scenescore.browse.query import Query
+from scenescore.browse.query import COUNTS, Query
 from scenescore.geometry.grouping import places_in_runs
 
 _CELL_PIXELS = 10
-LAYERS = ("tp", "fp", "fn")
 
 
 def heat_cells(query: Query, batches: Iterable[tuple[Any, Any, Any, Any]]) -> dict[str, Any]:
-    """Each batch has points' x and y, their positions in `LAYERS`, and their weights or None.
+    """Each batch has points' x and y, their positions in `COUNTS`, and their weights or None.
 
     Cells are fixed on the map, so they keep still while the map is dragged.
     """
     side = _cell_side(query)
     left, top, right, bottom = (math.floor(edge / side) for edge in query.box)
-    shape = len(LAYERS), bottom - top + 1, right - left + 1
+    shape = len(COUNTS), bottom - top + 1, right - left + 1
     counts = np.zeros(math.prod(shape))
     for x, y, layer, weights in batches:
         column = (x / side - left).clip(0, shape[2] - 1).astype(np.intp)
@@ -44,7 +43,7 @@ def spread_cells(query: Query, boxes: np.ndarray, counts: np.ndarray) -> dict[st
     box = np.repeat(np.arange(len(boxes)), columns * rows)
     row, column = np.divmod(places_in_runs(box), columns[box])
     x, y = (first[box, 0] + column + 0.5) * side, (first[box, 1] + row + 0.5) * side
-    return heat_cells(query, ((x, y, layer, shares[box, layer]) for layer in range(len(LAYERS))))
+    return heat_cells(query, ((x, y, layer, shares[box, layer]) for layer in range(len(COUNTS))))
 
 
 def _cell_side(query: Query) -> float:

@@ -1,6 +1,7 @@
 """A few numbers for each row of objects.parquet: enough to count, filter and find. Outlines stay on disk."""
 
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from hashlib import blake2b
@@ -8,6 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from scenescore.browse.layout import Layout, no_extents, union, widen
 from scenescore.errors import InputError
@@ -87,12 +89,18 @@ class ObjectIndex:
 
     def outlines(self, rows: np.ndarray) -> Shapes:
         """In the table's coordinates. The rows must rise."""
-        pieces = []
+        return concat_shapes([binary_shapes("objects.parquet", wkb, part) for part, wkb in self._wkb(rows)])
+
+    def geometries(self, rows: np.ndarray) -> np.ndarray:
+        """The same for GEOS, where a point is a Point."""
+        import shapely
+
+        return shapely.from_wkb([value for _, wkb in self._wkb(rows) for value in wkb.to_pylist()])
+
+    def _wkb(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, pa.Array]]:
         for at, part in enumerate(np.split(rows, np.searchsorted(rows, self._starts[1:-1]))):
             if len(part):
-                wkb = self._group(at).column("geometry").take(number_column(part - self._starts[at]))
-                pieces.append(binary_shapes("objects.parquet", wkb, part))
-        return concat_shapes(pieces)
+                yield part, self._group(at).column("geometry").take(number_column(part - self._starts[at]))
 
     def values(self, row: int, *columns: str) -> dict[str, Any]:
         """As the table holds them."""
@@ -159,10 +167,11 @@ class ObjectIndex:
             widen(self.extents, group.scene, middles - half, middles + half)
         # The parts of a feature share its id, so the IoU helps to tell which rows are partners.
         paired = np.flatnonzero((outcome == TP) | (kind == Kind.WRONG_CLASS))
-        ids, partners, iou = (
-            column_values(group.column(name).take(number_column(paired))).astype(dtype)
-            for name, dtype in (("id", np.int64), ("partner", np.int64), ("iou", np.float64))
+        ids, partners = (
+            column_values(group.column(name).take(number_column(paired))).astype(np.int64)
+            for name in ("id", "partner")
         )
+        iou = np.nan_to_num(group.numbers("iou", paired))  # points have none
         both_ids = np.where(is_truth[paired], [ids, partners], [partners, ids])
         shared_label = np.where(outcome[paired] == TP, label[paired], -1)
         keys = _hash(group.scene[paired], shared_label, *both_ids, iou)

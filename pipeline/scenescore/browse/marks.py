@@ -16,7 +16,6 @@ from scenescore.browse.index import ObjectIndex, text_hash
 from scenescore.browse.layout import Layout
 from scenescore.browse.query import Verdict
 from scenescore.errors import InputError
-from scenescore.geometry.geos import to_geos
 from scenescore.geometry.rtree import intersecting_pairs
 
 MARKS = "marks.jsonl"
@@ -66,8 +65,8 @@ class Marks:
         """The mark is on the disk when this returns. A changed one keeps its place in the random sample."""
         import shapely
 
-        outline, scene = self._index.outlines(np.array([row])), int(self._index.scene[row])
-        exported = to_geos(outline.with_xy(self._layout.exported(outline.xy, scene)))[0]
+        [outline], scene = self._index.geometries(np.array([row])), int(self._index.scene[row])
+        exported = shapely.transform(outline, partial(self._layout.exported, scene=scene))
         geometry = msgspec.json.decode(shapely.to_geojson(shapely.orient_polygons(exported)))
         earlier = self.by_row().get(row)
         random = random or bool(earlier and earlier.random)
@@ -191,7 +190,7 @@ class Marks:
                 (at, scene, stored, *_), row = wanted[which], int(row) + span.start
                 facts = index.values(row, "role", "class", "score")
                 if index.scene[row] == scene and facts.items() <= marks[at].properties.items():
-                    pair = stored, to_geos(index.outlines(np.array([row])))[0]
+                    pair = stored, index.geometries(np.array([row]))[0]
                     placed = (shapely.transform(shape, partial(layout.place, scene=scene)) for shape in pair)
                     if shapely.hausdorff_distance(*placed) <= slack[which, 0]:
                         found[at] = row
@@ -201,6 +200,6 @@ class Marks:
         """Neither the vertex at which a ring starts nor its direction changes an outline's digest."""
         import shapely
 
-        outlines = shapely.to_wkb(shapely.normalize(to_geos(self._index.outlines(rows))), byte_order=1)
+        outlines = shapely.to_wkb(shapely.normalize(self._index.geometries(rows)), byte_order=1)
         keys = self._index.key[rows].tolist()
         return [(key, sha256(wkb).hexdigest()[:32]) for key, wkb in zip(keys, outlines, strict=True)]

@@ -15,7 +15,7 @@ from scenescore.browse.index import ObjectIndex
 from scenescore.browse.layout import Layout
 from scenescore.browse.marks import Mark, Marks
 from scenescore.browse.query import PAGE, Filters, Query, Verdict
-from scenescore.browse.regions import changed_region
+from scenescore.browse.regions import disagreement
 from scenescore.browse.selection import (
     GAINED,
     HIDDEN,
@@ -28,11 +28,11 @@ from scenescore.browse.selection import (
     select,
 )
 from scenescore.errors import InputError
-from scenescore.geometry.geos import to_geos
 from scenescore.geometry.polygons import Bounds
 from scenescore.objects.kinds import FALSE_POSITIVE_KINDS, MISS_KINDS
 from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind
 from scenescore.report.html.object_errors import AREA_UNITS
+from scenescore.report.html.places import point_on
 from scenescore.results.regions import region_names
 from scenescore.results.run_data import RunData
 
@@ -40,6 +40,7 @@ MOST_OUTLINES = 5000
 _LEAST_PIXELS = 2.5  # objects that are typically smaller on the screen give way to the heat map
 _MOST_NEIGHBOURS = 300  # on a card
 _CARD_MARGIN = 2.4  # a card's side as a multiple of its object's
+_POINT_REACH = 6.0  # on the map, as for a house; it stands in where all the objects are points
 
 RegionRows = Callable[[], dict[tuple[str, str], np.ndarray]]
 
@@ -53,7 +54,7 @@ class ObjectView:
         self._lock = threading.Lock()
         self._recent: tuple[Any, Selection] | None = None
         sample = index.reach[:: len(index) // 10_000 + 1]
-        self._usual_reach = float(np.median(sample[sample > 0])) if (sample > 0).any() else 1.0
+        self._usual_reach = float(np.median(sample[sample > 0])) if (sample > 0).any() else _POINT_REACH
 
     def compare(self, before: np.ndarray, after: np.ndarray) -> None:
         """Take whether each of two runs found each of this run's counted truths."""
@@ -94,6 +95,7 @@ class ObjectView:
         return {
             "counts": counts,
             "total": len(rows),
+            "remark": self._disagreement(filters),
             "has_marks": self.marks.any(),
             "items": [self._card(row, chosen, marks) for row in page.tolist()],
             "review": self._review(counts["tp"], chosen, marks),
@@ -107,7 +109,8 @@ class ObjectView:
             shown &= index.scene == index.objects.scene_numbers[filters.scene]
         if np.count_nonzero(shown) <= MOST_OUTLINES:
             rows = np.flatnonzero(shown)
-            if not len(rows) or 2 * np.median(index.reach[rows]) >= _LEAST_PIXELS * query.pixel:
+            reach = np.where(index.reach[rows] > 0, index.reach[rows], self._usual_reach)
+            if not len(rows) or 2 * np.median(reach) >= _LEAST_PIXELS * query.pixel:
                 return {"shapes": self._shapes(rows, chosen, query.pixel)}
         shown &= chosen.listed
         layers = np.array([0, 0, 1, 2, 0, 0])  # by outcome
@@ -127,17 +130,14 @@ class ObjectView:
         drawn = near[(chosen.outcome[near] != HIDDEN) | (near == row)]
         facts = index.values(row, "role", "id", "partner", "iou")
         partner = self._partner(row, facts, near)
-        # Unlike a centroid, this point is on the roof of a building with a courtyard too.
-        point = to_geos(index.outlines(np.array([row])))[0].point_on_surface()
+        outline = index.outlines(np.array([row]))
         return card | {
             "role": facts["role"],
             "id": str(facts["id"]),
             "iou": facts["iou"],
             "partner_id": None if facts["partner"] is None else str(facts["partner"]),
             "partner": None if partner is None else self._card(partner, chosen, {}),
-            "coordinate": None
-            if point.is_empty
-            else self._layout.coordinate(np.array(point.coords[0]), scene),
+            "coordinate": self._layout.coordinate(point_on(outline), scene) if len(outline.xy) else None,
             "shapes": self._shapes(drawn, chosen, (card["box"][2] - card["box"][0]) / 1000),
         }
 
@@ -172,15 +172,17 @@ class ObjectView:
             return self._recent[1]
 
     def _in_region(self, filters: Filters) -> np.ndarray | None:
-        if not filters.named_region:
+        region = filters.named_region
+        return self._region_rows().get(region, np.empty(0, int)) if region else None
+
+    def _disagreement(self, filters: Filters) -> str | None:
+        if (rows := self._in_region(filters)) is None or not filters.named_region:
             return None
-        index, rows = self._index, self._region_rows().get(filters.named_region, np.empty(0, int))
-        level, name = filters.named_region
-        stored: Any = self._run.summary["groups"][level][name]["object"] or {"truths": 0}
-        truths = np.sort(rows[index.is_truth[rows] & (index.outcome[rows] != IGNORED)])
-        if np.count_nonzero(np.diff(truths, prepend=-1)) != stored["truths"]:
-            raise changed_region(self._run, name)
-        return rows
+        outcome = self._index.outcome[rows]
+        tp, fp, fn = (int(np.count_nonzero(outcome == wanted)) for wanted in (TP, FP, FN))
+        return disagreement(
+            self._run, "object", filters.named_region, [tp // 2, fp, fn]
+        )  # a match is two rows
 
     def _card(self, row: int, chosen: Selection, marks: dict[int, Mark]) -> dict[str, Any]:
         index, outcome = self._index, int(chosen.outcome[row])

@@ -134,7 +134,7 @@ def _layout(run: RunData, tiles: CountedWindows | None) -> Layout:
         for group in objects.groups() if crs and run.overall("object")["area_unit"] is None else ():
             for scene, row in zip(*np.unique(group.scene, return_index=True), strict=True):
                 area, stated = measure(group.outline(row)).area[0], group.column("area")[row].as_py()
-                on_map[scene] = not np.isclose(area, stated, rtol=1e-12, atol=0)
+                on_map[scene] = stated is None or not np.isclose(area, stated, rtol=1e-12, atol=0)
     if tiles:
         crs, xs = table_crs(run.tables["tiles"]), tiles.bounds[:, 0]
         on_map = np.full(count, bool(crs))

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scenescore.browse.counted_windows import COUNTS, CountedWindows
-from scenescore.browse.query import Filters
+from scenescore.browse.counted_windows import CountedWindows
+from scenescore.browse.query import COUNTS, Filters
 from scenescore.geometry.masks import inside
 from scenescore.pixel.confusion import predicted_cells, true_cells
 from scenescore.pixel.counting import Tile

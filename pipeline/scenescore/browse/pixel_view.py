@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from scenescore.browse.counted_windows import (
-    COUNTS,
     WINDOW_SIDE,
     CountedWindows,
     count_again,
@@ -19,20 +18,19 @@ from scenescore.browse.counted_windows import (
 from scenescore.browse.heat import spread_cells
 from scenescore.browse.layout import Layout, union
 from scenescore.browse.pixel_search import Search, filtered_masks
-from scenescore.browse.query import PAGE, Filters, Query
-from scenescore.browse.regions import changed_region, region_outlines, stored_regions
+from scenescore.browse.query import COUNTS, PAGE, Filters, Query
+from scenescore.browse.regions import disagreement, region_outline, stored_levels
 from scenescore.errors import InputError
-from scenescore.geometry.grid import Window
-from scenescore.geometry.polygons import Bounds, boxes_intersect
+from scenescore.geometry.grid import Georef, Window
+from scenescore.geometry.polygons import Bounds, Shapes, boxes_intersect, no_shapes
 from scenescore.geometry.rasterize import burn_mask
 from scenescore.geometry.reproject import reproject
 from scenescore.pixel.counting import Tile
 from scenescore.report.html.pixel_cells import Masks, deepest_pixel
 from scenescore.report.html.sources import Sources
 from scenescore.report.thresholds import ShortThresholds
-from scenescore.results.regions import region_names
+from scenescore.results.regions import Level, region_names
 from scenescore.results.run_data import RunData
-from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.scene import Scene, grid_of
 
 _SEARCHES_KEPT = 8
@@ -64,11 +62,10 @@ class PixelView:
         """The thresholds at which the counts are known, and a page of the places where errors are densest."""
         search = self.search(filters)
         windows = search.windows()
-        is_whole = filters.named_region and not (search.unsearched or search.unreadable or filters.cell)
-        if is_whole and filters.scene is None and filters.label is None:
-            stored = self._metrics(filters)[1]["at"][0]
-            if windows.counts.sum(axis=0).tolist() != [stored[name] for name in COUNTS]:
-                raise changed_region(self._run, filters.region)
+        region, remark = filters.named_region, None
+        is_partial = search.unsearched or search.unreadable or filters.cell or filters.scene or filters.label
+        if region and not is_partial:
+            remark = disagreement(self._run, "pixel", region, windows.counts.sum(axis=0).tolist())
         density = _listed(windows, filters).sum(axis=1) / np.maximum(windows.pixels, WINDOW_SIDE**2)
         rows = np.flatnonzero(density)
         page = rows[np.argsort(-density[rows], kind="stable")][query.page * PAGE :][:PAGE]
@@ -76,6 +73,7 @@ class PixelView:
             "points": self._points(filters),
             "total": len(rows),
             "items": [self._card(windows.take([row]), filters) for row in page],
+            "remark": remark,
             "unsearched": search.unsearched,
             "unreadable": search.unreadable,
         }
@@ -105,16 +103,19 @@ class PixelView:
             return self._searches(Filters(**{key: getattr(filters, key) for key in keys}))
 
     @cached_property
-    def _regions(self) -> RegionMap:
-        return stored_regions(self._run)
+    def _levels(self) -> dict[str, Level]:
+        return stored_levels(self._run)
+
+    def _outline(self, region: tuple[str, str], georef: Georef, bounds: Bounds | None) -> Shapes:
+        level = region_outline(self._levels, region)
+        return level.near(georef, bounds).shapes if level and bounds else no_shapes()
 
     def _new_search(self, filters: Filters) -> Search:
         tiles, ids = self._tiles, self._run.scenes.ids
         if filters.scene is not None:
             tiles = tiles.take(tiles.scene == ids.index(filters.scene))
-        if filters.named_region and len(tiles.scene):
-            georef = self._layout.georef(tiles.scene[0])
-            outlines = region_outlines(self._regions, filters.named_region, georef, union(tiles.bounds))
+        if filters.named_region:
+            outlines = self._outline(filters.named_region, Georef(self._layout.crs), union(tiles.bounds))
             tiles = tiles.take(boxes_intersect(tiles.bounds, union(outlines.bounds) or (np.nan,) * 4))
         is_narrow = bool(
             filters.named_region or filters.label is not None or (filters.cell and self._classes)
@@ -132,9 +133,7 @@ class PixelView:
         masks = filtered_masks(tile, self._threshold or 0, filters, self._classes)
         if not filters.named_region:
             return masks
-        outlines = region_outlines(
-            self._regions, filters.named_region, grid_of(scene).georef, tile.window.bounds
-        )
+        outlines = self._outline(filters.named_region, grid_of(scene).georef, tile.window.bounds)
         in_region = burn_mask(outlines, tile.window)
         return {name: mask * in_region for name, mask in masks.items()}
 

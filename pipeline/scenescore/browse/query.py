@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from scenescore.geometry.polygons import Bounds
 
 Verdict = Literal["model", "label", "unsure"]  # the first two say which is wrong
+COUNTS = ("tp", "fp", "fn")
 PAGE = 24  # cards in the gallery
 Position = Annotated[int, Meta(ge=0, le=2**31)]
 Number = Annotated[float, Meta(ge=-1e30, le=1e30)]

@@ -1,58 +1,65 @@
-"""What lies in each region. The run stores only its regions' counts, so their file is read again."""
+"""What lies in each region, by the outlines that the run stored."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from scenescore.browse.index import ObjectIndex
+from scenescore.browse.query import COUNTS
 from scenescore.config.loading import load_config
-from scenescore.errors import InputError
 from scenescore.execution.memory import return_free_memory
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.measure import measure
-from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.objects.matched import TP
-from scenescore.objects.regions import holding
+from scenescore.results.regions import Level, region_levels
 from scenescore.results.run_data import RunData
-from scenescore.scenes.regions import RegionMap, read_regions
+from scenescore.scenes.regions import read_regions
+from scenescore.stages.summarize.region_outlines import outline_table
 
 
-def stored_regions(run: RunData) -> RegionMap:
-    regions = load_config(run.config).regions
-    assert regions is not None
-    return read_regions(regions)[0]
+def stored_levels(run: RunData) -> dict[str, Level]:
+    """A run of format 1 stored no outlines, so its file of regions is read again."""
+    if "regions" not in run.tables and (regions := load_config(run.config).regions):
+        table = outline_table(read_regions(regions)[0], run.summary["groups"])
+        run = replace(run, tables=run.tables | {"regions": table})
+    return region_levels(run)
 
 
-def changed_region(run: RunData, name: str | None) -> InputError:
-    cause = f"`{name}` no longer holds what the run counted in it"
-    return InputError(run.config["regions"]["path"], cause, "run the config again")
-
-
-def region_outlines(
-    regions: RegionMap, named: tuple[str, str], georef: Georef, bounds: Bounds | None
-) -> Shapes:
-    shapes, numbers = regions.near(georef, bounds)
-    number = regions.names.index(named) if named in regions.names else -1
-    return shapes.take(np.flatnonzero((numbers == number).any(axis=1)))
+def region_outline(levels: dict[str, Level], region: tuple[str, str]) -> Level | None:
+    level, name = levels.get(region[0]), region[1]
+    if level is None or name not in level.names:
+        return None
+    return Level([name], level.shapes.take(np.array([level.names.index(name)])), level.crs)
 
 
 def region_rows(run: RunData, index: ObjectIndex) -> dict[tuple[str, str], np.ndarray]:
     """By level and name, the rows whose centroids lie there. A matched detection goes with its truth."""
-    region_map, georef = stored_regions(run), Georef(index.objects.crs)
+    levels, georef = stored_levels(run), Georef(index.objects.crs)
     found: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     for span in index.spans():
-        rows = np.flatnonzero(index.is_truth[span] | (index.outcome[span] != TP)) + span.start
+        rows = (np.flatnonzero(index.is_truth[span] | (index.outcome[span] != TP)) + span.start).astype(
+            np.int32
+        )
         points = measure(index.outlines(rows)).centroid
-        has_place = np.isfinite(points).all(axis=1)
-        rows, points = rows[has_place].astype(np.int32), points[has_place]
-        if not len(rows):
-            continue
-        shapes, numbers = region_map.near(georef, (*points.min(axis=0), *points.max(axis=0)))
-        held = holding(shapes, points, georef)
-        for of_level in numbers[held.sets].T:
-            order = np.argsort(of_level, kind="stable")
-            present, starts = np.unique(of_level[order], return_index=True)
+        for column, level in levels.items():
+            held = level.holding(points, georef)
+            order = np.argsort(held.sets, kind="stable")
+            present, starts = np.unique(held.sets[order], return_index=True)
             for number, inside in zip(present, np.split(rows[held.rows[order]], starts[1:]), strict=False):
-                found[region_map.names[number]] += inside, index.match[inside[index.outcome[inside] == TP]]
+                found[column, level.names[number]] += inside, index.match[inside[index.outcome[inside] == TP]]
         return_free_memory()
     return {region: np.concatenate(parts) for region, parts in found.items()}
+
+
+def disagreement(run: RunData, view: str, region: tuple[str, str], found: Sequence[int]) -> str | None:
+    """A remark for the page, if the TP, FP and FN found in a region aren't those that the run has."""
+    metrics: Any = run.summary["groups"][region[0]][region[1]].get(view)
+    stored = [metrics["at"][0][name] if metrics else 0 for name in COUNTS]
+    if stored == list(found):
+        return None
+    cause = "some lie on its border" if "regions" in run.tables else "the file of regions may have changed"
+    then, now = (" / ".join(f"{count:,}" for count in counts) for counts in (stored, found))
+    return f"The run counted TP / FP / FN of {then} in {region[1]}, but {now} are found there now: {cause}."

@@ -93,7 +93,7 @@ def ranks(index: ObjectIndex, rows: np.ndarray, sort: str) -> np.ndarray:
     keys = index.key[rows]
     if sort == "random":
         return keys
-    amount, is_last = index.area[rows], np.zeros(len(rows), bool)
+    amount, is_last = np.nan_to_num(index.area[rows]), np.zeros(len(rows), bool)
     if sort == "score":  # what has no score follows, the largest first
         score = index.score[rows]
         is_last = np.isnan(score)

@@ -9,15 +9,11 @@ import pyarrow as pa
 
 from scenescore.errors import listing
 from scenescore.export.lookup import Lookup
-from scenescore.geometry.features import Features
 from scenescore.geometry.geoparquet import table_crs
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.measure import measure
 from scenescore.geometry.polygons import concat_shapes
-from scenescore.geometry.z_order import finest_step
 from scenescore.io.vector.arrow import binary_shapes
-from scenescore.io.vector.reprojection import place_within, search_boxes
-from scenescore.objects.regions import holding
 from scenescore.results.regions import Level
 from scenescore.results.run_data import RunData
 
@@ -34,8 +30,7 @@ class ObjectRegions:
         self._run, self._levels, self._lookup = run, levels, lookup
         self._names = [(level, name) for level, regions in levels.items() for name in regions.names]
         shapes = concat_shapes([regions.shapes for regions in levels.values()])
-        self._features = Features(shapes, np.arange(len(shapes)), np.zeros(len(shapes), bool))
-        self._native = Georef(next(iter(levels.values())).crs)
+        self._all = Level([name for _, name in self._names], shapes, next(iter(levels.values())).crs)
         self._georef = Georef(table_crs(run.tables.stored["objects"]))
         self._sets: dict[tuple[str, str], int] = defaultdict(count().__next__)
         self._truths = Counter[str]()
@@ -90,16 +85,10 @@ class ObjectRegions:
         """For each row, the numbers of the regions that hold its centroid, as one text."""
         places = np.full(len(batch), "", object)
         shapes = binary_shapes("objects.parquet", batch["geometry"].combine_chunks(), np.arange(len(batch)))
-        points = measure(shapes).centroid
-        if len(rows := np.flatnonzero(np.isfinite(points).all(axis=1))):
-            points, margin = points[rows], finest_step(self._georef)
-            bounds = (*(points.min(axis=0) - margin).tolist(), *(points.max(axis=0) + margin).tolist())
-            boxes = search_boxes(bounds, self._georef, self._native, self._features.shapes.extent)
-            near = place_within(self._features, self._native, self._georef, bounds, boxes)
-            held = holding(near.shapes, points, self._georef)
-            order = np.lexsort((held.sets, held.rows))
-            words = np.array([f"{number} " for number in near.ids.tolist()], object)
-            np.add.at(places, rows[held.rows[order]], words[held.sets[order]])
+        held = self._all.holding(measure(shapes).centroid, self._georef)
+        order = np.lexsort((held.sets, held.rows))
+        words = np.array([f"{number} " for number in range(len(self._names))], object)
+        np.add.at(places, held.rows[order], words[held.sets[order]])
         return places.tolist()
 
 

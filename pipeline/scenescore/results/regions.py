@@ -4,9 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scenescore.geometry.features import Features
 from scenescore.geometry.geoparquet import table_crs
-from scenescore.geometry.polygons import Shapes
+from scenescore.geometry.grid import Georef
+from scenescore.geometry.polygons import Bounds, Shapes
+from scenescore.geometry.z_order import finest_step
 from scenescore.io.vector.arrow import binary_shapes
+from scenescore.io.vector.reprojection import place_within, search_boxes
+from scenescore.objects.regions import holding
+from scenescore.objects.sets import Members
 from scenescore.results.run_data import RunData
 
 
@@ -17,6 +23,23 @@ class Level:
     names: list[str]
     shapes: Shapes
     crs: str | None
+
+    def near(self, georef: Georef, bounds: Bounds) -> Features:
+        """The outlines that may reach the bounds, in their georef. Their ids are positions in `names`."""
+        features = Features(self.shapes, np.arange(len(self.shapes)), np.zeros(len(self.shapes), bool))
+        boxes = search_boxes(bounds, georef, Georef(self.crs), self.shapes.extent)
+        return place_within(features, Georef(self.crs), georef, bounds, boxes)
+
+    def holding(self, points: np.ndarray, georef: Georef) -> Members:
+        """Each point with the position in `names` of each region that holds it. A point may be NaN."""
+        if not len(rows := np.flatnonzero(np.isfinite(points).all(axis=1))):
+            return Members(rows, rows)
+        points, margin = points[rows], finest_step(georef)
+        near = self.near(
+            georef, (*(points.min(axis=0) - margin).tolist(), *(points.max(axis=0) + margin).tolist())
+        )
+        held = holding(near.shapes, points, georef)
+        return Members(rows[held.rows], near.ids[held.sets])
 
 
 def region_names(run: RunData) -> dict[str, list[str]]:

@@ -1,7 +1,7 @@
 """The browser's counts and lists against the run's own numbers."""
 
+import json
 from pathlib import Path
-from urllib.error import HTTPError
 
 import numpy as np
 import pyproj
@@ -86,10 +86,48 @@ def test_the_gallery_lists_each_cell_kind_and_error_once(config, browse, tmp_pat
     whole = np.add(client.ask("extent"), [-1e5, -1e5, 1e5, 1e5])
     assert np.sum(client.ask("drawing", box=whole)["heat"]["cells"], axis=0)[2:].tolist() == [0, fp, fn]
 
-    write_vector(Path(config["regions"]["path"]), boxes((0, 0, 9, 9)), ward=["west"])
-    with pytest.raises(HTTPError) as refusal:
-        browse(run).counts(level="ward", region="west")
-    assert b"no longer holds what the run counted" in refusal.value.read()
+    Path(config["regions"]["path"]).unlink()
+    client, west = browse(run), {"level": "ward", "region": "west"}
+    assert client.counts(**west) == counts(run.summary["groups"]["ward"]["west"]["object"])
+    assert client.ask("listing", **west)["remark"] is None
+
+
+def test_a_run_without_its_regions_outlines_says_when_their_file_has_changed(score, browse, tmp_path):
+    def write_wards(border):
+        halves = boxes((0, 0, border, 50), (border, 0, 99, 50))
+        return write_vector(tmp_path / "wards.parquet", halves, city=["x", "y"], ward=["old", "old"])
+
+    houses = boxes((0, 0, 10, 10), (20, 0, 30, 10), (60, 0, 70, 10))
+    run = score(
+        shape_scene(tmp_path, houses, houses[:1]), regions={"path": write_wards(50), "by": ["city", "ward"]}
+    )
+    summary = json.loads((run.folder / "summary.json").read_text())
+    summary["run"]["tables"].remove("regions")  # as in format 1
+    (run.folder / "summary.json").write_text(json.dumps(summary))
+    ward = {"level": "ward", "region": "x / old"}
+    assert browse(run).counts(**ward) == (1, 0, 1)
+    write_wards(15)
+    assert "1 / 0 / 1 in x / old, but 1 / 0 / 0" in browse(run).ask("listing", **ward)["remark"]
+
+
+def test_points_are_listed_placed_and_marked(score, browse, tmp_path):
+    houses = boxes((0, 0, 10, 10), (20, 0, 30, 10), (60, 0, 70, 10))
+    points = shapely.centroid(houses)
+    client = browse(score(shape_scene(tmp_path, points[:2], houses[1:]), object={"max_distance": 3}))
+    assert (client.counts(), client.counts(threshold=0.95)) == ((1, 1, 1), (0, 0, 2))
+    miss = client.ask("item", item=client.cards(show="fn")[0]["item"])
+    longitude, latitude = pyproj.Transformer.from_crs(UTM, 4326, always_xy=True).transform(
+        *points[0].coords[0]
+    )
+    assert (miss["area"], miss["coordinate"][0]) == (None, f"{latitude:.6f}, {longitude:.6f}")
+    assert len(client.ask("drawing", box=client.ask("extent"))["shapes"]) == 4
+    client.mark(miss, "label")
+    [feature] = client.ask("marks.geojson")["features"]
+    assert feature["geometry"] == {
+        "type": "Point",
+        "coordinates": pytest.approx([longitude, latitude], abs=1e-9),
+    }
+    assert feature["properties"]["current"]
 
 
 def test_an_error_has_its_partner_iou_and_a_coordinate_on_its_roof(score, browse, tmp_path):

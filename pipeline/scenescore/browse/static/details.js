@@ -64,14 +64,14 @@ function objectFacts(run, chosen) {
     [chosen.role === "truth" ? "label" : "detection", chosen.id],
     classes.length > 1 && ["class", chosen.class],
     chosen.score != null && [chosen.role === "truth" ? "match's score" : "score", floored(chosen.score, 3)],
-    ["area", area(chosen.area, unit)],
+    chosen.area != null && ["area", area(chosen.area, unit)],
     [
       "partner",
       chosen.partner_id == null
         ? "none"
         : [link || partnerName, partner && classes.length > 1 && ` (${partner.class})`],
     ],
-    chosen.partner_id != null && ["IoU", floored(chosen.iou, 3)],
+    chosen.partner_id != null && chosen.iou != null && ["IoU", floored(chosen.iou, 3)],
   ];
 }
 

@@ -144,10 +144,11 @@ function showConfusion(confusion, state) {
     const others = Object.fromEntries(["threshold", ...FILTERS].map((key) => [key, null]));
     const onclick = () => refilter({ ...others, true: row, predicted: column });
     const title = `${labels[row]}, predicted as ${labels[column]}`;
-    const button = number > 0 && make("button", { name: `${row},${column}`, title, onclick }, count(number));
+    const isListed = number > 0 && Math.min(row, column) < labels.length - 1; // empty land is not
+    const button = isListed && make("button", { name: `${row},${column}`, title, onclick }, count(number));
     if (button)
       button.setAttribute("aria-pressed", state.true === `${row}` && state.predicted === `${column}`);
-    return make("td", {}, button || "·");
+    return make("td", {}, button || (number ? count(number) : "·"));
   };
   const head = make(
     "tr",

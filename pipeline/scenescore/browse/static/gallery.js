@@ -1,6 +1,7 @@
 // A page of cards, each a small picture of one error.
 
 import { change, filters, pixelFilters, read } from "./address.js";
+import { withSize } from "./paint.js";
 import { ask, rectangle, save, url } from "./server.js";
 import {
   OUTCOMES,
@@ -54,7 +55,7 @@ export function showGallery(run, view, listing, look) {
   const order = view === "pixel" ? `, counted at ${run.views.pixel.threshold}` : "";
   byId("total").textContent =
     `${count(listing.total)} ${(nouns ?? ["error", "errors"])[+(listing.total !== 1)]}${order}`;
-  showSearch(listing);
+  showNote(listing);
   byId("page").textContent = `${count(page() + 1)} / ${count(pages)}`;
   byId("earlier").disabled = page() === 0;
   byId("later").disabled = page() + 1 >= pages;
@@ -79,7 +80,7 @@ export function showGallery(run, view, listing, look) {
 }
 
 // The pixel view reads tiles again to cut the large ones, and to tell their classes apart.
-function showSearch({ unsearched, unreadable }) {
+function showNote({ unsearched, unreadable, remark }) {
   const tiles = (number) => `${count(number)} ${number === 1 ? "tile" : "tiles"}`;
   const effect = ["true", "class", "region"].some((key) => key in read()) ? "left out" : "listed whole";
   async function onclick(event) {
@@ -88,12 +89,13 @@ function showSearch({ unsearched, unreadable }) {
     await change({}, { replace: true });
   }
   fill(
-    byId("search"),
+    byId("note"),
+    remark,
     unsearched && `Not searched yet, and ${effect}: ${tiles(unsearched)}. `,
     unsearched && make("button", { name: "search", className: "link", onclick }, "Search more"),
     unreadable && ` Not readable now, and ${effect}: ${tiles(unreadable)}.`,
   );
-  byId("search").hidden = !unsearched && !unreadable;
+  byId("note").hidden = !unsearched && !unreadable && !remark;
 }
 
 export function showChosenCard() {
@@ -138,8 +140,8 @@ function caption(run, item) {
   const title =
     item.change && ["gained", "lost"].includes(read().show) ? sentence(item.change) : OUTCOMES[item.outcome];
   const score = item.score != null && make("i", {}, floored(item.score, 2));
-  const facts = [item.kind && words(item.kind), classes.length > 1 && item.class].filter(Boolean);
-  const size = make("span", { className: "area" }, area(item.area, unit));
+  const facts = [item.kind && item.kind !== "missed" && words(item.kind), classes.length > 1 && item.class].filter(Boolean);
+  const size = item.area != null && make("span", { className: "area" }, area(item.area, unit));
   return [make("b", {}, title, score), size, ...facts.map((fact) => make("span", {}, fact))];
 }
 
@@ -174,7 +176,7 @@ function outlines({ item, box: [left, top, right] }, shapes) {
   const svg = makeSvg("svg", { viewBox: "0 0 100 100" });
   const zoom = 100 / (right - left);
   for (const shape of shapes.toSorted((a, b) => (a.item === item) - (b.item === item))) {
-    const d = shape.rings.map(
+    const d = withSize(shape.rings, 4 / zoom).map(
       (ring) => `M${ring.map((value, at) => ((value - (at % 2 ? top : left)) * zoom).toFixed(1)).join(" ")}Z`,
     );
     svg.append(

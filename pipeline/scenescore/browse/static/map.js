@@ -1,7 +1,7 @@
 // The map. Leaflet's plain plane holds the server's coordinates, whose y runs down.
 
 import { change, filters, pixelFilters, read } from "./address.js";
-import { paint, shapesAt } from "./paint.js";
+import { POINT_RADIUS, paint, shapesAt, withSize } from "./paint.js";
 import { ask, latest, rectangle, url } from "./server.js";
 import { OUTCOMES, PIXELS, byId, count, fill, make, sentence } from "./text.js";
 
@@ -65,6 +65,8 @@ async function loadTile(tile, done) {
 
 const fetchDrawing = latest("drawing", (answer, values) => {
   drawing = { ...answer, ...values };
+  const radius = (POINT_RADIUS * (values.right - values.left)) / values.width;
+  for (const shape of drawing.shapes ?? []) shape.rings = withSize(shape.rings, radius);
   fill(
     byId("remarks"),
     answer.remarks.map((remark) => make("li", {}, remark)),

@@ -2,6 +2,7 @@
 
 import { ending } from "./text.js";
 
+export const POINT_RADIUS = 8; // in pixels of the screen
 const ORDER = ["ignored", "found", "tp", "fn", "fp"]; // from the bottom to the top
 const BADGES = { model: "M", label: "L", unsure: "?" };
 
@@ -22,6 +23,13 @@ export function paint(canvas, drawing, look) {
   // A place of the pixel view has no outline, and nor has an object on the heat map.
   if (look.chosen && !drawing.shapes) paintFrames(pen, [["", look.chosen.box]], toScreen, "#ffffff");
   return most;
+}
+
+// A point comes as a ring whose vertices coincide, and is drawn as a diamond.
+export function withSize(rings, radius) {
+  const [x, y] = rings[0] ?? [];
+  if (rings.length !== 1 || rings[0].some((value, at) => value !== (at % 2 ? y : x))) return rings;
+  return [[x - radius, y, x, y - radius, x + radius, y, x, y + radius, x - radius, y]];
 }
 
 function paintFrames(pen, frames, toScreen, colour) {

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scenescore.errors import InputError
+from scenescore.geometry.geos import to_geos
 from scenescore.geometry.grid import Georef, Grid
-from scenescore.geometry.polygons import Bounds
+from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.geometry.reproject import metres_per_unit, reproject
 
 DEGREES = Georef("EPSG:4326")
@@ -86,6 +87,15 @@ def object_drawing(crs: str | None, grid: Grid | None, near: np.ndarray) -> tupl
     (a, b), (d, e) = np.linalg.inv(step).tolist()
     georef = Georef(crs, (a, b, float(near[0]), d, e, float(near[1])))
     return Drawing(georef, False), georef.from_map, georef.to_map
+
+
+def point_on(shape: Shapes) -> np.ndarray:
+    """The centroid, unless it lies beside the shape, as in a courtyard."""
+    if not np.ptp(shape.xy, axis=0).any():
+        return shape.xy[0]
+    [polygon] = to_geos(shape)
+    point = polygon.centroid if polygon.intersects(polygon.centroid) else polygon.point_on_surface()
+    return np.array([point.x, point.y])
 
 
 def degrees_text(longitude: float, latitude: float) -> str:
