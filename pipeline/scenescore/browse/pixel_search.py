@@ -73,4 +73,4 @@ def filtered_masks(tile: Tile, threshold: float, filters: Filters, classes: tupl
     each = list(outcome_masks(tile, threshold))
     if filters.label in classes:
         return each[classes.index(filters.label)]
-    return {name: np.sum([masks[name] for masks in each], axis=0, dtype=np.uint16) for name in COUNTS}
+    return {name: np.add.reduce([masks[name] for masks in each], dtype=np.uint16) for name in COUNTS}

@@ -152,7 +152,8 @@ def test_the_parts_of_a_feature_keep_their_own_matches(score, browse, tmp_path):
     assert (miss["kind"], (miss["box"][0] + miss["box"][2]) / 2) == ("under_threshold", WEST + 25)
 
 
-def test_two_runs_list_the_buildings_gained_and_lost(browse, tmp_path):
+def test_two_runs_list_the_buildings_gained_and_lost(browse, tmp_path, monkeypatch):
+    monkeypatch.setattr("scenescore.browse.runs._MOST_OBJECTS", 0)  # each swap opens its run anew
     truths = boxes(*((20 * i, 0, 20 * i + 10, 10 + i) for i in range(4)))
     runs = [
         scenescore.run(

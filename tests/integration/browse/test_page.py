@@ -100,6 +100,8 @@ def test_the_pixel_slider_steps_through_exact_counts(score, browse, page, tmp_pa
     page.press("#range", "ArrowLeft")
     shows(page, "#counts button b", ["8", "4", "0"])
     assert page.input_value("#threshold") == "0.4"
+    rates = "import('./text.js').then(({ rate }) => [0.8997, 0.9, 0.8994].map(rate))"
+    assert page.evaluate(rates) == ["0.8997", "0.900", "0.899"]
     page.wait_for_selector("#map canvas[data-source*='threshold=0.4']")
     page.click(".card")
     shows(page, "#details h2", "Pixels from row 0, column 0")

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from scenescore.geometry.geos import to_geos
 from scenescore.geometry.grid import outline
 from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.report.html.object_search import Drawn, LowestRows, Place
 from scenescore.report.html.pictures import Chip, backdrop, square_around
-from scenescore.report.html.places import object_drawing
+from scenescore.report.html.places import object_drawing, point_on
 from scenescore.report.html.sources import Sources
 from scenescore.results.object_rows import ObjectGroup, ObjectRows
 
@@ -35,7 +34,7 @@ class Frame:
         corners = self._there(outline(tuple(shape.bounds[0]), 1))
         middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
         longest = float(np.ptp(corners, axis=0).max())
-        self._window, self.point = None, _point_on(shape)
+        self._window, self.point = None, point_on(shape)
         if grid:
             side = min(max(math.ceil(longest * MARGIN), CHIP_SIDES[0]), CHIP_SIDES[1])
             if longest > side:  # only a piece of its edge can be shown
@@ -81,15 +80,6 @@ class Frame:
         return Chip(
             subject.values["scene"], title, facts, height, width, *where, picture, None, tuple(outlines[::-1])
         )
-
-
-def _point_on(shape: Shapes) -> np.ndarray:
-    """The centroid, unless it lies beside the shape, as in a courtyard."""
-    if not np.ptp(shape.xy, axis=0).any():
-        return shape.xy[0]
-    [polygon] = to_geos(shape)
-    point = polygon.centroid if polygon.intersects(polygon.centroid) else polygon.point_on_surface()
-    return np.array([point.x, point.y])
 
 
 def _edges_within(shape: Shapes, box: Bounds, most: int) -> tuple[np.ndarray, bool]:
