@@ -74,6 +74,7 @@ nav:
           - objects.md
           - conventions.md
           - decisions.md
+          - regions.md
       - Results:
           - outputs.md
           - report.md
