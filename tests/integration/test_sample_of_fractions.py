@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from rasterio.transform import Affine
-
 from tests.support.factories import NORTH, WEST, pixel_box, write_raster, write_vector
 
 

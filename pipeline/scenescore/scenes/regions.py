@@ -68,7 +68,7 @@ def level_files(role: str, regions: Regions) -> list[Vector]:
         key: getattr(regions, key) for key in regions.model_fields_set & Regions.model_fields.keys()
     }
     return [
-        Vector(single_source(role, Regions.model_construct(**keys | {"by": level})))
+        Vector(single_source(role, Regions.model_construct(None, **keys | {"by": level})))
         for level in regions.levels
     ]
 
