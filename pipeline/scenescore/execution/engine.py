@@ -76,7 +76,7 @@ class Engine:
     def start_helpers(self, most: int, prepare: Callable[[], object]) -> None:
         """Start processes for the cores that the GIL would leave idle, unless there are some or a cluster.
 
-        It returns at once. Each calls `prepare`, and then takes tasks whose placement is "processes".
+        It returns at once. Each calls `prepare`, and then takes tasks placed as "processes" or "serial".
         """
         if self._cluster or self._with_helpers or most < 1 or self._threads.workers < 2:
             return
@@ -121,11 +121,12 @@ class Engine:
         self, reduction: Reduction, tasks: Iterator, total: float | None, weigh: Callable
     ) -> Generator[Any, None, None]:
         runner = self._threads if reduction.placement == "threads" else self._cluster or self._threads
-        if reduction.placement == "processes":
-            runner = self._with_helpers or runner
+        is_serial = reduction.placement == "serial"
+        if self._with_helpers and reduction.placement in ("serial", "processes"):
+            runner, is_serial = self._with_helpers, False
         first = list(islice(tasks, 2))
         with progress_bar(reduction.label, total, self._progress and len(first) > 1) as advance:
-            if runner is not self._cluster and (len(first) < 2 or reduction.placement == "serial"):
+            if runner is not self._cluster and (len(first) < 2 or is_serial):
                 for task in chain(first, tasks):
                     yield reduction.chunk(task)
                     advance(weigh(task))

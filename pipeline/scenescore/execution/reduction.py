@@ -19,8 +19,8 @@ Key = tuple[str, int]
 Graph = dict[Key, tuple]
 # "workers" are the cluster's or, without one, this process's threads. "threads" are always this process's,
 # for tasks that share large arrays. "serial" is for pure Python, which threads would only slow down: it uses
-# a cluster's workers if there are any, and the calling thread otherwise. "processes" is for small tasks that
-# hold the GIL and carry no data: it means "workers", unless `Engine.start_helpers` has started some.
+# a cluster's workers or the helper processes if there are any, and the calling thread otherwise. "processes"
+# is for small tasks that hold the GIL and carry no data: it means the helpers if there are any, or "workers".
 Placement = Literal["workers", "threads", "serial", "processes"]
 
 

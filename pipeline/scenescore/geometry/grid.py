@@ -53,10 +53,14 @@ class Window(NamedTuple):
         return self.col, self.row, self.col + self.width, self.row + self.height
 
     def pad(self, margin: int) -> "Window":
+        if not margin:
+            return self
         return Window(self.row - margin, self.col - margin, self.height + 2 * margin, self.width + 2 * margin)
 
     def intersection(self, other: "Window") -> "Window":
         """The pixels in both; it has none if they are apart."""
+        if self == other and self.height >= 0 and self.width >= 0:
+            return self
         row, col = max(self.row, other.row), max(self.col, other.col)
         bottom = min(self.row + self.height, other.row + other.height)
         right = min(self.col + self.width, other.col + other.width)

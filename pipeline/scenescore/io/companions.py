@@ -65,13 +65,18 @@ def _folded(name: str) -> str:
 
 def stands_alone(path: str) -> bool:
     """Whether a local file is known to have no sidecar of any kind. Only one among many can be."""
-    folder, name = os.path.split(path)
-    return not once(_Folder, folder).may_have_sidecar(name)
+    folder, name = _split(path)
+    return not folder.may_have_sidecar(name)
 
 
 def has_metadata_beside(path: str) -> bool:
     """Whether the folder of a file that `stands_alone` holds anything but pictures and labels."""
-    return bool(once(_Folder, os.path.dirname(path)).names)
+    return bool(_split(path)[0].names)
+
+
+def _split(path: str) -> tuple[_Folder, str]:
+    name = os.path.basename(path)
+    return once(_Folder, path.removesuffix(name)), name
 
 
 def sidecars(path: str) -> list[str]:

@@ -23,10 +23,10 @@ def is_url(path: str) -> bool:
 
 
 def is_http(path: str) -> bool:
-    return path.lower().startswith(("http://", "https://"))
+    return path[:8].lower().startswith(("http://", "https://"))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2**16)
 def suffix(path: str) -> str:
     """The file name's ending in lower case, without a URL's query."""
     name = urlsplit(path).path if is_http(path) else path

@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 # A worker learns of a run from its tasks. If it is never told that the run has ended, later runs evict it.
 _MOST_JOINED = 4
+_ABSENT: Any = object()
 
 
 class Session:
@@ -24,9 +25,9 @@ class Session:
     def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
         """The function's result for these arguments, computed on first use and kept to the session's end."""
         key = function, arguments
-        if key not in self._values:
+        if (value := self._values.get(key, _ABSENT)) is _ABSENT:
             return self._values.setdefault(key, function(*arguments))
-        return self._values[key]
+        return value
 
     def hold(self, context: Callable[[], AbstractContextManager]) -> None:
         """Enter a context on first use, and leave it when the session ends."""

@@ -3,7 +3,7 @@
 import os
 import stat
 import zlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -19,6 +19,7 @@ from scenescore.io.storage import remote_stat
 T = TypeVar("T")
 # What identifies a local file's contents, beside its size.
 Identify = Callable[[str, os.stat_result], Hashable]
+TakenVersions = dict[str, tuple[str, Hashable]]  # by path, with the last write
 
 _REQUESTS_AT_ONCE = 16
 _SAMPLES, _SAMPLE_BYTES = 4, 4096
@@ -39,22 +40,40 @@ def by_change_time(path: str, found: os.stat_result) -> Hashable:
 
 def file_version(path: str, identify: Identify = by_contents) -> str:
     """A digest that changes when the file does, or its sidecars, a VRT's members or a folder's contents."""
-    return once(_file_version, path, identify)
+    versions = once(_versions, identify)
+    return versions.get(path) or versions.setdefault(path, _file_version(path, identify))
 
 
 def file_versions(paths: list[str]) -> list[str]:
     return for_each_path(file_version, paths)
 
 
+def take_versions(paths: Iterable[str]) -> TakenVersions:
+    """What this session knows of these files, for `adopt_versions` in another process."""
+    versions, writes = once(_versions, by_contents), once(_last_writes)
+    single = (path for path in paths if path in versions and path in writes and not members(path))
+    return {path: (versions[path], writes[path]) for path in single}
+
+
+def adopt_versions(taken: TakenVersions) -> None:
+    versions, writes = once(_versions, by_contents), once(_last_writes)
+    for path, (version, last_write) in taken.items():
+        versions.setdefault(path, version)
+        if writes.setdefault(path, last_write) != last_write:
+            writes[path] = ()  # it changed between the two looks
+
+
 def changed_files() -> list[str]:
     """The local files that were written to since this session took their version."""
-    return [path for path, then in once(_last_writes).copy().items() if _last_write(path) != then]
+    return [path for path, then in once(_last_writes).copy().items() if _last_write(_stat(path)) != then]
 
 
 def sampled_checksum(path: str | os.PathLike, size: int, samples: int) -> int:
     """Of evenly spread pieces of a file, or of all of a small one. It is 0 for a file that can't be read."""
     step, checksum = max((size - _SAMPLE_BYTES) // (samples - 1), _SAMPLE_BYTES), 0
     with suppress(OSError), open(path, "rb", buffering=0) as file:
+        if step == _SAMPLE_BYTES:  # the pieces follow one another
+            return zlib.crc32(file.read(min(size, samples * step)))
         for start in range(0, size, step)[:samples]:
             file.seek(start)
             checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
@@ -62,30 +81,35 @@ def sampled_checksum(path: str | os.PathLike, size: int, samples: int) -> int:
 
 
 def _file_version(path: str, identify: Identify) -> str:
-    def with_sidecars(file: str) -> Hashable:
-        described = _describe(file, identify)
-        return described and (described, tuple((name, _describe(name, identify)) for name in sidecars(file)))
+    writes = once(_last_writes)
 
-    seen: dict[str, Hashable] = {}
-    files = [path]
-    while files:
-        for file in files:
-            if not is_url(file):
-                once(_last_writes).setdefault(file, _last_write(file))
+    def with_sidecars(file: str) -> Hashable:
+        found = None
+        if not is_url(file):
+            writes.setdefault(file, _last_write(found := _stat(file)))
+        described = _describe(file, identify, found)
+        return described and (
+            described,
+            tuple([(name, _describe(name, identify)) for name in sidecars(file)]),
+        )
+
+    seen = {path: with_sidecars(path)}
+    listed = members(path) if seen[path] else []
+    while listed and (files := sorted(set(listed) - seen.keys())):
         seen.update(zip(files, for_each_path(with_sidecars, files), strict=True))
-        files = sorted({member for file in files if seen[file] for member in members(file)} - seen.keys())
+        listed = [member for file in files if seen[file] for member in members(file)]
     return _digest(seen)
 
 
-def _describe(path: str, identify: Identify) -> tuple[int, Hashable] | None:
+def _describe(
+    path: str, identify: Identify, found: os.stat_result | None = None
+) -> tuple[int, Hashable] | None:
     if is_glob(path):  # the files that it matches are its members
         return 0, None
     if is_url(path):
         remote = remote_stat(path)
         return remote and (remote.size, remote.version)
-    try:
-        found = os.stat(path)
-    except (OSError, ValueError):
+    if not (found := found or _stat(path)):
         return None
     if stat.S_ISDIR(found.st_mode):
         inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
@@ -93,15 +117,23 @@ def _describe(path: str, identify: Identify) -> tuple[int, Hashable] | None:
     return found.st_size, identify(path, found) if stat.S_ISREG(found.st_mode) else None
 
 
+def _versions(identify: Identify) -> dict[str, str]:
+    return {}
+
+
 def _last_writes() -> dict[str, Hashable]:
     return {}
 
 
-def _last_write(path: str) -> Hashable:
-    with suppress(OSError, ValueError):
-        found = os.stat(path)
-        return found.st_size, found.st_mtime_ns
-    return None
+def _last_write(found: os.stat_result | None) -> Hashable:
+    return found and (found.st_size, found.st_mtime_ns)
+
+
+def _stat(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None
 
 
 def for_each_path(look: Callable[[str], T], paths: list[str]) -> list[T]:

@@ -1,11 +1,10 @@
 """The pixel view's running totals. A finished scene or group leaves only its metrics and thinned curve."""
 
+from array import array
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-
-import numpy as np
 
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, Blocks
 from scenescore.geometry.grid import Grid, Window
@@ -80,9 +79,9 @@ class PixelAccumulator:
     bootstrap_groups: dict[int, PixelCounts] = field(
         default_factory=dict
     )  # coarse counts by bootstrap group, for the confidence intervals
-    # Batches of rows: scene, row, col, height, width, ignored, background, building, then fp and tp at each
-    # threshold.
-    tiles: list[np.ndarray] = field(default_factory=list)
+    # For each tile: scene, row, col, height, width, ignored, background, building, then fp and tp at each
+    # threshold. The rows lie end to end.
+    tiles: array = field(default_factory=partial(array, "q"))
 
     def add_tile(
         self,
@@ -103,8 +102,8 @@ class PixelAccumulator:
         first, last = min(pieces), max(pieces)
         window = Window(*first[:2], last.row + last.height - first.row, last.col + last.width - first.col)
         self._add_open(position, OpenScene(pixel_counts, wide, window.pixels))
-        totals = np.sum(map_shared(_tile_totals, pixel_counts.classes), 0)
-        self.tiles.append(np.array([[position, *window, *totals.tolist()]], np.int64))
+        totals = map(sum, zip(*map_shared(_tile_totals, pixel_counts.classes), strict=True))
+        self.tiles.extend((position, *window, *totals))
 
     def add_pool(self, key: Hashable, pixel_counts: PixelCounts) -> None:
         self.pools[key] = (
@@ -121,8 +120,7 @@ class PixelAccumulator:
         self.pooled_scenes.update(other.pooled_scenes)
         self.finished |= other.finished
         self.groups |= other.groups
-        if other.tiles:
-            self.tiles.append(np.concatenate(other.tiles))
+        self.tiles += other.tiles
 
     def finish_if_whole(
         self, position: int, grid: Grid, tags: Mapping[str, str], pixel_rules: PixelRules

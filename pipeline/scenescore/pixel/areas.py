@@ -31,10 +31,13 @@ def curve_metrics(histogram: ScoreHistogram, most_points: int) -> tuple[CurveMet
         if background:
             metrics["roc_auc"] = roc_area(tp, fp)
             bounds["roc_auc"] = roc_bound / building / background
+        true, false = tp.item(best), fp.item(best)
         metrics["best_f1"] = pixel_point(
-            float(thresholds[best]), tp[best], fp[best], building - tp[best], background - fp[best]
+            thresholds.item(best), true, false, building - true, background - false
         )
-        kept = kept if best in kept else np.insert(kept, np.searchsorted(kept, best), best)
+        at = kept.searchsorted(best)
+        if at == len(kept) or kept[at] != best:
+            kept = np.concatenate((kept[:at], (best,), kept[at:]))
     return metrics, curve.take(kept)
 
 

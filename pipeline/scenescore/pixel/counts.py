@@ -76,6 +76,8 @@ class PixelCounts:
 
 def sum_class_counts(parts: Sequence[ClassCounts]) -> ClassCounts:
     """Pool classes. The areas and scene sums of several are in `JointCounts`, and mean nothing here."""
+    if len(parts) == 1:
+        return parts[0]
     copies = Counter(map(id, parts))
     return reduce(_added, (_times(part, copies[id(part)]) for part in without_shared(parts)))
 

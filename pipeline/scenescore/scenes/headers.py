@@ -27,7 +27,7 @@ Described = Raster | RasterFolder | VectorHeader
 Use = tuple[str, Source]  # a role, such as truth, and the file that plays it
 
 # A local header takes about as long as scheduling a task does. A remote one is mostly waiting.
-LOCAL_FILES_PER_TASK, URLS_PER_TASK = 64, 4
+LOCAL_FILES_PER_TASK, URLS_PER_TASK = 128, 4
 FEW_FILES, LARGE_FILE_BYTES = 16, 8 << 20
 
 

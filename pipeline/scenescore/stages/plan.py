@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from typing import Any
 
@@ -12,9 +12,18 @@ from scenescore.errors import InputError, listing
 from scenescore.execution.engine import Engine
 from scenescore.io.raster.raster import Raster
 from scenescore.io.vector import is_vector
-from scenescore.io.versions import Identify, by_change_time, by_contents, file_version
+from scenescore.io.versions import (
+    Identify,
+    TakenVersions,
+    adopt_versions,
+    by_change_time,
+    by_contents,
+    file_version,
+    take_versions,
+)
 from scenescore.results.requirements import check_gates
 from scenescore.results.run_data import RunData
+from scenescore.scenes.headers import Use
 from scenescore.scenes.plan import plan_scenes
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.stages.maps import check_maps
@@ -27,9 +36,13 @@ def plan_run(config: Config, engine: Engine, expect: Callable[[int], None] = lam
     """
 
     def read_headers(read: Callable[[Any], Any], tasks: Sequence[Any], are_long: bool) -> list[Any]:
-        if not are_long:
-            expect(sum(role == "prediction" and not is_vector(file) for uses in tasks for role, file in uses))
-        return engine.map("Reading headers", read, tasks, "workers" if are_long else "serial")
+        if are_long or engine.has_cluster:
+            return engine.map("Reading headers", read, tasks)
+        expect(sum(role == "prediction" and not is_vector(file) for uses in tasks for role, file in uses))
+        parts = engine.map("Reading headers", partial(_with_versions, read), tasks, "serial")
+        for _, versions in parts:
+            adopt_versions(versions)
+        return [headers for headers, _ in parts]
 
     plan = plan_scenes(config, read_headers)
     for level in config.regions.levels if config.regions else ():
@@ -40,6 +53,11 @@ def plan_run(config: Config, engine: Engine, expect: Callable[[int], None] = lam
     if config.maps:
         check_maps(plan)
     return replace(plan, versions=scene_versions(plan, by_contents))
+
+
+def _with_versions(read: Callable[[Any], Any], uses: Sequence[Use]) -> tuple[Any, TakenVersions]:
+    """A helper that reads headers also takes their files' versions, which spares the driver opening them."""
+    return read(uses), take_versions(source.path for _, source in uses)
 
 
 def plan_stored_run(run: RunData, engine: Engine) -> tuple[Config, Plan]:

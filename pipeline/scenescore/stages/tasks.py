@@ -44,7 +44,7 @@ class Chunk:
     def sections(self) -> Iterator["Chunk"]:
         """Parts that are small enough for all their shapes to be read at once."""
         shape = _whole_tiles(self.tile, TASK_SIDES[-1])
-        return (replace(self, area=area) for area in cut(self.area, shape))
+        return (self if area == self.area else replace(self, area=area) for area in cut(self.area, shape))
 
 
 Task = tuple[Chunk, ...]
@@ -52,6 +52,13 @@ Task = tuple[Chunk, ...]
 
 def task_pixels(task: Task) -> int:
     return sum(chunk.area.pixels for chunk in task)
+
+
+def chunks_at_once(task: Task, classes: int) -> int:
+    """How many of a task's chunks take no more memory together than half a tile."""
+    bands = (len(file.bands) for chunk in task for file in chunk.scene.rasters().values())
+    largest = max(chunk.area.pixels for chunk in task) * max(classes, max(bands, default=1))
+    return max(TILE_SIDE**2 // 2 // largest, 1)
 
 
 def scene_tile(scene: Scene, size: int | None, classes: int) -> tuple[int, int]:
@@ -132,9 +139,15 @@ def _whole_tiles(tile: tuple[int, int], side: int) -> tuple[int, int]:
 
 def _near(scene: Scene, area: Window) -> Scene:
     """The scene without the imagery and the pieces of its mosaics that the area doesn't need."""
+    if area == grid_of(scene).window and not (scene.image or scene.seams or _has_mosaic(scene)):
+        return scene
     reach = area.pad(2 * MAX_MARGIN)
     near = {role: file.near(reach) for role, file in scene.rasters().items()}
     return replace(scene, **{**near, "image": None, "seams": seams_near(scene, reach)})  # type: ignore[arg-type]
+
+
+def _has_mosaic(scene: Scene) -> bool:
+    return any(raster.mosaic for raster in scene.rasters().values())
 
 
 def scenes_to_scan(plan: Plan) -> dict[int, Scene]:

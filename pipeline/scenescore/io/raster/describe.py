@@ -46,9 +46,8 @@ def describe_raster(
     """
     if source.data is None:
         _check_path(source.path)
-    return confirmed_header(
-        source.path, lambda: with_reader(source, partial(_describe, source, classes, backdrop, class_names))
-    )
+    describe = partial(_describe, source, classes, backdrop, class_names)
+    return confirmed_header(source.path, partial(with_reader, source, describe))
 
 
 def check_size(where: str, grid: Grid, fix: str) -> None:

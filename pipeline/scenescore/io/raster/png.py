@@ -76,21 +76,25 @@ def _unfilter(lines: np.ndarray, step: int, rows: np.ndarray) -> bool:
         kind, line, above, row = lines[number, 0], lines[number, 1:], rows[number], rows[number + 1]
         if kind > _PAETH:
             return False
-        if kind in (_NONE, _UP):
+        if kind == _NONE:
             for i in range(len(row)):
-                row[i] = line[i] + (above[i] if kind == _UP else np.uint8(0))
-            continue
-        for first in range(step):
-            left = corner = np.int64(0)
-            for i in range(np.uint64(first), np.uint64(len(row)), np.uint64(step)):
-                up = np.int64(above[i])
-                if kind == _AVERAGE:
-                    left = (left + up) >> 1
-                elif kind == _PAETH and up != corner:
-                    to_left, to_up = abs(up - corner), abs(left - corner)
-                    to_corner = abs(left + up - 2 * corner)
-                    if to_left > min(to_up, to_corner):
-                        left = up if to_up <= to_corner else corner
-                left, corner = (left + np.int64(line[i])) & 255, up
-                row[i] = left
+                row[i] = line[i]
+        elif kind == _UP:
+            for i in range(len(row)):
+                row[i] = line[i] + above[i]
+        else:
+            for first in range(step):
+                left, corner, i = np.int64(0), np.int64(0), np.uint64(first)
+                while i < np.uint64(len(row)):
+                    up = np.int64(above[i])
+                    if kind == _AVERAGE:
+                        left = (left + up) >> 1
+                    elif kind == _PAETH and up != corner:
+                        to_left, to_up = abs(up - corner), abs(left - corner)
+                        to_corner = abs(left + up - 2 * corner)
+                        nearer = up if to_up <= to_corner else corner
+                        left = left if to_left <= min(to_up, to_corner) else nearer
+                    left, corner = (left + np.int64(line[i])) & 255, up
+                    row[i] = left
+                    i += np.uint64(step)
     return True

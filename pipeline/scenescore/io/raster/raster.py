@@ -100,6 +100,8 @@ class Raster:
 
     def on(self, grid: Grid) -> "Raster":
         """The same raster, resampled to another grid by nearest neighbour."""
+        if grid == self.grid:
+            return self
         stored = self.stored_grid or self.grid
         return replace(self, grid=grid, stored_grid=None if stored == grid else stored)
 

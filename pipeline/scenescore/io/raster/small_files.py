@@ -15,6 +15,7 @@ from deflate import DeflateError
 
 from scenescore.geometry.grid import Georef, Grid, Window
 from scenescore.io.companions import has_metadata_beside, stands_alone
+from scenescore.io.paths import suffix
 from scenescore.io.raster import png, tiff
 from scenescore.io.raster.gdal import GdalReader, with_gdal
 from scenescore.io.raster.plain import NeedsGdal, Structure
@@ -39,7 +40,7 @@ class SmallFile:
             raise NeedsGdal
         description, transform = self._structure()
         # Without georeferencing, a satellite product's metadata may place the file, whatever its name.
-        if transform is None and has_metadata_beside(self._path) and not self._path.endswith(".png"):
+        if transform is None and suffix(self._path) != ".png" and has_metadata_beside(self._path):
             raise NeedsGdal
         known = once(_headers)
         if (header := known.get(description)) is None:

@@ -1,5 +1,6 @@
 """What a scan learns about its inputs, to be judged for the run as a whole."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,18 +30,20 @@ class InputStats:
     unburned: int = 0  # those of them that hold no centre
 
     def add_scores(self, histogram: ScoreHistogram, family: Family, divisor: int, file: str) -> None:
-        ends = np.concatenate([histogram.scores[:2], histogram.scores[-2:]], axis=None)
-        if len(ends := ends[np.isfinite(ends)]):
-            self.graded |= len(histogram) > 2 or bool(((ends != 0) & (ends != 1)).any())
+        scores = histogram.scores.ravel()
+        if ends := list(filter(math.isfinite, scores[:4].tolist() + scores[-4:].tolist())):
+            self.graded |= len(histogram) > 2 or not {0, 1}.issuperset(ends)
+            low, high = min(ends), max(ends)
             if family == "integer":
-                ends = np.rint(ends * divisor)
-            self._add_span(family, Span((float(ends.min()), file), (float(ends.max()), file)))
+                low, high = round(low * divisor, 0), round(high * divisor, 0)
+            self._add_span(family, Span((low, file), (high, file)))
 
     def add_raster(self, key: FileKey, stats: RasterStats) -> None:
-        if key not in self.rasters:
-            self.rasters[key] = stats.__copy__()
-        else:
-            self.rasters[key].add(stats)
+        """`stats` must not change afterwards, since totals that are added up share it."""
+        if before := self.rasters.get(key):
+            before = before.__copy__()
+            before.add(stats)
+        self.rasters[key] = before or stats
 
     def add_layout(self, position: int, key: FileKey, layout: SceneLayout) -> None:
         if before := self.layouts.pop((position, key), None):

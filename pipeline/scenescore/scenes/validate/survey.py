@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -47,7 +47,12 @@ def survey_tile(
     `graded` says that the run's integers go beyond 1.
     """
     whole = grid_of(scene).window
-    buildings = cache(partial(_buildings, scene, tile, tile_rules))
+    burned: list[np.ndarray] = []
+
+    def buildings() -> np.ndarray:
+        burned[:] = burned or [_buildings(scene, tile, tile_rules)]
+        return burned[0]
+
     for role, layer in tile.layers.items():
         raster: Raster = getattr(scene, role)
         # Only all the pieces together tell whether an `aoi` is empty.
@@ -89,7 +94,7 @@ def _survey_file(
 ) -> tuple[RasterStats, SceneLayout]:
     """The `window` of a file that lies at `place` in the scene."""
     layer, part = tile.layers[role], window.slices_in(tile.window)
-    in_file = window._replace(row=window.row - place.row, col=window.col - place.col)
+    in_file = Window(window.row - place.row, window.col - place.col, *window.shape)
     known = tile.layers["truth"].valid if "truth" in tile.layers else None
     area = both(tile.area, known) if role == "prediction" else tile.area if role == "truth" else None
     stats, layout = layer_stats(raster, layer, part, area), SceneLayout(place, window.pixels)

@@ -183,7 +183,7 @@ def _density_table(density: np.ndarray) -> pa.Table:
 
 def _tile_table(accumulator: PixelAccumulator, plan: Plan, thresholds: Sequence[float]) -> pa.Table:
     """A row for each tile and threshold."""
-    tiles = np.concatenate(accumulator.tiles)
+    tiles = np.array(accumulator.tiles).reshape(-1, 8 + 2 * len(accumulator.overall().classes[0].at))
     tiles = tiles[np.lexsort(tiles[:, 2::-1].T)]
     position, row, col, height, width, ignored, background, building = tiles[:, :8].T
     outlines = box_shapes(np.column_stack([col, row, col + width, row + height]))
