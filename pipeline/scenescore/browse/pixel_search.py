@@ -25,15 +25,15 @@ class Search:
     def __init__(
         self,
         tiles: CountedWindows,
-        is_narrow: bool,
+        is_mixed: np.ndarray,
         classes: int,
         count: Callable[[CountedWindows], CountedWindows | None],
     ) -> None:
-        """Unless the search `is_narrow`, a tile's stored counts will do, and only large tiles are read."""
+        """A tile `is_mixed` if its stored counts hold more than is wanted. Others are read only if large."""
         self._tiles, self._classes, self._count = tiles, classes, count
-        rows = np.flatnonzero(tiles.counts.any(axis=1) if is_narrow else tiles.too_large)
+        rows = np.flatnonzero((tiles.counts.any(axis=1) & is_mixed) | tiles.too_large)
         self._waiting = rows[np.argsort(-tiles.counts[rows, 1:].sum(axis=1), kind="stable")]
-        self._is_stored = np.full(len(tiles.scene), not is_narrow)
+        self._is_stored = ~is_mixed
         self._parts: list[CountedWindows] = []
         self._windows: CountedWindows | None = None
         self._lock = threading.RLock()

@@ -21,8 +21,9 @@ from scenescore.browse.pixel_search import Search, filtered_masks
 from scenescore.browse.query import COUNTS, PAGE, Filters, Query
 from scenescore.browse.regions import disagreement, region_outline, stored_levels
 from scenescore.errors import InputError
+from scenescore.geometry.geos import to_geos
 from scenescore.geometry.grid import Georef, Window
-from scenescore.geometry.polygons import Bounds, Shapes, boxes_intersect, no_shapes
+from scenescore.geometry.polygons import Bounds, Shapes, no_shapes
 from scenescore.geometry.rasterize import burn_mask
 from scenescore.geometry.reproject import reproject
 from scenescore.pixel.counting import Tile
@@ -114,20 +115,24 @@ class PixelView:
         tiles, ids = self._tiles, self._run.scenes.ids
         if filters.scene is not None:
             tiles = tiles.take(tiles.scene == ids.index(filters.scene))
-        if filters.named_region:
-            outlines = self._outline(filters.named_region, Georef(self._layout.crs), union(tiles.bounds))
-            tiles = tiles.take(boxes_intersect(tiles.bounds, union(outlines.bounds) or (np.nan,) * 4))
-        is_narrow = bool(
-            filters.named_region or filters.label is not None or (filters.cell and self._classes)
-        )
-        narrow = partial(self._masks, filters) if is_narrow else None
+        by_class = filters.label is not None or bool(filters.cell and self._classes)
+        is_mixed = np.full(len(tiles.scene), by_class)
+        if region := filters.named_region:
+            import shapely
+
+            outline = to_geos(self._outline(region, Georef(self._layout.crs), union(tiles.bounds)))
+            outline, boxes = shapely.union_all(shapely.make_valid(outline)), shapely.box(*tiles.bounds.T)
+            shapely.prepare(outline)
+            is_near = shapely.intersects(outline, boxes)
+            tiles, is_mixed = tiles.take(is_near), (is_mixed | ~shapely.contains(outline, boxes))[is_near]
+        narrow = partial(self._masks, filters) if by_class or region else None
 
         def count(tile: CountedWindows) -> CountedWindows | None:
             sources = self._sources()
             scene = sources.scenes.get(ids[tile.scene[0]])
             return count_again(self._run, sources, scene, tile, self._layout, narrow) if scene else None
 
-        return Search(tiles, is_narrow, len(self._classes) or 1, count)
+        return Search(tiles, is_mixed, len(self._classes) or 1, count)
 
     def _masks(self, filters: Filters, scene: Scene, tile: Tile) -> Masks:
         masks = filtered_masks(tile, self._threshold or 0, filters, self._classes)

@@ -82,7 +82,9 @@ export function showGallery(run, view, listing, look) {
 // The pixel view reads tiles again to cut the large ones, and to tell their classes apart.
 function showNote({ unsearched, unreadable, remark }) {
   const tiles = (number) => `${count(number)} ${number === 1 ? "tile" : "tiles"}`;
-  const effect = ["true", "class", "region"].some((key) => key in read()) ? "left out" : "listed whole";
+  const state = read();
+  const whole = "region" in state ? "listed whole or, on the border, left out" : "listed whole";
+  const effect = "true" in state || "class" in state ? "left out" : whole;
   async function onclick(event) {
     event.target.disabled = true;
     await save("search", filters());
