@@ -1,8 +1,7 @@
 """Which objects of a partition can be matched without knowing the other partitions.
 
 An object's outcome depends only on its cluster: the objects that it reaches through a chain of pairs. A
-cluster
-is settled if none of its members can touch an object of another partition.
+cluster is settled if none of its members can touch an object of another partition.
 """
 
 import numpy as np

@@ -1,6 +1,4 @@
-"""The results by scene: an Arrow table with a row for each, and the mappings that summary.json shows of
-it.
-"""
+"""The results by scene: an Arrow table with a row for each, and its mappings in summary.json."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property

@@ -1,3 +1,1 @@
-"""A config to its scenes: find and pair the files, align them on one grid, check them and read their
-tiles.
-"""
+"""A config to its scenes: find, pair, align and check the files, and read their tiles."""

@@ -1,6 +1,4 @@
-"""Digests of the truth and the valid area, by which `compare` checks that two runs counted the same
-pixels.
-"""
+"""Digests of the truth and the valid area, by which `compare` checks that runs counted the same pixels."""
 
 import zlib
 from collections.abc import Sequence

@@ -1,6 +1,4 @@
-"""A long stream has no extent until it is read, and must still not pass for an empty layer if it lies
-elsewhere.
-"""
+"""A long stream has no extent until it is read, yet one that lies elsewhere must not pass for empty."""
 
 import numpy as np
 import pytest
