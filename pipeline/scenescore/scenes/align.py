@@ -1,6 +1,6 @@
 """One scene's grid, and how each of its inputs comes to lie on it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
@@ -15,7 +15,7 @@ from scenescore.io.raster.describe import check_size
 from scenescore.io.vector import VectorHeader, check_georef
 from scenescore.io.vector.run_lengths import wrong_mask_size
 from scenescore.io.vector.vector import Vector
-from scenescore.scenes.headers import Described
+from scenescore.scenes.headers import Described, Headers
 from scenescore.scenes.image_files import paths_agree
 from scenescore.scenes.labels import class_labels
 from scenescore.scenes.many_scenes import is_coco
@@ -108,6 +108,28 @@ def _grid_givers(described: Mapping[str, Described]) -> tuple[str, ...]:
     truth = described.get("truth")
     first = truth.files[0] if isinstance(truth, RasterFolder) else truth
     return ("prediction", "truth", "image") if is_fraction(first) else _GRID_GIVERS
+
+
+def likenesses(drafts: Iterable[Draft], headers: Headers, pixel_view: bool) -> Iterator[Hashable]:
+    """Equal for the images of a file of many that `place_scene` treats alike, and None for other scenes."""
+    sizes: dict[int, dict[str | None, tuple[int, int]]] = {}
+    for draft in drafts:
+        key: list[Hashable] = []
+        is_sized = False
+        for role, paired in draft.files.items():
+            source, scene = paired.source, paired.scene
+            if scene is None or role not in ("prediction", "truth"):
+                yield None
+                break
+            if (file := id(source)) not in sizes:
+                sizes[file] = headers.of_vector(role, source).image_sizes
+            key += file, (size := sizes[file].get(scene))
+            is_sized = is_sized or size is not None
+        else:
+            if len(draft.values) > 1:
+                key += (item for item in draft.values.items() if item[0] != "id")
+            # Without a size, the pixel view lays a grid over each scene's shapes.
+            yield tuple(key) if is_sized or not pixel_view else None
 
 
 def _reading_notes(role: str, raster: Raster, classes: tuple[str, ...] | None) -> Iterable[str]:

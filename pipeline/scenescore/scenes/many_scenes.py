@@ -171,9 +171,9 @@ def _files_called(
     side: RoleFiles, names: set[str], origin: Origin, imagery: bool = False, by_id: bool = False
 ) -> list[PairedFile]:
     """The scenes of a file of many, under their files' stems or their own names, whichever `names` are."""
-    images = set(_images(side.files or ()))
+    images = _images(side.files or ())
     if not side.is_coco:
-        by_stem = sum(image.stem in names for image in images) > sum(image.id in names for image in images)
+        by_stem = sum((image.stem in names) - (image.id in names) for image in set(images)) > 0
     elif imagery and all(image.stem in names for image in images):  # the very files that COCO names
         by_stem = True
     else:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from scenescore.config.loading import ROLES
 from scenescore.config.schema import SceneEntry, Source
@@ -16,6 +16,7 @@ from scenescore.scenes.many_scenes import align_names, as_named_by, check_names,
 from scenescore.scenes.patterns import Values, parse_pattern
 from scenescore.scenes.role_files import (
     Draft,
+    PairedFile,
     RoleFiles,
     label_of,
     list_role,
@@ -29,6 +30,7 @@ from scenescore.scenes.validate.keys import misplaced_key
 from scenescore.scenes.validate.tags import check_tags
 
 _COMPARED = ("prediction", "truth")
+_Valued = TypeVar("_Valued", Draft, PairedFile)
 
 
 class Pairing(NamedTuple):
@@ -64,7 +66,7 @@ def pair_files(
     `sides` are brought up to date with what the files turn out to hold.
     """
     selection = _name_scenes(entry, sides, headers, notes)
-    keeps = selection.keeps
+    keeps = None if selection == Selection() else selection.keeps
     for role, side in sides.items():
         if "id" in side.pattern.names and (wanted := with_items(_selected(side, keeps))).catalogue:
             sides[role] = wanted
@@ -77,7 +79,7 @@ def pair_files(
         check_names(_selected(prediction, keeps), _selected(truth, keeps), sides.values(), headers)
 
     first = _leader(sides)
-    drafts = [Draft(file.values, {first.role: file}) for file in listed_files(first) if keeps(file.values)]
+    drafts = [Draft(file.values, {first.role: file}) for file in _kept(listed_files(first), keeps)]
     joined = [first]
     for side in sides.values():
         if side is first:
@@ -87,14 +89,12 @@ def pair_files(
         else:
             renamed = [as_named_by(earlier, side) for earlier in joined]
             drafts = _joined(drafts, side, renamed) + _known_only_to(_selected(side, keeps), joined, renamed)
-        drafts = [draft for draft in drafts if keeps(draft.values)]
+        drafts = _kept(drafts, keeps)
         joined.append(side)
     if entry.mosaic is False and (prediction.holds_many or prediction.source.missing == "empty"):
-        drafts = [
-            draft for draft in _in_every_repeat(drafts, prediction, sides.values()) if keeps(draft.values)
-        ]
+        drafts = _kept(_in_every_repeat(drafts, prediction, sides.values()), keeps)
     if not drafts and not any(side.absent for side in sides.values()):
-        if selection != Selection() and first.files:
+        if keeps and first.files:
             notes.append(f"`include` and `exclude` leave no scene of {prediction.pattern.fill({})}")
             return Pairing([], _paired_by(compared, 0))
         if first.source.missing == "skip" and not first.names:
@@ -138,8 +138,12 @@ def _unsplit(compared: Sequence[RoleFiles]) -> Iterator[Use]:
             yield from ((side.role, file.source) for file in side.files or ())
 
 
-def _selected(side: RoleFiles, keeps: Callable[[Values], bool]) -> RoleFiles:
-    return replace(side, files=side.files and [file for file in side.files if keeps(file.values)])
+def _selected(side: RoleFiles, keeps: Callable[[Values], bool] | None) -> RoleFiles:
+    return replace(side, files=side.files and _kept(side.files, keeps))
+
+
+def _kept(scenes: list[_Valued], keeps: Callable[[Values], bool] | None) -> list[_Valued]:
+    return [scene for scene in scenes if keeps(scene.values)] if keeps else scenes
 
 
 def _paired_by(compared: Sequence[RoleFiles], scenes: int) -> str:
@@ -176,14 +180,18 @@ def _joined(drafts: list[Draft], side: RoleFiles, renamed: Sequence[RoleFiles] =
         other.role: {(file.source.path, file.scene): file.values["id"] for file in other.files or ()}
         for other in named
     }
+    wanted = [draft.values for draft in drafts]
+    for role, names in ids.items():
+        wanted = [
+            values | {"id": names[file.source.path, file.scene]}
+            if (file := draft.files.get(role))
+            else values
+            for draft, values in zip(drafts, wanted, strict=True)
+        ]
     joined = []
-    for draft in drafts:
-        values = draft.values
-        for role in ids:
-            if file := draft.files.get(role):
-                values = values | {"id": ids[role][file.source.path, file.scene]}
-        files = side.find(values)
-        joined += [Draft(file.values | draft.values, draft.files | {side.role: file}) for file in files]
+    for draft, values, files in zip(drafts, wanted, side.find_each(wanted), strict=True):
+        for file in files:
+            joined.append(Draft(file.values | draft.values, draft.files | {side.role: file}))
         if not files and goes_on_without(side, values):
             joined.append(draft)
     return joined
@@ -255,7 +263,9 @@ def _in_every_repeat(drafts: list[Draft], prediction: RoleFiles, sides: Iterable
 
 def _unpaired(side: RoleFiles, first: RoleFiles, notes: list[str]) -> list[Draft]:
     """The scenes that only this side has."""
-    lone = [file for file in side.files or () if not first.find(file.values)]
+    files = side.files or []
+    partners = first.find_each([file.values for file in files])
+    lone = [file for file, found in zip(files, partners, strict=True) if not found]
     if "id" in side.names or set(side.names) >= set(first.names):
         return [Draft(file.values, {side.role: file}) for file in lone if goes_on_without(first, file.values)]
     if lone and side.names:  # files for scenes to share, such as one for each city
@@ -280,7 +290,6 @@ def _named(drafts: list[Draft], entry: SceneEntry, prediction: RoleFiles) -> lis
             return entry.id
         return template.fill(draft.values) if template.names else f"{entry.id}/{label}"
 
-    return [
-        Draft(draft.values, draft.files, name(draft, label))
-        for draft, label in zip(drafts, labels, strict=True)
-    ]
+    for draft, label in zip(drafts, labels, strict=True):
+        draft.id = name(draft, label)
+    return drafts

@@ -1,10 +1,10 @@
 """A config to its scenes, from headers alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 
 from scenescore.config.schema import Config, Regions
@@ -12,16 +12,16 @@ from scenescore.errors import InputError, listing, raise_all
 from scenescore.geometry.grid import Georef
 from scenescore.io.vector import VectorHeader, is_vector
 from scenescore.io.vector.vector import Vector
-from scenescore.scenes.align import georef_errors, place_scene, place_with_folders
+from scenescore.scenes.align import georef_errors, likenesses, place_scene, place_with_folders
 from scenescore.scenes.catalogues import look_for_catalogues
-from scenescore.scenes.headers import Headers, MapInParallel, in_this_thread
+from scenescore.scenes.headers import Headers, MapInParallel, Use, in_this_thread
 from scenescore.scenes.mosaic import as_mosaic, join_mosaics
 from scenescore.scenes.pair import list_entry, pair_files, plain_files
 from scenescore.scenes.raster_folders import RasterFolder
 from scenescore.scenes.regions import level_files, read_regions
 from scenescore.scenes.role_files import Draft, RoleFiles
 from scenescore.scenes.sample import read_sample
-from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid
+from scenescore.scenes.scene import Plan, Scene, ShapesRead, has_stated_grid, unlike_scenes
 from scenescore.scenes.validate.band_order import bands_out_of_order
 from scenescore.scenes.validate.classes import shapes_without_classes
 from scenescore.scenes.validate.coarse_pixels import fraction_errors
@@ -57,13 +57,12 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
             drafts[position], paired_by[position] = pair_files(
                 config.scenes[position], sides, headers, notes, errors
             )
-    headers.load(
-        (role, file.source)
-        for of_entry in drafts.values()
-        for draft in of_entry
-        for role, file in draft.files.items()
-    )
-    drafts = {position: with_labels_on_map(of_entry, headers) for position, of_entry in drafts.items()}
+    uses = {position: _uses(of_entry) for position, of_entry in drafts.items()}
+    headers.load(chain.from_iterable(uses.values()))
+    drafts = {
+        position: with_labels_on_map(of_entry, uses[position], headers)
+        for position, of_entry in drafts.items()
+    }
 
     natives = {"object" if is_vector(sides["prediction"].source) else "pixel" for sides in listed.values()}
     views = _views(config, natives)
@@ -73,7 +72,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
         placed, failed = _place_all(entry_drafts, position, config, "pixel" in views, headers, notes, errors)
         undecided |= {file.source.path for draft in failed for file in draft.files.values()}
         pieces += placed
-        errors += bands_out_of_order(entry_drafts, headers)
+        errors += bands_out_of_order(uses[position], headers)
     with _collecting(errors):
         pieces = without_far_truth(config.scenes, pieces, headers, notes, errors)
 
@@ -89,7 +88,8 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
             comparable += () if undivided else placed
     with _collecting(errors):
         errors += counted_twice(config.scenes, comparable, headers)
-    shape_files = _shape_files(scenes, headers)
+    unlike = unlike_scenes(scenes)
+    shape_files = _shape_files(unlike, headers)
     errors += unmet_conditions(
         (role, getattr(config.scenes[position], role), files)
         for (position, role), files in shape_files.items()
@@ -97,7 +97,7 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
     for (_, role), files in shape_files.items():
         errors += shapes_without_classes(config.classes or (), role, files)
     if scenes and not undecided:
-        errors += unused_options(config, views, "pixel" not in natives, not all(map(has_stated_grid, scenes)))
+        errors += unused_options(config, views, "pixel" not in natives, not all(map(has_stated_grid, unlike)))
     errors += fraction_errors(config, views, scenes)
     errors += _repeated_ids(scenes)
     errors += run_errors(scenes, headers, undecided)
@@ -125,6 +125,17 @@ def plan_scenes(config: Config, map_in_parallel: MapInParallel = in_this_thread)
     plan = Plan(tuple(scenes), views, config.classes, tuple(notes), regions, paired_by, shapes, sample=sample)
     plan = replace(plan, notes=(*plan.notes, *check_datums(scene_crss(plan, headers))))
     return with_voc_boxes(plan) if config.object.protocol == "voc" else plan
+
+
+def _uses(drafts: Iterable[Draft]) -> list[Use]:
+    """Each file once, however many scenes it holds."""
+    return list(
+        {
+            (role, id(file.source)): (role, file.source)
+            for draft in drafts
+            for role, file in draft.files.items()
+        }.values()
+    )
 
 
 def _shape_files(scenes: Iterable[Scene], headers: Headers) -> dict[tuple[int, str], dict[str, VectorHeader]]:
@@ -181,7 +192,16 @@ def _place_all(
     scenes: list[Scene] = []
     failed, checked = [], set()
     noted: dict[str, list[str]] = defaultdict(list)
-    for draft in drafts:
+    models: dict[Hashable, Scene] = {}
+    for draft, key in zip(drafts, likenesses(drafts, headers, pixel_view), strict=True):
+        if model := models.get(key):
+            prediction, truth = draft.files.get("prediction"), draft.files.get("truth")
+            scenes.append(
+                model.named(
+                    draft.id, prediction.scene if prediction else None, truth.scene if truth else None
+                )
+            )
+            continue
         try:
             described = {role: headers.get(role, file.source) for role, file in draft.files.items()}
             folders = {role: found for role, found in described.items() if isinstance(found, RasterFolder)}
@@ -196,6 +216,8 @@ def _place_all(
             else:
                 scene, remarks = place_scene(draft, entry, described, config, pixel_view)
                 scenes.append(scene)
+                if key and not remarks:
+                    models[key] = scene
         except InputError as error:
             errors += headers.errors((role, file.source) for role, file in draft.files.items()) or [error]
             failed.append(draft)

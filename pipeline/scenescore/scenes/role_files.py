@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby, repeat
+from operator import itemgetter
 from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -28,7 +30,7 @@ class PairedFile(NamedTuple):
     fault: InputError | None = None  # why a STAC item gives no file, which matters only if it is scored
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Draft:
     """A scene whose files are known, and not yet where they lie."""
 
@@ -52,7 +54,7 @@ class RoleFiles:
     narrowed: bool = False  # holds many scenes, of which the other side's single file picked one
     catalogue: Source | None = None  # if the files are a catalogue's, for which `source` is then the first
     absent: list[Values] = field(default_factory=list)
-    _indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[PairedFile]]] = field(
+    _indexes: dict[tuple[str, ...], dict[Hashable, list[PairedFile]]] = field(
         default_factory=dict, init=False
     )
 
@@ -61,12 +63,22 @@ class RoleFiles:
         if self.files is None:
             path = self.pattern.fill(values)
             return [PairedFile({}, file_source(self.role, self.source, path))] if exists(path) else []
-        known = tuple(filter(values.__contains__, self.names))
-        if known not in self._indexes:
-            index = self._indexes[known] = defaultdict(list)
-            for file in self.files:
-                index[tuple(map(file.values.__getitem__, known))].append(file)
-        return self._indexes[known].get(tuple(map(values.__getitem__, known)), [])
+        return self.find_each([values])[0]
+
+    def find_each(self, wanted: Sequence[Values]) -> list[list[PairedFile]]:
+        """`find` for many scenes at once."""
+        if self.files is None:
+            return list(map(self.find, wanted))
+        found: list[list[PairedFile]] = []
+        for names, run in groupby(wanted, dict.keys):
+            known = tuple(filter(names.__contains__, self.names))
+            key = itemgetter(*known) if known else lambda values: ()
+            if known not in self._indexes:
+                index = self._indexes[known] = defaultdict(list)
+                for file in self.files:
+                    index[key(file.values)].append(file)
+            found += map(self._indexes[known].get, map(key, run), repeat([]))
+        return found
 
 
 def single_source(role: str, source: Source) -> Source:

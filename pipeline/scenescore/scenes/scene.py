@@ -1,9 +1,11 @@
 """A scene with its inputs resolved: plain values that a task can carry."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import compress
+from operator import attrgetter
+from typing import Any, TypeVar
 
 from scenescore.config.loading import ROLES
 from scenescore.geometry.grid import Grid, Window
@@ -11,6 +13,8 @@ from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.sample import SampleCells
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +46,37 @@ class Scene:
     tags: dict[str, str] = field(default_factory=dict)
     seams: tuple[Seam, ...] = ()
     sample: Vector | None = None  # the cells outside which nothing is scored
+    # The scene from which it differs only in its id and its names in files of many. `replace` drops this.
+    like: "Scene | None" = field(default=None, init=False, repr=False, compare=False)
+
+    def named(self, name: str, in_prediction: str | None, in_truth: str | None) -> "Scene":
+        """Another scene of the same files, which have many."""
+        prediction: Any = self.prediction
+        truth: Any = self.truth
+        prediction, truth = (
+            prediction and prediction.of_scene(in_prediction),
+            truth and truth.of_scene(in_truth),
+        )
+        scene = Scene(name, self.entry, prediction, truth, self.grid, tags=self.tags)
+        object.__setattr__(scene, "like", self)
+        return scene
 
     def rasters(self) -> dict[str, Any]:
         """The inputs that are rasters, by role."""
         return {role: file for role in ROLES if isinstance(file := getattr(self, role), Raster)}
+
+
+def unlike_scenes(scenes: Iterable[Scene]) -> list[Scene]:
+    """One scene for all that are alike. That is enough for any question that their names don't bear on."""
+    return list({id(scene.like or scene): scene.like or scene for scene in scenes}.values())
+
+
+def map_alike(function: Callable[[Scene], T], scenes: Iterable[Scene]) -> list[T]:
+    """The function's value for each scene. It is called only for the `unlike_scenes`."""
+    models = [scene.like or scene for scene in scenes]
+    keys = list(map(id, models))
+    values = {key: function(scene) for key, scene in dict(zip(keys, models, strict=True)).items()}
+    return list(map(values.__getitem__, keys))
 
 
 def grid_giver(scene: Scene) -> Raster | None:
@@ -62,13 +93,24 @@ def file_identity(file: Raster | Vector | None, by_scene: bool = True) -> Hashab
     return source.path, source.data, source.layer, source.where, scene
 
 
-def scenes_sharing(scenes: Iterable[Scene], role: str, by_scene: bool = True) -> list[list[Scene]]:
+def scenes_sharing(scenes: Sequence[Scene], role: str, by_scene: bool = True) -> list[list[Scene]]:
     """The scenes that have a file in this role, grouped by that file and their name in it."""
+
+    def key(scene: Scene) -> Hashable:
+        return file_identity(getattr(scene, role), by_scene)
+
     groups = defaultdict(list)
-    for scene in scenes:
-        if file := getattr(scene, role):
-            groups[file_identity(file, by_scene)].append(scene)
-    return list(groups.values())
+    for scene, file in zip(scenes, map(key, scenes) if by_scene else map_alike(key, scenes), strict=True):
+        groups[file].append(scene)
+    return [group for file, group in groups.items() if file]
+
+
+def several_sharing(scenes: Sequence[Scene], role: str) -> list[list[Scene]]:
+    """The groups of `scenes_sharing` that have more than one scene."""
+    names = [getattr(file, "scene", None) for file in map(attrgetter(role), scenes)]
+    repeated = {name for name, uses in Counter(names).items() if uses > 1}
+    suspects = list(compress(scenes, map(repeated.__contains__, names))) if repeated else []
+    return [group for group in scenes_sharing(suspects, role) if len(group) > 1]
 
 
 @dataclass(frozen=True)

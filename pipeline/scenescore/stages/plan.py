@@ -25,7 +25,7 @@ from scenescore.results.requirements import check_gates
 from scenescore.results.run_data import RunData
 from scenescore.scenes.headers import Use
 from scenescore.scenes.plan import plan_scenes
-from scenescore.scenes.scene import Plan, Scene
+from scenescore.scenes.scene import Plan, Scene, map_alike
 from scenescore.stages.maps import check_maps
 
 
@@ -86,7 +86,7 @@ def scene_versions(plan: Plan, identify: Identify) -> tuple[str | None, ...]:
         files = [file_version(path, identify) for path in paths if path is not None]
         return sha256(ascii(files).encode()).hexdigest()[:16] if len(files) == len(paths) else None
 
-    return tuple(version(*_paths(scene)) for scene in plan.scenes)
+    return tuple(map_alike(lambda scene: version(*_paths(scene)), plan.scenes))
 
 
 def _paths(scene: Scene) -> Iterator[str | None]:

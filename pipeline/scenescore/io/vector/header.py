@@ -1,6 +1,5 @@
 """What every format's reader delivers."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -67,7 +66,7 @@ class VectorHeader:
     @cached_property
     def scene_aliases(self) -> dict[str, str]:
         """The scene of each stem that only one image's file has."""
-        return _unique([(path_parts(file)[-1], scene) for scene, file in self.scene_files.items()])
+        return _unique([(file_stem(file), scene) for scene, file in self.scene_files.items()])
 
     @cached_property
     def scenes_by_file(self) -> dict[str, str]:
@@ -91,8 +90,13 @@ class Layer(Protocol):
 
 def path_parts(file: str) -> tuple[str, ...]:
     """An image's folders and then its stem, whichever system wrote the path."""
-    *folders, name = re.split(r"[/\\]", file)
-    return *(folder for folder in folders if folder not in ("", ".")), os.path.splitext(name)[0]
+    return *(folder for folder in re.split(r"[/\\]", file)[:-1] if folder not in ("", ".")), file_stem(file)
+
+
+def file_stem(file: str) -> str:
+    name = file.rpartition("/")[2].rpartition("\\")[2]
+    stem = name.rpartition(".")[0]
+    return stem if stem.strip(".") else name
 
 
 def _unique(pairs: list[tuple[str, str]]) -> dict[str, str]:

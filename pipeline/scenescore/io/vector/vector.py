@@ -8,7 +8,7 @@ from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.shift import PIXELS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Vector:
     """A scene's shapes."""
 
@@ -19,3 +19,7 @@ class Vector:
     # Which boxes in pixels count from 1 and include their last pixel, as Pascal VOC's do.
     voc_boxes: Literal["none", "stated corners", "all"] = "none"
     pixels: Georef = PIXELS  # those in which `shift` counts, in a scene without a CRS
+
+    def of_scene(self, scene: str | None) -> "Vector":
+        """As `replace`, which takes three times as long."""
+        return Vector(self.source, scene, self.image, self.class_ids, self.voc_boxes, self.pixels)

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from scenescore.errors import InputError
 from scenescore.io.raster import Raster
-from scenescore.scenes.headers import Headers
+from scenescore.scenes.headers import Headers, Use
 from scenescore.scenes.raster_folders import RasterFolder
-from scenescore.scenes.role_files import Draft
 
 
-def bands_out_of_order(drafts: Sequence[Draft], headers: Headers) -> Iterator[InputError]:
-    """For the drafts of one entry."""
+def bands_out_of_order(uses: Sequence[Use], headers: Headers) -> Iterator[InputError]:
+    """For the files of one entry."""
     for role in ("prediction", "truth", "aoi", "ignore"):
-        sources = {file.source.path: file.source for draft in drafts if (file := draft.files.get(role))}
+        sources = {source.path: source for its_role, source in uses if its_role == role}
         rasters: list[Raster] = []
         for source in sources.values():
             if source.band and all(isinstance(band, str) for band in source.band):

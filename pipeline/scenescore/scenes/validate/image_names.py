@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence, Set
 from typing import Literal, NamedTuple
 
 from scenescore.errors import InputError
-from scenescore.io.vector.header import path_parts
+from scenescore.io.vector.header import file_stem
 
 # Where the other input's scene names come from. COCO defines the `image_id` of a result as an id.
 Origin = Literal["file names", "column", "COCO ids"]
@@ -17,7 +17,7 @@ class Image(NamedTuple):
 
 
 def pairs_by(
-    path: str, images: Set[Image], names: Set[str], origin: Origin, by_id: bool
+    path: str, images: Sequence[Image], names: Set[str], origin: Origin, by_id: bool
 ) -> Literal["id", "stem", "number"]:
     """Whether another input's `names` are a COCO file's ids, its stems, or those stems read as numbers.
 
@@ -34,13 +34,12 @@ def pairs_by(
         return "id"
     if fitting_stems == fitting_ids and origin == "file names":
         return "stem"
-    named = [(image.stem or path_parts(image.file)[-1], image.id) for image in images if image.file]
-    readings = sorted((stem if stem in names else as_number(stem), stem, id_) for stem, id_ in named)
+    named = [(image.stem or file_stem(image.file), image.id) for image in images if image.file]
+    readings = [(stem if stem in names else as_number(stem), stem, id_) for stem, id_ in named]
     if origin == "COCO ids" and fitting_ids == len(names) and not names <= {name for name, *_ in readings}:
         return "id"
-    for name, stem, image_id in readings:
-        if name in names and image_id != name:
-            raise _ambiguous(path, name, stem, image_id, origin)
+    if clashes := [(name, stem, id_) for name, stem, id_ in readings if name != id_ and name in names]:
+        raise _ambiguous(path, *min(clashes), origin)
     return "id"
 
 

@@ -11,7 +11,7 @@ from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.headers import Headers
 from scenescore.scenes.patterns import parse_pattern
-from scenescore.scenes.scene import Scene, file_identity, grid_giver, scenes_sharing
+from scenescore.scenes.scene import Scene, file_identity, grid_giver, several_sharing
 from scenescore.scenes.validate.valid_areas import overlapping_areas
 
 # Scenes that share this much of the larger one's area show the same place, and are not neighbours.
@@ -43,9 +43,9 @@ def counted_twice(
     scenes = [scene for scene in scenes if entries[scene.entry].mosaic is not False]
     reported = set()
     for role, check in (("truth", _shared_truth), ("prediction", _shared_prediction)):
-        for group in scenes_sharing(scenes, role):
+        for group in several_sharing(scenes, role):
             positions = frozenset(scene.entry for scene in group)
-            if len(group) == 1 or positions in reported:
+            if positions in reported:
                 continue
             if role == "prediction" and len(positions) == len(group):
                 continue  # an entry may score the same prediction against another truth

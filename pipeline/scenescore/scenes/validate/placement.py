@@ -12,15 +12,22 @@ from scenescore.io.vector import VectorHeader
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.extents import Extent, extent_of, far_apart, grid_extent, off_scene_error
 from scenescore.scenes.headers import Headers
-from scenescore.scenes.scene import Scene, file_identity, grid_giver, scenes_sharing
+from scenescore.scenes.scene import (
+    Scene,
+    file_identity,
+    grid_giver,
+    scenes_sharing,
+    several_sharing,
+    unlike_scenes,
+)
 from scenescore.scenes.validate.far_scenes import far_error, far_from_truth
 
 
 def undivided_predictions(scenes: Sequence[Scene], headers: Headers) -> Iterator[InputError]:
     """Predictions that several scenes of one entry share, with nothing to say which part is for which."""
-    for group in scenes_sharing(scenes, "prediction"):
+    for group in several_sharing(scenes, "prediction"):
         prediction = group[0].prediction
-        if prediction is None or len(group) == 1 or _each_has_own_area(group):
+        if prediction is None or _each_has_own_area(group):
             continue
         if isinstance(prediction, Raster) or headers.of_vector("prediction", prediction.source).count:
             cause = f"is the prediction of {len(group):,} scenes ({_ids(group)}), and would count in each"
@@ -45,14 +52,16 @@ def run_errors(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
 
     The `undecided` paths also belong to scenes that could not be placed, so they may lie on those.
     """
+    unlike = unlike_scenes(scenes)
     for role in ("truth", "aoi", "prediction", "ignore"):
-        for users in scenes_sharing(scenes, role, by_scene=False):
+        is_used = any(getattr(scene, role) for scene in unlike)
+        for users in scenes_sharing(scenes, role, by_scene=False) if is_used else ():
             file: Raster | Vector = getattr(users[0], role)
             header = headers.of_vector(role, file.source) if isinstance(file, Vector) else None
             if header and not header.count:
                 continue
             in_pixels = bool(header and header.in_pixels)
-            groups = scenes_sharing(users, role)
+            groups = (several_sharing if in_pixels else scenes_sharing)(users, role)
             for group in groups if role == "truth" else ():
                 if len(group) > 1 or not in_pixels:
                     yield from _undivided(getattr(group[0], role), header, group, headers)
@@ -64,7 +73,7 @@ def run_errors(scenes: Sequence[Scene], headers: Headers, undecided: Set[str]) -
                 for group in [users] if in_pixels else groups:
                     yield from _missing_their_scenes(role, group, headers, role in ("prediction", "ignore"))
     if not undecided:  # some files' detections may all be off their scene, but not every file's
-        yield from _missing_their_scenes("prediction", scenes, headers, any(scene.aoi for scene in scenes))
+        yield from _missing_their_scenes("prediction", scenes, headers, any(scene.aoi for scene in unlike))
 
 
 def _names_none_of_its_scenes(
@@ -86,8 +95,8 @@ def without_far_truth(
 ) -> list[Scene]:
     """Treat the truth as absent for each scene that lies far from all of a truth that others lie on."""
     changed: dict[int, Scene | None] = {}
-    for group in scenes_sharing(scenes, "truth"):
-        if len(group) == 1 or not (extent := _area(group[0], "truth", headers)) or not extent.georef.crs:
+    for group in several_sharing(scenes, "truth"):
+        if not (extent := _area(group[0], "truth", headers)) or not extent.georef.crs:
             continue
         truth = group[0].truth
         header = headers.of_vector("truth", truth.source) if isinstance(truth, Vector) else None
