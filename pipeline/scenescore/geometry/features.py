@@ -23,6 +23,7 @@ class Features:
     result_area: np.ndarray | None = None  # float64: what decides them for a detection, or NaN
     is_mask: np.ndarray | None = None  # bool: the outline is that of a run-length mask's pixels
     is_point: np.ndarray | None = None  # bool
+    is_empty: np.ndarray | None = None  # bool: a mask without pixels, whose shape only stands in for it
     share_inside: np.ndarray | None = None  # float64: how much of a raster's detection is in the valid area
     attributes: np.ndarray | None = None  # dicts: the columns that an export asked for
     # This is not a column. It has the ids of the null, point and line features that the reader left out.
@@ -47,13 +48,14 @@ def no_features() -> Features:
     return Features(no_shapes(), np.empty(0, np.int64), np.empty(0, bool))
 
 
-def concat_features(batches: Sequence[Features]) -> Features:
-    """Join batches that have the same columns, or no rows."""
+def concat_features(batches: Sequence[Features], shapes: Shapes | None = None) -> Features:
+    """Join batches that have the same columns, or no rows. Their `shapes` may have been joined already."""
     filled = [batch for batch in batches if len(batch)] or list(batches[:1]) or [no_features()]
     skipped = np.concatenate([batch.skipped for batch in batches or filled])
+    shapes = concat_shapes([batch.shapes for batch in filled]) if shapes is None else shapes
     if len(filled) == 1:
-        return replace(filled[0], skipped=skipped)
+        return replace(filled[0], shapes=shapes, skipped=skipped)
     columns = {
         name: np.concatenate([getattr(batch, name) for batch in filled]) for name in filled[0].columns()
     }
-    return Features(concat_shapes([batch.shapes for batch in filled]), **columns, skipped=skipped)
+    return Features(shapes, **columns, skipped=skipped)

@@ -9,9 +9,9 @@ from scenescore.jit import kernel
 def grouped(rows: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """The rows, stably sorted by rising `keys[row]`. Keys are small integers from 0."""
     row_keys = keys[rows].astype(np.int64, copy=False)
-    counts = np.bincount(row_keys)
-    if len(counts) <= 1:
+    if (row_keys[1:] >= row_keys[:-1]).all():
         return rows
+    counts = np.bincount(row_keys)
     ordered = np.empty(len(rows), np.int64)
     _deal(rows, row_keys, starts_of(counts), ordered)
     return ordered
@@ -39,6 +39,16 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(keys, return_inverse=True)
     present = np.bincount(keys) > 0
     return np.flatnonzero(present), starts_of(present)[keys]
+
+
+def positions_in(rising: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each key's position among the distinct `rising` ones, or -1. No key is negative."""
+    if (most := max(rising.max(initial=0), keys.max(initial=0))) > 8 * len(keys):
+        positions = np.searchsorted(rising, keys)
+        return np.where(np.append(rising, -1)[positions] == keys, positions, -1)
+    table = np.full(most + 1, -1)
+    table[rising] = np.arange(len(rising))
+    return table[keys]
 
 
 def best_first(rows: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -13,12 +13,12 @@ import numpy as np
 
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.polygonize import trace_masks
-from scenescore.geometry.polygons import Shapes, box_shapes, concat_shapes, slice_shapes, with_replaced
+from scenescore.geometry.polygons import GrowingShapes, Shapes, box_shapes, slice_shapes, with_replaced
 from scenescore.jit import kernel
 
 MAX_SIDE, MAX_PIXELS = 100_000, 2**32  # COCO's own tools count a mask's pixels in 32 bits
 _MOST_CROSSINGS = 20_000_000  # of one outline with the columns' centre lines
-_AT_ONCE = 1 << 20  # runs, which bounds the scratch memory
+_AT_ONCE = 1 << 16  # runs, whose scratch memory then fits in the processor's cache
 _BITS = 20  # for a column or a row in a sort key
 _FAR = 1e9  # pixels; coordinates are held to this so that they fit integers
 _FINE = 5  # COCO draws outlines on a grid this many times as fine as the pixels
@@ -32,18 +32,19 @@ def counts_to_outlines(counts: np.ndarray, starts: np.ndarray, heights: np.ndarr
     """Each mask's counts are the lengths of its background and its object by turns. `xy` is int32."""
     most = np.empty(len(heights), np.int64)
     _count_runs(counts, starts, heights, most)
-    outlines = []
+    outlines = GrowingShapes()
     for first, end in _in_groups(most):
         spans, span_starts = np.empty((most[first:end].sum(), 3), np.int32), np.zeros(end - first + 1, int)
         _fill_runs(counts, starts[first : end + 1], heights[first:end], spans, span_starts)
         outlines.append(_traced(spans[: span_starts[-1]], span_starts))
-    return concat_shapes(outlines)
+    return outlines.joined()
 
 
 def pixel_outlines(shapes: Shapes, windows: np.ndarray, as_coco: bool) -> Shapes:
     """The pixels of each shape within its row of `windows`, by their centres or by COCO's rule.
 
     A part is filled by the even-odd rule and the parts are joined, so the shapes need not be valid.
+    `xy` is int32.
     """
     low = np.floor(np.clip(shapes.bounds[:, :2] - 1, windows[:, :2], windows[:, 2:]).clip(-_FAR, _FAR))
     high = np.ceil(np.clip(shapes.bounds[:, 2:] + 1, windows[:, :2], windows[:, 2:]).clip(-_FAR, _FAR))
@@ -52,19 +53,23 @@ def pixel_outlines(shapes: Shapes, windows: np.ndarray, as_coco: bool) -> Shapes
     _cross_columns(*shapes.arrays, boxes, as_coco, crossings, np.empty(0, np.int64))
     if (too_large := ((high - low).max(axis=1) > MAX_SIDE + 2) | (crossings > _MOST_CROSSINGS)).any():
         raise TooLarge(int(too_large.argmax()))
-    outlines = []
+    outlines = GrowingShapes()
     for first, end in _in_groups(crossings + np.diff(shapes.shape_starts)):
         group, keys = slice_shapes(shapes, first, end), np.empty(crossings[first:end].sum(), np.int64)
         _cross_columns(*group.arrays, boxes[first:end], as_coco, crossings[first:end], keys)
-        outlines.append(_traced(*_runs_between(keys, group.shape_starts)))
-    traced = concat_shapes(outlines)
-    traced = traced.with_xy(traced.xy + np.repeat(low, np.diff(traced.vertex_starts), axis=0))
-    return with_points(traced, (low + high) // 2)
+        traced = _traced(*_runs_between(keys, group.shape_starts))
+        corners = np.repeat(low[first:end].astype(np.int32), np.diff(traced.vertex_starts), axis=0)
+        outlines.append(
+            with_points(traced.with_xy(traced.xy + corners), (low[first:end] + high[first:end]) // 2)
+        )
+    return outlines.joined()
 
 
 def with_points(masks: Shapes, points: np.ndarray) -> Shapes:
     """A mask without pixels is still an object, so it becomes a box without area at its row of `points`."""
     empty = np.flatnonzero(np.diff(masks.shape_starts) == 0)
+    if not len(empty):
+        return masks
     boxes = box_shapes(np.tile(points[empty], 2))
     return with_replaced(masks, empty, boxes.with_xy(boxes.xy.astype(masks.xy.dtype)))
 
@@ -83,10 +88,11 @@ def _traced(spans: np.ndarray, starts: np.ndarray) -> Shapes:
 def _runs_between(keys: np.ndarray, shape_starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The runs from each part's odd crossings to its even ones, joined by shape, and each shape's offset."""
     keys.sort()
-    owners = np.repeat(np.arange(len(shape_starts) - 1), np.diff(shape_starts))
-    keys = owners[keys >> 2 * _BITS] << 2 * _BITS | keys & (1 << 2 * _BITS) - 1
+    if (np.diff(shape_starts) != 1).any():
+        owners = np.repeat(np.arange(len(shape_starts) - 1), np.diff(shape_starts))
+        keys = owners[keys >> 2 * _BITS] << 2 * _BITS | keys & (1 << 2 * _BITS) - 1
     filled = keys[::2] < keys[1::2]
-    tops, ends = np.sort(keys[::2][filled]), np.sort(keys[1::2][filled])
+    tops, ends = (np.sort(keys[end::2][filled], kind="stable") for end in (0, 1))  # most are in order
     apart = np.ones(len(tops) + 1, bool)
     apart[1:-1] = tops[1:] > ends[:-1]
     tops, ends = tops[apart[:-1]], ends[apart[1:]]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scenescore.geometry.measure import measure
+from scenescore.geometry.pixel_overlap import may_follow_pixels, share_pixels
 from scenescore.geometry.polygons import Shapes, slice_shapes, starts_of
 from scenescore.jit import kernel
 
@@ -94,11 +95,12 @@ def _by_edges(task: OverlapTask) -> np.ndarray:
             measure(shapes).ring_signs,
         )
 
-    areas = np.empty(len(task.first))
+    areas = np.full(len(task.first), np.nan)
     if len(areas):
-        _sum_edge_pairs(
-            *rings(task.firsts), *rings(task.others), task.others.bounds, task.first, task.other, areas
-        )
+        both = *rings(task.firsts), *rings(task.others), task.others.bounds, task.first, task.other, areas
+        if all(map(may_follow_pixels, (task.firsts, task.others))):
+            share_pixels(*both)
+        _sum_edge_pairs(*both)
     return areas
 
 
@@ -201,6 +203,8 @@ def _sum_edge_pairs(
 ) -> None:
     # Only differences of coordinates are multiplied, so a far origin costs no digits.
     for pair in range(len(areas)):
+        if not np.isnan(areas[pair]):
+            continue
         total, shape = 0.0, other[pair]
         for a_ring in range(a_rings[first[pair]], a_rings[first[pair] + 1]):
             for i in range(a_starts[a_ring], a_starts[a_ring + 1] - 1):

@@ -113,14 +113,15 @@ def trace_masks(spans: np.ndarray, starts: np.ndarray) -> Shapes:
 
     A mask's runs are in order of first pixel, and don't abut.
     """
-    labels = label_id_runs(spans, np.repeat(np.arange(len(starts) - 1), np.diff(starts)))
+    labels = np.empty(len(spans), np.int64)
+    _connect_masks(spans, starts, labels)
     part_starts = starts_of(np.bincount(labels))
     parts = _outlines(spans.take(grouped(np.arange(len(spans)), labels), axis=0), part_starts)
     return replace(parts, shape_starts=np.searchsorted(part_starts, starts))
 
 
 def _outlines(spans: np.ndarray, starts: np.ndarray) -> Shapes:
-    xy, ring_starts = np.empty((5 * len(spans), 2), np.int32), np.zeros(len(spans) + 1, np.int64)
+    xy, ring_starts = np.empty((5 * len(spans) + 2, 2), np.int32), np.zeros(len(spans) + 1, np.int64)
     part_starts = np.zeros(len(starts), np.int64)
     _trace_rings(spans, starts, np.empty(2 * len(spans), np.int64), xy, ring_starts, part_starts)
     ring_starts = ring_starts[: part_starts[-1] + 1].copy()
@@ -245,6 +246,20 @@ def _connect(spans: np.ndarray, parent: np.ndarray) -> None:
 
 
 @kernel
+def _connect_masks(spans: np.ndarray, starts: np.ndarray, labels: np.ndarray) -> None:
+    """`label_runs` for each mask in turn, with the numbers running on."""
+    count = 0
+    for mask in range(len(starts) - 1):
+        first, end, before = starts[mask], starts[mask + 1], count
+        for run in range(first, end):
+            labels[run] = run - first
+        _connect(spans[first:end], labels[first:end])
+        for run in range(first, end):
+            labels[run] += before
+            count = max(count, labels[run] + 1)
+
+
+@kernel
 def _trace_rings(
     spans: np.ndarray,
     starts: np.ndarray,
@@ -258,6 +273,11 @@ def _trace_rings(
     for shape in range(len(starts) - 1):
         end = 2 * starts[shape + 1]
         upper = upper_end = 2 * starts[shape]
+        if 2 * (spans[(end >> 1) - 1, ROW] - spans[upper >> 1, ROW] + 1) == end - upper:
+            # With one run in each row, as most buildings have, each side leads to the next row's.
+            for side in range(upper, end, 2):
+                following[side], following[side + 1] = side - 2, side + 3
+            following[upper], following[end - 1], upper = upper + 1, end - 2, end
         while upper < end:
             # Along the line between two rows, the sides that end on it pair up from left to right.
             lower = lower_end = upper_end
@@ -288,10 +308,9 @@ def _trace_rings(
                 then = following[side]
                 following[side] = -1
                 x, next_x = spans[side >> 1, START + (side & 1)], spans[then >> 1, START + (then & 1)]
-                if x != next_x:
-                    xy[count, 0], xy[count + 1, 0] = x, next_x
-                    xy[count, 1] = xy[count + 1, 1] = spans[side >> 1, ROW] + (side & 1)
-                    count += 2
+                xy[count, 0], xy[count + 1, 0] = x, next_x
+                xy[count, 1] = xy[count + 1, 1] = spans[side >> 1, ROW] + (side & 1)
+                count += 2 * (x != next_x)  # writing in any case is quicker than a branch
                 side = then
             if count > ring_starts[rings]:
                 xy[count, 0], xy[count, 1] = xy[ring_starts[rings], 0], xy[ring_starts[rings], 1]

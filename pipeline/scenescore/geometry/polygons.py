@@ -110,6 +110,8 @@ def no_shapes() -> Shapes:
 
 def only_some(shapes: Shapes, kept: np.ndarray) -> Shapes:
     """As many shapes, of which those that the mask doesn't mark have no part."""
+    if not kept.any():
+        return replace(shapes.take(np.empty(0, np.int64)), shape_starts=np.zeros(len(kept) + 1, np.int64))
     chosen = shapes.take(kept)
     return replace(chosen, shape_starts=chosen.shape_starts[starts_of(kept)])
 
@@ -134,6 +136,45 @@ def concat_shapes(batches: Sequence[Shapes]) -> Shapes:
         return np.concatenate([*shifted, bases[-1:]])
 
     return Shapes(np.concatenate([batch.xy for batch in batches]), joined(1), joined(2), joined(3))
+
+
+class GrowingShapes:
+    """Joins batches as they come, so that their vertices are never in memory twice."""
+
+    def __init__(self) -> None:
+        self._first: Shapes | None = None
+        self._levels: list[bytearray] = []  # of `Shapes.arrays`; they grow in place, unlike NumPy's
+        self._ends, self._dtype = [0, 0, 0], np.dtype(np.int32)
+
+    def append(self, shapes: Shapes) -> None:
+        if not self._levels and not self._first:
+            self._first = shapes  # most files are one batch, which needs no copy
+            return
+        if self._first:
+            self._levels = [bytearray(), *(bytearray(8) for _ in range(3))]
+            self._extend(self._first)
+            self._first = None
+        self._extend(shapes)
+
+    def joined(self) -> Shapes:
+        if not self._levels:
+            return no_shapes() if self._first is None else self._first
+        xy, *offsets = self._levels
+        return Shapes(
+            np.frombuffer(xy, self._dtype).reshape(-1, 2),
+            *(np.frombuffer(level, np.int64) for level in offsets),
+        )
+
+    def _extend(self, shapes: Shapes) -> None:
+        if not len(shapes):
+            return
+        if (dtype := np.promote_types(self._dtype, shapes.xy.dtype)) != self._dtype:
+            self._levels[0] = bytearray(np.frombuffer(self._levels[0], self._dtype).astype(dtype).data)
+            self._dtype = dtype
+        self._levels[0] += np.ascontiguousarray(shapes.xy, dtype).ravel().data
+        for level, starts in enumerate(shapes.arrays[1:]):
+            self._levels[level + 1] += (starts[1:] + self._ends[level]).data
+            self._ends[level] += int(starts[-1])
 
 
 @kernel

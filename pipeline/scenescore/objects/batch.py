@@ -27,6 +27,7 @@ class Objects:
     ignore_reason: np.ndarray  # int8: the Kind for which it is ignored, or 0
     share: np.ndarray  # of the whole shape's area that is in the valid area
     is_box: np.ndarray  # bool: it was an upright rectangle before clipping
+    is_empty: np.ndarray  # bool: a mask without pixels, which lies nowhere and so is near nothing
     sides: np.ndarray  # `box_sides` before clipping, or (objects, 0, 0) where they are not known or needed
 
     def __len__(self) -> int:
@@ -98,6 +99,7 @@ def no_objects() -> Objects:
         empty(bool),
         empty(np.int8),
         empty(float),
+        empty(bool),
         empty(bool),
         empty(float, 0, 0),
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from scenescore.curves import Curve, Curves, f1_denominator, step_average_precision
-from scenescore.geometry.grouping import distinct
+from scenescore.geometry.grouping import distinct, positions_in
 from scenescore.jit import kernel
 from scenescore.objects.matched import FP, TP
 from scenescore.objects.outcome_counts import OutcomeCounts, Ranking
@@ -51,8 +51,8 @@ class Cells:
         truths, detections, classes = sets.truths, sets.detections, counts.class_count
         keys, truth_cells = distinct(truths.sets * classes + counts.truths.label[truths.rows])
         wanted = detections.sets * classes + counts.detections.label[detections.rows]
-        cells = np.searchsorted(keys, wanted)
-        self._detections = Members(detections.rows, cells).take(np.append(keys, -1)[cells] == wanted)
+        cells = positions_in(keys, wanted)
+        self._detections = Members(detections.rows, cells).take(cells >= 0)
         self._queues = queues_of(counts, self._detections, len(keys))
         self._counts, self._truths = counts, Members(truths.rows, truth_cells)
         self._sets, self._set_count = keys // classes, len(sets)
@@ -73,9 +73,13 @@ class Cells:
 
     def average_recall(self, hits: np.ndarray, counted: np.ndarray) -> np.ndarray:
         """For each set, from how many times each detection is right."""
-        positives, rows = self._positives(counted), self._detections.rows
-        found = np.bincount(
-            self._detections.sets, (hits * self._counts.detections.count)[rows], len(positives)
+        positives, side, kinds = (
+            self._positives(counted),
+            self._counts.detections,
+            len(self._counts.thresholds) + 1,
+        )
+        found = count_values(hits[None], side, self._detections, len(positives), kinds)[:, 0] @ np.arange(
+            kinds
         )
         return self._mean(found / np.maximum(positives, 1), positives)
 

@@ -114,6 +114,7 @@ def find_pairs(
         steps = truth_centres[truth] - centres[detection]
         distance = np.linalg.norm(np.einsum("nij,nj->ni", reach.metres[detection], steps), axis=1)
         near |= distance <= reach.distance * 1.001
+        near &= ~(detections.is_empty[detection] | truths.is_empty[truth])
     columns = detection, truth, *ratios, distance
     return Pairs(*(columns if near.all() else (column[near] for column in columns)))
 

@@ -70,7 +70,9 @@ def prepare(
             np.full(len(read), absent) if (values := getattr(read, name)) is None else values
             for read in reads
         ]
-        return np.concatenate([np.full(0, absent), *parts])[rows]
+        values = parts[0] if len(parts) == 1 else np.concatenate([np.full(0, absent), *parts])
+        values = values.astype(np.result_type(np.array(absent), values), copy=False)
+        return values if len(rows) == len(values) else values[rows]  # rows rise, so those are all of them
 
     marks = ("difficult", Kind.DIFFICULT, protocol.difficult), ("crowd", Kind.CROWD, protocol.crowds)
 
@@ -106,6 +108,7 @@ def prepare(
             ignore_reason,
             share,
             is_box[rows],
+            column("is_empty", False, rows),
             np.empty((len(rows), 0, 0)),
         )
 

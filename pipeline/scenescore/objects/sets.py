@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scenescore.geometry.grouping import grouped
-from scenescore.geometry.polygons import starts_of
 from scenescore.jit import kernel
 from scenescore.objects.outcome_counts import OutcomeCounts, OutcomeRows
 
@@ -18,7 +16,8 @@ class Members:
     sets: np.ndarray
 
     def take(self, which: np.ndarray) -> "Members":
-        return Members(self.rows[which], self.sets[which])
+        """Those that the mask marks."""
+        return self if which.all() else Members(self.rows[which], self.sets[which])
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,9 @@ class Queues:
 
 def members_of(numbers: np.ndarray) -> Members:
     """From each row's set, or (any, rows) of them, with -1 for none."""
-    numbers = np.atleast_2d(numbers)
-    present = numbers >= 0
-    return Members(np.nonzero(present)[1], numbers[present].astype(np.int64))
+    rows, sets = np.arange(numbers.shape[-1]), numbers.astype(np.int64).ravel()
+    members = Members(rows if numbers.ndim == 1 else np.tile(rows, len(numbers)), sets)
+    return members.take(sets >= 0)
 
 
 def make_sets(
@@ -56,16 +55,14 @@ def make_sets(
 
 
 def queues_of(counts: OutcomeCounts, detections: Members, sets: int) -> Queues:
-    by_row = grouped(np.arange(len(detections.rows)), detections.rows)
-    row_starts = starts_of(np.bincount(detections.rows, minlength=len(counts.detections)))
-    starts = starts_of(count_members(counts.detections, detections, sets))
-    places = np.empty(starts[-1], np.int32)
-    _deal(counts.ranking.rows, row_starts, detections.sets[by_row], starts.copy(), places)
+    members, side = (detections.rows, detections.sets), counts.detections
+    # Each row's memberships form a chain. The first lies at the row's place, as most rows have only one.
+    chains, starts = np.empty((len(side) + len(detections.rows), 2), np.int32), np.zeros(sets + 1, np.int64)
+    chains[: len(side)] = -1
+    _chain(*members, side.count, chains, starts[1:])
+    places = np.empty(starts.cumsum(out=starts)[-1], np.int32)
+    _deal(counts.ranking.rows, chains, starts.copy(), places)
     return Queues(places, starts)
-
-
-def count_members(side: OutcomeRows, members: Members, sets: int) -> np.ndarray:
-    return np.bincount(members.sets, side.count[members.rows], sets).astype(np.int64)
 
 
 def count_values(
@@ -81,16 +78,33 @@ def count_values(
 def _count_values(
     values: np.ndarray, weights: np.ndarray, rows: np.ndarray, sets: np.ndarray, counts: np.ndarray
 ) -> None:
-    for level in range(len(values)):
-        for i in range(len(rows)):
-            counts[sets[i], level, values[level, rows[i]]] += weights[rows[i]]
+    for i in range(len(rows)):
+        row, number = np.uint64(rows[i]), np.uint64(sets[i])
+        for level in range(len(values)):
+            counts[number, level, np.uint8(values[level, row])] += weights[row]
 
 
 @kernel
-def _deal(
-    rows: np.ndarray, row_starts: np.ndarray, sets: np.ndarray, next_free: np.ndarray, places: np.ndarray
+def _chain(
+    rows: np.ndarray, sets: np.ndarray, weights: np.ndarray, chains: np.ndarray, sizes: np.ndarray
 ) -> None:
+    """A link of `chains` is a set, and the place of the next link or -1."""
+    free = len(weights)
+    for i in range(len(rows)):
+        row = rows[i]
+        if chains[row, 0] >= 0:
+            chains[free, 0], chains[free, 1] = chains[row, 0], chains[row, 1]
+            chains[row, 1] = free
+            free += 1
+        chains[row, 0] = sets[i]
+        sizes[sets[i]] += weights[row]
+
+
+@kernel
+def _deal(rows: np.ndarray, chains: np.ndarray, next_free: np.ndarray, places: np.ndarray) -> None:
     for place in range(len(rows)):
-        for member in range(row_starts[rows[place]], row_starts[rows[place] + 1]):
-            places[next_free[sets[member]]] = place
-            next_free[sets[member]] += 1
+        link = rows[place]
+        while link >= 0 and chains[link, 0] >= 0:
+            places[next_free[chains[link, 0]]] = place
+            next_free[chains[link, 0]] += 1
+            link = chains[link, 1]

@@ -46,6 +46,11 @@ def _split(values: np.ndarray, terms: np.ndarray) -> None:
 
 @kernel
 def _add_up(terms: np.ndarray, rows: np.ndarray, into: np.ndarray, sums: np.ndarray) -> None:
-    for line in range(len(terms)):
+    # Each line's two kinds of term go together, so that an addition need not wait for the one before.
+    half = (len(terms) + 1) // 2
+    for line in range(half):
         for i in range(len(rows)):
-            sums[line, into[i]] += terms[line, rows[i]]
+            row, place = np.uint64(rows[i]), np.uint64(into[i])
+            sums[line, place] += terms[line, row]
+            if line + half < len(terms):
+                sums[line + half, place] += terms[line + half, row]

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from scenescore.curves import DENOMINATORS, bias_of, ratio
 from scenescore.geometry.grouping import distinct
-from scenescore.objects.matched import FN, FP, TP
+from scenescore.objects.matched import FN, FP, OUTCOMES, TP
 from scenescore.objects.outcome_counts import OutcomeCounts, OutcomeRows
 from scenescore.objects.outlines import OUTLINE_METRICS
-from scenescore.objects.sets import Members, Sets
+from scenescore.objects.sets import Members, Sets, count_values
 from scenescore.objects.sums import add_up, value_of
 from scenescore.tables import struct_column
 
@@ -31,21 +31,20 @@ def total(side: OutcomeRows, name: str, members: Members, sets: int) -> np.ndarr
     return value_of(add_up(side.sums[name], members.rows, members.sets, sets))
 
 
-def class_qualities(counts: OutcomeCounts, truths: Members, detections: Members) -> ClassQualities:
+def class_qualities(
+    counts: OutcomeCounts, truths: Members, detections: Members, thresholds: slice = slice(None)
+) -> ClassQualities:
     sides = (counts.truths, truths), (counts.detections, detections)
     keys = [members.sets * counts.class_count + side.label[members.rows] for side, members in sides]
     cells, cell = distinct(np.concatenate(keys))
     truths, detections = map(Members, (truths.rows, detections.rows), np.split(cell, [len(truths.rows)]))
-    tp, fp, fn = (
-        add_up((side.outcome == outcome) * side.count, members.rows, members.sets, len(cells))
-        for side, members, outcome in (
-            (counts.truths, truths, TP),
-            (counts.detections, detections, FP),
-            (counts.truths, truths, FN),
-        )
+    true, detected = (
+        count_values(side.outcome[thresholds], side, members, len(cells), len(OUTCOMES)).T.astype(np.float64)
+        for side, members in ((counts.truths, truths), (counts.detections, detections))
     )
-    iou = total(counts.truths, "iou", truths, len(cells))
-    return ClassQualities(*np.divmod(cells, counts.class_count), iou, DENOMINATORS["f1"](tp, fp, fn))
+    iou = value_of(add_up(counts.truths.sums["iou"][:, thresholds], truths.rows, truths.sets, len(cells)))
+    size = DENOMINATORS["f1"](true[TP], detected[FP], true[FN])
+    return ClassQualities(*np.divmod(cells, counts.class_count), iou, size)
 
 
 def match_quality(

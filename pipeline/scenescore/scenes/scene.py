@@ -68,15 +68,21 @@ class Scene:
 
 def unlike_scenes(scenes: Iterable[Scene]) -> list[Scene]:
     """One scene for all that are alike. That is enough for any question that their names don't bear on."""
-    return list({id(scene.like or scene): scene.like or scene for scene in scenes}.values())
+    return list({id(model := scene.like or scene): model for scene in scenes}.values())
 
 
-def map_alike(function: Callable[[Scene], T], scenes: Iterable[Scene]) -> list[T]:
-    """The function's value for each scene. It is called only for the `unlike_scenes`."""
-    models = [scene.like or scene for scene in scenes]
-    keys = list(map(id, models))
-    values = {key: function(scene) for key, scene in dict(zip(keys, models, strict=True)).items()}
-    return list(map(values.__getitem__, keys))
+def by_likeness(scenes: Sequence[Scene]) -> tuple[list[int], list[int]]:
+    """The position of the first scene of each kind, and each scene's kind as a position among those."""
+    keys = [id(scene.like or scene) for scene in scenes]
+    firsts = sorted(dict(zip(reversed(keys), reversed(range(len(keys))), strict=True)).values())
+    kinds = {keys[first]: kind for kind, first in enumerate(firsts)}
+    return firsts, list(map(kinds.__getitem__, keys))
+
+
+def map_alike(function: Callable[[Scene], T], scenes: Sequence[Scene]) -> list[T]:
+    """The function's value for each scene. It is called only once for all that are alike."""
+    firsts, kinds = by_likeness(scenes)
+    return list(map([function(scenes[first]) for first in firsts].__getitem__, kinds))
 
 
 def grid_giver(scene: Scene) -> Raster | None:

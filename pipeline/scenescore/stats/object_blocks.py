@@ -112,7 +112,9 @@ def object_influences(counts: OutcomeCounts) -> Influences:
 
 def _quality_terms(counts: OutcomeCounts, matches: np.ndarray) -> dict[str, np.ndarray]:
     """The terms of matched IoU and panoptic quality at the first threshold. `matches` is by group."""
-    cells = class_qualities(counts, members_of(counts.truths.group), members_of(counts.detections.group))
+    cells = class_qualities(
+        counts, members_of(counts.truths.group), members_of(counts.detections.group), slice(1)
+    )
     iou, size = np.zeros((2, BOOTSTRAP_GROUPS, counts.class_count))
     iou[cells.sets, cells.labels], size[cells.sets, cells.labels] = cells.iou[0], cells.size[0]
     terms = {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
@@ -112,37 +111,17 @@ def read_features(vector: Vector, georef: Georef, bounds: Bounds | None = None) 
     return concat_features(batches)
 
 
-def read_scenes(vectors: Sequence[Vector], georefs: Sequence[Georef]) -> tuple[Features, np.ndarray]:
+def read_scenes(vector: Vector, names: Sequence[str], georef: Georef) -> tuple[Features, np.ndarray]:
     """The features of several scenes of one file, scene after scene, and the offsets at which each begins."""
-
-    def alike(pair: tuple[Vector, Georef]) -> tuple:
-        vector, georef = pair
-        return (
-            vector.source,
-            vector.class_ids,
-            vector.voc_boxes,
-            vector.scene is None,
-            vector.image and vector.image.georef,
-            vector.source.shift and (vector.image, vector.pixels),
-            georef,
-        )
-
-    parts, counts = [], [np.empty(0, np.int64)]
-    for _, pairs in groupby(zip(vectors, georefs, strict=True), alike):
-        run = list(pairs)
-        first, georef = run[0]
-        layer = None if first.scene is None else open_layer(first.source)
-        if isinstance(layer, Loaded) and layer.header.scene_names is not None:
-            features, starts = layer.select_scenes([str(vector.scene) for vector, _ in run])
-            native = georef_beside(first, layer.header, georef)
-            if native != georef:
-                features = replace(features, shapes=features.shapes.as_floats())
-            features = with_class_names(features, layer.header.class_ids or first.class_ids)
-            if counts_from_one(first, layer.header):
-                features = with_first_pixels(features, starts)
-            parts.append(place(first.source.path, with_shift(features, first, native), native, georef))
-            counts.append(np.diff(starts))
-        else:
-            parts += [read_features(vector, georef) for vector, _ in run]
-            counts.append(np.array([len(part) for part in parts[-len(run) :]]))
-    return concat_features(parts), starts_of(np.concatenate(counts))
+    layer = open_layer(vector.source)
+    if not isinstance(layer, Loaded) or layer.header.scene_names is None:
+        parts = [read_features(vector.of_scene(name), georef) for name in names]
+        return concat_features(parts), starts_of(np.array(list(map(len, parts))))
+    features, starts = layer.select_scenes(names)
+    native = georef_beside(vector, layer.header, georef)
+    if native != georef:
+        features = replace(features, shapes=features.shapes.as_floats())
+    features = with_class_names(features, layer.header.class_ids or vector.class_ids)
+    if counts_from_one(vector, layer.header):
+        features = with_first_pixels(features, starts)
+    return place(vector.source.path, with_shift(features, vector, native), native, georef), starts

@@ -185,7 +185,7 @@ def shapes_of(
     left, top, width, height = batch.boxes.T
     result_area = np.where((left != 0) | (top != 0) | (width != 0) | (height != 0), width * height, np.nan)
     is_mask = batch.is_mask & np.isnan(result_area) if by_box else batch.is_mask
-    parts, area = [], np.empty(len(is_mask))
+    parts, area, is_empty = [], np.empty(len(is_mask)), np.zeros(len(is_mask), bool)
     if not is_mask.all():
         shapes, area[~is_mask] = (boxes_of if by_box else _outlines)(path, batch, np.flatnonzero(~is_mask))
         parts.append(shapes)
@@ -194,6 +194,7 @@ def shapes_of(
         sizes[is_mask] = mask_sizes(path, batch.sizes[wanted], ids)
         written = decode(path, batch.counts.take(wanted).as_list().text.data, list[str | list[float] | None])
         shapes = mask_outlines(path, [counts or "" for counts in written], sizes[is_mask], ids)
+        is_empty[is_mask] = np.diff(shapes.shape_starts) == 0
         shapes = with_points(shapes, (sizes[is_mask, ::-1] + 1) // 2)
         area[is_mask] = measure(shapes).area
         result_area = np.where(is_mask & np.isnan(result_area), area, result_area)
@@ -202,7 +203,7 @@ def shapes_of(
         shapes = concat_shapes(parts).take(np.argsort(np.argsort(is_mask, kind="stable")))
     else:
         shapes = parts[0]
-    return shapes, area, {"result_area": result_area, "is_mask": is_mask & (not by_box)}
+    return shapes, area, {"result_area": result_area, "is_mask": is_mask & (not by_box), "is_empty": is_empty}
 
 
 def boxes_of(path: str, batch: Annotations, rows: np.ndarray) -> tuple[Shapes, np.ndarray]:

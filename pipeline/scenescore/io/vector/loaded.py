@@ -8,7 +8,14 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.geometry.features import Features, concat_features, no_features
-from scenescore.geometry.polygons import Bounds, boxes_intersect, run_members, starts_of
+from scenescore.geometry.polygons import (
+    Bounds,
+    GrowingShapes,
+    boxes_intersect,
+    no_shapes,
+    run_members,
+    starts_of,
+)
 from scenescore.io.vector.checks import check_background, check_one_image, check_spanning_zero
 from scenescore.io.vector.columns import Columns, as_text
 from scenescore.io.vector.header import VectorHeader
@@ -25,6 +32,7 @@ from scenescore.io.vector.rows import (
 
 _BLOCK = 256  # neighbours that share an entry of the index
 _FEWEST_INDEXED = 8192
+_NO_SHAPES = no_shapes()
 _OVERHEAD = 4096  # bytes of Python objects around a layer's arrays
 
 
@@ -100,14 +108,16 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     """Read all the rows, and add what they show to the header."""
     places = {name: place for place, name in enumerate(header.scene_names or ())}
     parts, scenes, skipped_scenes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    total = blank = 0
+    shapes, total, blank = GrowingShapes(), 0, 0
     zeros = [np.empty(0, bool)]  # for each feature, whether a column such as `value` holds 0
     possible_scenes: dict[str, set[str]] = {name: set() for name in columns.possible_scenes}
     for rows in batches:
         rows = as_asked(source, rows) if isinstance(source, PointSource) else with_placeholders_blank(rows)
         total += len(rows.ids)
         blank += 0 if rows.blank is None else int(rows.blank.sum())
-        parts.append(part := to_features(source, header, columns, rows))
+        part = to_features(source, header, columns, rows)
+        shapes.append(part.shapes)
+        parts.append(replace(part, shapes=_NO_SHAPES))
         for name, seen in possible_scenes.items():
             kept = np.searchsorted(rows.ids, feature_ids(source, part.ids))
             seen.update(as_text(rows.values[name][kept]))
@@ -116,9 +126,13 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
             zeros.append(as_text(rows.values[columns.pixel_value][kept]) == "0")
         if columns.scene:
             row_scenes = _number_scenes(source.path, columns.scene, rows, places)
-            scenes.append(row_scenes[np.searchsorted(rows.ids, feature_ids(source, part.ids))])
+            scenes.append(
+                row_scenes
+                if part.ids is rows.ids
+                else row_scenes[np.searchsorted(rows.ids, feature_ids(source, part.ids))]
+            )
             skipped_scenes.append(row_scenes[np.searchsorted(rows.ids, part.skipped)])
-    features = concat_features(parts)
+    features = concat_features(parts, shapes.joined())
     # The only outline that YOLO found in an image may have collapsed to a line.
     if len(features.skipped) and not len(features) and not header.relative:
         raise no_polygon(source.path)

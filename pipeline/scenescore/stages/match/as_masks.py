@@ -15,7 +15,7 @@ from scenescore.geometry.valid_area import into_georef
 from scenescore.io.raster import Raster
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
-from scenescore.scenes.scene import Plan, has_stated_grid
+from scenescore.scenes.scene import Plan, has_stated_grid, unlike_scenes
 from scenescore.stages.match.batches import MATCHED_ROLES
 
 
@@ -35,7 +35,11 @@ def with_masks_chosen(options: ObjectOptions, plan: Plan) -> ObjectOptions:
         )
     if not filled or not all(segmented for _, segmented in filled):
         return options
-    if any(isinstance(file, Raster) for scene in plan.scenes for file in (scene.prediction, scene.truth)):
+    if any(
+        isinstance(file, Raster)
+        for scene in unlike_scenes(plan.scenes)
+        for file in (scene.prediction, scene.truth)
+    ):
         return options
     return options.model_copy(update={"geometry": "mask"})
 
@@ -64,7 +68,7 @@ def _filled_inputs(plan: Plan) -> list[tuple[str, bool]]:
 
 
 def _check_pixels_are_known(plan: Plan) -> None:
-    for scene in plan.scenes:
+    for scene in unlike_scenes(plan.scenes):
         for file in () if has_stated_grid(scene) else (scene.prediction, scene.truth):
             if (
                 isinstance(file, Vector)
@@ -83,7 +87,7 @@ def as_masks(
 ) -> Features:
     """Outlines in `georef` become the grid's pixels that they cover, each within its row of `windows`."""
     rows = np.arange(len(features)) if features.is_mask is None else np.flatnonzero(~features.is_mask)
-    shapes = features.shapes.take(rows)
+    shapes = features.shapes if len(rows) == len(features) else features.shapes.take(rows)
     if grid and grid.georef != georef:
         # Rounding takes out the reprojection's noise, which would decide the pixels on an edge.
         shapes = shapes.with_xy(reproject(shapes.xy, georef, grid.georef, grid.window.bounds).round(6))
@@ -97,4 +101,6 @@ def as_masks(
             "correct it, or set `object.geometry: polygon`",
         ) from None
     masks = into_georef(masks, grid, georef) if grid else masks
-    return replace(features, shapes=with_replaced(features.shapes, rows, masks))
+    return replace(
+        features, shapes=masks if len(rows) == len(features) else with_replaced(features.shapes, rows, masks)
+    )

@@ -14,7 +14,7 @@ from scenescore.io.vector.vector import Vector
 from scenescore.objects.batch import Objects, concat_objects
 from scenescore.objects.matched import Kind
 from scenescore.objects.pairs import rounded_ratios
-from scenescore.scenes.scene import Scene, scenes_sharing
+from scenescore.scenes.scene import Scene, several_sharing
 from scenescore.scenes.validate.overlaps import is_placed, scene_overlaps
 from scenescore.stages.match.batches import Batch, Slice, in_groups, load_slices
 
@@ -115,8 +115,8 @@ def _recounted(objects: Objects, rows: np.ndarray, counts: np.ndarray, min_area:
 
 def _layers(config: Config, scenes: Sequence[Scene], role: str) -> Iterator[list[Scene]]:
     """Sets of scenes that share a file of shapes and lie side by side, such as the chips of one date."""
-    for group in scenes_sharing(scenes, role):
-        if len(group) == 1 or not isinstance(getattr(group[0], role), Vector):
+    for group in several_sharing(scenes, role):
+        if not isinstance(getattr(group[0], role), Vector):
             continue
         group = list(filter(is_placed, group))
         entries = {scene.entry for scene in group}

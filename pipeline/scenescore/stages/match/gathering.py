@@ -16,7 +16,7 @@ from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.batch import Objects, concat_objects, no_objects
 from scenescore.objects.places import SceneGeometry
-from scenescore.scenes.scene import Plan, Scene
+from scenescore.scenes.scene import Plan, Scene, by_likeness, map_alike
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match.as_masks import segmentations_note, with_masks_chosen
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, class_positions
@@ -75,7 +75,7 @@ def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -
     return_free_memory()  # parsing a large file for its header leaves much behind
     sizes = _expected_shapes(plan, traced)
     # A file of many scenes is held whole, so neither parts nor scratch files would save any memory.
-    sizes[[_names_scenes(scene) for scene in plan.scenes]] = 0
+    sizes[map_alike(_names_scenes, plan.scenes)] = 0
     # Traced outlines have many vertices, so if the scan has put them on disk they stay there.
     is_large = sizes.sum() >= LARGE_RUN or any(
         chunk.stored.path for chunks in traced.values() for chunk in chunks
@@ -155,15 +155,15 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
 
 def _expected_shapes(plan: Plan, traced: Mapping[int, list[Traced]]) -> np.ndarray:
     """About how many shapes each scene has. Scenes that share a file are taken to share it evenly."""
-    sizes = np.array(
-        [sum(chunk.objects for chunk in traced.get(position, ())) for position in range(len(plan.scenes))],
-        float,
-    )
+    sizes, (firsts, kinds) = np.zeros(len(plan.scenes)), by_likeness(plan.scenes)
+    for position, chunks in traced.items():
+        sizes[position] = sum(chunk.objects for chunk in chunks)
     for role in MATCHED_ROLES:
-        files = [(scene.entry, getattr(scene, role)) for scene in plan.scenes]
+        files = [(plan.scenes[first].entry, getattr(plan.scenes[first], role)) for first in firsts]
         keys = [(entry, file.source.path) if isinstance(file, Vector) else None for entry, file in files]
-        users = Counter(keys)
-        sizes += [plan.shapes[key[0], role].counts[key[1]] / users[key] if key else 0 for key in keys]
+        users = Counter(map(keys.__getitem__, kinds))
+        shares = [plan.shapes[key[0], role].counts[key[1]] / users[key] if key else 0 for key in keys]
+        sizes += np.take(shares, kinds)
     return sizes
 
 
@@ -177,7 +177,8 @@ def _read_all(
 ) -> ReadTotals:
     def pack(positions: range) -> Pack:
         components = tuple(
-            tuple(chunk.stored for chunk in traced.get(position, ())) for position in positions
+            tuple(chunk.stored for chunk in traced[position]) if position in traced else ()
+            for position in positions
         )
         return Pack(positions.start, plan.scenes[positions.start : positions.stop], components)
 
@@ -189,11 +190,8 @@ def _read_all(
         totals.add(planned)
         tasks += parts
     for positions, by_side in _packs(plan.scenes, sizes, large):
-        tasks += (
-            [replace(pack(positions), roles=(role,)) for role in MATCHED_ROLES]
-            if by_side
-            else [pack(positions)]
-        )
+        whole = pack(positions)
+        tasks += [replace(whole, roles=(role,)) for role in MATCHED_ROLES] if by_side else [whole]
     storage.for_each("Reading objects", partial(_read, rules), tasks, totals.add, placement)
     return totals
 
@@ -209,10 +207,9 @@ def _packs(scenes: Sequence[Scene], sizes: np.ndarray, large: set[int]) -> Itera
     They don't depend on the number of workers, so that checkpoints fit any cluster.
     """
     few, first = len(scenes) <= _SCENES_PER_PACK, 0
-    for kind, run in groupby(
-        range(len(scenes)), lambda i: None if i in large else _in_shared_files(scenes[i])
-    ):
-        end = first + sum(1 for _ in run)
+    shared = map_alike(_in_shared_files, scenes)
+    for kind, run in groupby(None if at in large else is_shared for at, is_shared in enumerate(shared)):
+        end = first + len(list(run))
         step = end - first if kind else min(_SCENES_PER_PACK, max(len(scenes) // _SCENES_PER_PACK, 1))
         if kind is not None:
             number = (

@@ -39,7 +39,7 @@ from scenescore.stages.match.scene_areas import (
 from scenescore.stages.match.sides import (
     ReadRules,
     ReadTotals,
-    Side,
+    Sides,
     count_parts,
     from_raster,
     from_vector,
@@ -53,7 +53,7 @@ _OBJECTS_PER_TASK = 100_000
 class Context:
     """What every part of one side of the scene needs."""
 
-    side: Side
+    sides: Sides  # of this one scene
     boxes: np.ndarray | None  # where shapes may matter; None is everywhere
     gaps: Shapes | None  # the prediction's nodata
     outside: Features | None  # what a raster detects outside the valid area
@@ -92,7 +92,7 @@ def plan_parts(rules: ReadRules, pack: Pack) -> tuple[ReadTotals, list[PartTask]
         elif file:
             parts += _traced_parts(rules, role, chunks, components)
         context = Context(
-            side_of(rules, role, pack.first, scene, scene_geometry),
+            Sides(pack.first, [scene.id], [side_of(rules, role, scene, scene_geometry)]),
             boxes,
             stitch(components.gaps).shapes if role == "truth" and components.gaps else None,
             stitch(components.outside, rules.classes)
@@ -111,11 +111,17 @@ def plan_parts(rules: ReadRules, pack: Pack) -> tuple[ReadTotals, list[PartTask]
 
 def read_large_part(rules: ReadRules, task: PartTask) -> ReadTotals:
     totals, context = ReadTotals(), task.context.load()
-    side, gaps = context.side, {} if context.gaps is None else {0: context.gaps}
+    side, gaps = context.sides.first, {} if context.gaps is None else {0: context.gaps}
     for features in _features(rules, context, task.part, totals):
         if len(features):
             store_side(
-                rules, [side], [features], np.array([len(features)]), gaps, True, totals.sides[side.role]
+                rules,
+                context.sides,
+                [features],
+                np.array([len(features)]),
+                gaps,
+                True,
+                totals.sides[side.role],
             )
     return totals
 
@@ -123,7 +129,7 @@ def read_large_part(rules: ReadRules, task: PartTask) -> ReadTotals:
 def _features(
     rules: ReadRules, context: Context, part: LayerPart | TracedPart, totals: ReadTotals
 ) -> Iterator[Features]:
-    side = context.side
+    side = context.sides.first
     if isinstance(part, TracedPart):
         assert context.grid is not None
         found = merge_components([chunk.load() for chunk in part.chunks]).of(side.role)
@@ -139,8 +145,8 @@ def _features(
         features = in_boxes(features, context.boxes)
         starts = np.array([0, len(features)])
         if source.explode is None and not belongs_to_scene(part.vector):
-            count_parts([side], features, starts, False, totals)
-        yield from_vector(rules, [side], source, False, features, starts, totals.repairs)[0]
+            count_parts(context.sides, features, starts, False, totals)
+        yield from_vector(rules, context.sides, source, False, features, starts, totals.repairs)[0]
 
 
 def _masks(found: Sequence[TileMask | IdRuns]) -> list[TileMask]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from scenescore.io.vector.vector import Vector
 from scenescore.objects.places import SceneGeometry, valid_area_km2
 from scenescore.objects.protocols import PROTOCOLS
 from scenescore.objects.tile_components import TileComponents, merge_components, stitch
-from scenescore.scenes.scene import Scene, has_stated_grid
+from scenescore.scenes.scene import Scene, by_likeness, has_stated_grid
 from scenescore.stages.match.batches import MATCHED_ROLES
 from scenescore.stages.match.scene_areas import (
     FileAndHeader,
@@ -34,6 +36,7 @@ from scenescore.stages.match.sides import (
     ReadRules,
     ReadTotals,
     Side,
+    Sides,
     count_parts,
     from_raster,
     from_vector,
@@ -41,6 +44,7 @@ from scenescore.stages.match.sides import (
 )
 
 _NO_COMPONENTS = TileComponents()
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,27 +59,32 @@ class Pack:
 
 def read_pack(rules: ReadRules, pack: Pack) -> ReadTotals:
     totals, errors = ReadTotals(), []
-    files = {role: list(with_headers(pack.scenes, role, rules.options)) for role in MATCHED_ROLES}
+    firsts, kinds = by_likeness(pack.scenes)
+    unlike, ids = [pack.scenes[first] for first in firsts], [scene.id for scene in pack.scenes]
+
+    def for_each(by_kind: Sequence[T]) -> list[T]:
+        return list(map(by_kind.__getitem__, kinds))
+
+    files = {role: list(with_headers(unlike, role, rules.options)) for role in MATCHED_ROLES}
     components = [
         merge_components([part.load() for part in parts]) if parts else _NO_COMPONENTS
-        for parts in pack.components
+        for parts in (pack.components[first] for first in firsts)
     ]
-    scene_geometries = place_scenes(pack.scenes, files, components, totals.repairs)
+    geometries = place_scenes(unlike, files, components, totals.repairs)
     if "truth" in pack.roles:
-        totals.scene_geometries = dict(enumerate(scene_geometries, pack.first))
-        totals.areas_km2 = dict(enumerate(map(valid_area_km2, scene_geometries), pack.first))
+        totals.scene_geometries = dict(enumerate(for_each(geometries), pack.first))
+        totals.areas_km2 = dict(enumerate(for_each(list(map(valid_area_km2, geometries))), pack.first))
     for role in pack.roles:
         described, side_totals = files[role], totals.sides[role]
-        sides = [
-            side_of(rules, role, pack.first + i, scene, scene_geometries[i])
-            for i, scene in enumerate(pack.scenes)
-        ]
-        reads, lengths = [], []
-        keys = list(map(_reading_key, pack.scenes, (file for file, _ in described), sides))
-        for _, run in groupby(range(len(sides)), keys.__getitem__):
-            span = slice((members := list(run))[0], members[-1] + 1)
+        by_kind = list(map(partial(side_of, rules, role), unlike, geometries))
+        sides, reads, lengths, end = Sides(pack.first, ids, for_each(by_kind)), [], [], 0
+        for _, run in groupby(for_each(list(map(_reading_key, unlike, described, by_kind)))):
+            start, end = end, end + len(list(run))
+            scenes, kind = pack.scenes[start:end], kinds[start]
             try:
-                features, starts = _read(rules, sides[span], described[span], components[span.start], totals)
+                features, starts = _read(
+                    rules, scenes, sides.part(start, end), described[kind], components[kind], totals
+                )
             except InputError as error:
                 errors.append(error)
                 continue
@@ -86,14 +95,14 @@ def read_pack(rules: ReadRules, pack: Pack) -> ReadTotals:
         counts = np.concatenate(lengths)
         gaps = {
             i: stitch(found.gaps).shapes
-            for i, found in enumerate(components)
+            for i, found in zip(firsts, components, strict=True)
             if role == "truth" and found.gaps and counts[i]
         }
         store_side(rules, sides, reads, counts, gaps, False, side_totals)
         side_totals.off_scene = {
             pack.first + i
             for i in np.flatnonzero(counts == 0).tolist()
-            if is_off_scene(pack.scenes[i], described[i], scene_geometries[i])
+            if is_off_scene(pack.scenes[i], described[kinds[i]], geometries[kinds[i]])
         }
         side_totals.is_box_format = any(
             header and header.box_format and header.count for _, header in described
@@ -103,34 +112,35 @@ def read_pack(rules: ReadRules, pack: Pack) -> ReadTotals:
     return totals
 
 
-def side_of(rules: ReadRules, role: str, position: int, scene: Scene, scene_geometry: SceneGeometry) -> Side:
+def side_of(rules: ReadRules, role: str, scene: Scene, scene_geometry: SceneGeometry) -> Side:
     file = getattr(scene, role)
     clip_to = area_to_clip_to(role, file, scene_geometry, PROTOCOLS[rules.options.protocol].clips)
     path = file.source.path if file else scene.id
     grid = scene.grid if rules.options.geometry == "mask" and has_stated_grid(scene) else None
     is_raster, is_annotation = isinstance(file, Raster), isinstance(file, Vector) and file.image is not None
-    return Side(
-        role, position, scene.id, scene.entry, path, is_raster, scene_geometry, clip_to, grid, is_annotation
-    )
+    return Side(role, scene.entry, path, is_raster, scene_geometry, clip_to, grid, is_annotation)
 
 
-def _reading_key(scene: Scene, file: Raster | Vector | None, side: Side) -> Hashable:
+def _reading_key(scene: Scene, described: FileAndHeader, side: Side) -> Hashable:
     """Equal for the scenes that one call reads."""
+    file = described[0]
     if isinstance(file, Vector) and file.scene is not None and not scene.seams:
         georefs = file.image and file.image.georef, side.grid and side.grid.georef, side.scene_geometry.georef
-        return file.source, georefs, side.scene_geometry.meridian
-    return scene.id
+        moved = file.source.shift and (file.image, file.pixels)
+        return file.source, file.class_ids, file.voc_boxes, georefs, moved, side.scene_geometry.meridian
+    return scene.id if file else None
 
 
 def _read(
     rules: ReadRules,
-    sides: Sequence[Side],
-    described: Sequence[FileAndHeader],
+    scenes: Sequence[Scene],
+    sides: Sides,
+    described: FileAndHeader,
     components: TileComponents,
     totals: ReadTotals,
 ) -> tuple[Features, np.ndarray]:
     """The shapes of a run of scenes, and the offsets at which each scene's begin."""
-    side, (file, header) = sides[0], described[0]
+    side, (file, header) = sides.first, described
     georef = side.scene_geometry.georef
     if isinstance(file, Raster):
         outside = (
@@ -143,10 +153,9 @@ def _read(
         )
         return features, np.array([0, len(features)])
     if file is None or header is None:
-        return no_features(), np.zeros(2, np.int64)
+        return no_features(), np.zeros(len(scenes) + 1, np.int64)
     if file.scene is not None:
-        vectors = [vector for vector, _ in described if isinstance(vector, Vector)]
-        features, starts = read_scenes(vectors, [georef] * len(sides))
+        features, starts = read_scenes(file, [getattr(scene, side.role).scene for scene in scenes], georef)
     else:
         features = read_features(
             file, georef, None if belongs_to_scene(file) else box_of(area_to_read(side.scene_geometry))

@@ -49,11 +49,9 @@ class ReadRules:
 
 @dataclass(frozen=True, slots=True)
 class Side:
-    """The truth or the prediction of one scene."""
+    """The truth or the prediction of one scene, and of all that are like it."""
 
     role: str
-    position: int  # of the scene in the plan
-    scene_id: str
     entry: int
     path: str
     is_raster: bool
@@ -61,6 +59,22 @@ class Side:
     clip_to: ValidArea
     grid: Grid | None  # if an input states one
     is_annotation: bool  # its shapes were drawn in that grid's pixels
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The truths or the predictions of consecutive scenes."""
+
+    position: int  # of the first in the plan
+    scene_ids: Sequence[str]
+    each: Sequence[Side]
+
+    @property
+    def first(self) -> Side:
+        return self.each[0]
+
+    def part(self, start: int, stop: int) -> "Sides":
+        return Sides(self.position + start, self.scene_ids[start:stop], self.each[start:stop])
 
 
 @dataclass
@@ -121,7 +135,7 @@ def from_raster(
 
 def from_vector(
     rules: ReadRules,
-    sides: Sequence[Side],
+    sides: Sides,
     source: Source,
     is_sharded: bool,
     features: Features,
@@ -129,12 +143,12 @@ def from_vector(
     repairs: FeatureRepairs,
 ) -> tuple[Features, np.ndarray]:
     """The features that count, and the offsets at which each scene's begin. The scenes share a georef."""
-    role, scene_geometry = sides[0].role, sides[0].scene_geometry
+    role, scene_geometry = sides.first.role, sides.first.scene_geometry
     features = replace(
         features, shapes=near_meridian(features.shapes, scene_geometry.georef.crs, scene_geometry.meridian)
     )
     _add_repairs(sides, features, starts, repairs)
-    scene = np.repeat(np.arange(len(sides)), np.diff(starts))
+    scene = np.repeat(np.arange(len(sides.each)), np.diff(starts))
     compared, listed = features if rules.with_labels else replace(features, labels=None), slice(None)
     if rules.classes and features.labels is not None:  # a repeat of another class must not stop the run
         listed = np.fromiter(
@@ -143,9 +157,7 @@ def from_vector(
         compared = features.take(listed)  # type: ignore[arg-type]
     repeat_rules = RepeatRules(source, role, rules.options.protocol, scene_geometry.georef, is_sharded)
     kept = np.ones(len(features), bool)
-    kept[listed] = first_copies(
-        repeat_rules, compared, scene[listed], [side.scene_id for side in sides], repairs
-    )
+    kept[listed] = first_copies(repeat_rules, compared, scene[listed], sides.scene_ids, repairs)
     if not kept.all():
         features, starts = features.take(kept), starts_of(kept)[starts]
     if rules.options.geometry == "mask":
@@ -156,40 +168,40 @@ def from_vector(
     return features, starts
 
 
-def _as_masks(features: Features, starts: np.ndarray, sides: Sequence[Side], as_coco: bool) -> Features:
+def _as_masks(features: Features, starts: np.ndarray, sides: Sides, as_coco: bool) -> Features:
     if not len(features) or (features.is_mask is not None and features.is_mask.all()):
         return features
     # COCO's masks end with their image. Others stay whole, since the share outside decides what is ignored.
-    windows = [
-        side.grid.window.bounds if as_coco and side.grid and side.is_annotation else EVERYWHERE
-        for side in sides
-    ]
-    first, windows_each = sides[0], np.repeat(np.array(windows, float), np.diff(starts), axis=0)
+    grids = [side.grid if as_coco and side.is_annotation else None for side in sides.each]
+    places = {id(grid): grid for grid in grids}
+    windows = {key: grid.window.bounds if grid else EVERYWHERE for key, grid in places.items()}
+    first = sides.first
+    windows_each = np.repeat(np.array([windows[id(grid)] for grid in grids], float), np.diff(starts), axis=0)
     return as_masks(first.path, features, first.scene_geometry.georef, first.grid, windows_each, as_coco)
 
 
 def count_parts(
-    sides: Sequence[Side], features: Features, starts: np.ndarray, complete: bool, totals: ReadTotals
+    sides: Sides, features: Features, starts: np.ndarray, complete: bool, totals: ReadTotals
 ) -> None:
     """Gather what `check_dissolved` needs. `complete` says that these are all the scenes' features."""
-    for side, count in zip(sides, np.diff(starts).tolist(), strict=True):
-        totals.feature_counts[side.role, side.position] += count
+    for position, count in enumerate(np.diff(starts).tolist(), sides.position):
+        totals.feature_counts[sides.first.role, position] += count
     if len(features.shapes.part_starts) - 1 == len(features):
         return
     # A repair makes two parts of a bow tie.
     parts = np.maximum(large_parts(features.shapes) - features.repaired, 1)
     extra = np.diff(starts_of(parts - 1)[starts])
     for i in np.flatnonzero(extra).tolist():
-        side, of_scene = sides[i], parts[starts[i] : starts[i + 1]]
+        side, of_scene = sides.each[i], parts[starts[i] : starts[i + 1]]
         counts = len(of_scene), int(extra[i]), int(of_scene.max())
         totals.part_counts.append(
-            PartCounts(side.role, side.position, side.entry, side.path, *counts, complete)
+            PartCounts(side.role, sides.position + i, side.entry, side.path, *counts, complete)
         )
 
 
 def store_side(
     rules: ReadRules,
-    sides: Sequence[Side],
+    sides: Sides,
     reads: Sequence[Features],
     counts: np.ndarray,
     gaps: Mapping[int, Shapes],
@@ -197,13 +209,13 @@ def store_side(
     totals: SideTotals,
 ) -> None:
     """Clip, measure and store the shapes of consecutive scenes. `gaps` is by position in `sides`."""
-    first, scene_geometries = sides[0], [side.scene_geometry for side in sides]
+    first, scene_geometries = sides.first, [side.scene_geometry for side in sides.each]
     prepared = prepare(
         reads,
         counts,
         scene_geometries,
-        [side.clip_to for side in sides],
-        np.array([side.is_raster for side in sides]),
+        [side.clip_to for side in sides.each],
+        np.array([side.is_raster for side in sides.each]),
         first.role == "truth",
         rules.options,
         rules.with_labels,
@@ -211,20 +223,20 @@ def store_side(
     )
     totals.names.update(prepared.names)
     totals.flagged += prepared.flagged
-    totals.with_shapes.update((np.flatnonzero(counts) + first.position).tolist())
+    totals.with_shapes.update((np.flatnonzero(counts) + sides.position).tolist())
 
     def listed(objects: Objects) -> Objects:
         if rules.classes:
             label = class_positions(prepared.names, rules.classes)[objects.label]
             if (label == UNNAMED).any():
                 cause = f"`classes` lists {listing(rules.classes)}, and its shapes name no class"
-                path = sides[objects.scene[np.argmax(label == UNNAMED)]].path
+                path = sides.each[objects.scene[np.argmax(label == UNNAMED)]].path
                 raise InputError(path, cause, "name the column that holds them with `class_column`")
             objects = objects.take(label != UNLISTED)
         return objects
 
     def in_run(objects: Objects) -> Objects:
-        return replace(objects, scene=objects.scene + np.int32(first.position))
+        return replace(objects, scene=objects.scene + np.int32(sides.position))
 
     if prepared.uncovered:
         totals.uncovered.append((in_run(listed(prepared.uncovered)).without_outlines(), prepared.names))
@@ -264,14 +276,12 @@ def curve_keys(
     )
 
 
-def _add_repairs(
-    sides: Sequence[Side], features: Features, starts: np.ndarray, repairs: FeatureRepairs
-) -> None:
-    role, repaired = sides[0].role, np.flatnonzero(features.repaired)
+def _add_repairs(sides: Sides, features: Features, starts: np.ndarray, repairs: FeatureRepairs) -> None:
+    role, repaired = sides.first.role, np.flatnonzero(features.repaired)
     owners = np.searchsorted(starts, repaired, "right") - 1
     # The reader doesn't say which scene a skipped feature is of, so the first takes them all.
-    repairs.add(sides[0].scene_id, role, replace(no_features(), skipped=features.skipped))
+    repairs.add(sides.scene_ids[0], role, replace(no_features(), skipped=features.skipped))
     for first, end in pairwise(run_starts(owners)):
         repairs.add_ids(
-            "repaired", role, sides[owners[first]].scene_id, features.ids[repaired[first:end]].tolist()
+            "repaired", role, sides.scene_ids[owners[first]], features.ids[repaired[first:end]].tolist()
         )

@@ -51,18 +51,10 @@ def test_results_meet_the_truths_names_and_keep_boxes_without_area(tmp_path):
     results = [annotation(score=0.1), annotation("9", score=0.2), annotation(score=0.3, bbox=[1, 1, 0, 5])]
     path = saved(tmp_path / "results.json", json.dumps(results))
     assert header(path).scene_names == ("9", "10")
-    vectors = [Vector(Source(path=path), name, None, (("7", "house"),)) for name in ("10", "100", "9")]
-    features, starts = read_scenes(vectors, [Georef(None)] * 3)
+    vector = Vector(Source(path=path), class_ids=(("7", "house"),))
+    features, starts = read_scenes(vector, ["10", "100", "9"], Georef(None))
     assert (features.scores.tolist(), starts.tolist()) == ([0.1, 0.3, 0.2], [0, 2, 2, 3])
     assert features.labels.tolist() == ["house"] * 3
-
-
-def test_scenes_of_several_files_are_read_in_turn(truth, tmp_path):
-    many = Source(path=truth(annotation(), annotation(9), annotation(9)))
-    one = Source(path=saved(tmp_path / "one.json", json.dumps([annotation(1)])))
-    vectors = [Vector(many, "9"), Vector(one), Vector(many, "10")]
-    features, starts = read_scenes(vectors, [Georef(None)] * 3)
-    assert (features.ids.tolist(), starts.tolist()) == ([1, 2, 0, 0], [0, 2, 3, 4])
 
 
 def test_outlines_are_read_unless_boxes_are_preferred(truth):
