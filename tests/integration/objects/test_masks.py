@@ -112,6 +112,32 @@ def test_masks_without_pixels_are_no_repeats_of_each_other(tmp_path, score):
     assert counts(score(scene, object={"protocol": "coco"}), "object") == [0, 2, 2]
 
 
+@pytest.mark.parametrize("geometry", ["mask", "box"])
+def test_a_mask_without_pixels_is_near_nothing(tmp_path, score, geometry):
+    empty, middle = np.zeros((2, HEIGHT, WIDTH))
+    middle[50:60, 60:70] = 1
+    sides = [
+        [{"segmentation": encoded(mask), "image_id": image} for image, mask in enumerate(masks)]
+        for masks in ([empty, middle, empty, middle], [middle, empty, empty, middle])
+    ]
+    result = score(files(tmp_path, *sides, images=4), object={"max_distance": 9, "geometry": geometry})
+    assert counts(result, "object") == [1, 3, 3]
+
+
+def test_each_image_keeps_its_size_among_images_without_results(tmp_path, score):
+    """The truth reaches past the narrow images, where its mask ends."""
+    widths, mask = [8, 4, 8, 4, 8, 4], np.ones((4, 8))
+    truths = [{"segmentation": [[0, 0, 8, 0, 8, 4, 0, 4]], "image_id": image} for image in range(6)]
+    found = [{"segmentation": encoded(mask[:, : widths[image]]), "image_id": image} for image in (1, 2, 4, 5)]
+    scene = files(tmp_path, truths, found)
+    dataset = json.loads((tmp_path / "truth.json").read_text())
+    dataset["images"] = [{"id": image, "height": 4, "width": width} for image, width in enumerate(widths)]
+    (tmp_path / "truth.json").write_text(json.dumps(dataset))
+    rows = score(scene, object={"protocol": "coco"}).objects.query("role == 'truth'")
+    assert rows["area"].tolist() == [4 * width for width in widths]
+    assert rows["iou"].tolist() == [0, 1, 1, 0, 1, 1]
+
+
 def test_a_result_of_another_size_than_its_image_is_named(tmp_path, score):
     scene = files(tmp_path, [{"bbox": [0, 0, 4, 4]}], [{"segmentation": encoded(np.ones((28, 28)))}])
     with pytest.raises(InputError, match=r"prediction.json.*feature 0 has 28 × 28 pixels.*130 × 110"):

@@ -4,6 +4,7 @@ import shapely
 
 from scenescore.geometry import overlap
 from scenescore.geometry.geos import from_geos
+from scenescore.geometry.instance_masks import counts_to_outlines
 from scenescore.geometry.measure import measure
 from scenescore.geometry.overlap import OverlapTask, overlaps
 from scenescore.geometry.rtree import TooManyPairs, intersecting_pairs
@@ -108,3 +109,17 @@ def test_the_index_stops_at_its_limit():
     assert len(intersecting_pairs(boxes, boxes, most=10_000)[0]) == 10_000
     with pytest.raises(TooManyPairs):
         intersecting_pairs(boxes, boxes, most=9_999)
+
+
+@pytest.mark.parametrize("size", [(9, 12), (70, 5), (2, 1100)], ids=["plain", "many crossings", "wide"])
+def test_outlines_of_masks_share_exactly_their_pixels(size):
+    masks = np.random.default_rng(0).random((6, *size)) < 0.6
+    masks[:, 0, 0] = False
+    runs = [
+        np.diff(np.flatnonzero(np.diff(mask.T.ravel(), prepend=True, append=~mask[-1, -1]))) for mask in masks
+    ]
+    starts = np.cumsum([0, *map(len, runs)])
+    shapes = counts_to_outlines(np.concatenate(runs), starts, np.full(6, size[0])).as_floats()
+    first, other = np.divmod(np.arange(36), 6)
+    shared = overlaps(OverlapTask(shapes, shapes, first, other))
+    assert shared == pytest.approx((masks[first] & masks[other]).sum(axis=(1, 2)), abs=1e-9)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from scenescore.config.schema import ObjectOptions, Source
-from scenescore.geometry.features import Features, concat_features
+from scenescore.geometry.features import Features, concat_features, no_features
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds, starts_of
 from scenescore.io.session import once
@@ -111,11 +111,14 @@ def read_features(vector: Vector, georef: Georef, bounds: Bounds | None = None) 
     return concat_features(batches)
 
 
-def read_scenes(vector: Vector, names: Sequence[str], georef: Georef) -> tuple[Features, np.ndarray]:
-    """The features of several scenes of one file, scene after scene, and the offsets at which each begins."""
+def read_scenes(vector: Vector, names: Sequence[str | None], georef: Georef) -> tuple[Features, np.ndarray]:
+    """The features of several scenes of one file, scene after scene, and the offsets at which each begins.
+
+    None stands for a scene that has none.
+    """
     layer = open_layer(vector.source)
     if not isinstance(layer, Loaded) or layer.header.scene_names is None:
-        parts = [read_features(vector.of_scene(name), georef) for name in names]
+        parts = [read_features(vector.of_scene(name), georef) if name else no_features() for name in names]
         return concat_features(parts), starts_of(np.array(list(map(len, parts))))
     features, starts = layer.select_scenes(names)
     native = georef_beside(vector, layer.header, georef)

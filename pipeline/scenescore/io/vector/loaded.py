@@ -61,7 +61,7 @@ class Loaded:
             chosen = np.sort(near[intersects_any(bounds[near], boxes)])
         return self.features if len(chosen) == len(bounds) else self.features.take(chosen)
 
-    def select_scenes(self, names: Sequence[str]) -> tuple[Features, np.ndarray]:
+    def select_scenes(self, names: Sequence[str | None]) -> tuple[Features, np.ndarray]:
         """The features of each scene in turn, and their offsets. An unknown scene has none."""
         places, order, starts = self._by_scene
         wanted = np.array([places.get(name, len(places)) for name in names], np.int64)
@@ -72,8 +72,10 @@ class Loaded:
         return replace(features, skipped=features.skipped[np.isin(self.skipped_scenes, wanted)]), offsets
 
     @cached_property
-    def _by_scene(self) -> tuple[dict[str, int], np.ndarray, np.ndarray]:
-        places = {name: place for place, name in enumerate(self.header.scene_names or ())}
+    def _by_scene(self) -> tuple[dict[str | None, int], np.ndarray, np.ndarray]:
+        places: dict[str | None, int] = {
+            name: place for place, name in enumerate(self.header.scene_names or ())
+        }
         counts = np.bincount(self.scenes, minlength=len(places) + 1)
         return places, np.argsort(self.scenes, kind="stable"), starts_of(counts)
 

@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -78,7 +79,11 @@ def read_pack(rules: ReadRules, pack: Pack) -> ReadTotals:
         described, side_totals = files[role], totals.sides[role]
         by_kind = list(map(partial(side_of, rules, role), unlike, geometries))
         sides, reads, lengths, end = Sides(pack.first, ids, for_each(by_kind)), [], [], 0
-        for _, run in groupby(for_each(list(map(_reading_key, unlike, described, by_kind)))):
+        keys = for_each(list(map(_reading_key, unlike, described, by_kind)))
+        # A scene without a file, such as an image without detections, doesn't end a run of a file of many.
+        for _, run in groupby(
+            accumulate(keys, lambda last, key: key or (last if type(last) is tuple else None))
+        ):
             start, end = end, end + len(list(run))
             scenes, kind = pack.scenes[start:end], kinds[start]
             try:
@@ -128,7 +133,7 @@ def _reading_key(scene: Scene, described: FileAndHeader, side: Side) -> Hashable
         georefs = file.image and file.image.georef, side.grid and side.grid.georef, side.scene_geometry.georef
         moved = file.source.shift and (file.image, file.pixels)
         return file.source, file.class_ids, file.voc_boxes, georefs, moved, side.scene_geometry.meridian
-    return scene.id if file else None
+    return id(scene) if file else None
 
 
 def _read(
@@ -155,7 +160,8 @@ def _read(
     if file is None or header is None:
         return no_features(), np.zeros(len(scenes) + 1, np.int64)
     if file.scene is not None:
-        features, starts = read_scenes(file, [getattr(scene, side.role).scene for scene in scenes], georef)
+        names = [vector and vector.scene for vector in map(attrgetter(side.role), scenes)]
+        features, starts = read_scenes(file, names, georef)
     else:
         features = read_features(
             file, georef, None if belongs_to_scene(file) else box_of(area_to_read(side.scene_geometry))
