@@ -65,6 +65,10 @@ def queues_of(counts: OutcomeCounts, detections: Members, sets: int) -> Queues:
     return Queues(places, starts)
 
 
+def count_members(side: OutcomeRows, members: Members, sets: int) -> np.ndarray:
+    return np.bincount(members.sets, side.count[members.rows], sets).astype(np.int64)
+
+
 def count_values(
     values: np.ndarray, side: OutcomeRows, members: Members, sets: int, kinds: int
 ) -> np.ndarray:
