@@ -5,6 +5,7 @@ pyarrow's own conversions import pandas, which would add a fifth to the time of 
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import chain
 from types import NoneType, UnionType
 from typing import (
     Any,
@@ -83,7 +84,7 @@ def records_column(rows: Sequence[Mapping[str, Any] | None], kind: Any) -> pa.Ar
 def text_column(words: Sequence[str], which: np.ndarray) -> pa.Array:
     """words[which], null where `which` is negative."""
     encoded = [word.encode(errors="replace") for word in words]
-    starts = np.cumsum([0, *map(len, encoded)])
+    starts = np.fromiter(chain([0], map(len, encoded)), np.int64).cumsum()
     which = which.astype(np.int64)
     offsets = np.zeros(len(which) + 1, np.int64)
     np.cumsum(np.append(np.diff(starts), 0)[np.maximum(which, -1)], out=offsets[1:])
@@ -102,9 +103,9 @@ def coded_column(words: Sequence[str], which: np.ndarray) -> pa.Array:
 
 def optional_text_column(texts: Sequence[str | None]) -> pa.Array:
     """Null where a text is None."""
-    numbers: dict[str, int] = {}
-    which = [-1 if text is None else numbers.setdefault(text, len(numbers)) for text in texts]
-    return text_column(list(numbers), np.array(which, np.int64))
+    words = [text for text in dict.fromkeys(texts) if text is not None]
+    numbers = dict(zip([None, *words], range(-1, len(words)), strict=True))
+    return text_column(words, np.fromiter(map(numbers.__getitem__, texts), np.int64, len(texts)))
 
 
 def table_of(columns: Mapping[str, Column]) -> pa.Table:

@@ -16,8 +16,7 @@ class Members:
     sets: np.ndarray
 
     def take(self, which: np.ndarray) -> "Members":
-        """Those that the mask marks."""
-        return self if which.all() else Members(self.rows[which], self.sets[which])
+        return self if which.dtype == bool and which.all() else Members(self.rows[which], self.sets[which])
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from scenescore.geometry.grouping import best_first, run_starts
+from scenescore.geometry.grouping import best_first, distinct, run_starts
 from scenescore.geometry.polygons import starts_of
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.metrics import LabelOffset
@@ -42,7 +42,10 @@ class OffsetSample:
     truth_area: np.ndarray  # NaN without a footprint to measure from
 
     def take(self, which: np.ndarray) -> "OffsetSample":
-        return OffsetSample(*(column[which] for column in vars(self).values()))
+        rows = np.flatnonzero(which) if which.dtype == bool else which
+        if len(rows) == len(self.ids) and (rows[1:] > rows[:-1]).all():
+            return self
+        return OffsetSample(*(column.take(rows, axis=0) for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -173,10 +176,10 @@ def label_offsets(
     alike = (sample.area <= MOST_AREA_RATIO * sample.truth_area) & (
         sample.truth_area <= MOST_AREA_RATIO * sample.area
     )
-    sample = sample.take(alike & sample.is_counted)
-    counts = np.bincount(sample.pool, minlength=pools)
+    usable = alike & sample.is_counted
+    counts = np.bincount(sample.pool[usable], minlength=pools)
     sample, positions = (
-        sample.take(counts[sample.pool] >= FEWEST_PAIRS),
+        sample.take(usable & (counts[sample.pool] >= FEWEST_PAIRS)),
         np.flatnonzero(counts >= FEWEST_PAIRS),
     )
     if not len(positions):
@@ -210,6 +213,8 @@ def label_offsets(
 def _best(pool: np.ndarray, label: np.ndarray, scores: np.ndarray, most: int) -> np.ndarray:
     rows = np.arange(len(scores))
     if np.bincount(pool).max(initial=0) <= most:
+        return rows
+    if np.bincount(distinct(pool.astype(np.int64) * (label.max() + 1) + label)[1]).max() <= most:
         return rows
     if pool[0] == pool[-1] and not label.any():  # a selection is far quicker than a sort
         rows = np.flatnonzero(scores >= np.partition(scores, -most)[-most])

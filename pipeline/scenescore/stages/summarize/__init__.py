@@ -24,7 +24,7 @@ from scenescore.results.scene_rows import SceneRows, scene_rows
 from scenescore.results.stored import stored_config
 from scenescore.results.summary import FORMAT, Background, BothViews, FalseAlarms, Summary
 from scenescore.results.table_files import Tables
-from scenescore.scenes.scene import Plan
+from scenescore.scenes.scene import Plan, map_alike
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.scan import Scan
 from scenescore.stages.summarize.pixel_view import summarize_pixel_view
@@ -122,10 +122,10 @@ def _scene_rows(plan: Plan, views: Views) -> SceneRows:
     counts = [nested_values(view.scenes, "at", "fp") for view in views.values() if view.overall["at"]]
     is_clean = ~np.any(counts, axis=0) if counts else is_background
     redacted = cache(redact_path)  # thousands of scenes may share a file
-    inputs = [
-        {role: redacted(file.source.path) for role in ROLES if (file := getattr(scene, role))}
-        for scene in plan.scenes
-    ]
+    inputs = map_alike(
+        lambda scene: {role: redacted(file.source.path) for role in ROLES if (file := getattr(scene, role))},
+        plan.scenes,
+    )
     return scene_rows(
         [scene.id for scene in plan.scenes],
         is_background,

@@ -182,13 +182,10 @@ def _tie_ranks(scenes: Sequence[Scene], protocol: str, id_ranks: np.ndarray) -> 
     if protocol != "coco" or len(truths) < len(scenes):
         return id_ranks
     sources = {truth.source.path: truth.source for truth in truths}
-    image_order = {
-        (path, name): position
-        for path, source in sources.items()
-        for position, name in enumerate(read_header(source).scene_names or ())
-    }
-    places = (image_order.get((truth.source.path, str(truth.scene)), -1) for truth in truths)
-    return _ranks(list(zip(places, id_ranks.tolist(), strict=True)))
+    orders = {path: read_header(source).scene_names or () for path, source in sources.items()}
+    image_order = {path: dict(zip(names, range(len(names)), strict=True)) for path, names in orders.items()}
+    places = [image_order[truth.source.path].get(str(truth.scene), -1) for truth in truths]
+    return np.argsort(np.lexsort([id_ranks, places]))
 
 
 def _squares(found: ObjectMatches, counted: np.ndarray, ranks: np.ndarray) -> Mapping[int, Squares]:

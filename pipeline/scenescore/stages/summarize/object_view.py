@@ -23,7 +23,7 @@ from scenescore.objects.sets import Sets, make_sets
 from scenescore.objects.summary import best_points, by_size, confusion, summarize_sets
 from scenescore.results.table_files import StoredTable
 from scenescore.scenes.regions import RegionMap
-from scenescore.scenes.scene import Plan
+from scenescore.scenes.scene import Plan, unlike_scenes
 from scenescore.stages.match import ObjectMatches
 from scenescore.stages.match.gathering import Gathered
 from scenescore.stages.summarize.object_counts import Counted, count_objects
@@ -62,11 +62,19 @@ def summarize_objects(
         *([(SetNames("class", names, [""] * len(names)), pool.of_classes())] if names else []),
         *((SetNames("group", [tag] * len(values), values), sets) for tag, values, sets in groupings),
     ]
-    steps = [partial(pool.summarize, *scope) for scope in scopes]
+    is_background = counted.truths_by_scene + np.bincount(gathered.uncovered.scene, minlength=len(ids)) == 0
+
+    def without_background() -> ObjectMetrics | None:
+        if not is_background.any():
+            return None
+        return pool.summarize(None, pool.of_scenes(-is_background.astype(np.int32), 1))[0][0]
+
+    steps: list[Any] = [partial(pool.summarize, *scope) for scope in scopes]
+    steps += without_background, partial(object_influences, counts)
     if len(counts.ranking) > _MOST_IN_PARALLEL:
-        pooled = list(map(call, steps))
+        *pooled, without, influences = list(map(call, steps))
     else:
-        pooled = engine.map("Pooling objects", call, steps, "threads")
+        *pooled, without, influences = engine.map("Pooling objects", call, steps, "threads")
     ((overall,), scene_columns, *others), curve_tables = zip(*pooled, strict=True)
     classes = dict(zip(names, others.pop(0), strict=True)) if names else {}
     groups = {
@@ -74,17 +82,12 @@ def summarize_objects(
         for (tag, values, _), rows in zip(groupings, others, strict=True)
     }
 
-    is_background = counted.truths_by_scene + np.bincount(gathered.uncovered.scene, minlength=len(ids)) == 0
-    without = overall.copy()
-    if is_background.any():
-        (without,), _ = pool.summarize(None, pool.of_scenes(-is_background.astype(np.int32), 1))
-
-    influences, offsets = object_influences(counts), counted.offsets
+    without, offsets = without or overall.copy(), counted.offsets
     shifted = {
         name: offset for name, offset in zip(ids, offsets, strict=True) if offset and offset["systematic"]
     }
     # An object's score from a raster is the mean of its pixels', which is not the probability of a match.
-    from_rasters = any(isinstance(scene.prediction, Raster) for scene in plan.scenes)
+    from_rasters = any(isinstance(scene.prediction, Raster) for scene in unlike_scenes(plan.scenes))
     overall |= {
         "protocol": config.object.protocol,
         "geometry": gathered.geometry.name,
@@ -149,15 +152,16 @@ class _Pool:
 
     def of_scenes(self, set_of_scene: np.ndarray, count: int) -> Sets:
         """Sets of whole scenes. A scene's -1 leaves it out."""
-        areas: list[list[float | None]] = [[] for _ in range(count + 1)]
-        for number, area in zip(set_of_scene.tolist(), self.gathered.areas_km2, strict=True):
-            areas[number].append(area)
+        areas: list[float | None] = [None] * count  # of sets that each hold a scene of unknown area
+        if any(area is not None for area in self.gathered.areas_km2) or set_of_scene.min() < 0:
+            by_set: list[list[float | None]] = [[] for _ in range(count + 1)]
+            for number, area in zip(set_of_scene.tolist(), self.gathered.areas_km2, strict=True):
+                by_set[number].append(area)
+            areas = list(map(total_area, by_set[:-1]))
         truths, detections = (
             set_of_scene[side.scene] for side in (self.counts.truths, self.counts.detections)
         )
-        return make_sets(
-            truths, detections, set_of_scene[self.uncovered.scene], list(map(total_area, areas[:-1]))
-        )
+        return make_sets(truths, detections, set_of_scene[self.uncovered.scene], areas)
 
     def of_classes(self) -> Sets:
         counts, area = self.counts, total_area(self.gathered.areas_km2)
@@ -202,7 +206,7 @@ class _Pool:
 
 
 def _groupings(plan: Plan, pool: _Pool, engine: Engine) -> Iterable[tuple[str, list[str], Sets]]:
-    for tag in sorted({tag for scene in plan.scenes for tag in scene.tags}):
+    for tag in sorted({tag for scene in unlike_scenes(plan.scenes) for tag in scene.tags}):
         values = sorted({scene.tags[tag] for scene in plan.scenes if tag in scene.tags})
         position: dict[str | None, int] = {value: i for i, value in enumerate(values)}
         set_of_scene = np.array([position.get(scene.tags.get(tag), -1) for scene in plan.scenes])

@@ -8,7 +8,7 @@ from scenescore.io.raster import Raster
 from scenescore.io.vector import native_georef
 from scenescore.redaction import redact_path
 from scenescore.results.summary import ReadAs
-from scenescore.scenes.scene import Plan
+from scenescore.scenes.scene import Plan, unlike_scenes
 from scenescore.stages.scan import Scan
 
 _ROLES = ("prediction", "truth", "image", "aoi", "ignore")
@@ -22,7 +22,7 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
     Entries of the config that were read alike share a line.
     """
     rasters: dict[tuple[int, str], list[Raster]] = {}
-    for scene in plan.scenes:
+    for scene in unlike_scenes(plan.scenes):
         for role in _ROLES:
             # The imagery decides no number, unless it is moved.
             if isinstance(raster := getattr(scene, role), Raster) and (
