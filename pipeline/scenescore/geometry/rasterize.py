@@ -59,7 +59,7 @@ def _burn(
         across, down = np.minimum((bounds[:, 2:] - bounds[:, :2]).max(axis=0) + 3, window.shape[::-1])
         flips = np.zeros(int(down) * (int(across) + 1), np.uint8)  # room for the largest shape's box
         spans = np.empty((3, window.height), np.uint32)
-        _burn_shapes(canvas, *shapes.arrays, which, values, window.row, window.col, all_touched, flips, spans)
+        _burn_shapes(canvas.ravel(), *shapes.arrays, which, values, *window, all_touched, flips, spans)
 
 
 @kernel
@@ -77,7 +77,7 @@ def _first_centre(y: float, low: int, high: int) -> int:
 
 @kernel
 def _burn_shapes(
-    canvas: np.ndarray,
+    pixels: np.ndarray,
     xy: np.ndarray,
     ring_starts: np.ndarray,
     part_starts: np.ndarray,
@@ -86,13 +86,15 @@ def _burn_shapes(
     values: np.ndarray,
     top: int,
     left: int,
+    height: int,
+    width: int,
     all_touched: bool,
     flips: np.ndarray,
     spans: np.ndarray,
 ) -> None:
     """Fill each part by the even-odd rule. Edges flip cells of `flips`, so crossings need no sorting."""
-    bottom, right = top + canvas.shape[0], left + canvas.shape[1]
-    pixels, firsts, lasts, crossings = canvas.reshape(-1), spans[0], spans[1], spans[2]
+    bottom, right = top + height, left + width
+    firsts, lasts, crossings = spans[0], spans[1], spans[2]
     for turn in range(len(which)):
         value = values[turn]
         for part in range(shape_starts[which[turn]], shape_starts[which[turn] + 1]):
@@ -130,13 +132,13 @@ def _burn_shapes(
                             leaves = x0 + (row + 1 - y0) * slope if y1 > row + 1 else x1
                             first = _clamp(min(enters, leaves) + GRAZE, col0, col1)
                             for col in range(first, _clamp(max(enters, leaves) - GRAZE + 1, col0, col1)):
-                                canvas[row - top, col - left] = value
+                                pixels[(row - top) * width + col - left] = value
 
             for span in range(row1 - row0):
                 if crossings[span] == 0:
                     continue
                 first, length = firsts[span], np.uint64(lasts[span] - firsts[span])
-                pixel = np.uint64((span + row0 - top) * canvas.shape[1] + first + col0 - left)
+                pixel = np.uint64((span + row0 - top) * width + first + col0 - left)
                 cell = np.uint64(span * stride + first)
                 if crossings[span] == 2:
                     for col in range(length):

@@ -118,11 +118,16 @@ def _fill(
     groups = 0
     for row in range(top, bottom):
         row_scores, row_labels = scores[row, left : left + len(keys)], labels[row, left : left + len(keys)]
-        _find_bins(row_scores, edges, keys)
-        for i in range(len(keys) if shift else 0):
-            keys[i] >>= shift
-        for i in range(len(keys)):
-            label, score, key = row_labels[i], row_scores[i], np.uint32(keys[i])
+        # A row of equal pixels is counted as one, since each would wait for the one before.
+        equal = 0
+        for i in range(len(keys) if len(keys) and row_scores[0] == row_scores[-1] else 0):
+            equal += (row_scores[i] == row_scores[0]) & (row_labels[i] == row_labels[0])
+        row_keys, weight = (keys[:1], np.uint64(equal)) if equal == len(keys) else (keys, np.uint64(1))
+        _find_bins(row_scores, edges, row_keys)
+        for i in range(len(row_keys) if shift else 0):
+            row_keys[i] >>= shift
+        for i in range(len(row_keys)):
+            label, score, key = row_labels[i], row_scores[i], np.uint32(row_keys[i])
             if label > 1:
                 continue
             group = key >> GROUP_BITS
@@ -133,7 +138,7 @@ def _fill(
                 for fresh in range(group << GROUP_BITS, (group + 1) << GROUP_BITS):
                     table[fresh].pixels, table[fresh].low, table[fresh].high = 0, np.inf, -np.inf
             counter = table[key]
-            counter.pixels += np.uint64(1) << np.uint64(32 * label)
+            counter.pixels += weight << np.uint64(32 * label)
             counter.low = score if score < counter.low else counter.low
             counter.high = score if score > counter.high else counter.high
     return groups

@@ -80,7 +80,7 @@ def true_cells(buildings: Sequence[np.ndarray]) -> np.ndarray:
     cells = np.zeros(buildings[0].shape, np.min_scalar_type(side * side))
     for number, present in reversed(list(enumerate(map_shared(np.any, buildings), 1))):
         if present:
-            cells[buildings[number - 1]] = number * side
+            _put(cells, buildings[number - 1], cells.dtype.type(number * side))
     return cells
 
 
@@ -92,12 +92,12 @@ def predicted_cells(scores: Sequence[Scores], thresholds: Sequence[float]) -> np
     side, (lowest, *higher) = len(scores) + 1, sorted(thresholds)
     detected = map_shared(lambda of_class: of_class.detected(lowest), scores)
     cells = np.zeros(detected[0].size, np.min_scalar_type(side * side * len(thresholds)))
-    best = np.full(len(cells), -np.inf)
+    best = np.empty(len(cells))
     for number, present in reversed(list(enumerate(map_shared(np.any, detected), 1))):
         if present:
             where, of_class = np.flatnonzero(detected[number - 1]), scores[number - 1]
             values = of_class.of(where)
-            wins = values >= best[where]
+            wins = (cells[where] == 0) | (values >= best[where])
             where, values = where[wins], values[wins]
             cuts = [of_class.scaling.cut(threshold) for threshold in higher]
             levels = np.searchsorted(cuts, values, "right") if cuts else 0
@@ -113,10 +113,14 @@ def highest_bands(bands: Sequence[np.ndarray] | np.ndarray, classes: Sequence[in
     numbers = np.array(classes, np.min_scalar_type(max(classes)))
     best, winners = bands[0].copy(), np.full(bands[0].shape, numbers[0])
     for band, number in zip(bands[1:], numbers[1:], strict=True):
-        # Arithmetic that wraps around is several times as fast as assigning through a mask.
-        winners += (band > best).view(np.uint8) * (number - winners)
+        _put(winners, band > best, number)
         np.maximum(best, band, out=best)
     return Winners(winners, 0 in classes)
+
+
+def _put(numbers: np.ndarray, mask: np.ndarray, number: np.unsignedinteger) -> None:
+    """Arithmetic that wraps around is several times as fast as assigning through a mask."""
+    numbers += mask.view(np.uint8) * (number - numbers)
 
 
 def averaged_unions(overlaps: np.ndarray) -> np.ndarray:

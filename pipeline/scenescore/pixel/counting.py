@@ -78,6 +78,11 @@ class _Piece(NamedTuple):
     def count(self, pixels: np.ndarray, *masks: np.ndarray | None) -> int:
         return int(np.count_nonzero(self.pixels(pixels, *masks)))
 
+    def cells(self, truth: np.ndarray, predicted: np.ndarray, counted: np.ndarray | None) -> np.ndarray:
+        """The confusion matrix's cell for each counted pixel that isn't background on both sides."""
+        cells = truth[self.part] + predicted[self.part]
+        return cells[inside(cells != 0, self._within(counted))]
+
     def areas(self, valid: np.ndarray | None, truth: np.ndarray, predicted: np.ndarray) -> GroundAreas:
         ground = self._within(valid)
         masks = ground, inside(truth[self.part], ground), inside(predicted[self.part], ground)
@@ -186,22 +191,19 @@ def _joint_counts(
     truth, predicted = true_cells(tile.buildings), predicted_cells(tile.scores, thresholds)
     built = truth != 0
     detected = predicted > sum(threshold < thresholds[0] for threshold in thresholds) * side * side
-    pairs = [truth + predicted, *([truth + winners.numbers] if winners else [])]
-    listed, found = [cells != 0 for cells in pairs], []
+    found = []
     unfair = ~(built | winners.has_background) if winners else None  # background that no band can choose
     sides = zip(*tile.shares, strict=True)
     together = [np.minimum(np.sum(side, 0, np.int64), WHOLE) for side in sides]
     for piece, classes in zip(pieces, by_piece, strict=True):
         pixels = int(classes[0].histogram.pixels.sum())
-        confusion, *by_argmax = (
-            count_cells(cells[piece.part][piece.pixels(is_listed, tile.counted)], pixels, side)
-            for cells, is_listed in zip(pairs, listed, strict=True)
-        )
-        judged = unfair is not None and not piece.count(unfair, tile.counted)
+        confusion, by_argmax = count_cells(piece.cells(truth, predicted, tile.counted), pixels, side), None
+        if winners and unfair is not None and not piece.count(unfair, tile.counted):
+            by_argmax = count_cells(piece.cells(truth, winners.numbers, tile.counted), pixels, side)
         areas = (
             piece.covered_areas(ground, Shares(*together))
             if together
             else piece.areas(ground, built, detected)
         )
-        found.append(JointCounts(confusion, by_argmax[0] if judged else None, areas))
+        found.append(JointCounts(confusion, by_argmax, areas))
     return found

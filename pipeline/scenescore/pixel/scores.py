@@ -69,13 +69,14 @@ class CodedScores:
 
     def histogram(self, labels: np.ndarray, part: Part, edges: np.ndarray | None = None) -> ScoreHistogram:
         (rows, cols), (order, every) = part, _every_bin(self.scaling)
-        counts = np.zeros((LANES if len(order) == 256 else 1, LABELS * len(order) + LANE_GAP), np.uint32)
-        cells, room = (
-            np.empty(STRIP, np.uint16 if len(order) == 256 else np.uint32),
-            empty_histogram(len(every)),
+        lanes, cell_type = (LANES, np.uint16) if len(order) == 256 else (1, np.uint32)
+        counts = np.zeros((lanes, LABELS * len(order) + LANE_GAP), np.uint32)
+        words = np.empty(STRIP // WORD, np.uint64)
+        scratch = np.empty(STRIP, cell_type), words.view(np.uint8), words, np.empty_like(words)
+        _count_codes(
+            self.codes, labels, rows.start, rows.stop, cols.start, cols.stop, *scratch, counts.ravel()
         )
-        scratch = np.empty((2, STRIP // WORD), np.uint64)
-        _count_codes(self.codes, labels, rows.start, rows.stop, cols.start, cols.stop, cells, scratch, counts)
+        room = empty_histogram(len(every))
         return room.first(_gather_bins(counts, order, *every.arrays, *room.arrays))
 
     def counts_at(
@@ -165,7 +166,8 @@ def _score_table(scaling: Scaling) -> np.ndarray:
 def _every_bin(scaling: Scaling) -> tuple[np.ndarray, ScoreHistogram]:
     """The codes by rising score, and a histogram that counts each once."""
     table = _score_table(scaling)
-    return np.argsort(table, kind="stable"), exact_histogram(table, np.ones((len(table), 2), np.int64))
+    with np.errstate(invalid="ignore"):  # some of float16's codes are signalling NaNs
+        return np.argsort(table, kind="stable"), exact_histogram(table, np.ones((len(table), 2), np.int64))
 
 
 @kernel
@@ -177,17 +179,19 @@ def _count_codes(
     left: int,
     right: int,
     cells: np.ndarray,
-    scratch: np.ndarray,
+    low_cells: np.ndarray,
+    words: np.ndarray,
+    busy: np.ndarray,
     counts: np.ndarray,
 ) -> None:
     """Count pixels by lane, label and code.
 
     Most of a scene is background with one of the four lowest codes. Words of nothing else are quiet, and are
-    counted by adding up their bits. Only the pixels of the other words are counted one by one.
+    counted by adding up their bits. Only the pixels of the other words are counted one by one. `words`
+    is a view of `low_cells`.
     """
     size = 1 << 8 * codes.itemsize
-    lane_step, flat = LABELS * size + LANE_GAP if size == 256 else 0, counts.reshape(-1)
-    words, busy, low_cells = scratch[0], scratch[1], scratch[0].view(np.uint8)
+    lane_step = LABELS * size + LANE_GAP if size == 256 else 0
     quiet = odd = from_two = threes = 0
     for row in range(top, bottom):
         for start in range(left, right, STRIP):
@@ -216,11 +220,11 @@ def _count_codes(
             for k in range(found):
                 first = busy[k]
                 for lane in range(WORD):
-                    flat[np.uint64(lane * lane_step) + cells[first + np.uint64(lane)]] += 1
+                    counts[np.uint64(lane * lane_step) + cells[first + np.uint64(lane)]] += 1
             for i in range(whole * WORD, end - start):
-                flat[cells[i]] += 1
+                counts[cells[i]] += 1
     for code, pixels in enumerate((quiet - odd - from_two + threes, odd - threes, from_two - threes, threes)):
-        flat[code] += pixels
+        counts[code] += pixels
 
 
 @kernel

@@ -4,7 +4,7 @@ import pytest
 from scenescore.pixel.scores import Scaling, scores_from
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "float16", "float32"])
 @pytest.mark.parametrize("part", [np.s_[0:6, 0:2500], np.s_[1:5, 3:2054], np.s_[2:3, 5:10]])
 def test_a_histogram_counts_what_numpy_does_on_quiet_and_busy_stretches(dtype, part):
     rng = np.random.default_rng(0)

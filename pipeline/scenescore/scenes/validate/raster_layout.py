@@ -112,7 +112,8 @@ class SceneLayout:
             sample[~valid[picked]] = 0
         boxes = np.full((TRACKED_VALUES, COLUMNS), np.inf)
         scratch = np.full(TRACKED_VALUES, np.inf), np.zeros((TRACKED_VALUES, 3), np.int64)
-        _track_lowest(sample, -(-window.row // step), -(-window.col // step), *scratch, boxes)
+        columns = np.empty(sample.shape[1], np.uint32)
+        _track_lowest(sample, -(-window.row // step), -(-window.col // step), *scratch, columns, boxes)
         self._add_boxes(boxes[np.isfinite(boxes[:, VALUE])])
 
     def add(self, other: "SceneLayout") -> None:
@@ -210,25 +211,35 @@ def _count_runs(rows: np.ndarray, high: float) -> tuple[int, int, int, int, int]
 
 @kernel
 def _track_lowest(
-    sample: np.ndarray, top: int, left: int, values: np.ndarray, in_row: np.ndarray, boxes: np.ndarray
+    sample: np.ndarray,
+    top: int,
+    left: int,
+    values: np.ndarray,
+    in_row: np.ndarray,
+    columns: np.ndarray,
+    boxes: np.ndarray,
 ) -> None:
     """Fill `boxes` with the lowest positive values, in rising order.
 
     `values` starts as infinities and `in_row` as zeros. The latter holds how often each value occurs in the
-    present
-    row, and its first and last column there.
+    present row, and its first and last column there.
     """
     last = TRACKED_VALUES - 1
     for i in range(sample.shape[0]):
-        for j in range(sample.shape[1]):
-            value = sample[i, j]
-            if not 0 < value <= values[last]:
+        found, highest = np.uint64(0), values[last]
+        for j in range(sample.shape[1]):  # without a branch, which noisy scores would make unpredictable
+            columns[found] = j
+            found += np.uint64((sample[i, j] > 0) & (sample[i, j] <= highest))
+        for turn in range(found):
+            column_found = columns[turn]
+            value = sample[i, column_found]
+            if value > values[last]:
                 continue
-            place = 0
+            place = np.uint64(0)
             for k in range(TRACKED_VALUES):
-                place += values[k] < value
+                place += np.uint64(values[k] < value)
             if values[place] != value:
-                for k in range(last, place, -1):
+                for k in range(last, np.int64(place), -1):
                     values[k] = values[k - 1]
                     for column in range(COLUMNS):
                         boxes[k, column] = boxes[k - 1, column]
@@ -237,15 +248,15 @@ def _track_lowest(
                 values[place], boxes[place, VALUE], boxes[place, COUNT], in_row[place, 0] = value, value, 0, 0
                 for k in range(4):
                     boxes[place, TOP + k], boxes[place, BOTTOM + k] = np.inf, -np.inf
-            in_row[place, 1] = in_row[place, 1] if in_row[place, 0] else j
+            in_row[place, 1] = in_row[place, 1] if in_row[place, 0] else column_found
             in_row[place, 0] += 1
-            in_row[place, 2] = j
-        for place in range(TRACKED_VALUES):
-            if in_row[place, 0]:
-                row, first, end = top + i, left + in_row[place, 1], left + in_row[place, 2]
+            in_row[place, 2] = column_found
+        for box in range(TRACKED_VALUES):
+            if in_row[box, 0]:
+                row, first, end = top + i, left + in_row[box, 1], left + in_row[box, 2]
                 for k, low in enumerate((row, first, row + first, row - end)):
-                    boxes[place, TOP + k] = min(boxes[place, TOP + k], low)
+                    boxes[box, TOP + k] = min(boxes[box, TOP + k], low)
                 for k, high in enumerate((row, end, row + end, row - first)):
-                    boxes[place, BOTTOM + k] = max(boxes[place, BOTTOM + k], high)
-                boxes[place, COUNT] += in_row[place, 0]
-                in_row[place, 0] = 0
+                    boxes[box, BOTTOM + k] = max(boxes[box, BOTTOM + k], high)
+                boxes[box, COUNT] += in_row[box, 0]
+                in_row[box, 0] = 0

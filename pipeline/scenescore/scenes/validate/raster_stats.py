@@ -160,37 +160,42 @@ def add_labels(stats: RasterStats, layer: RasterTile, part: Part, is_listed: boo
     if has_background or building_pixels:
         stats.low, stats.high = float(not has_background), float(building_pixels > 0)
     stats.likely = building_pixels
-    unlisted = inside(values != 0, shown)
-    stats.zeros = stats.shown * len(values) - int(np.count_nonzero(unlisted))
+    if is_listed or stats.lossy or len(values) > 1:
+        unlisted = inside(values != 0, shown)
+        nonzero = int(np.count_nonzero(unlisted))
+    else:  # every nonzero value is a building
+        unlisted, nonzero = buildings[None], building_pixels
+    stats.zeros = stats.shown * len(values) - nonzero
     if is_listed:
         unlisted &= ~buildings
-    if unlisted.flat[first := unlisted.argmax()]:
-        found = values[np.unravel_index(first, values.shape)].ravel()
-        if (unlisted & (values != found[0])).any():
+        nonzero = int(np.count_nonzero(unlisted))
+    if nonzero:
+        first = values.flat[unlisted.argmax()]
+        is_first = values == first
+        is_first &= unlisted
+        stats.values = (float(first),)
+        if np.count_nonzero(is_first) < nonzero:
             found = values[unlisted]
             found = np.unique(found[np.append(True, found[1:] != found[:-1])])  # one pixel of each run
-        stats.values = end_values(map(float, (*found[:END_VALUES], *found[-END_VALUES:])))
+            stats.values = end_values(map(float, (*found[:END_VALUES], *found[-END_VALUES:])))
 
 
 def add_scores(stats: RasterStats, histograms: Sequence[ScoreHistogram], scaling: Scaling) -> None:
     """The tallies, all of one band, already hold its distinct scores."""
-    ends = [
-        end
-        for histogram in histograms
-        for end in (histogram.scores[:END_VALUES], histogram.scores[-END_VALUES:])
-    ]
-    scores = np.concatenate(ends, axis=None)
-    if not (finite := np.isfinite(scores)).all():
-        stats.infinities = end_values([*stats.infinities, *scores[np.isinf(scores)].tolist()])
-    if not len(scores := scores[finite]):
+    ends: set[float] = set()
+    for histogram in histograms:
+        ends.update(*histogram.scores[:END_VALUES].tolist(), *histogram.scores[-END_VALUES:].tolist())
+    if infinities := ends & {-math.inf, math.inf}:
+        stats.infinities = end_values([*stats.infinities, *infinities])
+    if not (scores := list(filter(math.isfinite, ends))):
         return
-    stats.low, stats.high = min(stats.low, float(scores.min())), max(stats.high, float(scores.max()))
-    stored = (scores * scaling.divisor - scaling.offset) / scaling.scale
+    stats.low, stats.high = min(stats.low, *scores), max(stats.high, *scores)
+    stored = [(score * scaling.divisor - scaling.offset) / scaling.scale for score in scores]
     if np.dtype(scaling.dtype).kind != "f":
-        stored = np.rint(stored)
+        stored = np.rint(stored).tolist()
     elif not stats.as_stored:
-        stored = np.round(stored, 6)  # undoing the scale leaves a rounding error
-    stats.values = end_values([*stats.values, *stored.tolist()])
+        stored = np.round(stored, 6).tolist()  # undoing the scale leaves a rounding error
+    stats.values = end_values([*stats.values, *stored])
 
 
 def add_low_scores(stats: RasterStats, histograms: Sequence[ScoreHistogram], divisor: int) -> None:
