@@ -10,7 +10,7 @@ from numpy.random import Generator
 from shapely import Polygon
 
 CELL = 56.0
-CELLS_DRAWN = {"built": 48, "empty": 16}
+CELLS_DRAWN = {"built": 44, "empty": 20}
 LABEL_SHIFT = (-2.4, 1.8)
 SHARE_UNLABELLED = 0.1
 
