@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -82,11 +83,16 @@ class Grid:
 
     @property
     def window(self) -> Window:
-        return Window(0, 0, self.height, self.width)
+        return _whole(self.height, self.width)
 
     @property
     def georeferenced(self) -> bool:
         return self.georef.transform != IDENTITY or self.georef.crs is not None
+
+
+@lru_cache(maxsize=256, typed=True)  # each chip asks dozens of times
+def _whole(height: int, width: int) -> Window:
+    return Window(0, 0, height, width)
 
 
 def outline(box: Bounds, steps: int = 32) -> np.ndarray:
@@ -119,6 +125,9 @@ MAX_BLOCK_PIXELS = 2**25
 def cut(window: Window, shape: tuple[int, int]) -> Iterator[Window]:
     """Cut the window into tiles, row by row, along a lattice that starts at the grid's corner."""
     height, width = shape
+    if window.row == window.col == 0 and 0 < window.height <= height and 0 < window.width <= width:
+        yield window
+        return
     for row in range(window.row // height * height, window.row + window.height, height):
         for col in range(window.col // width * width, window.col + window.width, width):
             yield Window(row, col, height, width).intersection(window)

@@ -9,6 +9,8 @@ import numpy as np
 from scenescore.curves import Curve
 from scenescore.jit import kernel
 
+_NO_ROOM = np.empty((2, 0), np.int64)
+
 
 @dataclass(frozen=True)
 class ScoreHistogram:
@@ -29,7 +31,7 @@ class ScoreHistogram:
     @property
     def totals(self) -> tuple[int, int]:
         """Background and building pixels."""
-        return int(self.pixels[:, 0].sum()), int(self.pixels[:, 1].sum())
+        return _add_up(self.pixels, _NO_ROOM)
 
     def first(self, bins: int) -> "ScoreHistogram":
         keys, scores, pixels = self.keys[:bins], self.scores[:bins], self.pixels[:bins]
@@ -39,7 +41,9 @@ class ScoreHistogram:
 
     def cumulative(self) -> Curve:
         """Falling thresholds, with the exact true and false positives at each."""
-        return Curve(self.scores[::-1, 0], self.pixels[::-1, 1].cumsum(), self.pixels[::-1, 0].cumsum())
+        running = np.empty((2, len(self.keys)), np.int64)
+        _add_up(self.pixels, running)
+        return Curve(self.scores[::-1, 0], running[1], running[0])
 
     def at_or_above(self, cuts: np.ndarray) -> np.ndarray:
         """For each cut, the background and building pixels of the bins that lie wholly at or above it."""
@@ -103,6 +107,17 @@ def _merged(left: ScoreHistogram, right: ScoreHistogram) -> ScoreHistogram:
 def _joined(left: ScoreHistogram, right: ScoreHistogram) -> ScoreHistogram:
     room = empty_histogram(len(left.keys) + len(right.keys), left.shift)
     return room.first(_join(*left.arrays, *right.arrays, *room.arrays))
+
+
+@kernel
+def _add_up(pixels: np.ndarray, running: np.ndarray) -> tuple[int, int]:
+    """The sum of each column. If `running` has room, it gets the sums from the last row down to each."""
+    background = building = 0
+    for i in range(len(pixels)):
+        background, building = background + pixels[-1 - i, 0], building + pixels[-1 - i, 1]
+        if running.shape[1]:
+            running[0, i], running[1, i] = background, building
+    return background, building
 
 
 @kernel

@@ -1,7 +1,6 @@
 """Reading a raster as its config says: what its markers mean, and which of its labels are buildings."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import chain
 
@@ -92,7 +91,9 @@ def read_labels(raster: Raster, window: Window, classes: Sequence[str] | None) -
     else:
         masks = [mask for band in layer.values for mask in _label_masks(band, labels)]
     shown = layer.valid if layer.marked is None else inside(~layer.marked, layer.valid)
-    return replace(layer, masks=map_shared(lambda mask: inside(mask, shown), masks))
+    return RasterTile(
+        layer.values, layer.valid, layer.marked, map_shared(lambda mask: inside(mask, shown), masks)
+    )
 
 
 def _check_class_numbers(raster: Raster, labels: list[tuple[float, ...]]) -> None:

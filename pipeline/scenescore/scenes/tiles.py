@@ -81,7 +81,7 @@ def read_tile(scene: Scene, shapes: Mapping[str, Features], window: Window, tile
     part = window.slices_in(wider)
     if isinstance(file := scene.truth, Raster):
         truth = read_layer(file, wider) if is_fraction(file) else read_labels(file, wider, tile_rules.classes)
-        layers["truth"] = _cropped(truth, part)
+        layers["truth"] = truth if wider == window else _cropped(truth, part)
     if least := tile_rules.min_cover:
         true_shares, known = _true_shares(scene, shapes, wider, tile_rules.classes)
         buildings = map_shared(lambda shares: reaches(shares, least), true_shares)

@@ -22,7 +22,7 @@ MOST_TILES_ACROSS_A_TASK = 32
 PACK_PIXELS, PACK_SCENES = 2**23, 32
 # A task costs the driver the same whatever its size. So in a run that has more than enough tasks for a large
 # cluster, the tasks grow instead of their number, up to these sizes.
-ENOUGH_TASKS = 1024
+ENOUGH_TASKS, ENOUGH_PACKS = 1024, 128
 MOST_TASK_PIXELS, MOST_PACK_SCENES = 2**30, 256
 SMALL_SCENE_PIXELS = 2**19  # on larger scenes, threads spend little of their time holding the GIL
 MOST_SHARED_SHAPES = 200_000  # in one file, of which each helper process would load a copy
@@ -100,7 +100,8 @@ def cut_tasks(scenes: Mapping[int, Scene], size: int | None, classes: int) -> It
     share = min(total // ENOUGH_TASKS, MOST_TASK_PIXELS)
     doublings = max((share // TASK_SIDES[-1] ** 2).bit_length() - 1, 0)
     pack_pixels = min(max(PACK_PIXELS, share), total / 8)
-    pack_scenes = min(max(PACK_SCENES, len(scenes) // ENOUGH_TASKS), MOST_PACK_SCENES)
+    packs = min(ENOUGH_PACKS * classes, ENOUGH_TASKS)  # a pack's result grows with its classes
+    pack_scenes = min(max(PACK_SCENES, len(scenes) // packs), MOST_PACK_SCENES)
     sizes, pack, pixels = group_sizes(scenes), [], 0
     for position, scene in _in_scan_order(scenes, sizes):
         window, tile = windows[scene.id], scene_tile(scene, size, classes)

@@ -3,20 +3,20 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
-from scenescore.geometry.grid import Grid
+from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.shift import shifted_grid
 from scenescore.io.crs import chosen_crs, is_none
 from scenescore.io.gdal_access import confirmed_header
 from scenescore.io.paths import is_url, suffix
-from scenescore.io.raster.bands import choose_bands, numbered_bands, sample_window
+from scenescore.io.raster.bands import Sampler, choose_bands, numbered_bands, sample_window
 from scenescore.io.raster.colours import (
     grey_palette,
     is_colour_coded,
@@ -29,6 +29,7 @@ from scenescore.io.raster.markers import Range, can_hold, given_nodata
 from scenescore.io.raster.photometric import choose_brightness
 from scenescore.io.raster.raster import Brightness, Header, Palette, Raster, Reader
 from scenescore.io.raster.stated import with_stated_bands
+from scenescore.io.session import once
 from scenescore.io.storage import exists
 from scenescore.io.versions import file_version
 from scenescore.redaction import redact
@@ -74,10 +75,32 @@ def _describe(
     header = with_stated_bands(source, header)
     source = numbered_bands(source, header, class_names)
 
-    def sample(bands: tuple[int, ...]) -> np.ndarray:
-        _shared_dtype(source, header, bands)
-        return reader.read(bands, sample_window(header.grid), False).values
+    # Thousands of files in a row may differ only in their path and place, and so be read in the same way.
+    stored, latest = header.grid, once(_latest_reading)
+    given = vars(source) | {"path": None}, vars(header) | {"grid": stored.georeferenced}, classes, backdrop
+    known, reading = latest[0]
+    if given != known:
+        sampled = []
 
+        def sample(bands: tuple[int, ...]) -> np.ndarray:
+            sampled.append(_shared_dtype(source, header, bands))
+            return reader.read(bands, sample_window(stored), False).values
+
+        reading = _reading(source, header, classes, backdrop, sample)
+        if header.driver and not sampled:
+            latest[0] = given, reading
+    crs = chosen_crs(source, stored.georef.crs)
+    grid = Grid(stored.height, stored.width, Georef(crs, stored.georef.transform))
+    grid = shifted_grid(grid, source.shift) if crs else grid  # without a CRS, its scene decides on the shift
+    return Raster(source, grid, version=file_version(source.path) if header.driver else None, **reading)
+
+
+def _latest_reading() -> list[tuple[object, dict[str, Any]]]:
+    return [(None, {})]
+
+
+def _reading(source: Source, header: Header, classes: int, backdrop: bool, sample: Sampler) -> dict[str, Any]:
+    """The fields of a `Raster` that say how its values are read."""
     choice = choose_bands(source, header, classes, backdrop, sample)
     dtype = _shared_dtype(source, header, choice.bands)
     brightness = None if backdrop else choose_brightness(source, header, lambda: sample(choice.bands))
@@ -91,39 +114,29 @@ def _describe(
         cause = f"states a scale of {scales[0]} and an offset of {offsets[0]}"
         raise InputError(source.path, cause, "set `scale` and `offset`")
     scaled = (source.scale, source.offset) != (None, None) or set(scales) != {1} or any(offsets)
-    crs = chosen_crs(source, header.grid.georef.crs)
-    grid = replace(header.grid, georef=replace(header.grid.georef, crs=crs))
     spare = set(range(1, len(header.dtypes) + 1)) - {*choice.bands, choice.alpha}
-    raster = Raster(
-        source,
-        shifted_grid(grid, source.shift)
-        if crs
-        else grid,  # without a CRS, its scene decides what a shift means
-        dtype,
-        choice.bands,
-        choice.picked,
-        header.block,
-        scales if scaled else None,
-        offsets if scaled else None,
-        zero_is_nodata,
-        nodata,
-        alpha=choice.alpha,
-        masked=header.masked or (header.colour_key and source.nodata == "auto"),
-        twins=choice.twins,
-        driver=header.driver,
-        version=file_version(source.path) if header.driver else None,
-        lossy=header.lossy,
-        palette=None if brightness else header.palette,
-        valid_range=None if source.nodata == "none" else _valid_range(header, choice.bands),
-        brightness=brightness,
-        band_names=header.band_names if any(header.band_names) else (),
-        spare_band=spare.pop() if classes > 1 and len(spare) == len(set(header.dtypes)) == 1 else None,
-    )
+    reading = {
+        **choice._asdict(),
+        "dtype": dtype,
+        "block": header.block,
+        "scales": scales if scaled else None,
+        "offsets": offsets if scaled else None,
+        "zero_is_nodata": zero_is_nodata,
+        "nodata": nodata,
+        "masked": header.masked or (header.colour_key and source.nodata == "auto"),
+        "driver": header.driver,
+        "lossy": header.lossy,
+        "palette": None if brightness else header.palette,
+        "valid_range": None if source.nodata == "none" else _valid_range(header, choice.bands),
+        "brightness": brightness,
+        "band_names": header.band_names if any(header.band_names) else (),
+        "spare_band": spare.pop() if classes > 1 and len(spare) == len(set(header.dtypes)) == 1 else None,
+    }
     if backdrop or not is_colour_coded(source):
-        return raster
-    colour_bands = choice.bands
-    raster = replace(raster, dtype="uint32", bands=colour_bands[:1], picked=(0,), scales=None, offsets=None)
-    return replace(raster, colour_bands=colour_bands, palette=header.palette or grey_palette(header.bits))
+        return reading
+    packed = {"dtype": "uint32", "bands": choice.bands[:1], "picked": (0,), "scales": None, "offsets": None}
+    colours = {"colour_bands": choice.bands, "palette": header.palette or grey_palette(header.bits)}
+    return reading | packed | colours
 
 
 def _check_header(source: Source, header: Header) -> None:

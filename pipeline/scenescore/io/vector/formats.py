@@ -70,7 +70,7 @@ def is_vector(source: Source) -> bool:
 
 def reading_key(source: Source) -> Hashable:
     """Equal for sources that give the same features, as long as the files don't change."""
-    return source.path, isinstance(source, PointSource), *(getattr(source, name, None) for name in _KEYS)
+    return source.path, isinstance(source, PointSource), *map(vars(source).get, _KEYS)
 
 
 def open_layer(source: Source) -> Layer:

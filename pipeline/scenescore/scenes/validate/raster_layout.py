@@ -6,8 +6,10 @@ All measures sample rows and columns that are fixed on the scene's grid, so none
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from operator import add
 
 import numpy as np
+from msgspec import Struct, structs
 
 from scenescore.geometry.grid import Window
 from scenescore.jit import kernel
@@ -33,8 +35,7 @@ class Footprints:
     in_scan_order: bool  # whether each starts no higher up than the one before, as labelled components do
 
 
-@dataclass(frozen=True)
-class ValueRuns:
+class ValueRuns(Struct, frozen=True):
     """Stretches of one value along the sampled rows."""
 
     nonzero: int = 0
@@ -45,7 +46,7 @@ class ValueRuns:
     top_pixels: int = 0  # those of the value 254 or 255
 
     def __add__(self, other: "ValueRuns") -> "ValueRuns":
-        return ValueRuns(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return ValueRuns(*map(add, structs.astuple(self), structs.astuple(other)))
 
     @property
     def are_graded(self) -> bool:

@@ -73,11 +73,14 @@ class RasterStats(Struct):
 
     @property
     def is_whole(self) -> bool:
-        return all(value.is_integer() for value in self.values)
+        return all(map(float.is_integer, self.values))
 
     def add(self, other: "RasterStats") -> None:
-        for name, merge in _MERGES.items():
-            setattr(self, name, merge(getattr(self, name), getattr(other, name)))
+        for name, value, default in zip(
+            self.__struct_fields__, structs.astuple(other), _DEFAULTS, strict=True
+        ):
+            if value is not default:
+                setattr(self, name, _MERGES[name](getattr(self, name), value))
 
 
 def end_values(values: Iterable[float]) -> tuple[float, ...]:
@@ -90,6 +93,7 @@ def _fullest(a: Footprints | None, b: Footprints | None) -> Footprints | None:
     return max(filter(None, (a, b)), key=lambda found: tuple(vars(found).values()), default=None)
 
 
+_DEFAULTS = structs.astuple(RasterStats())  # merging with one of these changes nothing
 _BY_TYPE: dict[object, Callable] = {int: int.__add__, bool: bool.__or__}
 _MERGES: dict[str, Callable] = {
     **{field.name: _BY_TYPE[field.type] for field in structs.fields(RasterStats) if field.type in _BY_TYPE},
