@@ -165,3 +165,12 @@ def test_gdal_opens_one_of_many_like_files(tmp_path, monkeypatch):
     monkeypatch.delattr(files, "open_raster")
     assert len({header for header, _ in outcomes(paths)}) == 5
     assert opened == paths[:1]
+
+
+def test_like_files_whose_pixels_decide_their_reading_are_each_sampled(tmp_path):
+    grey = np.repeat(RANDOM.integers(0, 9, (1, 4, 4), np.uint8), 3, axis=0)
+    alike, different = save(tmp_path / "a.tif", grey), save(tmp_path / "b.tif", grey.cumsum(0, np.uint8))
+    with open_session():
+        assert describe_raster(Source(path=alike)).twins == (2, 3)
+        with pytest.raises(InputError, match="3 bands that differ"):
+            describe_raster(Source(path=different))
