@@ -55,7 +55,7 @@ def _chunks(content: bytes) -> Iterator[tuple[bytes, int, int]]:
 
 def _compressed(content: bytes) -> bytes:
     """The pixels' chunks joined. They must follow one another, and every checksum must hold."""
-    parts, previous = [], b""
+    parts, previous = list[bytes](), b""
     for kind, start, end in _chunks(content):
         if zlib.crc32(content[start + 4 : end - 4]).to_bytes(4) != content[end - 4 : end]:
             raise NeedsGdal
@@ -84,9 +84,9 @@ def _unfilter(lines: np.ndarray, step: int, rows: np.ndarray) -> bool:
                 row[i] = line[i] + above[i]
         else:
             for first in range(step):
-                left, corner, i = np.int64(0), np.int64(0), np.uint64(first)
-                while i < np.uint64(len(row)):
-                    up = np.int64(above[i])
+                left, corner, at = np.int64(0), np.int64(0), np.uint64(first)
+                while at < np.uint64(len(row)):
+                    up = np.int64(above[at])
                     if kind == _AVERAGE:
                         left = (left + up) >> 1
                     elif kind == _PAETH and up != corner:
@@ -94,7 +94,7 @@ def _unfilter(lines: np.ndarray, step: int, rows: np.ndarray) -> bool:
                         to_corner = abs(left + up - 2 * corner)
                         nearer = up if to_up <= to_corner else corner
                         left = left if to_left <= min(to_up, to_corner) else nearer
-                    left, corner = (left + np.int64(line[i])) & 255, up
-                    row[i] = left
-                    i += np.uint64(step)
+                    left, corner = (left + np.int64(line[at])) & 255, up
+                    row[at] = left
+                    at += np.uint64(step)
     return True

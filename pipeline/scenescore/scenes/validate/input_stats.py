@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import structs
 
 from scenescore.pixel.histogram import ScoreHistogram
 from scenescore.pixel.units import Family, Span
@@ -41,7 +42,7 @@ class InputStats:
     def add_raster(self, key: FileKey, stats: RasterStats) -> None:
         """`stats` must not change afterwards, since totals that are added up share it."""
         if before := self.rasters.get(key):
-            before = before.__copy__()
+            before = structs.replace(before)
             before.add(stats)
         self.rasters[key] = before or stats
 
