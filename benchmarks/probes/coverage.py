@@ -14,8 +14,11 @@ import geopandas
 import numpy as np
 import shapely
 from benchmarks.footprint_layers import PORTO
+from rasterio.features import rasterize
+from rasterio.transform import Affine
 
 import scenescore
+from scenescore.geometry.blocks import MIN_SIDE
 from scenescore.stats.region_blocks import RegionBlocks
 from scenescore.stats.stratified import population_estimates
 
@@ -113,20 +116,48 @@ def true_value(metrics: Any, name: str) -> float:
     return metrics[name.removesuffix("_bias")]["bias" if name.endswith("_bias") else "truth"]
 
 
-def regions(centres: np.ndarray, rng: np.random.Generator) -> None:
-    district = squares(centres, DISTRICT)
-    for side in PATCHES:
-        held = []
-        for _ in range(REGION_DRAWS):
-            blocks, is_found = RegionBlocks(), rng.random(len(centres)) < patchy(centres, side, rng)
-            counts = np.column_stack([is_found, np.zeros_like(is_found), ~is_found]).astype(np.int64)
-            for number in range(district.max() + 1):
-                rows = district == number
-                blocks.count(number, centres[rows], CRS, counts[rows])
-                metrics = {"at": [{"recall": is_found[rows].mean()}]}
-                if found := blocks.intervals(number, metrics, "object")["interval"]:
-                    held.append(found["recall"][0] <= RECALL <= found["recall"][1])
-        print(f"Districts of {DISTRICT} m, errors in patches of {side} m: {np.mean(held):.1%} of {len(held)}")
+def pixel_pieces(truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """At 1 m, the building pixels by building, square and district: the building, the square's centre,
+    the district and the count.
+    """
+    left, bottom, right, top = shapely.total_bounds(truth).round().astype(int)
+    transform = Affine(1, 0, left, 0, -1, top)
+    burned = rasterize(
+        zip(truth, range(1, len(truth) + 1), strict=True),
+        (top - bottom, right - left),
+        transform=transform,
+        dtype="int32",
+    )
+    rows, cols = burned.nonzero()
+    x, y = transform * (cols + 0.5, rows + 0.5)
+    centres = transform * ((cols // MIN_SIDE + 0.5) * MIN_SIDE, (rows // MIN_SIDE + 0.5) * MIN_SIDE)
+    building, district = burned[rows, cols] - 1, squares(np.column_stack([x, y]), DISTRICT)
+    points = np.column_stack(centres)
+    keys = (squares(points, 1) * len(truth) + building) * (district.max() + 1) + district
+    _, first, pixels = np.unique(keys, return_index=True, return_counts=True)
+    return building[first], points[first], district[first], pixels
+
+
+def regions(truth: np.ndarray, centres: np.ndarray, rng: np.random.Generator) -> None:
+    whole = np.arange(len(truth)), centres, squares(centres, DISTRICT), np.ones(len(truth), np.int64)
+    for view, (building, points, district, size) in zip(VIEWS, (pixel_pieces(truth), whole), strict=True):
+        for side in PATCHES:
+            held = []
+            for _ in range(REGION_DRAWS):
+                is_found = (rng.random(len(centres)) < patchy(centres, side, rng))[building]
+                blocks, counts = (
+                    RegionBlocks(),
+                    np.column_stack([size * is_found, size * 0, size * ~is_found]),
+                )
+                for number in np.unique(district).tolist():
+                    rows = district == number
+                    blocks.count(number, points[rows], CRS, counts[rows])
+                    metrics = {"at": [{"recall": np.average(is_found[rows], weights=size[rows])}]}
+                    if found := blocks.intervals(number, metrics, view)["interval"]:
+                        held.append(found["recall"][0] <= RECALL <= found["recall"][1])
+            print(
+                f"Districts' {view} view, errors in patches of {side} m: {np.mean(held):.1%} of {len(held)}"
+            )
 
 
 def main() -> None:
@@ -136,7 +167,7 @@ def main() -> None:
     for side in CELLS:
         with tempfile.TemporaryDirectory() as folder:
             samples(truth, centres, np.random.default_rng(0), folder, side)
-    regions(centres, np.random.default_rng(1))
+    regions(truth, centres, np.random.default_rng(1))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 
 from scenescore.config.schema import ObjectOptions
 from scenescore.geometry.edge_index import edge_bounds, edges_of
-from scenescore.geometry.geos import from_geos
+from scenescore.geometry.geos import from_geos, to_geos
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.measure import determinants, measure
 from scenescore.geometry.overlap import OverlapTask, overlaps
@@ -33,6 +33,7 @@ class Touches(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     is_loose: np.ndarray  # whether their walls may leave a sliver between them
+    is_exact: np.ndarray  # whether they share a wall from vertex to vertex
 
 
 def gap_margins(objects: Objects, scene_geometries: Sequence[SceneGeometry]) -> np.ndarray:
@@ -57,25 +58,26 @@ def find_touches(
     alike = (group[first] == group[second]) & (objects.native_area[first] * objects.native_area[second] > 0)
     first, second = first[alike], second[alike]
     if not len(first):
-        return Touches(first, second, np.zeros(0, bool))
+        return Touches(first, second, np.zeros(0, bool), np.zeros(0, bool))
 
     metres, gaps = true_steps(scene_geometries, scene, objects.centroid), _gaps(objects, as_masks)
     packs = np.array_split(np.arange(len(first)), len(first) // _PAIRS_AT_ONCE + 1)
     found = (_shared_walls(objects, first[pack], second[pack], margins, metres, gaps) for pack in packs)
     walls, is_loose = map(np.concatenate, zip(*found, strict=True))
     touches = walls > _SHORTEST_WALL * gaps[first]
-    rest = np.flatnonzero(~touches)
+    is_exact, rest = touches & ~is_loose, np.flatnonzero(~touches)
     rest = rest[np.argsort(first[rest], kind="stable")]
     shared = overlaps(OverlapTask(objects.shapes, objects.shapes, first[rest], second[rest]))
     least = _SHORTEST_WALL * gaps[first[rest]] ** 2 / determinants(metres[first[rest]])
     smaller = np.minimum(objects.native_area[first[rest]], objects.native_area[second[rest]])
     touches[rest] = shared > np.minimum(least, smaller / 2)
-    return Touches(first[touches], second[touches], is_loose[touches])
+    return Touches(first[touches], second[touches], is_loose[touches], is_exact[touches])
 
 
 def dissolved(
     objects: Objects,
     cluster: np.ndarray,
+    patch: np.ndarray,
     is_loose: np.ndarray,
     options: ObjectOptions,
     scene_geometries: Sequence[SceneGeometry],
@@ -83,7 +85,8 @@ def dissolved(
 ) -> Objects:
     """An object for each cluster, in the place of its first member.
 
-    `cluster` numbers each object's by its first member, and `is_loose` marks the objects beside a sliver.
+    `cluster` numbers each object's by its first member, and `patch` likewise the parts of it that exact
+    walls connect. `is_loose` marks the objects beside a sliver.
     """
     order = np.argsort(cluster, kind="stable")
     starts = run_starts(cluster[order])
@@ -96,7 +99,8 @@ def dissolved(
 
     scene, firsts = joined.scene[rows], joined.take(rows)
     members = order[np.repeat(np.diff(starts) > 1, np.diff(starts))]
-    outlines = _unions(objects.shapes.take(members), np.diff(starts)[rows])
+    members = members[np.lexsort((patch[members], cluster[members]))]
+    outlines = _unions(objects.shapes.take(members), np.diff(starts)[rows], patch[members])
     loose = np.flatnonzero(over_members(np.logical_or, is_loose))
     in_gaps = true_steps(scene_geometries, scene, firsts.centroid) / _gaps(firsts, as_masks)[:, None, None]
     outlines[loose] = _closed(outlines[loose], firsts.centroid[loose], in_gaps[loose])
@@ -191,12 +195,31 @@ def _length_beside(wall: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.n
     return np.abs(leaves - enters)
 
 
-def _unions(shapes: Shapes, counts: np.ndarray) -> np.ndarray:
-    """The union of each run of shapes, as GEOS geometries."""
+def _unions(shapes: Shapes, counts: np.ndarray, patch: np.ndarray) -> np.ndarray:
+    """The union of each run of shapes, as GEOS geometries. Each patch lies in one run, and comes whole."""
     import shapely
 
-    runs = shapely.geometrycollections(valid_geos(shapes), indices=np.repeat(np.arange(len(counts)), counts))
-    return shapely.union_all(runs[:, None], axis=1)
+    starts, run = run_starts(patch), np.repeat(np.arange(len(counts)), counts)[run_starts(patch)[:-1]]
+    members = to_geos(shapes)
+    patches = shapely.geometrycollections(members, indices=np.repeat(np.arange(len(run)), np.diff(starts)))
+    joined = members[starts[:-1]]
+    # Dropping the walls that two shapes share is several times quicker than an overlay. It is right only if
+    # nothing else meets, and then the result is valid and has their area.
+    for at in np.flatnonzero(np.diff(starts) > 1):
+        try:
+            joined[at] = shapely.coverage_union_all(patches[at])
+        except shapely.errors.GEOSException:
+            joined[at] = None
+    is_right = shapely.is_valid(joined) & np.isclose(shapely.area(joined), shapely.area(patches), 1e-7, 0)
+    again = np.repeat(~is_right, np.diff(starts))
+    pieces = np.concatenate([joined[is_right], valid_geos(shapes.take(again))])
+    runs = np.concatenate([run[is_right], np.repeat(run, np.diff(starts))[again]])
+    order = np.argsort(runs, kind="stable")
+    unions = shapely.geometrycollections(pieces[order], indices=runs[order])
+    is_done = np.bincount(runs) == 1
+    unions[is_done] = pieces[order][is_done[runs[order]]]
+    unions[~is_done] = shapely.union_all(unions[~is_done, None], axis=1)
+    return unions
 
 
 def _closed(outlines: np.ndarray, origins: np.ndarray, in_gaps: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 A run's blocks are too large for its regions. So a region starts with small squares fixed on the map, whose
 side doubles whenever it has too many. The final side depends only on where the buildings and errors lie.
+For the intervals, these squares are joined into as few blocks as will do.
 """
 
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scenescore.geometry.blocks import doublings, joined
+from scenescore.geometry.blocks import FEWEST_EFFECTIVE, effective_count
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.z_order import finest_step
 from scenescore.stats.bootstrap import Intervals, intervals
@@ -19,6 +20,7 @@ from scenescore.stats.influence import NO_BLOCKS, Influences, estimates, rate_te
 MOST_BLOCKS = 128  # for each region, at 40 bytes each
 _STEPS_ACROSS = 1024  # the least side is 64 m or px, or about 100 m in degrees
 _BITS = 31
+_BLOCKS_TO_TRY = 11, 12, 14, 18, 24, 32
 
 
 class _Blocks(NamedTuple):
@@ -46,9 +48,7 @@ class RegionBlocks:
         influences = NO_BLOCKS
         if blocks := self.by_region.get(region):
             tp, fp, fn = blocks.counts.T
-            scene, origin = np.zeros(len(tp), np.int64), blocks.cells.min(axis=0)
-            cells = blocks.cells - origin
-            names = joined(scene, cells, doublings(scene, cells, tp + fn))
+            names = _largest_blocks(blocks.cells, tp + fn)
             each = Influences(np.arange(len(tp)), tp + fn, rate_terms(tp, fp, fn))
             influences = each.regrouped(names, np.unique(names))
         found = intervals(influences, estimates(metrics, view))
@@ -71,3 +71,25 @@ class RegionBlocks:
                 break
             doubled, cells, counts = doubled + 1, cells[first] >> 1, summed
         self.by_region[region] = _Blocks(doubled, cells[first], summed)
+
+
+def _largest_blocks(cells: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """Each square's block. Errors come in patches, and an interval holds only if blocks are the larger."""
+    for count in _BLOCKS_TO_TRY if effective_count(truths) >= FEWEST_EFFECTIVE else ():
+        blocks = np.empty(len(cells), np.int64)
+        for number, rows in enumerate(_even_parts(cells, truths, np.arange(len(cells)), count)):
+            blocks[rows] = number
+        if effective_count(np.bincount(blocks, truths)) >= FEWEST_EFFECTIVE:
+            return blocks
+    return np.arange(len(cells))
+
+
+def _even_parts(cells: np.ndarray, truths: np.ndarray, rows: np.ndarray, count: int) -> list[np.ndarray]:
+    """These rows in compact parts with about equal truth, by cutting across the longer side each time."""
+    if count == 1 or len(rows) == 1:
+        return [rows]
+    along = int(np.ptp(cells[rows], axis=0).argmax())
+    rows, half = rows[np.lexsort((cells[rows, 1 - along], cells[rows, along]))], count // 2
+    sums = np.cumsum(truths[rows])
+    cut = np.abs(sums[:-1] * count - sums[-1] * half).argmin() + 1
+    return _even_parts(cells, truths, rows[:cut], half) + _even_parts(cells, truths, rows[cut:], count - half)

@@ -96,7 +96,10 @@ def _dissolve_side(
     if is_open.all():
         return None, objects
     cluster, members = cluster[~is_open], objects.take(~is_open)
-    joined = dissolved(members, cluster, is_loose[~is_open], rules.options, task.scene_geometries, as_masks)
+    patch = clusters(touches.first[touches.is_exact], touches.second[touches.is_exact], len(objects))
+    joined = dissolved(
+        members, cluster, patch[~is_open], is_loose[~is_open], rules.options, task.scene_geometries, as_masks
+    )
     sizes = np.bincount(cluster)
     batch = store_again(rules, task, role, joined, 0)
     return _Joined(role, batch, int(sizes[sizes > 1].sum()), int((sizes > 1).sum())), objects.take(is_open)
