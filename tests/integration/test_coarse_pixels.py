@@ -1,6 +1,7 @@
 """Fractions and `pixel.min_cover`, on pixels of 10 m."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -243,3 +244,23 @@ def test_fractions_lead_the_terminal_the_report_and_the_tables(scene, fraction, 
     assert "RMSE" in (tmp_path / "table.md").read_text()
     bins = scenescore.load(tmp_path / "noisy").plot_density().collections[0].get_array()
     assert bins.sum() == np.count_nonzero(FOUND + TRUE)
+
+
+@pytest.mark.parametrize("missed", [1, 3])
+def test_a_finer_mask_is_judged_as_its_footprints_are(tmp_path, missed):
+    houses = [pixel_box(x, 12, x + 3, 14) for x in (11, 21, 31)][:missed]
+    houses += [pixel_box(x, 32, x + 6, 38) for x in (12, 22)]
+    mask = write_raster(
+        tmp_path / "mask.tif", rasterize(houses, (60, 60), transform=METRE_GRID, dtype="uint8")
+    )
+    found = write_raster(tmp_path / "found.tif", FOUND, transform=COARSE)
+    counted = f"{missed} of {missed + 2} .* hold no pixel's centre"
+    for truth in (mask, write_vector(tmp_path / "houses.gpkg", houses)):
+        if missed == 1:
+            assert re.search(counted, " ".join(scenescore.evaluate(found, truth).summary["notes"]))
+            continue
+        with pytest.raises(InputError, match=counted):
+            scenescore.evaluate(found, truth)
+        assert (
+            scenescore.evaluate(found, truth, pixel={"min_cover": 0.05}).overall("pixel")["truth_pixels"] == 5
+        )

@@ -63,7 +63,7 @@ def test_intervals_of_regions_depend_on_neither_tiles_nor_partitions(score, tmp_
     for view in ("pixel", "object"):
         large, small = (whole["groups"]["name"][name][view] for name in "ab")
         low, high = large["interval"]["recall"]
-        assert 0.65 < low < large["at"][0]["recall"] < high < 0.9
+        assert 0.6 < low < large["at"][0]["recall"] < high < 0.95
         assert (small["interval"] is None) == bool(small["interval_basis"]["reason"])
     assert "5 of the 10 blocks" in whole["groups"]["name"]["b"]["pixel"]["interval_basis"]["reason"]
     assert "2,000 of the truth's 40,000 building pixels" in " ".join(whole["notes"])

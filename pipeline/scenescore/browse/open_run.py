@@ -87,6 +87,7 @@ class OpenRun:
         return {
             "views": {name: view.describe() for name, view in views.items() if view},
             "scenes": [self._ids[number] for number in np.argsort(-errors, kind="stable")],
+            "is_sample": bool(self.run.config.get("sample")),
             "layout": crc32(str(self.layout.crs).encode() + self.layout.offsets.tobytes()),
             "layers": self.backdrop.result().layers() if self.backdrop.done() else None,
         }

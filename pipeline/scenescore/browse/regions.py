@@ -1,8 +1,9 @@
-"""What lies in each region, by the outlines that the run stored."""
+"""What lies in each region."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from scenescore.execution.memory import return_free_memory
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.measure import measure
 from scenescore.objects.matched import TP
-from scenescore.results.regions import Level, region_levels
+from scenescore.objects.regions import BETWEEN_NAMES, COLUMN_PREFIX
+from scenescore.results.regions import Level, region_levels, region_names
 from scenescore.results.run_data import RunData
 from scenescore.scenes.regions import read_regions
 from scenescore.stages.summarize.region_outlines import outline_table
@@ -36,7 +38,25 @@ def region_outline(levels: dict[str, Level], region: tuple[str, str]) -> Level |
 
 
 def region_rows(run: RunData, index: ObjectIndex) -> dict[tuple[str, str], np.ndarray]:
-    """By level and name, the rows whose centroids lie there. A matched detection goes with its truth."""
+    """By level and name, the rows that the run counted there."""
+    if not any(name.startswith(COLUMN_PREFIX) for name in index.objects.schema.names):
+        return _rows_by_outline(run, index)
+    found: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
+    levels = {level: set(names) for level, names in region_names(run).items()}
+    for group, span in zip(index.objects.groups(), index.spans(), strict=True):
+        for level, names in levels.items():
+            texts: dict[str, int] = defaultdict(count(1).__next__)
+            codes = group.mapped(COLUMN_PREFIX + level, texts.__getitem__)
+            order = np.argsort(codes, kind="stable").astype(np.int32)
+            parts = np.split(order + span.start, np.searchsorted(codes[order], np.arange(len(texts)) + 1))
+            for text, rows in zip(texts, parts[1:], strict=True):
+                for name in [text] if text in names else text.split(BETWEEN_NAMES):
+                    found[level, name].append(rows)
+    return {region: np.sort(np.concatenate(parts)) for region, parts in found.items()}
+
+
+def _rows_by_outline(run: RunData, index: ObjectIndex) -> dict[tuple[str, str], np.ndarray]:
+    """For a run of format 1, whose objects name no region."""
     levels, georef = stored_levels(run), Georef(index.objects.crs)
     found: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
     for span in index.spans():
@@ -61,5 +81,5 @@ def disagreement(run: RunData, view: str, region: tuple[str, str], found: Sequen
     if stored == list(found):
         return None
     cause = "some lie on its border" if "regions" in run.tables else "the file of regions may have changed"
-    then, now = (" / ".join(f"{count:,}" for count in counts) for counts in (stored, found))
+    then, now = (" / ".join(f"{each:,}" for each in counts) for counts in (stored, found))
     return f"The run counted TP / FP / FN of {then} in {region[1]}, but {now} are found there now: {cause}."

@@ -17,12 +17,13 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from scenescore.errors import InputError
 from scenescore.export.lookup import Lookup, open_lookup
 from scenescore.export.object_attributes import ObjectAttributes
-from scenescore.export.object_regions import ObjectRegions
 from scenescore.export.qgis_styles import GEOMETRY, Style, outcome_style, rate_style, style_table
 from scenescore.geometry.crs import parse_crs
 from scenescore.geometry.geoparquet import table_crs
 from scenescore.geometry.wkb import to_wkb
 from scenescore.metrics import AnyMetrics
+from scenescore.objects.regions import COLUMN_PREFIX
+from scenescore.results.metric_names import UNWEIGHTED
 from scenescore.results.metric_table import metric_table, with_intervals
 from scenescore.results.regions import Level, region_levels, region_names
 from scenescore.results.run_data import RunData
@@ -84,18 +85,24 @@ def write_geopackage(
     package, levels = _Package(path), region_levels(run)
     try:
         with ExitStack() as stack:
-            first, second = (stack.enter_context(open_lookup(path.with_suffix(end))) for end in (".1", ".2"))
             stack.callback(pyogrio.set_gdal_config_options, {_INDEX: pyogrio.get_gdal_config_option(_INDEX)})
             pyogrio.set_gdal_config_options({_INDEX: str(MOST_INDEX_BYTES)})
-            joined = attributes(first) if attributes else None
+            joined = (
+                attributes(stack.enter_context(open_lookup(path.with_suffix(".ids")))) if attributes else None
+            )
             _write_regions(package, run, levels, columns)
             if "objects" in run.tables:
-                _write_objects(package, run, ObjectRegions(run, levels, second) if levels else None, joined)
+                _write_objects(package, run, joined)
         if "tiles" in run.tables:
             _write_tiles(package, run)
         if package.styles:
             styles = style_table(package.styles)
             package.write("layer_styles", styles.schema, [styles], None)
+        if _weighting(run):
+            package.notes.append(
+                "The run scores a sample, so the layers are unweighted: they describe its cells, and not the "
+                "population. A .csv or .md export has the estimates"
+            )
         if any(_mixes_units(run.overall(view)) for view in run.summary["run"]["views"]):
             package.notes.append(
                 "Scenes without a CRS stay in their pixels, so a map shows them in a wrong place"
@@ -103,6 +110,11 @@ def write_geopackage(
     except (DataLayerError, DataSourceError, sqlite3.Error) as error:
         raise OSError(str(error)) from None
     return list(dict.fromkeys(package.notes))
+
+
+def _weighting(run: RunData) -> str:
+    """What precedes the name of a metric."""
+    return UNWEIGHTED if run.config.get("sample") else ""
 
 
 def _mixes_units(overall: AnyMetrics) -> bool:
@@ -130,7 +142,8 @@ def _write_regions(package: _Package, run: RunData, levels: dict[str, Level], co
         raise InputError("columns", cause, "choose some with `--columns`")
     keys = zip(table.labels["tag"].to_pylist(), table.labels["name"].to_pylist(), strict=True)
     row_of = {key: row for row, key in enumerate(keys)}
-    headings = _distinct(["level", "name", *map(_plain, metrics.column_names)])
+    prefix = _weighting(run)
+    headings = _distinct(["level", "name", *(_plain(prefix + name) for name in metrics.column_names)])
     heading_of = dict(zip(metrics.column_names, headings[2:], strict=True))
     layers = [*_distinct(f"regions_{_plain(level)}" for level in list(names)[:-1]), "regions"]
     for layer, level in zip(layers, names, strict=True):
@@ -141,54 +154,43 @@ def _write_regions(package: _Package, run: RunData, levels: dict[str, Level], co
         if outlines:
             rows = rows.append_column(GEOMETRY, _multipolygons(to_wkb(outlines.shapes)))
             styled = (name for name in _STYLED if name in heading_of)
-            package.styles += [rate_style(layer, name.replace("/", " "), heading_of[name]) for name in styled]
+            package.styles += [
+                rate_style(layer, prefix + name.replace("/", " "), heading_of[name]) for name in styled
+            ]
         package.write(layer, rows.schema, [rows], outlines.crs if outlines else None)
 
 
-def _write_objects(
-    package: _Package, run: RunData, regions: ObjectRegions | None, attributes: ObjectAttributes | None
-) -> None:
-    added = []
-    if regions:
-        for batch in _batches(run, "objects", ["scene", "role", "class", "id", "outcome", "geometry"]):
-            regions.learn(batch)
-        package.notes += regions.notes()
-        added += [(level, pa.string()) for level in region_names(run)]
-    if attributes:
-        added += zip(attributes.names, attributes.types, strict=True)
-        if run.config.get("object", {}).get("dissolve"):
-            package.notes.append("A shape that `dissolve` joined has the attributes of one of its parts")
-
-    def more(batch: pa.Table) -> list[pa.Array]:
-        return [column for source in (regions, attributes) if source for column in source.columns(batch)]
-
+def _write_objects(package: _Package, run: RunData, attributes: ObjectAttributes | None) -> None:
+    if attributes and run.config.get("object", {}).get("dissolve"):
+        package.notes.append("A shape that `dissolve` joined has the attributes of one of its parts")
     for layer in ["objects", *[_POINTS] * (run.overall("object").get("geometry") == "point")]:
-        _write_stored(package, run, "objects", layer, added, more)
+        _write_stored(package, run, "objects", layer, attributes)
         package.styles.append(outcome_style(layer, layer == _POINTS))
 
 
 def _write_tiles(package: _Package, run: RunData) -> None:
     if not (points := run.overall("pixel")["at"]):
         package.notes.append("The layer of tiles is empty: set `pixel.thresholds` to have them counted")
-    _write_stored(package, run, "tiles", "tiles", [], lambda _: [])
+    _write_stored(package, run, "tiles", "tiles", None)
     for point in points:
         cut = point["threshold"]
         f1 = "(2.0 * tp / nullif(2 * tp + fp + fn, 0))"
-        package.styles.append(rate_style("tiles", f"F1 at {cut:g}", f1, f"threshold = {cut!r}"))
+        package.styles.append(
+            rate_style("tiles", f"{_weighting(run)}F1 at {cut:g}", f1, f"threshold = {cut!r}")
+        )
 
 
 def _write_stored(
-    package: _Package,
-    run: RunData,
-    name: str,
-    layer: str,
-    added: Sequence[tuple[str, pa.DataType]],
-    more: Callable[[pa.Table], list[pa.Array]],
+    package: _Package, run: RunData, name: str, layer: str, attributes: ObjectAttributes | None
 ) -> None:
-    """A table of the run as a layer, with the columns that `more` gives for each batch."""
+    """A table of the run as a layer."""
+    added = list(zip(attributes.names, attributes.types, strict=True)) if attributes else []
     stored = run.tables.stored[name]
     kept = [column for column in stored.schema if column.name != "geometry"]
-    wanted = [*(column.name for column in kept), *(heading for heading, _ in added)]
+    wanted = [
+        *(column.name.removeprefix(COLUMN_PREFIX) for column in kept),
+        *(heading for heading, _ in added),
+    ]
     headings = _distinct(wanted)
     package.notes += [
         f"The column `{old}` is `{new}` in the layer {layer}, where its name is taken"
@@ -202,7 +204,8 @@ def _write_stored(
         batch = batch.filter(
             pc.equal(pc.starts_with(batch["geometry"], _POINT), layer == _POINTS).fill_null(True)
         )
-        columns = [*batch.drop_columns("geometry").columns, *more(batch), _multipolygons(batch["geometry"])]
+        more = attributes.columns(batch) if attributes else []
+        columns = [*batch.drop_columns("geometry").columns, *more, _multipolygons(batch["geometry"])]
         return pa.table(columns, schema.names)
 
     package.write(layer, schema, map(rows, _batches(run, name, stored.schema.names)), table_crs(stored))

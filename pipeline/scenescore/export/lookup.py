@@ -15,8 +15,8 @@ class Lookup:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def put(self, sets: Iterable[int] | int, ids: Iterable[int], values: Iterable[str]) -> None:
-        rows = zip(repeat(sets) if isinstance(sets, int) else sets, ids, values, strict=False)
+    def put(self, owner: int, ids: Iterable[int], values: Iterable[str]) -> None:
+        rows = zip(repeat(owner), ids, values, strict=False)
         self._database.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", rows)
 
     def get(self, sets: Iterable[int], ids: Iterable[int | None]) -> list[str | None]:

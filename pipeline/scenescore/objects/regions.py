@@ -4,11 +4,14 @@ import numpy as np
 
 from scenescore.geometry.geos import to_geos
 from scenescore.geometry.grid import Georef
-from scenescore.geometry.polygons import Shapes
+from scenescore.geometry.polygons import Bounds, Shapes
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.z_order import finest_step
 from scenescore.objects.matched import Matches
 from scenescore.objects.sets import Members
+
+COLUMN_PREFIX = "region_"  # objects.parquet has a column for each level
+BETWEEN_NAMES = "; "  # of overlapping regions in such a column
 
 # A centroid on a border moves by this share of the map's finest step, in a direction that no border follows.
 _NUDGE = np.array([1.0, 0.618]) * 1e-4
@@ -33,3 +36,9 @@ def anchors(matches: Matches) -> np.ndarray:
     points, has_truth = matches.detections.centroid.copy(), matches.found >= 0
     points[has_truth] = matches.truths.centroid[matches.found[has_truth]]
     return points
+
+
+def around(points: np.ndarray, georef: Georef) -> Bounds:
+    """The points' bounds, with a margin."""
+    margin = finest_step(georef)
+    return (*(points.min(axis=0) - margin).tolist(), *(points.max(axis=0) + margin).tolist())

@@ -40,7 +40,7 @@ def _reading_text(reading: AnyMetrics) -> str:
     parts = [reading["kind"] if reading["shapes"] is None else f"{reading['shapes']:,} {reading['kind']}"]
     if reading["units"]:
         parts.append(reading["units"])
-    if reading["kind"] in ("outlines", "boxes") and reading["role"] == "prediction":
+    if reading["kind"] in ("outlines", "boxes", "points") and reading["role"] == "prediction":
         parts.append(f"scores from `{reading['score_column']}`" if reading["score_column"] else "no scores")
     if "shift" in reading:
         east, north = reading["shift"]

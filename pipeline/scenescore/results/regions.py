@@ -8,10 +8,9 @@ from scenescore.geometry.features import Features
 from scenescore.geometry.geoparquet import table_crs
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds, Shapes
-from scenescore.geometry.z_order import finest_step
 from scenescore.io.vector.arrow import binary_shapes
 from scenescore.io.vector.reprojection import place_within, search_boxes
-from scenescore.objects.regions import holding
+from scenescore.objects.regions import around, holding
 from scenescore.objects.sets import Members
 from scenescore.results.run_data import RunData
 
@@ -34,10 +33,8 @@ class Level:
         """Each point with the position in `names` of each region that holds it. A point may be NaN."""
         if not len(rows := np.flatnonzero(np.isfinite(points).all(axis=1))):
             return Members(rows, rows)
-        points, margin = points[rows], finest_step(georef)
-        near = self.near(
-            georef, (*(points.min(axis=0) - margin).tolist(), *(points.max(axis=0) + margin).tolist())
-        )
+        points = points[rows]
+        near = self.near(georef, around(points, georef))
         held = holding(near.shapes, points, georef)
         return Members(rows[held.rows], near.ids[held.sets])
 

@@ -161,6 +161,7 @@ def _shapes_read(files: dict[str, VectorHeader]) -> ShapesRead:
         any(header.estimated for header in headers),
         all(header.is_segmented for header in filled),
         frozenset(name for header in headers for name in header.class_names or ()),
+        bool(filled) and all(header.points for header in filled),
     )
 
 

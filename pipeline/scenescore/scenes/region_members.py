@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.grouping import places_in_runs
-from scenescore.geometry.polygons import Bounds
-from scenescore.geometry.z_order import finest_step
 from scenescore.objects.matched import IGNORED, Kind, Matches, Outcomes, SizeRange
 from scenescore.objects.places import SceneGeometry, by_georef
-from scenescore.objects.regions import anchors, holding
+from scenescore.objects.regions import BETWEEN_NAMES, COLUMN_PREFIX, anchors, around, holding
 from scenescore.scenes.regions import RegionMap
+from scenescore.tables import coded_column
 
 
 def regions_of(regions: RegionMap | None, matches: Matches) -> list[np.ndarray]:
@@ -86,7 +86,21 @@ def on_map(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray, xy: np.
     )
 
 
-def around(points: np.ndarray, georef: Georef) -> Bounds:
-    """The points' bounds, with a margin."""
-    margin = finest_step(georef)
-    return (*(points.min(axis=0) - margin).tolist(), *(points.max(axis=0) + margin).tolist())
+def name_columns(regions: RegionMap, numbers: Sequence[np.ndarray]) -> dict[str, pa.Array]:
+    """For objects.parquet: by level, the names of each row's regions. `numbers` come from `regions_of`."""
+    sets: list[list[tuple[str, str]]] = []
+    which = []
+    for side in numbers:
+        key = np.zeros(side.shape[1], np.int64)
+        for line in side:
+            key = np.unique(key * (len(regions) + 1) + line + 1, return_inverse=True)[1]
+        which.append(key + len(sets))
+        distinct = side[:, np.unique(key, return_index=True)[1]].T.tolist()
+        sets += [[regions.names[number] for number in held if number >= 0] for held in distinct]
+    rows, columns = np.concatenate(which), {}
+    for level in regions.levels:
+        texts = [BETWEEN_NAMES.join(name for of, name in held if of == level) for held in sets]
+        words = {text: at for at, text in enumerate(dict.fromkeys(filter(None, texts)))}
+        codes = np.array([words.get(text, -1) for text in texts], np.int32)
+        columns[COLUMN_PREFIX + level] = coded_column(list(words), codes[rows])
+    return columns

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,16 +34,15 @@ class RegionMap:
     def __len__(self) -> int:
         return len(self.names)
 
-    @property
-    def depth(self) -> int:
-        """How many levels there are."""
-        return len(next(iter(self.numbers.values())))
+    @cached_property
+    def levels(self) -> list[str]:
+        return list(dict.fromkeys(level for level, _ in self.names))
 
     def near(self, georef: Georef, bounds: Bounds | None) -> tuple[Shapes, np.ndarray]:
         """The features as `read_area` gives them, and their regions as (features, levels)."""
         features = read_area(self.file, georef, bounds)
         numbers = [self.numbers[feature] for feature in features.ids.tolist()]
-        return features.shapes, np.array(numbers, np.int64).reshape(-1, self.depth)
+        return features.shapes, np.array(numbers, np.int64).reshape(-1, len(self.levels))
 
     def outlines(self, georef: Georef, bounds: Bounds | None = None) -> tuple[list[int], Shapes]:
         """The numbers of the regions near `bounds`, or of all, and one shape for each."""

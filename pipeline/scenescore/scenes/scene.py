@@ -131,6 +131,7 @@ class ShapesRead:
     estimated: bool = False  # whether a count comes from a file's size
     segmented: bool = False  # whether every file with shapes is COCO's polygons or masks
     class_names: frozenset[str] = frozenset()  # those that the files declare, with shapes or without
+    points: bool = False  # whether every file with shapes has points and no polygon
 
 
 @dataclass(frozen=True)

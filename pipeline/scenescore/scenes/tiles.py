@@ -178,9 +178,14 @@ def _area_masks(
         elif role in shapes:
             inner = burn(shapes[role].shapes, window, False, least if whole else None)
             from_shapes = both(from_shapes, inner if role == "aoi" else ~inner)
-    if "sample" in shapes:  # by the pixels' centres even for shares, so that a grid of cells would lose none
-        from_shapes = both(from_shapes, burn_mask(shapes["sample"].shapes, window))
+    if "sample" in shapes:
+        from_shapes = both(from_shapes, in_cells(shapes["sample"], window, whole))
     return from_rasters, None if from_shapes is None or from_shapes.all() else from_shapes
+
+
+def in_cells(cells: Features, window: Window, whole: bool) -> np.ndarray:
+    """The pixels of a sample. Cover needs `whole` ones, since the truth may end at a cell's border."""
+    return burn(cells.shapes, window, False, 1 - SLIVER if whole else None)
 
 
 def _burned_truth(

@@ -16,6 +16,7 @@ from scenescore.pixel.counts import ERRORS, PixelCounts
 from scenescore.pixel.ground import PixelSizes
 from scenescore.pixel.sharing import map_shared
 from scenescore.scenes.regions import features_by_region
+from scenescore.scenes.tiles import in_cells
 from scenescore.stats.region_blocks import RegionBlocks
 
 
@@ -26,12 +27,15 @@ class PolygonTotals:
     # By a cell's id, a row for all classes and then one for each: TP, FP, FN, and the valid, true and
     # predicted areas. They are Python's integers, since areas exceed 64 bits.
     cells: dict[int, np.ndarray] = field(default_factory=dict)
+    # By a cell's id, in a run that goes by cover: the pixels whose centres it holds, and the whole ones.
+    cut: dict[int, np.ndarray] = field(default_factory=dict)
 
     def add(self, other: "PolygonTotals") -> None:
         self.blocks.add(other.blocks)
         self.truth_in_regions += other.truth_in_regions
-        for cell, rows in other.cells.items():
-            self.cells[cell] = self.cells.get(cell, 0) + rows
+        for totals, more in ((self.cells, other.cells), (self.cut, other.cut)):
+            for cell, values in more.items():
+                totals[cell] = totals.get(cell, 0) + values
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,16 @@ class PolygonCounter:
         self.totals.truth_in_regions += int((outcomes[::2, *part] * in_any[part]).sum())
         return found
 
-    def cells(self, cells: Features) -> None:
+    def cells(self, cells: Features, by_cover: bool) -> None:
         """A pixel whose centre lies on the border of two cells goes to the first."""
         near = np.flatnonzero(cells.shapes.intersects(self.window.bounds)).tolist()
         features, taken = {int(cells.ids[row]): [row] for row in near}, np.zeros(self.tile.window.shape, bool)
-        for cell, _, _, counts in self._each(cells.shapes, features, taken, exclusive=True):
+        whole = in_cells(cells, self.tile.window, whole=True) if by_cover and near else None
+        for cell, box, mask, counts in self._each(cells.shapes, features, taken, exclusive=True):
+            if whole is not None:
+                part = box.slices_in(self.tile.window)
+                pixels = np.array([mask[part].sum(), (mask[part] & whole[part]).sum()])
+                self.totals.cut[cell] = self.totals.cut.get(cell, 0) + pixels
             self.totals.cells[cell] = self.totals.cells.get(cell, 0) + _cell_rows(counts)
 
     def _each(

@@ -226,7 +226,7 @@ def _count_pixels(
         for number, counts in counter.regions(*regions, grid_of(chunk.scene).georef):
             accumulator.add_pool(rules.regions.names[number], pixel_rules.poolable(counts, wide))
     if cells:
-        counter.cells(cells)
+        counter.cells(cells, bool(rules.tile_rules.min_cover))
     return piece_counts
 
 

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pyproj
 import pytest
 import shapely
@@ -104,6 +105,8 @@ def test_a_run_without_its_regions_outlines_says_when_their_file_has_changed(sco
     summary = json.loads((run.folder / "summary.json").read_text())
     summary["run"]["tables"].remove("regions")  # as in format 1
     (run.folder / "summary.json").write_text(json.dumps(summary))
+    objects = run.folder / "objects.parquet"
+    pq.write_table(pq.read_table(objects).drop_columns(["region_city", "region_ward"]), objects)
     ward = {"level": "ward", "region": "x / old"}
     assert browse(run).counts(**ward) == (1, 0, 1)
     write_wards(15)

@@ -147,7 +147,7 @@ def test_a_failure_half_way_leaves_no_file(town, tmp_path, monkeypatch):
     def fail(*_):
         raise scenescore.InputError("objects.parquet", "it is damaged", "restore it")
 
-    monkeypatch.setattr(geopackage.ObjectRegions, "columns", fail)
+    monkeypatch.setattr(geopackage, "_batches", lambda *_: map(fail, [0]))
     with pytest.raises(scenescore.InputError, match="it is damaged"):
         scenescore.export_runs(town.with_name("run"), tmp_path / "a.gpkg")
     assert not list(tmp_path.iterdir())
@@ -169,6 +169,7 @@ def test_points_get_a_layer_of_their_own(score, tmp_path):
     scene = {"prediction": write_vector(tmp_path / "found.gpkg", FOUND), "truth": truth}
     run = score(scene, object={"max_distance": 3}, regions=districts(tmp_path, d=["w", "e"]))
     scenescore.export_runs(run, tmp_path / "a.gpkg", attributes=["floors"])
+    assert [each["kind"] for each in run.summary["read_as"]["inputs"]][:2] == ["outlines", "points"]
     points = layer(tmp_path / "a.gpkg", "points").sort_values("floors")
     assert points.geometry.tolist() == list(shapely.centroid(HOUSES)) and "".join(points.d) == "wwwe"
     assert sorted(layer(tmp_path / "a.gpkg", "objects").d) == ["e", "w", "w"]
@@ -181,3 +182,35 @@ def test_a_scene_in_pixels_among_scenes_on_the_map_is_noted(score, tmp_path):
     run = score([{"prediction": file, "truth": file} for file in files])
     with pytest.warns(match="wrong place"):
         scenescore.export_runs(run, tmp_path / "a.gpkg")
+
+
+def test_objects_on_a_border_are_in_the_regions_that_count_them(score, tmp_path):
+    # In degrees this long border bends away from the houses whose centres lie beside it.
+    halves = [pixel_box(x, -9000, x + 30, 9000) for x in (0, 30)]
+    regions = write_vector(tmp_path / "d.gpkg", [*halves, pixel_box(0, 0, 60, 20)], d=["w", "e", "top"])
+    houses = [pixel_box(x - 1, y, x + 1, y + 2) for x, y in ((29.999, 5), (30.001, 25), (99, 0))]
+    scenes = [
+        {"id": str(crs), "prediction": file, "truth": file}
+        for crs, shapes in ((UTM, houses), (3857, HOUSES[:1]))
+        if (file := write_vector(tmp_path / f"{len(str(crs))}.gpkg", shapes, to_crs=crs))
+    ]
+    scenescore.export_runs(score(scenes, regions={"path": regions, "by": "d"}), tmp_path / "a.gpkg")
+    assert sorted(layer(tmp_path / "a.gpkg", "objects").d.fillna("")) == sorted(
+        ["top; w", "top; w", "e", ""] * 2
+    )
+    assert layer(tmp_path / "a.gpkg", "regions").object_truths.tolist() == [1, 2, 2]
+
+
+def test_a_samples_metrics_are_named_as_unweighted(score, tmp_path):
+    houses, regions = write_vector(tmp_path / "a.gpkg", HOUSES), districts(tmp_path, d=["w", "e"])
+    cells = write_vector(tmp_path / "cells.gpkg", DISTRICTS, s=["a", "a"])
+    sample = {"path": cells, "by": "s", "sizes": {"a": 9}, "shift": [0, 1]}
+    run = score(
+        {"prediction": houses, "truth": houses}, regions=regions, sample=sample, object={"dissolve": True}
+    )
+    assert any("label whole every block" in note for note in run.summary["notes"])
+    with pytest.warns(match="unweighted"):
+        scenescore.export_runs(run, tmp_path / "b.gpkg", columns=["object/truths"])
+    assert layer(tmp_path / "b.gpkg", "regions").unweighted_object_truths.tolist() == [1, 3]
+    read = [(each["role"], each["shapes"], each.get("shift")) for each in run.summary["read_as"]["inputs"]]
+    assert read[2:] == [("regions", 2, None), ("sample", 2, [0, 1])]

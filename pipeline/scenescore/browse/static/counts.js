@@ -14,10 +14,12 @@ const NO_FILTERS = {
 };
 const range = byId("range");
 const box = byId("threshold");
+let weighting = ""; // precedes the names of a sample's rates
 let points = null; // in the pixel view, the thresholds whose counts the run stored
 
 export function showRun(run, view) {
   const name = run.runs[run.run];
+  weighting = run.is_sample ? "unweighted " : "";
   document.title = `${name} · scenescore`;
   Object.assign(byId("title"), { textContent: name, hidden: run.runs.length > 1 });
   const menu = byId("run");
@@ -115,7 +117,7 @@ function showCounts(counts, hasChanges) {
     return pressed(make("button", { name, className: `figure ${name}`, onclick }, figure), isShown);
   });
   const rates = Object.entries({ precision: tp / (tp + fp), recall: tp / (tp + fn) }).map(([name, value]) =>
-    make("div", { className: `figure ${name}` }, make("b", {}, rate(value)), make("span", {}, name)),
+    make("div", { className: `figure ${name}` }, make("b", {}, rate(value)), make("span", {}, weighting + name)),
   );
   fill(byId("counts"), buttons, rates);
 }

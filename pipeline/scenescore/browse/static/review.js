@@ -46,7 +46,7 @@ export function showReview(run, listing) {
     return make(
       "div",
       { className: `figure ${name}` },
-      make("span", {}, `corrected ${name}`),
+      make("span", {}, `corrected ${run.is_sample ? "unweighted " : ""}${name}`),
       make("b", {}, rate(estimate)),
       make("span", {}, interval),
     );

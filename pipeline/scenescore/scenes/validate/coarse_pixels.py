@@ -6,9 +6,11 @@ from scenescore.config.schema import Config
 from scenescore.errors import InputError
 from scenescore.io.raster import Raster
 from scenescore.io.raster.average import stored_pixels_across
+from scenescore.io.vector.vector import Vector
 from scenescore.pixel.units import Units
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.scenes.shares import is_fraction
+from scenescore.scenes.validate.fine_masks import unburned_in_masks
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.raster_values import RasterFile
 
@@ -63,20 +65,31 @@ def hidden_zero_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
 
 
 def check_cover(config: Config, plan: Plan, input_stats: InputStats, units: Units) -> None:
-    """After the scan."""
+    """After the scan. What it finds in the truth's masks goes into `input_stats`, for the notes."""
     if config.has_fractions and not units.from_0_to_1:
         cause = f"it is scored against fractions, but its values ({units.span}) aren't from 0 to 1"
         raise InputError(units.span.file, cause, "give it the `scale` or `activation` that makes them so")
-    if 2 * input_stats.unburned > input_stats.footprints:
-        truth = next(config.scenes[entry].truth for entry, role in plan.shapes if role == "truth")
-        cause = f"{_unburned(input_stats)}, so the pixels are too large to be judged by their centres"
-        raise InputError(truth.path if truth else "truth", cause, _KEYS)
+    if not config.min_cover:
+        input_stats.in_masks = unburned_in_masks(plan.scenes, config.classes)
+    for kind, text, unburned, buildings in _unburned(input_stats):
+        if 2 * unburned > buildings:
+            entry = next(scene.entry for scene in plan.scenes if isinstance(scene.truth, kind))
+            truth = config.scenes[entry].truth
+            cause = f"{text}, so the pixels are too large to be judged by their centres"
+            raise InputError(truth.path if truth else "truth", cause, _KEYS)
 
 
 def unburned_notes(input_stats: InputStats) -> list[str]:
-    note = f"{_unburned(input_stats)} and so burn no pixel; `pixel.min_cover` goes by the share covered"
-    return [note] if input_stats.unburned else []
+    causes = [f"{text} and so burn no pixel" for _, text, unburned, _ in _unburned(input_stats) if unburned]
+    if input_stats.in_masks == (0, 0):
+        causes.append("The truth's mask is read only at the centres of the prediction's larger pixels")
+    return [f"{cause}; `pixel.min_cover` goes by the share covered" for cause in causes]
 
 
-def _unburned(input_stats: InputStats) -> str:
-    return f"{input_stats.unburned:,} of {input_stats.footprints:,} footprints hold no pixel's centre"
+def _unburned(input_stats: InputStats) -> Iterator[tuple[type, str, int, int]]:
+    """For each kind of truth: a phrase, how many buildings hold no centre, and of how many."""
+    for kind, things, (unburned, buildings) in (
+        (Vector, "footprints", (input_stats.unburned, input_stats.footprints)),
+        (Raster, "buildings in a sample of the truth's finer mask", input_stats.in_masks or (0, 0)),
+    ):
+        yield kind, f"{unburned:,} of {buildings:,} {things} hold no pixel's centre", unburned, buildings

@@ -29,6 +29,7 @@ class InputStats:
     repairs: FeatureRepairs = field(default_factory=FeatureRepairs)
     footprints: int = 0  # those that are burned by the pixels' centres, and don't reach their scene's edge
     unburned: int = 0  # those of them that hold no centre
+    in_masks: tuple[int, int] | None = None  # `unburned` and `footprints` in finer masks, from `check_cover`
 
     def add_scores(self, histogram: ScoreHistogram, family: Family, divisor: int, file: str) -> None:
         scores = histogram.scores.ravel()

@@ -21,7 +21,7 @@ from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Pairs, fin
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.preparing import whole_areas
 from scenescore.objects.settling import near_others, unsettled
-from scenescore.scenes.region_members import within_sample
+from scenescore.scenes.region_members import name_columns, regions_of, within_sample
 from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, Slice, load_slices, store_batch
@@ -42,6 +42,7 @@ class MatchRules:
     table_crs: str | None
     scratch: Scratch
     cells: RegionMap | None = None  # of a sample
+    regions: RegionMap | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class MatchedPart:
     is_partition: bool
     # For each of its scenes: truths, those that count, those that a detection overlaps, and detections.
     counts: np.ndarray
+    regions: Stored[list[np.ndarray]] | None  # as from `regions_of`
 
     @property
     def scenes(self) -> slice:
@@ -128,11 +130,13 @@ def match_task(
     del sides, detections, truths, pairs
     if rules.cells:
         matches = within_sample(matches, rules.cells)
-    has_points = rules.geometry.name == "point"
+    has_points, numbers = rules.geometry.name == "point", regions_of(rules.regions, matches)
+    names = name_columns(rules.regions, numbers) if rules.regions else {}
     table = object_table(
-        matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs, has_points
+        matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs, has_points, names
     )
-    piece = MatchedPart(rules.scratch.put(matches), task.first, partition is not None, _counts(matches))
+    regions = rules.scratch.put(numbers) if rules.regions else None
+    piece = MatchedPart(rules.scratch.put(matches), task.first, bool(partition), _counts(matches), regions)
     return TaskResult(task.first, (piece, rules.scratch.put(table)), batches, repairs)
 
 

@@ -1,6 +1,6 @@
 """The rows of objects.parquet for the objects that one task has matched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ def object_table(
     scene_ids: Sequence[str],
     crs: str | None,
     has_points: bool = False,
+    region_columns: Mapping[str, pa.Array] | None = None,
 ) -> pa.Table:
     """The truths, then the detections, with their outlines in `crs`."""
     truth = np.where(matches.detections.outcome[0] == TP, matches.detections.partner, -1)
@@ -46,6 +47,8 @@ def object_table(
     table = pa.concat_tables(sides)
     for name in ("iou", "covered", "partner_covered") if has_points else ():
         table = table.set_column(table.column_names.index(name), name, pa.nulls(len(table), pa.float64()))
+    for name, column in (region_columns or {}).items():
+        table = table.append_column(name, column)
     return with_wkb(table, pa.chunked_array(wkb), crs)
 
 

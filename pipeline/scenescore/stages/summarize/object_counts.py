@@ -109,7 +109,7 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
                 samples, waiting = [joined()], 0
         return parts, joined(), blocks
 
-    chunk = partial(_count, unit, plan.regions, plan.sample.cells if plan.sample else None, most)
+    chunk = partial(_count, unit, plan.sample.cells if plan.sample else None, most)
     parts, samples, blocks = storage.engine.reduce(
         Reduction("Counting objects", chunk, fold, placement=storage.placement), tasks
     )
@@ -129,16 +129,15 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
     return Counted(counts, offsets, of_regions, blocks, truths, unit)
 
 
-def _count(
-    unit: str | None, regions: RegionMap | None, cells: RegionMap | None, most: list[int], task: _CountTask
-) -> _Piece:
+def _count(unit: str | None, cells: RegionMap | None, most: list[int], task: _CountTask) -> _Piece:
     piece, matches = task.piece, task.piece.matches.load()
-    numbers, groups = regions_of(regions, matches), bootstrap_groups(matches, task.ranks, task.squares)
+    numbers = piece.regions.load() if piece.regions else regions_of(None, matches)
+    groups = bootstrap_groups(matches, task.ranks, task.squares)
     part = count_outcomes(
         matches, piece.first, unit, groups, numbers, regions_of(cells, matches), piece.is_partition
     )
     samples, blocks = [sample_detections(matches, piece.first, most[0])], RegionBlocks()
-    if regions:
+    if piece.regions:
         members = members_of(numbers[1])
         order = np.lexsort([members.rows, task.ranks[matches.detections.scene[members.rows]], members.sets])
         samples.append(sample_detections(matches, piece.first, most[1], members.take(order)))

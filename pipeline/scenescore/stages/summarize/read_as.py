@@ -32,21 +32,14 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
                 rasters.setdefault((scene.entry, role), []).extend(pieces)
     alike: dict[str, list[Any]] = {}
     for entry, role in sorted({*rasters, *plan.shapes}, key=lambda key: (_ROLES.index(key[1]), key[0])):
-        reading: dict[str, Any] = {
-            "role": role,
-            "path": redact_path(getattr(config.scenes[entry], role).path),
-            "units": None,
-            "ignores": [],
-            "score_column": None,
-            **dict.fromkeys(_SUMMED),
-        }
+        reading = _blank(role, getattr(config.scenes[entry], role).path)
         if role == "image":
             reading["kind"] = "imagery"
         elif (entry, role) in rasters:
             reading |= _raster_reading(entry, role, rasters[entry, role], scan)
         else:
             shapes = plan.shapes[entry, role]
-            kind = "boxes" if shapes.boxes else "outlines"
+            kind = "points" if shapes.points else "boxes" if shapes.boxes else "outlines"
             reading |= {
                 "kind": kind,
                 "shapes": None if shapes.estimated else sum(shapes.counts.values()),
@@ -58,9 +51,26 @@ def read_as(config: Config, plan: Plan, scan: Scan | None) -> ReadAs:
         manner += "uncounted" * (reading["shapes"] is None)
         alike.setdefault(manner, []).append(reading)
     return {
-        "inputs": [_joined(readings) for readings in alike.values()],
+        "inputs": [*map(_joined, alike.values()), *_polygon_readings(config, plan)],
         "paired_by": list(dict.fromkeys(plan.paired_by.values())),
     }
+
+
+def _polygon_readings(config: Config, plan: Plan) -> Iterator[Any]:
+    """The files of `regions` and `sample`."""
+    for role, source, polygons in (
+        ("regions", config.regions, plan.regions),
+        ("sample", config.sample, plan.sample.cells if plan.sample else None),
+    ):
+        if source and polygons:
+            reading = _blank(role, source.path) | {"kind": "outlines", "shapes": len(polygons.numbers)}
+            unit = "m" if native_georef(polygons.file).crs else "px"
+            yield reading | ({"shift": list(source.shift), "shift_unit": unit} if source.shift else {})
+
+
+def _blank(role: str, path: str) -> dict[str, Any]:
+    absent = dict.fromkeys(("units", "score_column", *_SUMMED))
+    return {"role": role, "path": redact_path(path), "ignores": [], **absent}
 
 
 def _shift_unit(plan: Plan, entry: int, role: str) -> str:

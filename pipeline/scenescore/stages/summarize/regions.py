@@ -17,8 +17,9 @@ from scenescore.metrics import PixelMetrics
 from scenescore.objects.batch import Objects
 from scenescore.objects.outcome_counts import OutcomeCounts
 from scenescore.objects.places import SceneGeometry, areas_km2
+from scenescore.objects.regions import around
 from scenescore.objects.sets import Sets, make_sets
-from scenescore.scenes.region_members import around, regions_holding
+from scenescore.scenes.region_members import regions_holding
 from scenescore.scenes.regions import RegionMap
 from scenescore.stages.polygon_pixels import PolygonTotals
 from scenescore.stages.summarize.view_result import ViewResult
@@ -43,7 +44,7 @@ def region_sets(
     if not measurable and len(scene_geometries) == 1 and scene_geometries[0].georef.crs and present:
         scene = narrowed_to(regions, scene_geometries[0])
         areas, measurable = valid_areas(regions, [scene], engine), True
-    for level in dict.fromkeys(level for level, _ in regions.names):
+    for level in regions.levels:
         numbers = [number for number in present if regions.names[number][0] == level]
         position = np.full(len(regions) + 1, -1, np.int32)
         position[numbers] = np.arange(len(numbers))

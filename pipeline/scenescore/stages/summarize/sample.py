@@ -70,6 +70,11 @@ def add_object_estimates(
     truths, detections = (
         (side.kind == Kind.OUTSIDE_SAMPLE).any() for side in (counts.truths, counts.detections)
     )
+    if counts.options.dissolve:
+        view.notes.append(
+            "With `object.dissolve`, label whole every block that touches a sample's cell, with its houses "
+            "beyond the border. Otherwise blocks fall apart there, and the estimated count is too high"
+        )
     if detections and not truths and view.overall["truths"] >= _MANY_TRUTHS:
         view.notes.append(
             "No truth has its centre outside the sample's cells. If footprints were cut at the cells' "
@@ -84,6 +89,10 @@ def add_pixel_estimates(view: ViewResult[PixelMetrics], plan: Plan, totals: Poly
     empty = np.zeros((max(len(view.classes), 1) + 1, 6), object)
     rows = np.array([totals.cells.get(cell, empty) for cell in sample.ids.tolist()])
     counts, areas = rows[..., :3].astype(np.int64), (rows[..., 3:] / 2**UNIT_BITS).astype(np.float64)
+    centres, whole = np.array([totals.cut.get(cell, (1, 1)) for cell in sample.ids.tolist()]).T
+    if (centres > whole).any():
+        view.notes.append(_check_cut(sample, centres, whole))
+        counts, areas = (values * (centres / whole)[:, None, None] for values in (counts, areas))
     if _have_extents(plan):
         view.notes.extend(_check_scored(sample, areas[:, 0, 0] / 1e6))
 
@@ -122,6 +131,18 @@ def _add_estimates(
 def _have_extents(plan: Plan) -> bool:
     """Shapes alone don't say where a scene ends, so beyond the last of them a cell is simply empty."""
     return all(scene.aoi or has_stated_grid(scene) for scene in plan.scenes)
+
+
+def _check_cut(sample: SampleCells, centres: np.ndarray, whole: np.ndarray) -> str:
+    """For cells whose borders cut pixels. Both arrays count each cell's pixels."""
+    if not whole.all():
+        ids = listing(map(str, sample.ids[whole == 0].tolist()), 5)
+        cause = f"some cells hold no whole pixel (features {ids}), and a pixel's cover needs all its truth"
+        raise InputError(sample.cells.file.source.path, cause, "draw cells that follow the pixels' borders")
+    return (
+        f"The sample's cells cut {1 - whole.sum() / centres.sum():.1%} of their pixels, whose cover is "
+        "unknown. Those are left out, and in the estimates each cell's whole pixels stand for all of it"
+    )
 
 
 def _check_scored(sample: SampleCells, scored_km2: np.ndarray) -> Iterator[str]:
