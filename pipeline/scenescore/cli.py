@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from traceback import walk_stack
 from typing import Annotated
 
 import typer
@@ -19,8 +18,6 @@ from scenescore.version import __version__
 
 WRONG_INPUT, REQUIRE_FAILED = 2, 3
 EXIT_SECONDS = 3
-# What these libraries import if it is installed, for features that no command uses.
-UNUSED_EXTRAS = {"boto3": "rasterio", "geopandas": "pyogrio", "pandas": "pyogrio"}
 
 app = typer.Typer(
     add_completion=False,
@@ -284,17 +281,6 @@ def _importing() -> Iterator[None]:
         gc.enable()
 
 
-class _WithoutUnusedExtras:
-    """An import finder that hides each extra from its library alone, which saves up to 0.2 s."""
-
-    @staticmethod
-    def find_spec(name: str, path: object, target: object = None) -> None:
-        if library := UNUSED_EXTRAS.get(name):
-            packages = (frame.f_globals.get("__package__") for frame, _ in walk_stack(sys._getframe(1)))
-            if next(filter(lambda package: package != "importlib", packages), None) == library:
-                raise ModuleNotFoundError(f"no command needs {name}", name=name)
-
-
 def _show_notes(notes: Iterable[str]) -> None:
     for note in notes:
         _say(f"Note: {note}")
@@ -320,7 +306,6 @@ def main() -> None:
     # Idle BLAS threads would spin beside ours.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    sys.meta_path.insert(0, _WithoutUnusedExtras)
     gc.set_threshold(200_000, 20, 20)  # a run makes many objects and few cycles
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")

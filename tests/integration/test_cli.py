@@ -100,17 +100,3 @@ def test_help_imports_nothing_heavy():
     assert "rasterize" in done.stdout
     assert "numpy" not in done.stderr
     assert "pydantic" not in done.stderr
-
-
-def test_a_library_goes_without_its_unused_extras_and_others_still_get_them():
-    code = """if True:
-        import contextlib, sys
-        from scenescore.cli import main
-        with contextlib.suppress(SystemExit):
-            main()
-        import pyogrio, rasterio
-        print("loaded:", *sorted({"boto3", "pandas"} & sys.modules.keys()))
-        import boto3
-    """
-    printed = subprocess.check_output([sys.executable, "-c", code, "--version"], text=True)
-    assert printed.splitlines()[-1] == "loaded:"
