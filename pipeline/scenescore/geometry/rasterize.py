@@ -119,10 +119,10 @@ def _burn_shapes(
                     for row in range(_first_centre(y0, row0, row1), _first_centre(y1, row0, row1)):
                         x = (row + 0.5 - y0) * (x1 - x0) / (y1 - y0) + x0
                         # Unsigned indices spare numba's test for negative ones.
-                        col, span = np.uint32(_clamp(x + 0.5, col0, col1) - col0), np.uint32(row - row0)
-                        flips[span * np.uint64(stride) + col] ^= 1
-                        firsts[span], lasts[span] = min(firsts[span], col), max(lasts[span], col)
-                        crossings[span] += 1
+                        at, line = np.uint32(_clamp(x + 0.5, col0, col1) - col0), np.uint32(row - row0)
+                        flips[line * np.uint64(stride) + at] ^= 1
+                        firsts[line], lasts[line] = min(firsts[line], at), max(lasts[line], at)
+                        crossings[line] += 1
                     for row in range(
                         _clamp(y0, row0, row1), _clamp(y1 + 1, row0, row1) if all_touched else row0
                     ):

@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +28,7 @@ from scenescore.io.crs import chosen_crs
 from scenescore.io.paths import is_url
 from scenescore.io.vector import indexed
 from scenescore.io.vector.columns import Columns, pick_columns
+from scenescore.io.vector.geopackage_blobs import Blobs, HeldBlobs
 from scenescore.io.vector.geopackage_index import GeoPackageIndex, integers
 from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.read_errors import reading
@@ -88,7 +89,7 @@ class _PlainTable:
     def query(self, box: Bounds | None, limit: int | None) -> Iterator[Rows]:
         with reading(self.source.path, sqlite3.Error):
             if box:
-                yield from self._batches(self.index.ids_in(np.array([box], float), None)[:limit])
+                yield from self._batches(self.index.ids_in(np.array([box], float), None)[:limit], self._held)
             elif limit:
                 yield from self._batches(self._first_ids(self.index.id_span, limit))
             else:
@@ -103,34 +104,33 @@ class _PlainTable:
         ids = f"SELECT {key} AS id FROM {table} WHERE {within} ORDER BY {key} LIMIT {count}"
         return np.sort(integers(self.index.first_row(f"SELECT group_concat(id) FROM ({ids})")[0]))
 
-    def _batches(self, ids: np.ndarray) -> Iterator[Rows]:
+    def _batches(self, ids: np.ndarray, held: HeldBlobs | None = None) -> Iterator[Rows]:
         for first in range(0, len(ids), BATCH_ROWS):
-            yield from self._fetch(ids[first : first + BATCH_ROWS])
+            batch = ids[first : first + BATCH_ROWS]
+            yield from self._fetch(batch, blobs=held.take(batch) if held else None)
 
-    def _fetch(self, ids: np.ndarray, is_range: bool = False) -> Iterator[Rows]:
+    def _fetch(self, ids: np.ndarray, is_range: bool = False, blobs: Blobs | None = None) -> Iterator[Rows]:
         """The index may list a row that is gone, which is then left out.
 
         A range has no other row within it.
         """
-        path, index = self.source.path, self.index
-        key, blob = f"f.{quoted(index.key_column)}", f"f.{quoted(index.shape_column)}"
-        table = f"{quoted(index.layer)} AS f"
-        rows = f"json_each(?) AS wanted CROSS JOIN {table} ON {key} = wanted.value"
-        if is_range:
-            rows = f"{table} WHERE {key} BETWEEN ? AND ?"
-        sql = (
-            f"SELECT group_concat({key}), group_concat(ifnull(length({blob}), 0)), "
-            f"CAST(group_concat({blob}, '') AS BLOB) FROM {rows}"
-        )
-        wanted = ids[[0, -1]].tolist() if is_range else [msgspec.json.encode(ids.tolist()).decode()]
+        span = int(ids[0]), int(ids[-1]) + 1
         try:
-            found, lengths, blobs = _first_row(path, sql, *wanted)
-            runs = _wkb_runs(blobs or b"", integers(lengths))
+            blobs = blobs or _read_blobs(self.source.path, self.index, span if is_range else ids)
+            runs = _wkb_runs(blobs.data, blobs.offsets)
         except sqlite3.Error:  # the file is damaged, or its blobs are of another kind or too long to join
-            for rows in _gdal().open_table(self.source).rows((int(ids[0]), int(ids[-1]) + 1), None):
+            for rows in _gdal().open_table(self.source).rows(span, None):
                 yield rows.keep(np.isin(rows.ids, ids))
         else:
-            yield wkb_rows(path, runs, integers(found), {})
+            yield wkb_rows(self.source.path, runs, blobs.ids, {})
+
+    @cached_property
+    def _held(self) -> HeldBlobs:
+        (first, end), rows = self.index.id_span, self.header.count
+        step = max((end - first) * BATCH_ROWS // rows, 1)
+        spans = [(start, min(start + step, end)) for start in range(first, end, step)]
+        path = self.source.path
+        return HeldBlobs(partial(_read_blobs, path, self.index), spans, rows, os.path.getsize(path))
 
 
 def _plain_table(source: Source) -> _PlainTable | None:
@@ -221,15 +221,35 @@ def _first_row(path: str, sql: str, *parameters: str | int) -> Sequence[Any]:
         return database.execute(sql, parameters).fetchone()
 
 
+def _read_blobs(path: str, index: GeoPackageIndex, wanted: Span | np.ndarray) -> Blobs:
+    key, blob = (f"f.{quoted(name)}" for name in (index.key_column, index.shape_column))
+    table, parameters = f"{quoted(index.layer)} AS f", []
+    if isinstance(wanted, tuple):
+        rows = f"{table} WHERE {index.id_condition(wanted)}"
+    else:
+        rows = f"json_each(?) AS wanted CROSS JOIN {table} ON {key} = wanted.value"
+        parameters = [msgspec.json.encode(wanted.tolist()).decode()]
+    sql = (
+        f"SELECT group_concat({key}), group_concat(ifnull(length({blob}), 0)), "
+        f"CAST(group_concat({blob}, '') AS BLOB) FROM {rows}"
+    )
+    found, lengths, joined = _first_row(path, sql, *parameters)
+    blobs = Blobs(integers(found), starts_of(integers(lengths)), np.frombuffer(joined or b"", np.uint8))
+    if len(blobs.data) != blobs.offsets[-1] or (blobs.ids[1:] <= blobs.ids[:-1]).any():
+        raise sqlite3.DataError("the geometries are not blobs in the order of their ids")
+    return blobs
+
+
 def _bounds(blob: bytes | None) -> list[float]:
-    return parse_wkb(*_wkb_runs(blob or b"", np.array([len(blob or b"")]))).bounds[0].tolist()
+    data = np.frombuffer(blob or b"", np.uint8)
+    return parse_wkb(*_wkb_runs(data, np.array([0, len(data)]))).bounds[0].tolist()
 
 
-def _wkb_runs(blobs: bytes, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _wkb_runs(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The joined blobs, and where each one's WKB starts and ends."""
-    data, offsets, present = np.frombuffer(blobs, np.uint8), starts_of(lengths), lengths > 0
     starts, ends = offsets[:-1].copy(), offsets[1:]
-    if len(data) == offsets[-1] and (lengths[present] > 8).all():
+    present = starts < ends
+    if ((ends - starts)[present] > 8).all():
         first = starts[present]
         flags = data[first + 3]
         is_standard = (data[first] == ord("G")) & (data[first + 1] == ord("P")) & (data[first + 2] == 0)

@@ -16,7 +16,7 @@ from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.geometry.geos import to_geos
 from scenescore.io.session import open_session
-from scenescore.io.vector import geopackage, indexed, ogr, table
+from scenescore.io.vector import geopackage, geopackage_blobs, indexed, ogr, table
 from support.factories import UTM
 
 SQUARES = [shapely.box(10 * i, 7 * (i % 5), 10 * i + 5, 7 * (i % 5) + 5) for i in range(40)]
@@ -124,6 +124,22 @@ EDITS = {
 def test_an_edited_file_reads_as_it_does_through_gdal(tmp_path, edit):
     source = written(tmp_path / "a.gpkg", edits=EDITS[edit])
     assert outcome(geopackage, source, WINDOW) == outcome(ogr, source, WINDOW)
+
+
+@pytest.mark.parametrize("room", [0, 2**28])
+@pytest.mark.parametrize("edit", ["deleted rows that the index lists", "a blob that is cut short"])
+def test_boxes_give_the_same_whether_or_not_the_file_is_held_in_memory(tmp_path, monkeypatch, edit, room):
+    monkeypatch.setattr(geopackage_blobs, "MOST_BYTES", room)
+    monkeypatch.setattr(geopackage_blobs, "LEAST_ASKED", 0.3)
+    monkeypatch.setattr(indexed, "MOST_LOADED", 5)
+    monkeypatch.setattr(indexed, "PROBED_ROWS", 2)
+    source = written(tmp_path / "a.gpkg", edits=f"{EDITS[edit]}; DELETE FROM a WHERE fid BETWEEN 18 AND 33")
+    boxes = [(0, 0, 60, 40), (135, 0, 400, 40), (500, 0, 600, 40), (55, 0, 115, 40)]
+    boxes += [] if "short" in edit else [WINDOW]
+    with open_session():
+        ours, gdals = geopackage.open_layer(source), ogr.open_layer(source)
+        for box in boxes:
+            assert as_lists(ours.select([box])) == as_lists(gdals.select([box]))
 
 
 def test_a_curve_is_refused(tmp_path):
