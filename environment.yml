@@ -41,4 +41,5 @@ dependencies:
   - xarray>=2025.1
   - zarr>=3
   - pip:
+      - deflate>=0.8  # conda-forge lacks it
       - .

@@ -29,8 +29,8 @@ class Cluster(Section):
     """Where the work runs. No result depends on it."""
 
     kind: Annotated[Kind | None, AnyCase] = None
-    """`local` (this machine), `distributed` (Dask's processes here), `scheduler` (a running Dask scheduler) or
-    a batch system. Default: the active `distributed.Client` if there is one, else `local`."""
+    """`local` (this machine), `distributed` (Dask's processes here), `scheduler` (a running Dask scheduler)
+    or a batch system. Default: the active `distributed.Client` if there is one, else `local`."""
     jobs: Annotated[int, Field(ge=1, le=10_000)] | None = None
     """Batch jobs (default: 2), or processes under `distributed` (default: enough to use every core)."""
     cores: Annotated[int, Field(ge=1, le=1024)] | None = None
