@@ -13,10 +13,10 @@ from scenescore.geometry.masks import both, inside
 from scenescore.pixel.confusion import Winners, count_cells, predicted_cells, true_cells
 from scenescore.pixel.counts import BANDS, ERRORS, RELAXED, ClassCounts, JointCounts, PixelCounts
 from scenescore.pixel.fractions import Shares, sum_fractions
-from scenescore.pixel.ground import Cells, GroundAreas, PixelSizes, area_of, covered_area
 from scenescore.pixel.margins import forgiven, inner_band
 from scenescore.pixel.scores import Part, Scores
 from scenescore.pixel.sharing import map_shared
+from scenescore.pixel.true_areas import Cells, PixelAreas, PixelSizes, area_of, covered_area
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Tile:
     window: Window
     scores: Sequence[Scores]
     buildings: Sequence[np.ndarray]
-    valid_area: np.ndarray | None  # scored ground
+    valid_area: np.ndarray | None
     counted: np.ndarray | None  # the same without the boundaries that `ignore_boundary` takes out
     raster_valid_area: np.ndarray | None  # the valid area as far as the raster inputs alone decide it
     # The pixels that only the prediction's nodata keeps from being scored. None means that there are none.
@@ -83,17 +83,17 @@ class _Piece(NamedTuple):
         cells = truth[self.part] + predicted[self.part]
         return cells[inside(cells != 0, self._within(counted))]
 
-    def areas(self, valid: np.ndarray | None, truth: np.ndarray, predicted: np.ndarray) -> GroundAreas:
-        ground = self._within(valid)
-        masks = ground, inside(truth[self.part], ground), inside(predicted[self.part], ground)
+    def areas(self, valid: np.ndarray | None, truth: np.ndarray, predicted: np.ndarray) -> PixelAreas:
+        scored = self._within(valid)
+        masks = scored, inside(truth[self.part], scored), inside(predicted[self.part], scored)
         whole, true, detected = (area_of(mask, self.window, self.sizes) for mask in masks)
-        return GroundAreas(whole, true, detected, self.units)
+        return PixelAreas(whole, true, detected, self.units)
 
-    def covered_areas(self, valid: np.ndarray | None, shares: Shares) -> GroundAreas:
-        ground = self._within(valid)
-        kept = (side[self.part] if ground is None else side[self.part] * ground for side in shares)
+    def covered_areas(self, valid: np.ndarray | None, shares: Shares) -> PixelAreas:
+        scored = self._within(valid)
+        kept = (side[self.part] if scored is None else side[self.part] * scored for side in shares)
         predicted, true = (covered_area(side, self.sizes) for side in kept)
-        return GroundAreas(area_of(ground, self.window, self.sizes), true, predicted, self.units)
+        return PixelAreas(area_of(scored, self.window, self.sizes), true, predicted, self.units)
 
     def with_fractions(self, counts: ClassCounts, tile: Tile, shares: Shares) -> ClassCounts:
         counted = self._within(tile.counted)
@@ -119,7 +119,7 @@ def count_tile(
     uncounted = None if tile.counted is None else (~tile.counted).view(np.uint8) * np.uint8(2)
     gaps = None if tile.prediction_gaps is None else inside(tile.prediction_gaps, tile.area)
     # Coverage and areas include the pixels that `ignore_boundary` keeps out of the histogram.
-    ground, all_counted = both(tile.valid_area, tile.this_side), tile.counted is tile.valid_area
+    scored, all_counted = both(tile.valid_area, tile.this_side), tile.counted is tile.valid_area
 
     def count_class(scores: Scores, building: np.ndarray, shares: Shares | None) -> list[ClassCounts]:
         found, detected = [], None
@@ -134,14 +134,14 @@ def count_tile(
             pixels = window.pixels if mask is None else int(np.count_nonzero(mask[part]))
             background, true = histogram.totals
             if shares or not len(cuts):
-                areas = GroundAreas()
+                areas = PixelAreas()
             elif all_counted and isinstance(size, int):
                 predicted = sum(at[0, ERRORS].tolist())
-                areas = GroundAreas((background + true) * size, true * size, predicted * size, units)
+                areas = PixelAreas((background + true) * size, true * size, predicted * size, units)
             else:
                 detected = scores.detected(counting.thresholds[0]) if detected is None else detected
-                areas = piece.areas(ground, building, detected)
-            covered = true if all_counted else piece.count(building, ground)
+                areas = piece.areas(scored, building, detected)
+            covered = true if all_counted else piece.count(building, scored)
             uncovered = 0 if gaps is None else piece.count(building, gaps)
             found.append(ClassCounts(histogram, at, pixels - background - true, covered, uncovered, areas))
         if counting.halo:
@@ -155,7 +155,7 @@ def count_tile(
     by_piece = [tuple(found[number] for found in by_class) for number in range(len(pieces))]
     if not counting.confusion:
         return list(map(PixelCounts, by_piece))
-    return list(map(PixelCounts, by_piece, _joint_counts(tile, ground, placed, by_piece, counting)))
+    return list(map(PixelCounts, by_piece, _joint_counts(tile, scored, placed, by_piece, counting)))
 
 
 def _count_margins(
@@ -182,7 +182,7 @@ def _count_margins(
 
 def _joint_counts(
     tile: Tile,
-    ground: np.ndarray | None,
+    scored: np.ndarray | None,
     pieces: Sequence[_Piece],
     by_piece: Sequence[Sequence[ClassCounts]],
     counting: Counting,
@@ -201,9 +201,9 @@ def _joint_counts(
         if winners and unfair is not None and not piece.count(unfair, tile.counted):
             by_argmax = count_cells(piece.cells(truth, winners.numbers, tile.counted), pixels, side)
         areas = (
-            piece.covered_areas(ground, Shares(*together))
+            piece.covered_areas(scored, Shares(*together))
             if together
-            else piece.areas(ground, built, detected)
+            else piece.areas(scored, built, detected)
         )
         found.append(JointCounts(confusion, by_argmax, areas))
     return found

@@ -12,10 +12,10 @@ import numpy as np
 
 from scenescore.pixel.confusion import ConfusionCounts
 from scenescore.pixel.fractions import FractionSums
-from scenescore.pixel.ground import GroundAreas
 from scenescore.pixel.histogram import ScoreHistogram, merge_histograms
 from scenescore.pixel.scene_means import SceneSums, added_sums
 from scenescore.pixel.sharing import map_shared, without_shared
+from scenescore.pixel.true_areas import PixelAreas
 
 # The columns of `ClassCounts.at`. After FP and TP come the detected and the building pixels within tolerance,
 # and the intersection and the union of the two boundary bands.
@@ -31,7 +31,7 @@ class ClassCounts:
     ignored: int
     covered: int  # the truth's pixels on which the prediction has a value
     uncovered: int  # and those on which it has none
-    areas: GroundAreas = GroundAreas()  # noqa: RUF009 (it is immutable)
+    areas: PixelAreas = PixelAreas()  # noqa: RUF009 (it is immutable)
     scene_sums: SceneSums | None = None  # once the counts are those of whole scenes
     fractions: FractionSums | None = None  # in a run of fractions
 
@@ -43,7 +43,7 @@ class JointCounts:
     confusion: ConfusionCounts
     # None without a band for each class, or if the truth has background and no band speaks for it.
     argmax: ConfusionCounts | None
-    areas: GroundAreas
+    areas: PixelAreas
     scene_sums: SceneSums | None = None
 
     def __add__(self, other: "JointCounts") -> "JointCounts":
@@ -63,7 +63,7 @@ class PixelCounts:
     @property
     def lists_every_label(self) -> bool:
         """Whether several classes cover all the truth, so that together they aren't the built area."""
-        areas = self.joint.areas if self.joint and len(self.classes) > 1 else GroundAreas()
+        areas = self.joint.areas if self.joint and len(self.classes) > 1 else PixelAreas()
         return areas.truth == areas.valid > 0
 
     def with_histograms(self, change: Callable[[ScoreHistogram], ScoreHistogram]) -> "PixelCounts":

@@ -11,9 +11,9 @@ from scenescore.pixel.confusion import ConfusionCounts, accuracy_and_ious, thres
 from scenescore.pixel.counting import Counting
 from scenescore.pixel.counts import ClassCounts, JointCounts, PixelCounts, sum_class_counts
 from scenescore.pixel.fractions import fraction_metrics
-from scenescore.pixel.ground import METRES, PIXELS, UNIT_BITS, GroundAreas
 from scenescore.pixel.scene_means import AT_THRESHOLD, scene_mean
 from scenescore.pixel.sharing import map_shared
+from scenescore.pixel.true_areas import METRES, PIXELS, UNIT_BITS, PixelAreas
 
 # With more classes only the whole run has confusion matrices, as each would take megabytes.
 MOST_CLASSES_FOR_EVERY_MATRIX = 255
@@ -109,7 +109,7 @@ def _point(
     return point
 
 
-def _add_areas(metrics: PixelMetrics, areas: GroundAreas) -> None:
+def _add_areas(metrics: PixelMetrics, areas: PixelAreas) -> None:
     unit = 2**UNIT_BITS
     metrics["area_km2"] = areas.valid / (unit * 10**6) if areas.units == METRES else None
     alike = areas.units in AREA_UNITS

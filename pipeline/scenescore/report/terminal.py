@@ -5,13 +5,6 @@ from typing import Any
 
 from scenescore.errors import printable
 from scenescore.metrics import AnyMetrics
-from scenescore.report.figures import (
-    coco_figures,
-    further_figures,
-    has_classes,
-    shifted_regions,
-    table_metrics,
-)
 from scenescore.report.phrases import (
     APART,
     OF_SAMPLE,
@@ -22,6 +15,13 @@ from scenescore.report.phrases import (
     criterion,
     gate_outcome,
     step_text,
+)
+from scenescore.report.shown_metrics import (
+    coco_metrics,
+    further_metrics,
+    has_classes,
+    shifted_regions,
+    table_metrics,
 )
 from scenescore.report.terminal_plan import read_as_text
 from scenescore.report.terminal_tables import estimates_table, outlines_table, sets_table, targets_table
@@ -85,7 +85,7 @@ def _object_text(run: RunData) -> str:
     lines = [title, *_table(run, "object")]
     if len(overall["at"]) > 1:
         lines.append(_mean_ap(overall, has_classes(run)))
-    if coco := coco_figures(overall):
+    if coco := coco_metrics(overall):
         lines.append(f"COCO statistics of {compared_shapes(overall)}:")
         for half in (coco[:6], coco[6:]):
             lines.append(
@@ -124,8 +124,8 @@ def _mean_ap(overall: AnyMetrics, over_classes: bool) -> str:
 
 
 def _further(run: RunData, view: str) -> Iterator[str]:
-    for title, figures, remark in further_figures(run, view):
-        listed = ", ".join(f"{name} {text}" for name, text, _ in figures)
+    for title, shown, remark in further_metrics(run, view):
+        listed = ", ".join(f"{name} {text}" for name, text, _ in shown)
         yield printable(f"{title}: {listed}{remark and f' ({remark})'}")
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from scenescore.metrics import AnyMetrics
-from scenescore.report.figures import (
+from scenescore.report.series import error_rank
+from scenescore.report.shown_metrics import (
     area_range,
     estimate_rows,
     has_classes,
     metric_text,
     without_mean,
 )
-from scenescore.report.series import error_rank
 from scenescore.report.text import Row, number, short_names, text_table
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds
 from scenescore.results.metric_names import (

@@ -12,11 +12,11 @@ from scenescore.io.raster import Raster
 from scenescore.io.raster.average import read_averaged
 from scenescore.pixel.counting import RasterTile
 from scenescore.pixel.fractions import as_shares
-from scenescore.pixel.ground import METRES, UNIT_BITS, pixel_sizes
+from scenescore.pixel.true_areas import METRES, UNIT_BITS, pixel_sizes
 from scenescore.pixel.units import SLACK
 from scenescore.scenes.labels import read_labels, read_layer
 
-# A pixel with up to this share of unknown or excluded ground counts as whole, as borders are seldom exact.
+# A pixel with up to this share unknown or excluded counts as whole, as borders are seldom exact.
 SLIVER = 0.01
 
 

@@ -13,8 +13,8 @@ from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.rasterize import burn_mask
 from scenescore.pixel.counting import Counting, Tile, count_tile
 from scenescore.pixel.counts import ERRORS, PixelCounts
-from scenescore.pixel.ground import PixelSizes
 from scenescore.pixel.sharing import map_shared
+from scenescore.pixel.true_areas import PixelSizes
 from scenescore.scenes.regions import features_by_region
 from scenescore.scenes.tiles import in_cells
 from scenescore.stats.region_blocks import RegionBlocks

@@ -27,10 +27,10 @@ from scenescore.objects.tile_components import (
 from scenescore.pixel.accumulator import Group, PixelAccumulator, PixelRules
 from scenescore.pixel.counting import Counting, Tile, count_tile
 from scenescore.pixel.counts import PixelCounts, sum_class_counts
-from scenescore.pixel.ground import PixelSizes, pixel_sizes
 from scenescore.pixel.scores import Scaling, Scores
 from scenescore.pixel.sharing import map_shared, without_shared
 from scenescore.pixel.summary import PixelSummary
+from scenescore.pixel.true_areas import PixelSizes, pixel_sizes
 from scenescore.scenes.regions import RegionMap
 from scenescore.scenes.scene import Scene, grid_of, has_raster
 from scenescore.scenes.tiles import (

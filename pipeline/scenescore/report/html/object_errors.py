@@ -97,5 +97,5 @@ class _ErrorMap:
         box = (*self._low, *(self._low + self._span))
         step, unit = self._drawing.step(box)
         cell = f"cells of about {length_text(step * (self._span / self._cells).max(), unit)}"
-        ground = self._drawing.scale_bar(box), self._drawing.lattice(box)
-        return Panel(self.name, rows, columns, false_alarms, misses, cell, *ground, self._marks)
+        scale = self._drawing.scale_bar(box), self._drawing.lattice(box)
+        return Panel(self.name, rows, columns, false_alarms, misses, cell, *scale, self._marks)

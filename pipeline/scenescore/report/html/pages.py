@@ -17,7 +17,7 @@ from scenescore.config.loading import ROLES
 from scenescore.errors import NO_OBJECT_ROC
 from scenescore.metrics import AnyMetrics
 from scenescore.palette import BIAS_COLOURS, LINE_COLOURS, OUTCOME_COLOURS, RATE_COLOURS, UNDEFINED_COLOUR
-from scenescore.report import figures, phrases, series
+from scenescore.report import phrases, series, shown_metrics
 from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.pictures import Errors
 from scenescore.report.html.region_map import map_outlines
@@ -111,7 +111,7 @@ def _environment() -> jinja2.Environment:
         "NO_OBJECT_ROC": NO_OBJECT_ROC,
         "THRESHOLD_KEYS": THRESHOLD_KEYS,
         "series": series,
-        "figures": figures,
+        "shown_metrics": shown_metrics,
         "words": phrases,
         "metric_label": metric_label,
         "metric_value": metric_value,

@@ -61,10 +61,8 @@ def scene_map(
     fp, fn = np.rint(counts).astype(int).reshape(2, -1).tolist()
     drawing, box = Drawing(grid_of(scene).georef if scene else Georef(None), True), (0, 0, ends[1], ends[0])
     cell = f"cells of {cols[1]:,} × {rows[1]:,} pixels"
-    ground = drawing.scale_bar(box), drawing.lattice(box)
-    return Panel(
-        tiles.names[number], rows.tolist(), cols.tolist(), fp, fn, cell, *ground, marks, exact_totals
-    )
+    scale = drawing.scale_bar(box), drawing.lattice(box)
+    return Panel(tiles.names[number], rows.tolist(), cols.tolist(), fp, fn, cell, *scale, marks, exact_totals)
 
 
 def _square_edges(ends: np.ndarray, most: int) -> list[np.ndarray]:

@@ -9,9 +9,9 @@ from scenescore.geometry.antimeridian import meridian_of, near_meridian
 from scenescore.geometry.geos import from_geos, to_geos
 from scenescore.geometry.polygons import Shapes, concat_shapes
 from scenescore.metrics import AnyMetrics
-from scenescore.report.figures import headings, metric_digits
 from scenescore.report.html.places import object_drawing
 from scenescore.report.series import SetName
+from scenescore.report.shown_metrics import headings, metric_digits
 from scenescore.report.text import short_names
 from scenescore.results.metric_names import METRICS, metric_value
 from scenescore.results.regions import region_levels, region_names

@@ -8,9 +8,9 @@ import numpy as np
 
 from scenescore.metrics import AnyMetrics
 from scenescore.report import series
-from scenescore.report.figures import headings, metric_digits, table_metrics, without_mean
 from scenescore.report.html.region_map import map_values
 from scenescore.report.series import OVERALL, SPACES, Series, SetName, error_rank
+from scenescore.report.shown_metrics import headings, metric_digits, table_metrics, without_mean
 from scenescore.report.text import short_names
 from scenescore.report.thresholds import ShortThresholds, threshold_text
 from scenescore.results.metric_names import FRACTION_PATHS

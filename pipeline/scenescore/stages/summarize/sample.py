@@ -15,7 +15,7 @@ from scenescore.objects.outcome_counts import OutcomeCounts
 from scenescore.objects.places import SceneGeometry, valid_area_km2
 from scenescore.objects.sets import count_values, members_of
 from scenescore.objects.totals import total
-from scenescore.pixel.ground import UNIT_BITS
+from scenescore.pixel.true_areas import UNIT_BITS
 from scenescore.scenes.region_members import regions_holding
 from scenescore.scenes.sample import SampleCells
 from scenescore.scenes.scene import Plan, has_stated_grid

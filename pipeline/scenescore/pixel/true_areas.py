@@ -1,4 +1,4 @@
-"""The ground that pixels cover, in true m².
+"""The area that pixels cover, in true m².
 
 A pixel's area varies across a map. So each scene is divided into cells, fixed on its grid and small enough
 for their pixels to be alike. Areas are whole numbers of a tiny unit, and add up to the same in any order.
@@ -24,7 +24,7 @@ LEAST_CELL_PIXELS = 1024  # each cell costs a call to PROJ
 METRES, PIXELS = 1, 2
 
 
-class GroundAreas(NamedTuple):
+class PixelAreas(NamedTuple):
     """The valid area, and the parts of it that are built on in the truth and at the first threshold."""
 
     valid: int = 0
@@ -32,8 +32,8 @@ class GroundAreas(NamedTuple):
     predicted: int = 0
     units: int = 0  # METRES, PIXELS, or both if scenes with and without a CRS were added
 
-    def plus(self, other: "GroundAreas") -> "GroundAreas":
-        return GroundAreas(
+    def plus(self, other: "PixelAreas") -> "PixelAreas":
+        return PixelAreas(
             self.valid + other.valid,
             self.truth + other.truth,
             self.predicted + other.predicted,

@@ -20,15 +20,15 @@ from scenescore.results.run_data import RunData
 MOST_CLASSES = 12
 
 
-class Figure(NamedTuple):
+class ShownMetric(NamedTuple):
     name: str
     text: str
     interval: list[float] | None = None
 
 
-class FigureGroup(NamedTuple):
+class MetricGroup(NamedTuple):
     title: str
-    figures: list[Figure]
+    metrics: list[ShownMetric]
     remark: str = ""
 
 
@@ -74,22 +74,22 @@ def headings(run: RunData, view: str, paths: Iterable[str]) -> list[str]:
     return [heading(metric_label(path, run.overall(view), has_classes(run))) for path in paths]
 
 
-def coco_figures(overall: AnyMetrics) -> list[Figure]:
+def coco_metrics(overall: AnyMetrics) -> list[ShownMetric]:
     return [
-        Figure(name, number(value))
+        ShownMetric(name, number(value))
         for name, value in zip(COCO_NAMES, overall.get("coco") or (), strict=False)
     ]
 
 
-def further_figures(run: RunData, view: str) -> list[FigureGroup]:
+def further_metrics(run: RunData, view: str) -> list[MetricGroup]:
     """The whole run's other metrics, without those that it lacks."""
     overall = run.overall(view)
     intervals = overall.get("interval") or {}
 
-    def figures(*names: str, within: str = "") -> list[Figure]:
+    def shown(*names: str, within: str = "") -> list[ShownMetric]:
         values = {name: metric_value(overall, within + name) for name in names}
         return [
-            _figure(name if name in METRICS else within + name, value, run, view)._replace(
+            _shown(name if name in METRICS else within + name, value, run, view)._replace(
                 interval=intervals.get((within + name).replace(".", "_"))
             )
             for name, value in values.items()
@@ -97,30 +97,30 @@ def further_figures(run: RunData, view: str) -> list[FigureGroup]:
         ]
 
     groups = [
-        FigureGroup("Pixels", figures("accuracy", "mean_iou", "boundary_iou")),
-        FigureGroup("By argmax", figures("mean_iou", "accuracy", within="argmax.")),
-        FigureGroup("IoU by argmax", *_class_ious(metric_value(overall, "argmax.iou") or {})),
-        FigureGroup("Matches", figures("matched_iou", "panoptic_quality", "position_rmse")),
-        FigureGroup("Outlines", figures(*OUTLINE_PATHS)),
+        MetricGroup("Pixels", shown("accuracy", "mean_iou", "boundary_iou")),
+        MetricGroup("By argmax", shown("mean_iou", "accuracy", within="argmax.")),
+        MetricGroup("IoU by argmax", *_class_ious(metric_value(overall, "argmax.iou") or {})),
+        MetricGroup("Matches", shown("matched_iou", "panoptic_quality", "position_rmse")),
+        MetricGroup("Outlines", shown(*OUTLINE_PATHS)),
     ]
     if len(run.scenes) > 1 and (means := overall.get("scene_mean")):
-        each = figures("precision", "recall", "f1", "iou", "boundary_iou", within="scene_mean.")
+        each = shown("precision", "recall", "f1", "iou", "boundary_iou", within="scene_mean.")
         groups.append(
-            FigureGroup(f"Mean of {means['scenes']:,} scenes", each, _undefined(means["undefined"]))
+            MetricGroup(f"Mean of {means['scenes']:,} scenes", each, _undefined(means["undefined"]))
         )
     groups += [_total("Built area", "built_area", overall), _total("Count", "count", overall)]
-    return [group for group in groups if group.figures]
+    return [group for group in groups if group.metrics]
 
 
-def _figure(path: str, value: float, run: RunData, view: str) -> Figure:
+def _shown(path: str, value: float, run: RunData, view: str) -> ShownMetric:
     overall = run.overall(view)
     name = METRICS[path].name if METRICS[path].unit else metric_label(path, overall, has_classes(run))
-    return Figure(name, metric_text(path, value, overall))
+    return ShownMetric(name, metric_text(path, value, overall))
 
 
-def _class_ious(ious: dict[str, float | None]) -> tuple[list[Figure], str]:
+def _class_ious(ious: dict[str, float | None]) -> tuple[list[ShownMetric], str]:
     if len(ious) <= MOST_CLASSES:
-        return [Figure(shown, number(ious[name])) for name, shown in short_names(ious).items()], ""
+        return [ShownMetric(shown, number(ious[name])) for name, shown in short_names(ious).items()], ""
     defined = {name: iou for name, iou in ious.items() if iou is not None}
     lowest, _ = _class_ious(dict(sorted(defined.items(), key=itemgetter(1))[:MOST_CLASSES]))
     return lowest, f"the lowest {len(lowest)} of {len(ious):,}"
@@ -132,15 +132,17 @@ def _undefined(counts: dict[str, int]) -> str:
     return f"leaving out {', '.join(each)}" if each else ""
 
 
-def _total(title: str, key: str, overall: AnyMetrics) -> FigureGroup:
+def _total(title: str, key: str, overall: AnyMetrics) -> MetricGroup:
     if not (total := overall.get(key)):
-        return FigureGroup(title, [])
+        return MetricGroup(title, [])
     truth, predicted = (
         number(int(total[side])) if key == "count" else metric_text(f"{key}.{side}", total[side], overall)
         for side in ("truth", "predicted")
     )
     bias = metric_text(f"{key}.bias", total["bias"], overall)
-    return FigureGroup(title, [Figure("truth", truth), Figure("predicted", predicted), Figure("bias", bias)])
+    return MetricGroup(
+        title, [ShownMetric("truth", truth), ShownMetric("predicted", predicted), ShownMetric("bias", bias)]
+    )
 
 
 def estimate_rows(metrics: AnyMetrics, overall: AnyMetrics) -> list[list[str]]:
