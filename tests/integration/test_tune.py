@@ -241,3 +241,16 @@ def test_ties_keep_the_configs_threshold_and_filter_nothing(tmp_path):
             scenescore.tune({"scenes": [scene]}, thresholds=thresholds)
     with pytest.raises(InputError, match="no truth counts"):
         scenescore.tune({"scenes": [{"prediction": scene["prediction"], "background": True}]})
+
+
+def test_thresholds_in_the_backgrounds_noise_are_searched_only_when_named(tmp_path):
+    built = rasterize(HOUSES, (SIDE, SIDE), transform=METRE_GRID)
+    scores = (0.7 * built + np.random.default_rng(0).uniform(0, 0.25, built.shape)).astype("float32")
+    scene = {
+        "prediction": write_raster(tmp_path / "scores.tif", scores),
+        "truth": write_vector(tmp_path / "truth.gpkg", HOUSES),
+    }
+    for named, lowest in [((), 0.3), ((0.1,), 0.1)]:
+        tuning = scenescore.tune({"scenes": [scene]}, thresholds=named)
+        assert tuning["by_threshold"][0]["threshold"] == lowest
+        assert counts(tuning["best"]) == (3, 0, 0)

@@ -88,7 +88,7 @@ def scan_run(
     one_pass = partial(_one_pass, config, scenes, reading, engine, placement)
 
     # Thresholds need the units before the scan, so they are guessed from a sample and checked against all.
-    known, passes = _sample(config, scenes, any_type=bool(search)), 0
+    known, passes = _score_range(config, sample_chunks(config, scenes, any_type=bool(search))), 0
     while True:
         guess = reading(known.spans)
         is_large = traced_pixels * len(guess.thresholds) >= MANY_PIXELS
@@ -167,8 +167,8 @@ def _points_each(curves: int, least: int, most: int) -> int:
     return min(max(ALL_POINTS // max(curves, 1), least), most)
 
 
-def _sample(config: Config, scenes: dict[int, Scene], any_type: bool) -> InputStats:
-    """The range of the scores in the middle of a few rasters: of integers only, unless `any_type`."""
+def sample_chunks(config: Config, scenes: dict[int, Scene], any_type: bool) -> list[Chunk]:
+    """The middle of a few predictions' rasters: of integers only, unless `any_type`."""
     stored = [
         (position, scene)
         for position, scene in scenes.items()
@@ -182,6 +182,10 @@ def _sample(config: Config, scenes: dict[int, Scene], any_type: bool) -> InputSt
         area = Window(row, col, SAMPLE_SIDE, SAMPLE_SIDE).intersection(whole)
         bare = replace(scene, truth=None, aoi=None, ignore=None)
         chunks.append(Chunk(position, bare, area, (SAMPLE_SIDE, SAMPLE_SIDE), None))
+    return chunks
+
+
+def _score_range(config: Config, chunks: list[Chunk]) -> InputStats:
     input_stats = InputStats()
     for chunk in chunks:
         # The scan reads a broken file again, and reports it with all the others.

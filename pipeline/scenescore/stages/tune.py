@@ -1,30 +1,35 @@
 """The search for the post-processing with the best object F1, on a run's own plan, scan and matching."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
 
 from scenescore.config.schema import Config
 from scenescore.errors import InputError
 from scenescore.execution.engine import open_engine
 from scenescore.execution.workspace import Workspace, cleaned_up
 from scenescore.io.raster import Raster
-from scenescore.pixel.units import Spans, Units, decide_units
+from scenescore.pixel.scores import Scores
+from scenescore.pixel.units import Spans, Units, decide_units, divisor_for
 from scenescore.redaction import redact
 from scenescore.report.thresholds import threshold_text
 from scenescore.results.tuning import Tuning
 from scenescore.scenes.labels import holds_labels
 from scenescore.scenes.scene import Plan
+from scenescore.scenes.tiles import TileRules, read_tile
 from scenescore.scenes.validate.thresholds import check_thresholds
 from scenescore.stages.match.gathering import gather, read_objects
 from scenescore.stages.match.sweeping import sweep_objects
 from scenescore.stages.plan import plan_run
-from scenescore.stages.scan import object_threshold, scan_run
+from scenescore.stages.scan import object_threshold, sample_chunks, scan_run
 from scenescore.stages.summarize.read_as import read_as
+from scenescore.stages.tasks import scenes_to_scan
 from scenescore.stages.write import scratch_home
 from scenescore.stats.tuning import (
     LEAST_AREAS,
     Setting,
+    above_the_noise,
     best_of,
     best_setting,
     setting_at,
@@ -53,7 +58,8 @@ def tune_stages(given: Config, thresholds: Sequence[float] = (), progress: bool 
     ):
         plan, workspace = plan_run(config, engine), Workspace(engine, scratch)
         may_vary = _may_have_score_rasters(plan)
-        scan = scan_run(config, plan, workspace, partial(_to_trace, config, thresholds) if may_vary else None)
+        search = partial(_to_trace, config, thresholds, cache(partial(_sampled_scores, config, plan)))
+        scan = scan_run(config, plan, workspace, search if may_vary else None)
         traced, usual = scan.rules.object_thresholds, _usual_threshold(config, scan.units)
         varies = may_vary and scan.totals.input_stats.graded
         if thresholds and not varies:
@@ -107,13 +113,26 @@ def _usual_threshold(config: Config, units: Units) -> float | None:
     return object_threshold(config) if units.from_0_to_1 else config.object.threshold
 
 
-def _to_trace(config: Config, given: Sequence[float], spans: Spans) -> tuple[float, ...]:
+def _to_trace(
+    config: Config, given: Sequence[float], sample: Callable[[int], list[Scores]], spans: Spans
+) -> tuple[float, ...]:
     try:
         units = decide_units(spans)
     except InputError:  # the scan's checks report it, after the likelier causes
         return (object_threshold(config),)
     usual = _usual_threshold(config, units)
-    return tuple(sorted({*map(float, given or thresholds_for(units)), *([] if usual is None else [usual])}))
+    tried = given or above_the_noise(thresholds_for(units), sample(divisor_for(spans)))
+    return tuple(sorted({*map(float, tried), *([] if usual is None else [usual])}))
+
+
+def _sampled_scores(config: Config, plan: Plan, divisor: int) -> list[Scores]:
+    sample: list[Scores] = []
+    for chunk in sample_chunks(config, scenes_to_scan(plan), any_type=True):
+        with suppress(InputError):  # the scan reports a broken file, along with any others
+            sample += read_tile(
+                chunk.scene, {}, chunk.area, TileRules(config.classes, divisor, burn=False)
+            ).scores
+    return sample
 
 
 def _settings(best: Setting, has_scores: bool) -> list[str]:

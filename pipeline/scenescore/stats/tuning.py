@@ -10,12 +10,14 @@ from scenescore.curves import Curve, detection_rates, fewest_digits, rate
 from scenescore.metrics import Rates
 from scenescore.objects.filters import Sweep, curves_by_area
 from scenescore.objects.matching import below
+from scenescore.pixel.scores import Scores
 from scenescore.pixel.units import Units
 
 _AREA_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9)
 LEAST_AREAS = (0.0, *(float(f"{step}e{power}") for power in range(-2, 7) for step in _AREA_STEPS))
 # Each threshold costs about a quarter of a long run, and `min_score` makes up for much of a coarse step.
 _SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_SPECKLED_SHARE, _SPECKLED_TIMES = 0.005, 10
 _LOGIT_REACH = 2, 1000  # signed fractions of such a size are taken for logits
 
 
@@ -41,6 +43,24 @@ def thresholds_for(units: Units) -> list[float]:
     bottom = -top if is_signed else 0
     steps = (round(bottom + (top - bottom) * share, 6) for share in _SHARES)
     return sorted({float(math.ceil(value) if are_whole else value) for value in steps})
+
+
+def above_the_noise(thresholds: Sequence[float], sample: Sequence[Scores]) -> Sequence[float]:
+    """Leave out the low thresholds that cut the background's noise into specks, which cost the most to trace.
+
+    They are judged against the middle threshold, since with coarse pixels a lone one may be a building.
+    """
+    middle = len(thresholds) // 2
+    masks = ([scores.detected(threshold) for scores in sample] for threshold in thresholds[: middle + 1])
+    *lower, usual = (max(map(_speckled_share, each), default=0) for each in masks)
+    most = max(_SPECKLED_SHARE, _SPECKLED_TIMES * usual)
+    return thresholds[max((place + 1 for place, share in enumerate(lower) if share > most), default=0) :]
+
+
+def _speckled_share(mask: np.ndarray) -> float:
+    """The share of the pixels that differ from all four of their neighbours."""
+    inner, around = mask[1:-1, 1:-1], (mask[:-2, 1:-1], mask[2:, 1:-1], mask[1:-1, :-2], mask[1:-1, 2:])
+    return np.count_nonzero(np.all([inner != side for side in around], axis=0)) / max(mask.size, 1)
 
 
 def best_setting(sweeps: Sequence[Sweep], threshold: float | None) -> Setting:
