@@ -155,6 +155,7 @@ def _write(
             at = put(put(at, 0x301, 5), part_starts[part + 1] - part_starts[part], 4)
             for ring in range(part_starts[part], part_starts[part + 1]):
                 at = put(at, ring_starts[ring + 1] - ring_starts[ring], 4)
-                for byte in range(16 * ring_starts[ring], 16 * ring_starts[ring + 1]):
-                    data[np.uint64(at)] = xy[np.uint64(byte)]
-                    at += 1
+                first, size = 16 * ring_starts[ring], 16 * (ring_starts[ring + 1] - ring_starts[ring])
+                for byte in range(np.uint64(size)):  # in this form the compiler copies many bytes at once
+                    data[np.uint64(at) + byte] = xy[np.uint64(first) + byte]
+                at += size

@@ -60,8 +60,9 @@ def _fill_bounds(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, bounds:
             for _ in range(rings):
                 end = at + 4 + 16 * count(at)
                 xy = data[at + 4 : end].view(np.float64)
-                for i in range(0, len(xy), 2):
-                    left, right = min(left, xy[i]), max(right, xy[i])
-                    low, high = min(low, xy[i + 1]), max(high, xy[i + 1])
+                for i in range(len(xy) // 2):
+                    x, y = xy[np.uint64(2 * i)], xy[np.uint64(2 * i + 1)]
+                    left, right = x if x < left else left, x if x > right else right
+                    low, high = y if y < low else low, y if y > high else high
                 at = end
         bounds[0, row], bounds[1, row], bounds[2, row], bounds[3, row] = left, low, right, high

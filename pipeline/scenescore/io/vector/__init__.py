@@ -10,7 +10,7 @@ from scenescore.geometry.features import Features, concat_features, no_features
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds, starts_of
 from scenescore.io.session import once
-from scenescore.io.vector.formats import is_vector, open_layer, reading_key
+from scenescore.io.vector.formats import is_vector, layer_header, open_layer, reading_key, release_layer
 from scenescore.io.vector.header import AS_WRITTEN, VectorHeader
 from scenescore.io.vector.loaded import Loaded
 from scenescore.io.vector.parts import LayerPart, read_batches, read_part, split_layer
@@ -46,6 +46,7 @@ __all__ = [
     "read_header",
     "read_part",
     "read_scenes",
+    "release_layer",
     "repeats_across_shards",
     "shard_of",
     "source_to_compare",
@@ -70,7 +71,7 @@ def _inputs_of_points() -> set[Hashable]:
 
 
 def _header(source: Source) -> VectorHeader:
-    return (open_shards(source) if is_sharded(source) else open_layer(source)).header
+    return open_shards(source).header if is_sharded(source) else layer_header(source)
 
 
 def native_georef(vector: Vector) -> Georef:

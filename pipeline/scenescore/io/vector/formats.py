@@ -11,7 +11,7 @@ from scenescore.io.paths import suffix
 from scenescore.io.session import once
 from scenescore.io.vector.cache import Cache
 from scenescore.io.vector.endings import ENDINGS, RASTER_ENDINGS, format_by_name
-from scenescore.io.vector.header import Layer
+from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.points import PointSource
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.reprojection import check_degrees
@@ -75,8 +75,26 @@ def reading_key(source: Source) -> Hashable:
 
 def open_layer(source: Source) -> Layer:
     """`open_file`, kept for the session while there is room."""
-    content = file_version(source.path) if source.data is None else source.data
-    return once(_layer_cache).get((content, reading_key(source)), lambda: open_file(source))
+    return once(_layer_cache).get(_layer_key(source), lambda: open_file(source))
+
+
+def layer_header(source: Source) -> VectorHeader:
+    key = _layer_key(source)
+    return once(_released).get(key) or once(_layer_cache).get(key, lambda: open_file(source)).header
+
+
+def release_layer(source: Source) -> None:
+    """Keep only the header of a file whose shapes are no longer needed."""
+    if layer := once(_layer_cache).pop(key := _layer_key(source)):
+        once(_released)[key] = layer.header
+
+
+def _layer_key(source: Source) -> Hashable:
+    return file_version(source.path) if source.data is None else source.data, reading_key(source)
+
+
+def _released() -> dict[Hashable, VectorHeader]:
+    return {}
 
 
 def open_file(source: Source) -> Layer:

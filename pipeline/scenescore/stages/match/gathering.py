@@ -8,15 +8,15 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from scenescore.config.schema import Config
+from scenescore.config.schema import Config, ObjectOptions
 from scenescore.execution.memory import return_free_memory, reuse_large_blocks
 from scenescore.execution.workspace import Storage, Workspace
 from scenescore.geometry.grouping import run_starts
-from scenescore.io.vector import read_header
+from scenescore.io.vector import read_header, release_layer, source_to_compare
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.batch import Objects, concat_objects, no_objects
 from scenescore.objects.places import SceneGeometry
-from scenescore.scenes.scene import Plan, Scene, by_likeness, map_alike
+from scenescore.scenes.scene import Plan, Scene, by_likeness, map_alike, unlike_scenes
 from scenescore.scenes.validate.shapes import FeatureRepairs
 from scenescore.stages.match.as_masks import segmentations_note, with_masks_chosen
 from scenescore.stages.match.batches import MATCHED_ROLES, Batch, class_positions
@@ -94,6 +94,7 @@ def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -
         storage,
     )
     traced.clear()  # a city's outlines fill hundreds of megabytes
+    _release_files(plan, options)
     return ReadObjects(totals, large, storage, options.geometry)
 
 
@@ -151,6 +152,17 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
         notes,
         totals.repairs,
     )
+
+
+def _release_files(plan: Plan, options: ObjectOptions) -> None:
+    """Files of many scenes are held whole, and a COCO file perhaps both as outlines and as boxes."""
+    files = (getattr(scene, role) for scene in unlike_scenes(plan.scenes) for role in MATCHED_ROLES)
+    sources = {id(file.source): file.source for file in files if isinstance(file, Vector) and file.scene}
+    for source in sources.values():
+        release_layer(source_to_compare(source, options))
+        release_layer(source)
+    if sources:
+        return_free_memory()
 
 
 def _expected_shapes(plan: Plan, traced: Mapping[int, list[Traced]]) -> np.ndarray:
