@@ -52,8 +52,11 @@ def struct_column(fields: Mapping[str, Any], present: np.ndarray | None = None) 
         else number_column(field.ravel())
         for field in fields.values()
     ]
-    mask = None if present is None else number_column(~present)
-    return pa.StructArray.from_arrays(arrays, list(fields), mask=mask)
+    records = pa.StructArray.from_arrays(arrays, list(fields))
+    if present is None:
+        return records
+    # Giving `from_arrays` a mask would import `pyarrow.compute`.
+    return pa.Array.from_buffers(records.type, len(records), [_bits(present)], children=arrays)
 
 
 def list_column(items: pa.Array, length: int) -> pa.Array:

@@ -23,7 +23,7 @@ def share_pixels(*arrays: np.ndarray) -> None:
     a, a_starts, a_rings, _, b, b_starts, b_rings, *_, first, other, _ = arrays
     fit = _follow_pixels(a, a_starts, a_rings)[first] & _follow_pixels(b, b_starts, b_rings)[other]
     crossings = np.empty((_MOST_COLUMNS, _MOST_CROSSINGS, 2), np.int32)
-    _sum_columns(*arrays, fit, np.empty(_MOST_COLUMNS, np.int64), crossings)
+    _sum_columns(*(*arrays, fit, np.empty(_MOST_COLUMNS, np.int64), crossings))
 
 
 def _follow_pixels(xy: np.ndarray, ring_starts: np.ndarray, first_rings: np.ndarray) -> np.ndarray:
@@ -86,7 +86,7 @@ def _sum_columns(
                 x, end = min(max(int(a[i, 0]) - left, 0), width), min(max(int(a[i + 1, 0]) - left, 0), width)
                 y, gaps = int(a[i, 1]), 0
                 for column in range(np.uint64(min(x, end)), np.uint64(max(x, end))):
-                    for place in range(np.uint64(counts[column])):
-                        gaps += abs(y - crossings[column, place, 0]) * crossings[column, place, 1]
+                    for edge in range(np.uint64(counts[column])):
+                        gaps += abs(y - crossings[column, edge, 0]) * crossings[column, edge, 1]
                 total += gaps * (a_signs[ring] if end > x else -a_signs[ring])
         areas[pair] = -total / 2

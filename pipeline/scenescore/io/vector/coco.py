@@ -72,7 +72,7 @@ def load_coco(source: Source, data: bytes, document: Document | Raw) -> Layer:
 def load_again(source: Source) -> Layer | None:
     """The object view may want other shapes of a file than planning read. That needs no second parse."""
     parsed = once(_kept).pop(_key(source)) if source.geometry_column else None
-    return parsed and _load(source, parsed)
+    return _load(source, parsed) if parsed else None
 
 
 def _kept() -> Cache[_Parsed]:

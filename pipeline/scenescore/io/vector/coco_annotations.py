@@ -153,7 +153,9 @@ def _totals(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.diff(starts_of(values)[starts_of(lengths)])
 
 
-def _rings(segmentations: Values, parts: Values, part_counts: np.ndarray) -> tuple[np.ndarray, ...]:
+def _rings(
+    segmentations: Values, parts: Values, part_counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The fields of `Annotations` that hold the outlines."""
     if (bare := parts.are(NUMBER)).any():  # some tools leave out the outer list
         is_flat = (_totals(bare, part_counts) == part_counts) & (part_counts > 0)

@@ -80,10 +80,7 @@ def read_pack(rules: ReadRules, pack: Pack) -> ReadTotals:
         by_kind = list(map(partial(side_of, rules, role), unlike, geometries))
         sides, reads, lengths, end = Sides(pack.first, ids, for_each(by_kind)), [], [], 0
         keys = for_each(list(map(_reading_key, unlike, described, by_kind)))
-        # A scene without a file, such as an image without detections, doesn't end a run of a file of many.
-        for _, run in groupby(
-            accumulate(keys, lambda last, key: key or (last if type(last) is tuple else None))
-        ):
+        for _, run in groupby(accumulate(keys, _continued)):
             start, end = end, end + len(list(run))
             scenes, kind = pack.scenes[start:end], kinds[start]
             try:
@@ -134,6 +131,11 @@ def _reading_key(scene: Scene, described: FileAndHeader, side: Side) -> Hashable
         moved = file.source.shift and (file.image, file.pixels)
         return file.source, file.class_ids, file.voc_boxes, georefs, moved, side.scene_geometry.meridian
     return id(scene) if file else None
+
+
+def _continued(last: Hashable, key: Hashable) -> Hashable:
+    """A scene without a file, such as an image without detections, doesn't end a run of a file of many."""
+    return last if key is None and isinstance(last, tuple) else key
 
 
 def _read(

@@ -184,7 +184,7 @@ def _tie_ranks(scenes: Sequence[Scene], protocol: str, id_ranks: np.ndarray) -> 
     orders = {path: read_header(source).scene_names or () for path, source in sources.items()}
     image_order = {path: dict(zip(names, range(len(names)), strict=True)) for path, names in orders.items()}
     places = [image_order[truth.source.path].get(str(truth.scene), -1) for truth in truths]
-    return np.argsort(np.lexsort([id_ranks, places]))
+    return np.argsort(np.lexsort([id_ranks, np.array(places)]))
 
 
 def _squares(found: ObjectMatches, counted: np.ndarray, ranks: np.ndarray) -> Mapping[int, Squares]:
