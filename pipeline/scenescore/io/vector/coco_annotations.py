@@ -144,9 +144,11 @@ def _parsed(
     has_box = (lengths > 0) & (part_counts == 0) & ~segmentations.are(OBJECT)
     if not has_box.all():
         has_box |= _totals(sides != 0, lengths) > 0
-    rings = _rings(segmentations, parts, part_counts)
+    coordinates, ring_starts, starts = _rings(segmentations, parts, part_counts)
     ends = [batch.text[batch.starts[end] : batch.ends[end]].tobytes() for end in (0, -1)]
-    return Annotations(ids, ends, values, boxes, has_box, *rings, *_masks(segmentations))
+    return Annotations(
+        ids, ends, values, boxes, has_box, coordinates, ring_starts, starts, *_masks(segmentations)
+    )
 
 
 def _totals(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
