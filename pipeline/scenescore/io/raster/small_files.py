@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 from deflate import DeflateError
+from rasterio.env import get_gdal_config
 
 from scenescore.geometry.grid import Georef, Grid, Window
 from scenescore.io.companions import has_metadata_beside, stands_alone
@@ -36,7 +37,7 @@ class SmallFile:
         self._values: np.ndarray | None = None
 
     def header(self) -> Header:
-        if not stands_alone(self._path):
+        if not stands_alone(self._path) or once(_has_distant_sidecars):
             raise NeedsGdal
         description, transform = self._structure()
         # Without georeferencing, a satellite product's metadata may place the file, whatever its name.
@@ -89,6 +90,11 @@ class SmallFile:
         if not start.startswith((png.SIGNATURE, *tiff.SIGNATURES)):
             raise NeedsGdal
         return start, size
+
+
+def _has_distant_sidecars() -> bool:
+    """GDAL can keep the .aux.xml of a file in a read-only folder elsewhere."""
+    return bool(get_gdal_config("GDAL_PAM_PROXY_DIR"))
 
 
 def _headers() -> dict[Hashable, Header]:

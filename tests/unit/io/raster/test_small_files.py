@@ -15,6 +15,7 @@ from scenescore.errors import InputError
 from scenescore.io import companions
 from scenescore.io.raster import describe_raster, files, read_window, small_files
 from scenescore.io.raster.gdal import GdalReader
+from scenescore.io.raster.plain import NeedsGdal
 from scenescore.io.raster.small_files import SmallFile
 from scenescore.io.session import open_session
 
@@ -174,3 +175,10 @@ def test_like_files_whose_pixels_decide_their_reading_are_each_sampled(tmp_path)
         assert describe_raster(Source(path=alike)).twins == (2, 3)
         with pytest.raises(InputError, match="3 bands that differ"):
             describe_raster(Source(path=different))
+
+
+def test_no_header_is_shared_where_gdal_keeps_sidecars_in_another_folder(tmp_path):
+    path = noise_png(tmp_path / "chip.png", 8, 0, 1)
+    assert SmallFile(path).header().dtypes == ("uint8",)
+    with rasterio.Env(GDAL_PAM_PROXY_DIR=str(tmp_path)), pytest.raises(NeedsGdal):
+        SmallFile(path).header()
