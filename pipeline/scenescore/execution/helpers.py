@@ -43,7 +43,9 @@ class Helpers:
             with suppress(OSError):
                 for _ in range(count):
                     self._helpers.append(_Helper())
-        self._greeter = threading.Thread(target=self._greet, args=(library_settings(), prepare), daemon=True)
+        self._settings = library_settings()
+        calls = self._settings.apply_to_process, prepare
+        self._greeter = threading.Thread(target=self._greet, args=calls, daemon=True)
         self._greeter.start()
 
     def __len__(self) -> int:
@@ -51,6 +53,7 @@ class Helpers:
 
     def run(self, task: Callable[[], T]) -> T:
         """Wait for a free place, and run the task there. Thread safe."""
+        self._settings.apply_to_thread()
         while helper := self._free.get():
             try:
                 succeeded, result = helper.call(task)

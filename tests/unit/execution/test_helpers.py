@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
 import psutil
+import pyogrio
 import pytest
+from rasterio import env
 
 from scenescore.execution.helpers import Helpers
 
@@ -23,6 +26,31 @@ def test_a_helper_takes_tasks_and_its_death_loses_none():
         psutil.Process(helper).kill()
         assert {helpers.run(os.getpid) for _ in range(3)} == {os.getpid()}
     assert not psutil.pid_exists(helper)
+
+
+def test_gdals_options_hold_wherever_a_task_runs():
+    def start():
+        with env.Env(GTIFF_SRS_SOURCE="EPSG"):  # for this thread alone, as in a web server
+            return Helpers(1, int)
+
+    pyogrio.set_gdal_config_options({"SHAPE_ENCODING": "CP1252"})
+    try:
+        with (
+            env.Env(GTIFF_POINT_GEO_IGNORE=True),  # for the whole process
+            ThreadPoolExecutor(1) as caller,
+            ThreadPoolExecutor(1) as pool,
+            closing(caller.submit(start).result()) as helpers,
+        ):
+            helpers.wait_until_ready()
+            for get, name, value in (
+                (env.get_gdal_config, "GTIFF_SRS_SOURCE", "EPSG"),
+                (env.get_gdal_config, "GTIFF_POINT_GEO_IGNORE", True),
+                (pyogrio.get_gdal_config_option, "SHAPE_ENCODING", "CP1252"),
+            ):
+                assert list(pool.map(helpers.run, [partial(get, name)] * 3)) == [value] * 3
+            assert len(set(pool.map(helpers.run, [os.getpid] * 3))) == 2
+    finally:
+        pyogrio.set_gdal_config_options({"SHAPE_ENCODING": None})
 
 
 def test_a_program_that_embeds_python_starts_no_helper(monkeypatch):
