@@ -36,7 +36,8 @@ _VERSION = "1.2"  # GDAL before 3.7 warns of 1.4, which is today's default
 _POLYGON, _MULTIPOLYGON_OF_ONE = b"\1\3\0\0\0", b"\1\6\0\0\0\1\0\0\0"  # how their WKB starts
 _POINT = b"\1\1\0\0\0"
 _POINTS = "points"  # the layer of the objects that are points, since a layer has one type of geometry
-_STYLED = [f"{view}/{rate}" for view in ("object", "pixel") for rate in ("f1", "precision", "recall")]
+_STYLED = ["pixel/fraction/jaccard"]
+_STYLED += [f"{view}/{rate}" for view in ("object", "pixel") for rate in ("f1", "precision", "recall")]
 
 
 @dataclass

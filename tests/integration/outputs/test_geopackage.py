@@ -15,6 +15,7 @@ from PIL import Image
 
 import scenescore
 from scenescore.export import geopackage
+from scenescore.report.html.region_map import map_values
 from support import ROOT, missing
 from support.factories import UTM, pixel_box, write_raster, write_vector
 
@@ -214,3 +215,12 @@ def test_a_samples_metrics_are_named_as_unweighted(score, tmp_path):
     assert layer(tmp_path / "b.gpkg", "regions").unweighted_object_truths.tolist() == [1, 3]
     read = [(each["role"], each["shapes"], each.get("shift")) for each in run.summary["read_as"]["inputs"]]
     assert read[2:] == [("regions", 2, None), ("sample", 2, [0, 1])]
+
+
+def test_maps_of_fractions_open_in_their_jaccard(score, tmp_path):
+    shares = {"path": write_raster(tmp_path / "f.tif", np.full((20, 60), 0.5, "f4")), "kind": "fraction"}
+    run = score({"prediction": shares, "truth": shares}, regions=districts(tmp_path, d=["w", "e"]))
+    scenescore.export_runs(run, tmp_path / "a.gpkg")
+    styles = layer(tmp_path / "a.gpkg", "layer_styles").query("useAsDefault and f_table_name == 'regions'")
+    assert "pixel_fraction_jaccard" in styles.styleQML.item()
+    assert "Jaccard" in str(map_values(run, "pixel", {})["d"]["metrics"][0])

@@ -20,8 +20,9 @@ from scenescore.results.run_data import RunData
 SIDE = 1000  # the map's longer side, in the whole units of its paths
 MOST_VERTICES = 60_000  # of one level, unless its regions need more to keep any shape
 MOST_WITH_INTERVALS = 1000
+# The map opens in the first that the run has. For fractions, F1 says only where there is any settlement.
 _METRICS = (
-    *("f1", "precision", "recall", "iou", "fraction.jaccard", "fraction.mean_absolute_error"),
+    *("fraction.jaccard", "fraction.mean_absolute_error", "f1", "precision", "recall", "iou"),
     *("built_area.bias", "count.bias", "false_alarms_per_km2", "fp", "fn", "average_precision"),
 )
 
