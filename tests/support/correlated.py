@@ -85,9 +85,10 @@ def covered(trials):
     """By metric, the share of intervals that hold the true value, and the share of runs that had intervals.
 
     The true value is the mean over all the runs' ground. At one IoU, the mean AP would repeat the AP.
+    Every match here is exact, so the interval of matched IoU could never miss.
     """
     given = [limits for _, limits in trials if limits]
-    metrics = [metric for metric in trials[0][0] if metric != "mean_average_precision"]
+    metrics = [metric for metric in trials[0][0] if metric not in ("mean_average_precision", "matched_iou")]
     true = {metric: np.mean([values[metric] for values, _ in trials]) for metric in metrics}
     shares = {m: np.mean([one[m][0] <= value <= one[m][1] for one in given]) for m, value in true.items()}
     return shares, len(given) / len(trials)

@@ -1,6 +1,4 @@
-"""Reading a scene that has too many shapes for one task: a part of a file, or a chunk of a raster, at a
-time.
-"""
+"""Reading a scene that has too many shapes for one task, by parts of its files or chunks of its raster."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy

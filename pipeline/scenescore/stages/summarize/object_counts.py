@@ -1,6 +1,4 @@
-"""The passes over a run's matched pieces that reduce them to counts and samples, which the driver can
-hold.
-"""
+"""The passes that reduce a run's matched pieces to counts and samples, which the driver can hold."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
