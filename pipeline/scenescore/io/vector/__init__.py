@@ -16,13 +16,11 @@ from scenescore.io.vector.loaded import Loaded
 from scenescore.io.vector.parts import LayerPart, read_batches, read_part, split_layer
 from scenescore.io.vector.placing import (
     after_shift,
+    as_meant,
     before_shift,
-    counts_from_one,
     georef_beside,
     georef_of_file,
     layer_features,
-    with_class_names,
-    with_shift,
 )
 from scenescore.io.vector.points import NoPolygon, PointSource, for_points
 from scenescore.io.vector.reprojection import place
@@ -31,7 +29,6 @@ from scenescore.io.vector.shard_ids import shard_of, with_shard_ids
 from scenescore.io.vector.shard_repeats import repeats_across_shards
 from scenescore.io.vector.shards import open_shards
 from scenescore.io.vector.vector import Vector
-from scenescore.io.vector.voc_boxes import with_first_pixels
 
 __all__ = [
     "LayerPart",
@@ -125,7 +122,5 @@ def read_scenes(vector: Vector, names: Sequence[str | None], georef: Georef) -> 
     native = georef_beside(vector, layer.header, georef)
     if native != georef:
         features = replace(features, shapes=features.shapes.as_floats())
-    features = with_class_names(features, layer.header.class_ids or vector.class_ids)
-    if counts_from_one(vector, layer.header):
-        features = with_first_pixels(features, starts)
-    return place(vector.source.path, with_shift(features, vector, native), native, georef), starts
+    features = as_meant(features, vector, layer.header, native, starts)
+    return place(vector.source.path, features, native, georef), starts

@@ -14,7 +14,7 @@ from scenescore.io.vector import indexed
 from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.formats import open_file, open_table
 from scenescore.io.vector.header import VectorHeader
-from scenescore.io.vector.placing import georef_beside, layer_features, with_class_names, with_shift
+from scenescore.io.vector.placing import as_meant, georef_beside, layer_features
 from scenescore.io.vector.reprojection import (
     all_search_boxes,
     check_degrees,
@@ -139,7 +139,7 @@ def _streamed(part: LayerPart, table: Table, georef: Georef, boxes: np.ndarray |
         if searched is not None:
             rows = rows.keep(may_meet(rows.shapes.bounds, searched))
         features = indexed.part_features(vector.source, header, table.columns, rows)
-        features = with_shift(with_class_names(features, vector.class_ids), vector, native)
+        features = as_meant(features, vector, header, native)
         if boxes is None or (extent := features.shapes.extent) is None:
             yield place(vector.source.path, features, native, georef)
         else:

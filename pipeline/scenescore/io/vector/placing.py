@@ -24,10 +24,9 @@ def layer_features(layer: Layer, vector: Vector, georef: Georef, bounds: Bounds 
     if header.extent is None:
         return layer.select(None)
     native = georef_beside(vector, header, georef)
-    from_one = counts_from_one(vector, header)
     boxes = (
         None
-        if bounds is None or header.relative or from_one
+        if bounds is None or header.relative or _counts_from_one(vector, header)
         else search_boxes(
             before_shift(bounds, vector, georef), georef, native, None if header.estimated else header.extent
         )
@@ -36,19 +35,25 @@ def layer_features(layer: Layer, vector: Vector, georef: Georef, bounds: Bounds 
         features = layer.select_scenes([vector.scene])[0]
     else:
         features = layer.select(boxes)
-    features = replace(features, shapes=features.shapes.as_floats())
-    features = with_class_names(features, header.class_ids or vector.class_ids)
-    if header.relative and vector.image is not None:
-        features = features.with_xy(features.shapes.xy * (vector.image.width, vector.image.height))
-    if from_one:
-        features = with_first_pixels(features, np.array([0, len(features)]))
-    features = with_shift(features, vector, native)
+    features = as_meant(replace(features, shapes=features.shapes.as_floats()), vector, header, native)
     if bounds is None:
         return place(vector.source.path, features, native, georef)
     return place_within(features, native, georef, bounds, boxes)
 
 
-def with_shift(features: Features, vector: Vector, native: Georef) -> Features:
+def as_meant(
+    features: Features, vector: Vector, header: VectorHeader, native: Georef, starts: np.ndarray | None = None
+) -> Features:
+    """With their classes' names, and where they lie in the file's georef. `starts` parts several scenes."""
+    features = _with_class_names(features, header.class_ids or vector.class_ids)
+    if header.relative and vector.image is not None:
+        features = features.with_xy(features.shapes.xy * (vector.image.width, vector.image.height))
+    if _counts_from_one(vector, header):
+        features = with_first_pixels(features, np.array([0, len(features)]) if starts is None else starts)
+    return _with_shift(features, vector, native)
+
+
+def _with_shift(features: Features, vector: Vector, native: Georef) -> Features:
     """Shapes on the map move point by point, so that neighbours still meet. An image's move as it would."""
     shift, xy = vector.source.shift, features.shapes.xy
     if not shift or not len(xy):
@@ -72,7 +77,7 @@ def after_shift(extent: Bounds, vector: Vector, native: Georef) -> Bounds:
     return shifted_bounds(extent, vector.source.shift, native, vector.pixels)
 
 
-def counts_from_one(vector: Vector, header: VectorHeader) -> bool:
+def _counts_from_one(vector: Vector, header: VectorHeader) -> bool:
     if vector.voc_boxes == "none" or header.outline_format:
         return False
     if vector.voc_boxes == "all":
@@ -107,7 +112,7 @@ def georef_beside(vector: Vector, header: VectorHeader, georef: Georef) -> Geore
     raise InputError(vector.source.path, cause, fix)
 
 
-def with_class_names(features: Features, class_ids: tuple[tuple[str, str], ...]) -> Features:
+def _with_class_names(features: Features, class_ids: tuple[tuple[str, str], ...]) -> Features:
     if not class_ids or features.labels is None:
         return features
     labels = features.labels.tolist()
