@@ -352,6 +352,11 @@ class Config(Section):
             raise ValueError("`classes` names a class twice")
         if self.pixel.all_touched and self.has_fractions:
             raise ValueError("fractions are scored by exact cover, so remove `pixel.all_touched`")
+        if self.sample and self.object.dissolve:
+            raise ValueError(
+                "labels that end at a `sample`'s cells cut blocks apart, and `object.dissolve` would count "
+                "the pieces, so remove it, or join whole blocks in both layers beforehand"
+            )
         return self
 
     @property

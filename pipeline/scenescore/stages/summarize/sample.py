@@ -70,11 +70,6 @@ def add_object_estimates(
     truths, detections = (
         (side.kind == Kind.OUTSIDE_SAMPLE).any() for side in (counts.truths, counts.detections)
     )
-    if counts.options.dissolve:
-        view.notes.append(
-            "With `object.dissolve`, label whole every block that touches a sample's cell, with its houses "
-            "beyond the border. Otherwise blocks fall apart there, and the estimated count is too high"
-        )
     if detections and not truths and view.overall["truths"] >= _MANY_TRUTHS:
         view.notes.append(
             "No truth has its centre outside the sample's cells. If footprints were cut at the cells' "
