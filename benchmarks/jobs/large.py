@@ -12,7 +12,7 @@ JOBS = [
         "32768² uint8, 470,000 footprints",
         (CITY_UINT8,),
         Run({"scenes": [{"prediction": "city-uint8/scores.tif", "truth": "city/truth.gpkg"}]}),
-        (dask_script("city-uint8/scores.tif city/truth.gpkg", 5), decoding("city-uint8/scores.tif")),
+        (dask_script("city-uint8/scores.tif city/truth.gpkg", 6), decoding("city-uint8/scores.tif")),
         max_megabytes=1000,
     ),
     Job(
@@ -21,7 +21,7 @@ JOBS = [
         (CITY_FLOAT32,),
         Run({"scenes": [{"prediction": "city-float32/scores.tif", "truth": "city/truth.gpkg"}]}),
         (
-            dask_script("city-float32/scores.tif city/truth.gpkg", 2.3, EVEN_BINS),
+            dask_script("city-float32/scores.tif city/truth.gpkg", 2.5, EVEN_BINS),
             decoding("city-float32/scores.tif", within=1.4),
         ),
         max_megabytes=1000,
