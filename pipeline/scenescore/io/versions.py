@@ -7,8 +7,9 @@ from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from hashlib import sha256
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from scenescore.io.companions import members, sidecars
 from scenescore.io.folders import is_glob
@@ -25,12 +26,14 @@ _REQUESTS_AT_ONCE = 16
 _SAMPLES, _SAMPLE_BYTES = 4, 4096
 
 
-def by_contents(path: str, found: os.stat_result) -> Hashable:
+def by_contents(path: str, found: os.stat_result, file: BinaryIO | None = None) -> Hashable:
     """The modification time and a sampled checksum, which catches most rewrites that kept the time.
 
     The change time would catch all of them, but `chmod` and renaming alter it too.
     """
-    return found.st_mtime_ns, found.st_ino, sampled_checksum(path, found.st_size, _SAMPLES)
+    size = found.st_size
+    checksum = _checksum(file, size, _SAMPLES) if file else sampled_checksum(path, size, _SAMPLES)
+    return found.st_mtime_ns, found.st_ino, checksum
 
 
 def by_change_time(path: str, found: os.stat_result) -> Hashable:
@@ -42,6 +45,12 @@ def file_version(path: str, identify: Identify = by_contents) -> str:
     """A digest that changes when the file does, or its sidecars, a VRT's members or a folder's contents."""
     versions = once(_versions, identify)
     return versions.get(path) or versions.setdefault(path, _file_version(path, identify))
+
+
+def note_version(path: str, found: os.stat_result, file: BinaryIO) -> None:
+    """Take the version of a file without sidecars or members while it is open, and at its start."""
+    if path not in (versions := once(_versions, by_contents)):
+        versions.setdefault(path, _file_version(path, partial(by_contents, file=file), found))
 
 
 def file_versions(paths: list[str]) -> list[str]:
@@ -70,30 +79,34 @@ def changed_files() -> list[str]:
 
 def sampled_checksum(path: str | os.PathLike, size: int, samples: int) -> int:
     """Of evenly spread pieces of a file, or of all of a small one. It is 0 for a file that can't be read."""
-    step, checksum = max((size - _SAMPLE_BYTES) // (samples - 1), _SAMPLE_BYTES), 0
     with suppress(OSError), open(path, "rb", buffering=0) as file:
-        if step == _SAMPLE_BYTES:  # the pieces follow one another
-            return zlib.crc32(file.read(min(size, samples * step)))
-        for start in range(0, size, step)[:samples]:
-            file.seek(start)
-            checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
+        return _checksum(file, size, samples)
+    return 0
+
+
+def _checksum(file: BinaryIO, size: int, samples: int) -> int:
+    step, checksum = max((size - _SAMPLE_BYTES) // (samples - 1), _SAMPLE_BYTES), 0
+    if step == _SAMPLE_BYTES:  # the pieces follow one another
+        return zlib.crc32(file.read(min(size, samples * step)))
+    for start in range(0, size, step)[:samples]:
+        file.seek(start)
+        checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
     return checksum
 
 
-def _file_version(path: str, identify: Identify) -> str:
+def _file_version(path: str, identify: Identify, found: os.stat_result | None = None) -> str:
     writes = once(_last_writes)
 
-    def with_sidecars(file: str) -> Hashable:
-        found = None
+    def with_sidecars(file: str, found: os.stat_result | None = None) -> Hashable:
         if not is_url(file):
-            writes.setdefault(file, _last_write(found := _stat(file)))
+            writes.setdefault(file, _last_write(found := found or _stat(file)))
         described = _describe(file, identify, found)
         return described and (
             described,
             tuple([(name, _describe(name, identify)) for name in sidecars(file)]),
         )
 
-    seen = {path: with_sidecars(path)}
+    seen = {path: with_sidecars(path, found)}
     listed = members(path) if seen[path] else []
     while listed and (files := sorted(set(listed) - seen.keys())):
         seen.update(zip(files, for_each_path(with_sidecars, files), strict=True))

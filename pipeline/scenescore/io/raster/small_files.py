@@ -9,6 +9,8 @@ import struct
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
+from types import ModuleType
+from typing import BinaryIO
 
 import numpy as np
 from deflate import DeflateError
@@ -22,6 +24,7 @@ from scenescore.io.raster.gdal import GdalReader, with_gdal
 from scenescore.io.raster.plain import NeedsGdal, Structure
 from scenescore.io.raster.raster import Header, Pixels
 from scenescore.io.session import once
+from scenescore.io.versions import note_version
 
 SMALL_SUFFIXES = (".png", ".tif", ".tiff")
 MOST_FILE_BYTES, START_BYTES = 4 << 20, 8 << 10
@@ -69,27 +72,30 @@ class SmallFile:
         return Pixels(np.ascontiguousarray(values[:, top:bottom, left:right]), None)
 
     def _structure(self) -> Structure:
-        for length in (START_BYTES, MOST_FILE_BYTES):  # most writers put the header first
-            with suppress(*_MALFORMED):
-                start, size = self._start(length)
-                return (png if start.startswith(png.SIGNATURE) else tiff).structure(start, size)
+        with suppress(OSError), open(self._path, "rb", buffering=0) as file:
+            size = (found := os.fstat(file.fileno())).st_size
+            note_version(self._path, found, file)
+            for length in (START_BYTES, size):  # most writers put the header first
+                file.seek(0)
+                with suppress(*_MALFORMED):
+                    kind, start = _start(file, length, size)
+                    return kind.structure(start, size)
         raise NeedsGdal
 
     def _decode(self) -> np.ndarray:
-        try:
-            content, _ = self._start(MOST_FILE_BYTES)
-            return (png if content.startswith(png.SIGNATURE) else tiff).decode(content)
-        except _MALFORMED:
-            raise NeedsGdal from None
-
-    def _start(self, length: int) -> tuple[bytes, int]:
-        """Up to this many bytes of the file, and its size."""
-        with open(self._path, "rb", buffering=0) as file:
+        with suppress(*_MALFORMED), open(self._path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
-            start = file.read(min(size, length)) if size <= MOST_FILE_BYTES else b""
-        if not start.startswith((png.SIGNATURE, *tiff.SIGNATURES)):
-            raise NeedsGdal
-        return start, size
+            kind, content = _start(file, size, size)
+            return kind.decode(content)
+        raise NeedsGdal
+
+
+def _start(file: BinaryIO, length: int, size: int) -> tuple[ModuleType, bytes]:
+    """The module for the format of a file of this size, and up to `length` of its bytes."""
+    start = file.read(length) if size <= MOST_FILE_BYTES else b""
+    if not start.startswith((png.SIGNATURE, *tiff.SIGNATURES)):
+        raise NeedsGdal
+    return png if start.startswith(png.SIGNATURE) else tiff, start
 
 
 def _has_distant_sidecars() -> bool:
