@@ -206,7 +206,7 @@ def test_a_samples_metrics_are_named_as_unweighted(score, tmp_path):
     houses, regions = write_vector(tmp_path / "a.gpkg", HOUSES), districts(tmp_path, d=["w", "e"])
     cells = write_vector(tmp_path / "cells.gpkg", DISTRICTS, s=["a", "a"])
     sample = {"path": cells, "by": "s", "sizes": {"a": 9}, "shift": [0, 1]}
-    with pytest.raises(InputError, match="would count the pieces"):
+    with pytest.raises(scenescore.InputError, match="would count the pieces"):
         score({"prediction": houses, "truth": houses}, sample=sample, object={"dissolve": True})
     run = score({"prediction": houses, "truth": houses}, regions=regions, sample=sample)
     with pytest.warns(match="unweighted"):
