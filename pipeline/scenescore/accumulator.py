@@ -11,10 +11,10 @@ from scenescore.errors import InputError, listing
 from scenescore.pixel.accumulator import PixelRules
 from scenescore.result import Result
 from scenescore.results.requirements import check_gates
-from scenescore.scenes.batches import BatchRules
-from scenescore.stages.batches import BatchTotals, add_batch
 from scenescore.stages.scan import SCENE_POINTS, pixel_counting
-from scenescore.stages.summarize.batches import doubts, summarize_batches
+from scenescore.stages.training_loop.summary import doubts, summarize_batches
+from scenescore.stages.training_loop.tiles import BatchFormat
+from scenescore.stages.training_loop.totals import BatchTotals, add_batch
 
 
 class Accumulator:
@@ -73,7 +73,7 @@ class Accumulator:
             raise InputError("pixel.thresholds", f"they are {listing(config.pixel.thresholds or ())}", fix)
         check_gates(config, ["pixel"], ())
         self._config = config
-        self._reading = BatchRules(activation, tuple(channels), ignore_index, config.pixel.ignore_boundary)
+        self._format = BatchFormat(activation, tuple(channels), ignore_index, config.pixel.ignore_boundary)
         self._rules = PixelRules(pixel_counting(config), config.classes, True, SCENE_POINTS[0])
         self._totals = BatchTotals()
 
@@ -92,15 +92,15 @@ class Accumulator:
         InputError
             If a shape doesn't fit, a score is NaN or outside the stated units, or a label is unknown.
         """
-        self._totals = add_batch(self._totals, scores, truth, self._reading, self._rules)
+        self._totals = add_batch(self._totals, scores, truth, self._format, self._rules)
 
     def compute(self) -> Result:
         """The metrics, curves and intervals of all the batches so far. More may be added afterwards."""
         if not self._totals.chips:
             raise InputError("Accumulator", "it holds no chip", "call `update` before `compute`")
-        for doubt in doubts(self._totals, self._reading):
+        for doubt in doubts(self._totals, self._format):
             warnings.warn(doubt, stacklevel=2)
-        run = summarize_batches(self._config, self._totals, self._reading, self._rules)
+        run = summarize_batches(self._config, self._totals, self._format, self._rules)
         return Result(run.summary, run.tables, run.config)
 
     def reset(self) -> None:
@@ -126,12 +126,12 @@ class Accumulator:
         return f"<scenescore.Accumulator: {self._totals.chips:,} chip{'s' * (self._totals.chips != 1)}>"
 
     def _settings(self) -> dict[str, Any]:
-        config, reading = self._config, self._reading
+        config, batch_format = self._config, self._format
         pixel = dict(config.pixel) | {"thresholds": self._rules.counting.thresholds}
         return {
-            "activation": reading.activation,
-            "classes": config.classes and reading.channels,
-            "ignore_index": reading.ignore_index,
+            "activation": batch_format.activation,
+            "classes": config.classes and batch_format.channels,
+            "ignore_index": batch_format.ignore_index,
             **{f"pixel.{key}": value for key, value in pixel.items()},
             "targets": config.targets.wanted("pixel"),
             "require": config.require,

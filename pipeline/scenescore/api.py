@@ -143,7 +143,7 @@ def evaluate(
     try:
         return _as_result(run_stages(loaded, destination, started, progress=progress))
     except InputError as error:
-        from scenescore.scenes.batches import refuse_batch
+        from scenescore.scenes.validate.stacked_chips import refuse_batch
 
         refuse_batch(loaded, error)
         raise

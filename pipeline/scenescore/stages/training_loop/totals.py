@@ -11,7 +11,7 @@ from scenescore.geometry.blocks import WANTED_BLOCKS
 from scenescore.pixel.accumulator import PixelRules, coarse_counts
 from scenescore.pixel.counting import count_tile
 from scenescore.pixel.counts import PixelCounts, sum_pixel_counts
-from scenescore.scenes.batches import BatchRules, read_batch
+from scenescore.stages.training_loop.tiles import BatchFormat, read_batch
 from scenescore.stats.digest import tile_digest
 
 MOST_BINS = 2**17  # for each class; a bin takes 40 bytes
@@ -47,15 +47,15 @@ class BatchTotals:
 
 
 def add_batch(
-    totals: BatchTotals, scores: Any, truth: Any, reading: BatchRules, rules: PixelRules
+    totals: BatchTotals, scores: Any, truth: Any, batch_format: BatchFormat, rules: PixelRules
 ) -> BatchTotals:
     parts: list[BatchTotals] = []
-    for tile, span in read_batch(scores, truth, reading):
+    for tile, span in read_batch(scores, truth, batch_format):
         [counts] = count_tile(tile, [(tile.window, None)], rules.counting)
-        truth_digest, ground_digest = tile_digest(tile, tile.window, rules.classes).tolist()
+        truth_digest, valid_digest = tile_digest(tile, tile.window, rules.classes).tolist()
         groups = {_bootstrap_group(counts, truth_digest): coarse_counts(counts)}
         dtypes = frozenset([tile.scores[0].scaling.dtype])
-        parts.append(BatchTotals(1, counts, groups, (truth_digest, ground_digest), span, dtypes))
+        parts.append(BatchTotals(1, counts, groups, (truth_digest, valid_digest), span, dtypes))
         # Adding equal parts keeps a long histogram from being copied for every small chip.
         while len(parts) > 1 and parts[-1].chips == parts[-2].chips:
             parts.append(parts.pop() + parts.pop())

@@ -16,22 +16,24 @@ from scenescore.pixel.counts import PixelCounts
 from scenescore.pixel.scores import mask_scores
 from scenescore.pixel.units import Span, Units
 from scenescore.results.run_data import RunData
-from scenescore.scenes.batches import BatchRules
 from scenescore.scenes.scene import Plan, Scene
 from scenescore.scenes.tiles import TileRules
 from scenescore.scenes.validate.input_stats import InputStats
 from scenescore.scenes.validate.rasters import RasterReading
-from scenescore.stages.batches import BatchTotals
 from scenescore.stages.scan import Scan
 from scenescore.stages.scan_task import ScanRules, ScanTotals
 from scenescore.stages.summarize import summarize
+from scenescore.stages.training_loop.tiles import BatchFormat
+from scenescore.stages.training_loop.totals import BatchTotals
 
 SCENE = "all chips"
 # Chips lie nowhere. This grid only stands in for the scene's, and takes no part in any number.
 _GRID = Grid(1, 1, Georef(None))
 
 
-def summarize_batches(config: Config, totals: BatchTotals, reading: BatchRules, rules: PixelRules) -> RunData:
+def summarize_batches(
+    config: Config, totals: BatchTotals, batch_format: BatchFormat, rules: PixelRules
+) -> RunData:
     started, counts = time.perf_counter(), totals.counts
     assert counts is not None
     first = counts.classes[0]
@@ -57,36 +59,40 @@ def summarize_batches(config: Config, totals: BatchTotals, reading: BatchRules, 
             (0, "truth"): RasterReading("labels", pixels, first.ignored),
         },
     )
-    run = summarize(config, _plan(config, totals, reading), scan, None, None, started)
+    run = summarize(config, _plan(config, totals, batch_format), scan, None, None, started)
     prediction, truth = run.summary["read_as"]["inputs"]
-    prediction["units"] = f"logits, then {reading.activation}" if reading.activation else "probabilities"
-    prediction["ignores"], truth["ignores"] = [], _ignored_as(reading)
+    prediction["units"] = (
+        f"logits, then {batch_format.activation}" if batch_format.activation else "probabilities"
+    )
+    prediction["ignores"], truth["ignores"] = [], _ignored_as(batch_format)
     return replace(run, tables=run.tables | {"tiles": run.tables["tiles"].slice(0, 0)})
 
 
-def _plan(config: Config, totals: BatchTotals, reading: BatchRules) -> Plan:
-    entry, bands = config.scenes[0], tuple(range(1, len(reading.channels) + 1))
+def _plan(config: Config, totals: BatchTotals, batch_format: BatchFormat) -> Plan:
+    entry, bands = config.scenes[0], tuple(range(1, len(batch_format.channels) + 1))
     assert entry.truth is not None
-    prediction = Raster(entry.prediction, _GRID, min(totals.dtypes), bands, tuple(reading.scored), (1, 1))
+    prediction = Raster(
+        entry.prediction, _GRID, min(totals.dtypes), bands, tuple(batch_format.scored), (1, 1)
+    )
     scene = Scene(SCENE, 0, prediction, Raster(entry.truth, _GRID, "uint8", (1,), (0,), (1, 1)), _GRID)
     paired_by = f"their place in a batch, in {totals.chips:,} chip{'s' * (totals.chips > 1)}"
-    notes = tuple(doubts(totals, reading))
+    notes = tuple(doubts(totals, batch_format))
     return Plan((scene,), ("pixel",), config.classes, notes, paired_by={0: paired_by}, versions=(None,))
 
 
-def doubts(totals: BatchTotals, reading: BatchRules) -> list[str]:
+def doubts(totals: BatchTotals, batch_format: BatchFormat) -> list[str]:
     """An untrained model's logits may all lie from 0 to 1, so that can't stop a training loop."""
-    if not (reading.activation and 0 <= totals.span[0] < totals.span[1] <= 1):
+    if not (batch_format.activation and 0 <= totals.span[0] < totals.span[1] <= 1):
         return []
     return [
-        f"All the logits lie from 0 to 1. If they are probabilities already, then `{reading.activation}` was "
-        "applied twice and the metrics are wrong: leave `activation` out"
+        f"All the logits lie from 0 to 1. If they are probabilities already, then "
+        f"`{batch_format.activation}` was applied twice and the metrics are wrong: leave `activation` out"
     ]
 
 
-def _ignored_as(reading: BatchRules) -> list[str]:
-    markers = [] if reading.ignore_index is None else [f"label {reading.ignore_index}"]
-    return markers + ["boundary"] * bool(reading.ignore_boundary)
+def _ignored_as(batch_format: BatchFormat) -> list[str]:
+    markers = [] if batch_format.ignore_index is None else [f"label {batch_format.ignore_index}"]
+    return markers + ["boundary"] * bool(batch_format.ignore_boundary)
 
 
 def _no_counts(classes: int, rules: PixelRules) -> PixelCounts:

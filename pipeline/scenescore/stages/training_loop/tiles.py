@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from scenescore.config.schema import Config
 from scenescore.errors import InputError
 from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import both
@@ -23,7 +22,7 @@ BIN_SHIFT = 2
 
 
 @dataclass(frozen=True)
-class BatchRules:
+class BatchFormat:
     """What the values in a batch mean."""
 
     activation: str | None
@@ -37,47 +36,27 @@ class BatchRules:
         return [channel for channel, name in enumerate(self.channels) if name is not None]
 
 
-def read_batch(scores: Any, truth: Any, rules: BatchRules) -> Iterator[tuple[Tile, tuple[float, float]]]:
+def read_batch(
+    scores: Any, truth: Any, batch_format: BatchFormat
+) -> Iterator[tuple[Tile, tuple[float, float]]]:
     """Each chip as a tile, with the range of its scores before any activation."""
-    scores, truth = _with_channels(_as_array(scores, "scores"), _as_array(truth, "truth"), rules)
+    scores, truth = _with_channels(_as_array(scores, "scores"), _as_array(truth, "truth"), batch_format)
     for values, labels in zip(scores, truth, strict=True):
-        buildings, valid = _read_truth(labels, rules)
+        buildings, valid = _read_truth(labels, batch_format)
         # numba would compile again for any other type, and for an array that is strided or read-only.
         wide = np.float64 if values.dtype.itemsize > 4 else np.float32
         values = np.require(values, wide, ["C", "A", "W"])
-        span = _checked_range(values, valid, rules)
+        span = _checked_range(values, valid, batch_format)
         counted, winners = valid, None
-        if distance := rules.ignore_boundary:
+        if distance := batch_format.ignore_boundary:
             edges = reduce(np.logical_or, (boundary(mask, valid, distance) for mask in buildings))
             counted = both(valid, ~edges)
         if len(values) > 1:
-            numbers = {channel: number for number, channel in enumerate(rules.scored, 1)}
+            numbers = {channel: number for number, channel in enumerate(batch_format.scored, 1)}
             winners = highest_bands(values, [numbers.get(channel, 0) for channel in range(len(values))])
-        activated = _activated(values, scores.dtype, rules)
+        activated = _activated(values, scores.dtype, batch_format)
         window = Window(0, 0, *values.shape[1:])
         yield Tile(window, activated, buildings, valid, counted, valid, winners=winners), span
-
-
-def refuse_batch(config: Config, error: InputError) -> None:
-    """Raise a better error if `evaluate` stopped at the shape of arrays that look like a batch.
-
-    Picking a band, as `error` may advise, would score only one of its chips.
-    """
-    scene = config.scenes[0]
-    arrays = (source and source.data and source.data.value for source in (scene.prediction, scene.truth))
-    scores, truth = (() if hasattr(array, "dims") else tuple(getattr(array, "shape", ())) for array in arrays)
-    # A picture has its few bands last, and one scene's truth has no axis for the bands of its scores.
-    is_stack = (
-        len(scores) >= 3 and len(truth) >= 3 and scores[0] == truth[0] and scores[-1] >= min(scores[:-1])
-    )
-    is_about_shape = "`band" in str(error) or "of shape" in str(error) or "is no array" in str(error)
-    if is_about_shape and (is_stack or len(scores) == 4) and scores[0] > 1:
-        cause = f"its shape {scores} is that of a batch, and `evaluate` takes one scene"
-        fix = "give batches to `scenescore.Accumulator().update(scores, truth)`"
-        fix += ", or list `classes` if the first axis holds classes" * (
-            len(scores) == 3 and not config.classes
-        )
-        raise InputError(scene.prediction.path, cause, fix) from None
 
 
 def _as_array(given: Any, role: str) -> np.ndarray:
@@ -99,11 +78,13 @@ def _as_array(given: Any, role: str) -> np.ndarray:
     return array
 
 
-def _with_channels(scores: np.ndarray, truth: np.ndarray, rules: BatchRules) -> tuple[np.ndarray, np.ndarray]:
+def _with_channels(
+    scores: np.ndarray, truth: np.ndarray, batch_format: BatchFormat
+) -> tuple[np.ndarray, np.ndarray]:
     """Both as (B, C, H, W). The truth has one channel, or as many as the scores."""
     shapes, channels = (
         f"the scores have shape {scores.shape} and the truth {truth.shape}",
-        len(rules.channels),
+        len(batch_format.channels),
     )
     if scores.ndim == truth.ndim == 2:
         scores, truth = scores[None], truth[None]
@@ -129,10 +110,10 @@ def _with_channels(scores: np.ndarray, truth: np.ndarray, rules: BatchRules) -> 
     return scores, truth
 
 
-def _read_truth(labels: np.ndarray, rules: BatchRules) -> tuple[list[np.ndarray], np.ndarray | None]:
+def _read_truth(labels: np.ndarray, batch_format: BatchFormat) -> tuple[list[np.ndarray], np.ndarray | None]:
     """Each class's pixels, and those that aren't ignored."""
-    ignored, are_masks = rules.ignore_index, len(labels) == len(rules.channels)
-    count = 2 if are_masks else len(rules.channels)
+    ignored, are_masks = batch_format.ignore_index, len(labels) == len(batch_format.channels)
+    count = 2 if are_masks else len(batch_format.channels)
     if are_masks and ignored in range(max(2, len(labels))):
         cause = f"it is a mask of 0 and 1, so `ignore_index={ignored}` would leave out a whole class"
         raise InputError("truth", cause, "mark the pixels to leave out with another value, such as 255")
@@ -148,7 +129,7 @@ def _read_truth(labels: np.ndarray, rules: BatchRules) -> tuple[list[np.ndarray]
             known, valid = known | marked, ~marked.any(axis=0)
         if not known.all():
             raise _label_error(labels[~known][0].item(), count, are_masks)
-    masks = [labels[channel] == 1 if are_masks else labels[0] == channel for channel in rules.scored]
+    masks = [labels[channel] == 1 if are_masks else labels[0] == channel for channel in batch_format.scored]
     return list(map(np.ascontiguousarray, masks)), None if valid is None else np.ascontiguousarray(valid)
 
 
@@ -169,9 +150,11 @@ def _label_error(value: float, count: int, are_masks: bool) -> InputError:
     return InputError("truth", cause, fix)
 
 
-def _checked_range(values: np.ndarray, valid: np.ndarray | None, rules: BatchRules) -> tuple[float, float]:
+def _checked_range(
+    values: np.ndarray, valid: np.ndarray | None, batch_format: BatchFormat
+) -> tuple[float, float]:
     most = np.finfo(np.float64).max
-    lowest, highest = (-most, most) if rules.activation else (-SLACK, 1 + SLACK)
+    lowest, highest = (-most, most) if batch_format.activation else (-SLACK, 1 + SLACK)
     low, high = float(values.min()), float(values.max())
     if valid is not None and not lowest <= low <= high <= highest:
         # Padding may hold anything where the truth is ignored.
@@ -187,13 +170,13 @@ def _checked_range(values: np.ndarray, valid: np.ndarray | None, rules: BatchRul
     return low, high
 
 
-def _activated(values: np.ndarray, given: np.dtype, rules: BatchRules) -> list[Scores]:
+def _activated(values: np.ndarray, given: np.dtype, batch_format: BatchFormat) -> list[Scores]:
     """All types go in the bins of wide scores, so that a loop may change its precision between batches."""
-    if rules.activation == "softmax":
+    if batch_format.activation == "softmax":
         values, scaling = softmax(values.astype(np.float64)), Scaling("float64")
-    elif rules.activation == "sigmoid":
+    elif batch_format.activation == "sigmoid":
         scaling = Scaling("float64", sigmoid=True)
         values = scaling.apply(values)
     else:
         scaling = Scaling(given.name if given.kind == "f" else values.dtype.name)
-    return [WideScores(values[channel], scaling, BIN_SHIFT) for channel in rules.scored]
+    return [WideScores(values[channel], scaling, BIN_SHIFT) for channel in batch_format.scored]
