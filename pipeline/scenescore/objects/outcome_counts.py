@@ -125,8 +125,12 @@ def count_outcomes(
         cell = cells[number][0] if len(cells[number]) else np.full(len(size), -1, np.int32)
         places = groups[number].astype(np.int16), regions[number], cell
         rows = OutcomeRows(sums, np.ones(len(size), np.int64), *columns, *places, *rest)
+        if is_partition or not protocol.size_ranges:
+            return _merged(rows)
         # With size ranges an object has so many outcomes that merging rows costs more than it saves.
-        return (rows, np.arange(len(rows))) if protocol.size_ranges and not is_partition else _merged(rows)
+        if "iou" in sums:  # most of a row; each term of a single ratio has at most 24 bits, so none is lost
+            sums["iou"] = sums["iou"].astype(np.float32)
+        return rows, np.arange(len(rows))
 
     ranges = len(matches.size_ranges)
     true, _ = rows_of(

@@ -27,7 +27,8 @@ def add_up(terms: np.ndarray, rows: np.ndarray, into: np.ndarray, count: int) ->
     lines = int(np.prod(terms.shape[:-1]))
     sums = np.zeros((lines, count))
     rows, into = (np.ascontiguousarray(positions, np.int64) for positions in (rows, into))
-    _add_up(np.ascontiguousarray(terms, np.float64).reshape(lines, -1), rows, into, sums)
+    kind = np.float32 if terms.dtype == np.float32 else np.float64
+    _add_up(np.ascontiguousarray(terms, kind).reshape(lines, -1), rows, into, sums)
     return sums.reshape(*terms.shape[:-1], count)
 
 
