@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, Literal
 
 from scenescore.config.arguments import one_scene_config
-from scenescore.errors import InputError, listing
+from scenescore.errors import InputError, count_of, listing
 from scenescore.pixel.accumulator import PixelRules
 from scenescore.result import Result
 from scenescore.results.requirements import check_gates
@@ -123,7 +123,7 @@ class Accumulator:
         return copy.copy(self) if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return f"<scenescore.Accumulator: {self._totals.chips:,} chip{'s' * (self._totals.chips != 1)}>"
+        return f"<scenescore.Accumulator: {count_of(self._totals.chips, 'chip')}>"
 
     def _settings(self) -> dict[str, Any]:
         config, batch_format = self._config, self._format

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from scenescore.errors import InputError, ScenescoreError, printable
+from scenescore.errors import InputError, ScenescoreError, count_of, printable
 from scenescore.redaction import redact
 from scenescore.version import __version__
 
@@ -214,7 +214,7 @@ def negatives(
     from scenescore.stages.negatives import write_negatives
 
     count = write_negatives(run_folder, top, output, size, overwrite)
-    print(f"{printable(str(output))}: {count:,} chip{'s' * (count != 1)}")
+    print(f"{printable(str(output))}: {count_of(count, 'chip')}")
     if count < top:
         _say("No more false alarms have room for a chip without a building; a smaller --size may find more.")
 

@@ -89,10 +89,13 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return f"{shown} and {more:,} more" if more else shown
 
 
+def count_of(count: int, noun: str) -> str:
+    """Such as "1 scene" or "1,200 scenes"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: str) -> str:
-    """Text without control characters, so that a name from a file can't move the cursor or recolour the
-    terminal.
-    """
+    """Text without control characters, so that a name from a file can't steer the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 

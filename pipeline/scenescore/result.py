@@ -6,7 +6,7 @@ from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from scenescore.errors import printable
+from scenescore.errors import count_of, printable
 from scenescore.results.metric_names import metric_label, metric_value
 from scenescore.results.run_data import RunData
 
@@ -230,7 +230,7 @@ class Result(RunData):
 
     def __repr__(self) -> str:
         count = len(self.scenes)
-        parts = [f"{count:,} scene{'s' * (count != 1)}"]
+        parts = [count_of(count, "scene")]
         over_classes = len(self.summary["classes"]) > 1
         parts += [
             f"{view} {_headline(self.overall(view), over_classes)}" for view in self.summary["run"]["views"]

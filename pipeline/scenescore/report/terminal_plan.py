@@ -1,7 +1,7 @@
 """A plan, and how its inputs are read, for a terminal."""
 
 from scenescore.config.schema import Config
-from scenescore.errors import printable
+from scenescore.errors import count_of, printable
 from scenescore.geometry.crs import crs_name
 from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
@@ -26,9 +26,9 @@ def plan_text(config: Config, plan: Plan, read_as: AnyMetrics, pixels: int, tile
         )
     if len(plan.scenes) >= len(rows):
         rows.append([f"and {len(plan.scenes) - len(rows) + 1:,} more scenes"])
-    totals = [f"{len(plan.scenes):,} scene{'s' * (len(plan.scenes) > 1)}", f"{' and '.join(plan.views)} view"]
+    totals = [count_of(len(plan.scenes), "scene"), f"{' and '.join(plan.views)} view"]
     if tiles:
-        totals.append(f"{pixels / 1e6:,.1f} megapixels in {tiles:,} tile{'s' * (tiles > 1)}")
+        totals.append(f"{pixels / 1e6:,.1f} megapixels in {count_of(tiles, 'tile')}")
     output = printable(str(config.output))
     outlook = f"Plan: {'; '.join(totals)}. Results will go to {output}"
     return "\n\n".join([text_table(rows, 4), read_as_text(read_as), outlook])

@@ -1,7 +1,7 @@
 """What it means that a scene has no file in some role, as `missing` says."""
 
 from scenescore.config.schema import Source
-from scenescore.errors import InputError, listing
+from scenescore.errors import InputError, count_of, listing
 from scenescore.io.vector import is_vector
 from scenescore.scenes.patterns import Values
 from scenescore.scenes.role_files import RoleFiles, label_of, stem_of
@@ -47,7 +47,7 @@ def no_match(side: RoleFiles) -> InputError:
 def report_absent(side: RoleFiles, notes: list[str], errors: list[InputError]) -> None:
     path, source = side.pattern.fill({}), side.source
     ids = list(dict.fromkeys(label_of(values) or stem_of(path) for values in side.absent))
-    scenes = f"{len(ids):,} scene{'s' * (len(ids) > 1)} ({listing(ids)})"
+    scenes = f"{count_of(len(ids), 'scene')} ({listing(ids)})"
     if source.missing == "skip":
         notes.append(f"skipped {scenes} without `{side.role}`")
     elif source.missing != "error":

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from scenescore.config.schema import SceneEntry
-from scenescore.errors import InputError, listing
+from scenescore.errors import InputError, count_of, listing
 from scenescore.io.id_lists import ID_HEADING, read_ids
 from scenescore.io.paths import is_url
 from scenescore.io.vector.endings import ENDINGS, RASTER_ENDINGS
@@ -184,7 +184,7 @@ def _named(key: str, given: str | tuple[str, ...], names: _SceneNames, notes: li
             raise InputError(where, "`include` lists no scene", "write one id on each line")
         notes.append("`exclude` lists no scene, so none is left out")
     if unknown:
-        ids = f"{len(unknown):,} id{'s' * (len(unknown) > 1)} that no scene has ({listing(unknown, 5)})"
+        ids = f"{count_of(len(unknown), 'id')} that no scene has ({listing(unknown, 5)})"
         # A lone word that is no scene may be a file's misspelt name.
         if key == "include" or (isinstance(given, str) and not is_file):
             fix = (

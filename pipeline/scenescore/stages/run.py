@@ -4,6 +4,7 @@ import sys
 from functools import partial
 
 from scenescore.config.schema import Config
+from scenescore.errors import count_of
 from scenescore.execution.engine import open_engine
 from scenescore.execution.workspace import Workspace, cleaned_up
 from scenescore.results.run_data import RunData
@@ -45,7 +46,7 @@ def run_stages(
 
             objects = match_objects(config, plan, scan, workspace, folder.staging if folder else None)
         if progress and (resumed := engine.resumed_tasks):
-            print(f"Resumed {resumed:,} task{'s' * (resumed > 1)} from checkpoints.", file=sys.stderr)
+            print(f"Resumed {count_of(resumed, 'task')} from checkpoints.", file=sys.stderr)
 
         run = summarize(config, plan, scan, objects, engine, started)
         del objects  # the matches may take as much memory as the report will

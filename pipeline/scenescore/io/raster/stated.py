@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from scenescore.config.schema import Source, StatedBand
-from scenescore.errors import InputError
+from scenescore.errors import InputError, count_of
 from scenescore.io.raster.raster import Header
 
 
@@ -52,7 +52,7 @@ def _for_each_band(source: Source, header: Header) -> list[StatedBand]:
     keys = source.scale, source.offset, None if source.nodata == "auto" else source.nodata
     for key, values in zip(keys, list(zip(*units, strict=True))[1:], strict=True):
         if key is None and any(value is not None for value in values):
-            cause = f"has {count} band{'s' * (count > 1)}, and its STAC item describes {len(each)}"
+            cause = f"has {count_of(count, 'band')}, and its STAC item describes {len(each)}"
             raise InputError(source.path, cause, "correct the item, or set `scale`, `offset` and `nodata`")
     return [StatedBand()] * count
 

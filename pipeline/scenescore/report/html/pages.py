@@ -14,7 +14,7 @@ import numpy as np
 from markupsafe import Markup
 
 from scenescore.config.loading import ROLES
-from scenescore.errors import NO_OBJECT_ROC
+from scenescore.errors import NO_OBJECT_ROC, count_of
 from scenescore.metrics import AnyMetrics
 from scenescore.palette import BIAS_COLOURS, LINE_COLOURS, OUTCOME_COLOURS, RATE_COLOURS, UNDEFINED_COLOUR
 from scenescore.report import phrases, series, shown_metrics
@@ -94,7 +94,7 @@ def _environment() -> jinja2.Environment:
         "number": number,
         "significant": significant,
         "percent": percent,
-        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "counted": count_of,
         "short": lambda name, most=NAME_LENGTH: short(name, most),
         "sentence": lambda text: f"{text[:1].upper()}{text[1:].rstrip('.')}.",
         "heading": heading,

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from scenescore.errors import count_of
 from scenescore.geometry.grid import Window
 from scenescore.report.html.pictures import (
     CHIPS,
@@ -152,7 +153,7 @@ def _chip(
     edges[1:] = truth[1:] != truth[:-1]
     edges[:, 1:] |= truth[:, 1:] != truth[:, :-1]
     overlay = outcome_overlay(masks, tile.counted, side, edges)
-    title = f"{count:,} {'false' if side == 'fp' else 'missed'} pixel{'s' * (count != 1)}"
+    title = count_of(count, "false pixel" if side == "fp" else "missed pixel")
     drawing = Drawing(grid_of(scene).georef, True)
     spot = deepest_pixel(masks[side])
     places, scale = drawing.places(np.add(window.bounds[:2], spot)), drawing.scale_bar(window.bounds)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from scenescore.errors import listing, raise_all
+from scenescore.errors import count_of, listing, raise_all
 from scenescore.geometry.features import Features
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
@@ -54,18 +54,15 @@ class FeatureRepairs:
 
 
 def _wording(error: str, role: str, count: int) -> str:
-    plural = "s" if count > 1 else ""
     if error == "repaired":
-        return f"repaired {count:,} invalid {NOUNS.get(role, f'{role} shape')}{plural}"
+        return "repaired " + count_of(count, f"invalid {NOUNS.get(role, f'{role} shape')}")
     if error == "repeated":
-        return f"dropped {count:,} repeated {NOUNS[role]}{plural}; `duplicates: keep` counts every copy"
-    return f"skipped {count:,} {role} feature{plural} without a polygon (null, point or line)"
+        return f"dropped {count_of(count, f'repeated {NOUNS[role]}')}; `duplicates: keep` counts every copy"
+    return f"skipped {count_of(count, f'{role} feature')} without a polygon (null, point or line)"
 
 
 def check_truth_touches(plan: Plan, with_truth: set[int]) -> None:
-    """Stop for each truth file that has shapes and touched none of its scenes, given the scenes that have
-    truth.
-    """
+    """Stop for each truth file that has shapes and touched none of its scenes."""
     scenes_of: dict[str, list[Scene]] = defaultdict(list)
     touched = set()
     for position, scene in enumerate(plan.scenes):

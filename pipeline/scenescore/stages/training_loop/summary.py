@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from scenescore.config.schema import Config
+from scenescore.errors import count_of
 from scenescore.geometry.blocks import WANTED_BLOCKS
 from scenescore.geometry.grid import Georef, Grid
 from scenescore.io.raster.raster import Raster
@@ -75,7 +76,7 @@ def _plan(config: Config, totals: BatchTotals, batch_format: BatchFormat) -> Pla
         entry.prediction, _GRID, min(totals.dtypes), bands, tuple(batch_format.scored), (1, 1)
     )
     scene = Scene(SCENE, 0, prediction, Raster(entry.truth, _GRID, "uint8", (1,), (0,), (1, 1)), _GRID)
-    paired_by = f"their place in a batch, in {totals.chips:,} chip{'s' * (totals.chips > 1)}"
+    paired_by = f"their place in a batch, in {count_of(totals.chips, 'chip')}"
     notes = tuple(doubts(totals, batch_format))
     return Plan((scene,), ("pixel",), config.classes, notes, paired_by={0: paired_by}, versions=(None,))
 
