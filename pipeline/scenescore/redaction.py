@@ -47,9 +47,7 @@ def redact_path(path: str) -> str:
 
 
 def redact_values(text: str, options: object) -> str:
-    """The text without the words of free-form options that may be secrets: those that are assigned or
-    long.
-    """
+    """The text without what may be secrets in free-form options: assigned values and long words."""
     if isinstance(options, dict):
         options = list(options.values())
     if isinstance(options, list | tuple):

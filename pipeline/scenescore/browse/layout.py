@@ -12,8 +12,8 @@ from scenescore.geometry.antimeridian import shift_toward, world_width
 from scenescore.geometry.crs import parse_crs
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds
-from scenescore.geometry.reproject import metres_per_unit, reproject
-from scenescore.report.html.places import DEGREES, degrees_text
+from scenescore.geometry.reproject import DEGREES, metres_per_unit, reproject
+from scenescore.report.html.places import degrees_text
 
 _EARTH_RADIUS = 6_378_137.0
 _MOST_LATITUDE = math.radians(89.9)  # Mercator has no poles

@@ -9,9 +9,7 @@ import numpy as np
 
 @cache
 def reuse_large_blocks() -> None:
-    """Once glibc has freed a block this large it keeps such blocks for reuse, which saves a tile's page
-    faults.
-    """
+    """Spare each tile its page faults: once glibc has freed a block this large, it keeps such blocks."""
     np.empty(30 << 20, np.uint8)
 
 

@@ -64,9 +64,7 @@ class Scratch:
     folder: str | None = None  # without one, values stay in their handles
 
     def put(self, value: T, reproducible: bool = False) -> Stored[T]:
-        """A `reproducible` handle is the same for equal values, so tasks that hold it keep their
-        checkpoints.
-        """
+        """Equal values get one `reproducible` handle, so tasks that hold it keep their checkpoints."""
         if self.folder is None:
             return Stored(value)
         buffers: list[pickle.PickleBuffer] = []

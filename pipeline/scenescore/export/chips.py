@@ -12,8 +12,8 @@ import rasterio
 from rasterio.transform import Affine
 
 from scenescore.export.file_names import file_stems
-from scenescore.geometry.grid import Georef, Window, outline
-from scenescore.geometry.reproject import reproject
+from scenescore.geometry.grid import Window, outline
+from scenescore.geometry.reproject import DEGREES, reproject
 from scenescore.io.raster import Raster, describe_raster, read_window
 from scenescore.io.raster.files import with_reader
 from scenescore.results.folder import Folder
@@ -83,7 +83,7 @@ def _feature(chip: TrainingChip, rank: int, files: dict[str, str]) -> dict[str, 
     """GeoJSON is in longitude and latitude, so a chip without a CRS has only its window."""
     georef, geometry = grid_of(chip.scene).georef, None
     if georef.crs:
-        ring = reproject(outline(chip.window.bounds, steps=1)[::-1], georef, Georef("EPSG:4326"))
+        ring = reproject(outline(chip.window.bounds, steps=1)[::-1], georef, DEGREES)
         geometry = {"type": "Polygon", "coordinates": [ring.tolist()]}
     found = {"confidence": chip.confidence, "false_pixels": chip.false_pixels}
     properties = {"rank": rank, "scene": chip.scene.id, **found, **chip.window._asdict(), **files}

@@ -119,9 +119,7 @@ def _cut_to_boxes(shapes: Shapes, boxes: np.ndarray) -> Shapes:
 
 
 def _cut_to_shape(shapes: Shapes, valid_area: ValidArea) -> tuple[np.ndarray, np.ndarray, Shapes]:
-    """Which shapes lie wholly in the valid area, which may cross its edge, and the clipped parts of the
-    latter.
-    """
+    """The shapes wholly in the valid area, those that may cross its edge, and their clipped parts."""
     import shapely
 
     assert valid_area.shape is not None

@@ -6,6 +6,8 @@ import pyproj
 
 from scenescore.errors import InputError
 
+LON_LAT = "EPSG:4326"
+
 
 @lru_cache(maxsize=256)
 def parse_crs(crs: str) -> pyproj.CRS:

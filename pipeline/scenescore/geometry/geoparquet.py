@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from scenescore.geometry.crs import parse_crs, same_crs
+from scenescore.geometry.crs import LON_LAT, parse_crs, same_crs
 from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.wkb import to_wkb
 
@@ -15,7 +15,7 @@ def shared_crs(crss: Iterable[str | None]) -> str | None:
     known = sorted({crs for crs in crss if crs is not None})
     if not known:
         return None
-    return known[0] if all(same_crs(known[0], crs) for crs in known) else "EPSG:4326"
+    return known[0] if all(same_crs(known[0], crs) for crs in known) else LON_LAT
 
 
 def with_geometry(table: pa.Table, shapes: Shapes, crs: str | None) -> pa.Table:

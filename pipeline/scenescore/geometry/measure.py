@@ -60,6 +60,25 @@ def square_metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
     return scale * determinants(linear_part(georef))
 
 
+def areas_km2(shapes: Shapes, georef: Georef) -> np.ndarray:
+    """The true area of shapes of any size. The georef must have a CRS.
+
+    The map's scale changes over a large area, so each ring is summed as a fan of triangles.
+    """
+    if not len(shapes.xy):
+        return np.zeros(len(shapes))
+    ring = np.repeat(np.arange(len(shapes.ring_starts) - 1), np.diff(shapes.ring_starts))
+    hubs = shapes.xy[shapes.ring_starts[ring]]
+    spokes = shapes.xy - hubs  # a ring's first and last are zero, so no triangle joins two rings
+    triangles = (spokes[:-1, 0] * spokes[1:, 1] - spokes[:-1, 1] * spokes[1:, 0]) / 2
+    # The mean over the middles of a triangle's sides is exact for a scale that is quadratic.
+    middles = np.concatenate([hubs + spokes / 2, hubs[:-1] + (spokes[:-1] + spokes[1:]) / 2])
+    on_spoke, on_rim = np.split(square_metres_per_unit(georef, middles), [len(spokes)])
+    areas = triangles * (on_spoke[:-1] + on_spoke[1:] + on_rim) / 3 * measure(shapes).ring_signs[ring[:-1]]
+    owners = np.repeat(np.arange(len(shapes)), np.diff(shapes.vertex_starts))
+    return np.bincount(owners[:-1], areas, len(shapes)) / 1e6
+
+
 def metres_per_step(georef: Georef, xy: np.ndarray) -> np.ndarray:
     """As `metres_per_unit`, but fast for very many points. The georef must have a CRS."""
     linear = linear_part(georef)

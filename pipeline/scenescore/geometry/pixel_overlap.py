@@ -14,12 +14,12 @@ _FARTHEST = 2**24
 
 
 def may_follow_pixels(shapes: Shapes) -> bool:
-    """A quick look, which spares other shapes the work of the full one."""
+    """Judged from the first vertices, which spares most other shapes the test of every edge."""
     return len(shapes.xy) > 8 * len(shapes) and not (shapes.xy[:8] % 1).any()
 
 
 def share_pixels(*arrays: np.ndarray) -> None:
-    """Takes the arguments of `_sum_edge_pairs`, and fills in the areas of the pairs that it can."""
+    """Fill in the areas of the pairs that follow pixels. The arguments are `overlap._sum_edge_pairs`'s."""
     a, a_starts, a_rings, _, b, b_starts, b_rings, *_, first, other, _ = arrays
     fit = _follow_pixels(a, a_starts, a_rings)[first] & _follow_pixels(b, b_starts, b_rings)[other]
     crossings = np.empty((_MOST_COLUMNS, _MOST_CROSSINGS, 2), np.int32)

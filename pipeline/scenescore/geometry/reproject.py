@@ -3,17 +3,18 @@
 import numpy as np
 
 from scenescore.geometry.antimeridian import shift_toward, world_width
-from scenescore.geometry.crs import parse_crs, same_crs, transformer
+from scenescore.geometry.crs import LON_LAT, parse_crs, same_crs, transformer
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds
 
+DEGREES = Georef(LON_LAT)
+
 
 def reproject(xy: np.ndarray, source: Georef, target: Georef, near: Bounds | None = None) -> np.ndarray:
-    """Take points from one georef to another. Both have a CRS, or neither. Unreachable points become
-    infinite.
+    """Take points from one georef to another. Both have a CRS, or neither.
 
-    On a map that repeats around the globe, the result is the copy nearest to `near`, which is in the target's
-    coordinates.
+    Unreachable points become infinite. On a map that repeats around the globe, the result is the copy nearest
+    to `near`, which is in the target's coordinates.
     """
     if source == target and near is None:
         return xy
@@ -42,7 +43,7 @@ def metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
         return np.broadcast_to(to_map * unit, (len(xy), 2, 2))
     step = (1e-6 if crs.is_geographic else 5.0) / unit
     nearby = georef.to_map(xy)[:, None, :] + np.array([[-step, 0], [step, 0], [0, -step], [0, step]])
-    lon, lat = transformer(georef.crs, "EPSG:4326").transform(nearby[..., 0], nearby[..., 1])
+    lon, lat = transformer(georef.crs, LON_LAT).transform(nearby[..., 0], nearby[..., 1])
     azimuth, _, length = globe.inv(lon[:, ::2], lat[:, ::2], lon[:, 1::2], lat[:, 1::2])
     heading = np.radians(azimuth)
     return np.stack([np.sin(heading), np.cos(heading)], axis=1) * length[:, None, :] / (2 * step) @ to_map

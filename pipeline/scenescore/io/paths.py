@@ -34,9 +34,7 @@ def suffix(path: str) -> str:
 
 
 def is_tile_index(path: str) -> bool:
-    """Whether GDAL reads it as one raster of the tiles that it lists, although its format is one of
-    shapes.
-    """
+    """Whether it is a file of shapes that GDAL reads as one raster of the tiles that it lists."""
     name = path.partition("?")[0] if is_http(path) else path
     return name.lower().endswith((".gti", ".gti.gpkg", ".gti.fgb"))
 

@@ -8,12 +8,12 @@ from itertools import groupby
 import numpy as np
 
 from scenescore.geometry.grid import Georef
-from scenescore.geometry.measure import measure, metres_per_step, square_metres_per_unit
-from scenescore.geometry.polygons import Shapes
+from scenescore.geometry.measure import areas_km2, metres_per_step, square_metres_per_unit
 from scenescore.geometry.reproject import metres_per_unit
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea
 
 _EVERYWHERE = ValidArea()
+_ROWS_RUN_DOWN = np.diag([1.0, -1.0])
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,7 @@ def by_georef(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray) -> I
 
 def in_pixels(scene_geometries: Sequence[SceneGeometry], scene: np.ndarray, area: np.ndarray) -> np.ndarray:
     """Rounded, so that a 32 × 32 box at any offset is no larger than 32²."""
-    return np.round(
-        area * np.array([scene_geometry.pixels_per_unit for scene_geometry in scene_geometries])[scene], 6
-    )
+    return np.round(area * _pixels_per_unit(scene_geometries)[scene], 6)
 
 
 def true_areas(
@@ -66,7 +64,7 @@ def true_steps(
     scene_geometries: Sequence[SceneGeometry], scene: np.ndarray, centroid: np.ndarray
 ) -> np.ndarray:
     """For each object, the matrix that turns a step near it into metres, or pixels without a CRS."""
-    scales = np.sqrt([scene_geometry.pixels_per_unit for scene_geometry in scene_geometries])
+    scales = np.sqrt(_pixels_per_unit(scene_geometries))
     steps = (scales[:, None, None] * np.eye(2)).take(scene, axis=0)
     for georef, rows in by_georef(scene_geometries, scene):
         if georef.crs is not None:
@@ -81,39 +79,16 @@ def valid_area_km2(scene_geometry: SceneGeometry) -> float | None:
     return float(areas_km2(scene_geometry.valid_area.outline, scene_geometry.georef)[0])
 
 
-def areas_km2(shapes: Shapes, georef: Georef) -> np.ndarray:
-    """The map's scale changes over a large area, so each ring is summed as a fan of triangles."""
-    if not len(shapes.xy):
-        return np.zeros(len(shapes))
-    ring = np.repeat(np.arange(len(shapes.ring_starts) - 1), np.diff(shapes.ring_starts))
-    hubs = shapes.xy[shapes.ring_starts[ring]]
-    spokes = shapes.xy - hubs  # a ring's first and last are zero, so no triangle joins two rings
-    triangles = (spokes[:-1, 0] * spokes[1:, 1] - spokes[:-1, 1] * spokes[1:, 0]) / 2
-    # The mean over the middles of a triangle's sides is exact for a scale that is quadratic.
-    middles = np.concatenate([hubs + spokes / 2, hubs[:-1] + (spokes[:-1] + spokes[1:]) / 2])
-    on_spoke, on_rim = np.split(square_metres_per_unit(georef, middles), [len(spokes)])
-    areas = triangles * (on_spoke[:-1] + on_spoke[1:] + on_rim) / 3 * measure(shapes).ring_signs[ring[:-1]]
-    owners = np.repeat(np.arange(len(shapes)), np.diff(shapes.vertex_starts))
-    return np.bincount(owners[:-1], areas, len(shapes)) / 1e6
-
-
-_ROWS_RUN_DOWN = np.diag([1.0, -1.0])
-
-
-def metre_steps(scene_geometries: Sequence[SceneGeometry], points: np.ndarray) -> np.ndarray:
+def east_north_steps(scene_geometries: Sequence[SceneGeometry], points: np.ndarray) -> np.ndarray:
     """At a point of each scene, the matrix that turns a step into metres east and north.
 
-    Without a CRS it gives pixels to the right and up.
+    Without a CRS it gives pixels to the right and up, whereas `true_steps`, which is for lengths, leaves the
+    rows running down.
     """
-    transforms = np.array([scene_geometry.georef.transform for scene_geometry in scene_geometries]).reshape(
-        -1, 2, 3
-    )
+    transforms = np.array([geometry.georef.transform for geometry in scene_geometries]).reshape(-1, 2, 3)
     linear = transforms[..., :2]
     on_map = np.einsum("nij,nj->ni", linear, points) + transforms[..., 2]
-    steps = (
-        np.sqrt([scene_geometry.pixels_per_unit for scene_geometry in scene_geometries])[:, None, None]
-        * _ROWS_RUN_DOWN
-    )
+    steps = np.sqrt(_pixels_per_unit(scene_geometries))[:, None, None] * _ROWS_RUN_DOWN
     by_crs = defaultdict(list)
     for row, scene_geometry in enumerate(scene_geometries):
         by_crs[scene_geometry.georef.crs].append(row)
@@ -121,3 +96,7 @@ def metre_steps(scene_geometries: Sequence[SceneGeometry], points: np.ndarray) -
         if crs is not None:
             steps[rows] = metres_per_unit(Georef(crs), on_map[rows]) @ linear[rows]
     return steps
+
+
+def _pixels_per_unit(scene_geometries: Sequence[SceneGeometry]) -> np.ndarray:
+    return np.array([geometry.pixels_per_unit for geometry in scene_geometries])

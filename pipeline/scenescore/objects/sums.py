@@ -2,7 +2,7 @@
 
 A measure is rounded to a multiple of 2⁻³² and kept as two floats: a multiple of 2⁻⁸, and the rest. Floats add
 either kind exactly for a billion objects and a total of 3e13. Past that they round, where integers would
-overflow. Such *terms* have these two on their first axis, and their rows on the last.
+overflow. An array of such *terms* has the two kinds on its first axis, and the measures on its last.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ def terms_of(values: np.ndarray) -> np.ndarray:
 
 
 def add_up(terms: np.ndarray, rows: np.ndarray, into: np.ndarray, count: int) -> np.ndarray:
-    """`count` sums along the last axis, to which each of the `rows` goes as `into` says.
+    """`count` sums along the last axis: the measure at `rows[i]` is added to sum number `into[i]`.
 
     The sums of terms are terms again. Those of whole numbers are exact too.
     """

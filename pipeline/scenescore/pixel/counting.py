@@ -16,7 +16,7 @@ from scenescore.pixel.fractions import Shares, sum_fractions
 from scenescore.pixel.margins import forgiven, inner_band
 from scenescore.pixel.scores import Part, Scores
 from scenescore.pixel.sharing import map_shared
-from scenescore.pixel.true_areas import Cells, PixelAreas, PixelSizes, area_of, covered_area
+from scenescore.pixel.true_areas import PixelAreas, PixelSizes, SizeCells, area_of, covered_area
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class _Piece(NamedTuple):
     window: Window
     part: Part  # where the window lies in the tile
     mask: np.ndarray | None
-    sizes: int | Cells
+    sizes: int | SizeCells
     units: int
 
     def pixels(self, pixels: np.ndarray, *masks: np.ndarray | None) -> np.ndarray:

@@ -41,7 +41,7 @@ class PixelAreas(NamedTuple):
         )
 
 
-class Cells(NamedTuple):
+class SizeCells(NamedTuple):
     """The cells in one window, and the area of a pixel in each."""
 
     rows: np.ndarray  # where each row of cells starts in the window, and where the last ends
@@ -73,7 +73,7 @@ class PixelSizes:
     grid: Grid | None = None  # None if the whole scene is one cell
     cell: tuple[int, int] = (0, 0)
 
-    def within(self, window: Window) -> int | Cells:
+    def within(self, window: Window) -> int | SizeCells:
         """The area that all the window's pixels share, or else its cells."""
         if self.grid is None:
             return self.middle
@@ -83,7 +83,7 @@ class PixelSizes:
         sizes = np.ldexp(_areas_at(self.grid, ys, xs), UNIT_BITS - shift)
         # The centre of a cell on the rim of a world map may lie off the globe.
         whole = np.where(sizes > 0, np.rint(sizes), self.middle >> shift).astype(np.int64)
-        return int(whole[0, 0]) << shift if whole.size == 1 else Cells(rows, cols, whole, shift)
+        return int(whole[0, 0]) << shift if whole.size == 1 else SizeCells(rows, cols, whole, shift)
 
 
 def pixel_sizes(grid: Grid) -> PixelSizes:
@@ -108,16 +108,16 @@ def pixel_sizes(grid: Grid) -> PixelSizes:
     return PixelSizes(middle, METRES, grid, (height, width))
 
 
-def area_of(mask: np.ndarray | None, window: Window, sizes: int | Cells) -> int:
+def area_of(mask: np.ndarray | None, window: Window, sizes: int | SizeCells) -> int:
     """Of the pixels of a mask that covers the window. None stands for all of them."""
-    if isinstance(sizes, Cells):
+    if isinstance(sizes, SizeCells):
         return sizes.area(mask)
     return sizes * (window.pixels if mask is None else int(np.count_nonzero(mask)))
 
 
-def covered_area(shares: np.ndarray, sizes: int | Cells) -> int:
+def covered_area(shares: np.ndarray, sizes: int | SizeCells) -> int:
     """Of the parts of a window's pixels that are covered."""
-    if isinstance(sizes, Cells):
+    if isinstance(sizes, SizeCells):
         return sizes.weighted(shares) // WHOLE
     return sizes // WHOLE * int(shares.sum(dtype=np.int64))
 

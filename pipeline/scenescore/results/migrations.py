@@ -22,9 +22,7 @@ def migrate(summary: dict[str, Any], tables: dict[str, pa.Table]) -> None:
 
 
 def _from_format_1(summary: dict[str, Any], tables: dict[str, pa.Table]) -> None:
-    """Format 2 adds the table of scenes, `coverage` and `read_as`, and renames the blocks' `_pull`
-    columns.
-    """
+    """Format 2 adds the table of scenes, `coverage` and `read_as`, and renames the `_pull` columns."""
     scenes, run = summary["scenes"], summary["run"]
     groups = (both for values in summary["groups"].values() for both in values.values())
     subsets = (

@@ -87,8 +87,9 @@ class SceneRows:
         return np.lexsort((np.nan_to_num(precision, nan=1), -np.nan_to_num(errors)))[:most]
 
     def label_offsets(self, most: int) -> tuple[dict[str, LabelOffset], int, int]:
-        """The largest offsets, systematic ones first; how many scenes have one; and how many a systematic
-        one.
+        """The largest offsets, with systematic ones first.
+
+        Also returns how many scenes have an offset, and how many have a systematic one.
         """
         distance, systematic = (
             self.values("object", "label_offset", key) for key in ("distance", "systematic")

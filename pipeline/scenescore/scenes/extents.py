@@ -38,9 +38,7 @@ class Extent(NamedTuple):
         return (*ring.min(axis=0).tolist(), *ring.max(axis=0).tolist()) if len(ring) else None
 
     def intersects(self, other: "Extent") -> bool:
-        """Each is tested in the other's georef, since a continent has no true outline in one town's
-        projection.
-        """
+        """Tested in both georefs, since a continent has no true outline in one town's projection."""
         if self == other:
             return True
         return self._holds_middle_of(other) or self._intersects_here(other) or other._intersects_here(self)

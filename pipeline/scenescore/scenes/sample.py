@@ -9,12 +9,11 @@ import numpy as np
 from scenescore.config.schema import Sample
 from scenescore.errors import InputError, listing, raise_all
 from scenescore.geometry.features import Features
-from scenescore.geometry.measure import measure
+from scenescore.geometry.measure import areas_km2, measure
 from scenescore.geometry.overlap import OverlapTask, overlaps
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.io.vector import native_georef
 from scenescore.io.vector.columns import as_text, objects
-from scenescore.objects.places import areas_km2
 from scenescore.scenes.regions import RegionMap, level_files, read_whole
 
 MOST_SHARED = 0.005  # of a cell; reprojection and rounding leave such slivers between neighbours

@@ -98,8 +98,9 @@ def _resamples(blocks: int) -> np.ndarray:
 
 
 def _reach(ratios: Sequence[np.ndarray], weights: np.ndarray, least: float = 0) -> np.ndarray:
-    """The distances from the estimate of a sum of ratios to its interval's ends: at least `least` standard
-    errors.
+    """The distances from the estimate of a sum of ratios to its interval's ends.
+
+    Each is at least `least` standard errors.
     """
     error = float(np.linalg.norm(np.sum([influence / size.sum() for influence, size in ratios], axis=0)))
     if not error:

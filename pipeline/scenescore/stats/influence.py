@@ -105,9 +105,7 @@ def precision_slopes(false: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, n
 
 
 def roc_slopes(false: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The influence on ROC AUC of one background pixel, and of one building pixel, in each bin, best
-    first.
-    """
+    """By bin, best first: the influence on ROC AUC of one background pixel, and of one building pixel."""
     beaten = 1 - (false.cumsum() - false / 2) / false.sum()
     beating = (true.cumsum() - true / 2) / true.sum()
     area = (true * beaten).sum() / true.sum()

@@ -10,7 +10,7 @@ from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, FEWEST_EFFECTIVE, doubl
 from scenescore.jit import kernel
 from scenescore.objects.matched import FP, IGNORED, OUTCOMES, TP, Matches
 from scenescore.objects.outcome_counts import OutcomeCounts
-from scenescore.objects.places import SceneGeometry, metre_steps
+from scenescore.objects.places import SceneGeometry, east_north_steps
 from scenescore.objects.sets import count_values, members_of
 from scenescore.objects.totals import class_qualities
 from scenescore.stats.influence import Influences, class_weights, precision_slopes, rate_terms
@@ -55,7 +55,7 @@ def lay_squares(
     They are laid in true metres from the scene's own truth, so the prediction's CRS and grid don't matter.
     """
     positions, first = np.unique(scene, return_index=True)
-    steps = metre_steps([scene_geometries[i] for i in positions], centroid[first])
+    steps = east_north_steps([scene_geometries[i] for i in positions], centroid[first])
     side = BUILDINGS_ACROSS * np.sqrt(np.median(np.nan_to_num(area, nan=_USUAL_AREA))) or 1.0
     points = [
         sample @ step.T / side for sample, step in zip(np.split(centroid, first[1:]), steps, strict=True)

@@ -13,7 +13,7 @@ from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.metrics import LabelOffset
 from scenescore.objects.matched import Kind, Matches, Outcomes
 from scenescore.objects.matching import ranks_in_class
-from scenescore.objects.places import SceneGeometry, metre_steps
+from scenescore.objects.places import SceneGeometry, east_north_steps
 from scenescore.objects.sets import Members
 
 FEWEST_PAIRS = 8
@@ -127,16 +127,14 @@ def plan_search(
     rows = rows[np.argsort(sample.scene[rows], kind="stable")]
     positions, first, number = np.unique(sample.scene[rows], return_index=True, return_inverse=True)
     points = sample.centroid[rows]
-    steps = metre_steps([scene_geometries[position] for position in positions.tolist()], points[first])
+    steps = east_north_steps([scene_geometries[position] for position in positions.tolist()], points[first])
     # A scene's usual size sets the reach, so that one huge detection can't pair with everything.
     reach = REACH * np.sqrt(_medians(sample.area[rows], np.bincount(number)))
     return FootprintSearch(rows, sample.scene[rows], points, steps[number], reach[number])
 
 
 def nearest_footprints(search: FootprintSearch, truths: Outcomes, first_scene: int) -> tuple[np.ndarray, ...]:
-    """Rows of the sample, with the distance, id, centroid and area of each one's nearest truth within
-    reach.
-    """
+    """Rows of the sample, with the distance, id, centroid and area of each one's nearest truth in reach."""
     radius = np.linalg.norm(np.linalg.inv(search.steps), axis=2) * search.reach[:, None]
     boxes = np.hstack([search.points - radius, search.points + radius]), np.hstack([truths.centroid] * 2)
     query, truth = intersecting_pairs(*boxes, search.scene - np.int32(first_scene), truths.scene)
@@ -190,7 +188,7 @@ def label_offsets(
     runs = run_starts(sample.pool.astype(np.int64) << 32 | sample.scene)
     sizes, middles = np.diff(runs), (runs[:-1] + runs[1:]) // 2
     scene_geometries = [all_geometries[scene] for scene in sample.scene[middles].tolist()]
-    steps = metre_steps(scene_geometries, sample.truth_centroid[middles])
+    steps = east_north_steps(scene_geometries, sample.truth_centroid[middles])
     x, y = (sample.centroid - sample.truth_centroid).T
     shifts = [steps[:, axis, 0].repeat(sizes) * x + steps[:, axis, 1].repeat(sizes) * y for axis in range(2)]
     east, north, area = (_medians(values, counts) for values in (*shifts, sample.truth_area))

@@ -15,7 +15,7 @@ from scenescore.metrics import Estimate, Estimates
 from scenescore.stats.bootstrap import NORMAL_QUANTILE, wilson
 
 # A value for each cell under `stratum`, `stratum_size`, `tp`, `fp`, `fn`, `truth_area` and `predicted_area`.
-Cells = Mapping[str, np.ndarray]
+CellColumns = Mapping[str, np.ndarray]
 RATES = ("precision", "recall", "f1")
 _FEW_CELLS = 5  # with errors, below which their spread is poorly known
 _SMALLEST_T = 12.7062, 4.3027, 3.1824  # Student's quantiles for 1 to 3 degrees of freedom
@@ -28,7 +28,7 @@ class _Linear(NamedTuple):
     residuals: np.ndarray
 
 
-def population_estimates(cells: Cells, has_counts: bool, has_areas: bool) -> Estimates:
+def population_estimates(cells: CellColumns, has_counts: bool, has_areas: bool) -> Estimates:
     """`has_counts` says whether TP, FP and FN are buildings, and not pixels."""
     found: dict[str, Estimate | None] = dict.fromkeys(Estimates.__annotations__)
     for name, (part, whole) in _fractions(cells, has_counts, has_areas).items():
@@ -49,7 +49,7 @@ def population_estimates(cells: Cells, has_counts: bool, has_areas: bool) -> Est
     return cast(Estimates, found)
 
 
-def paired_interval(baseline: Cells, other: Cells, name: str) -> list[float] | None:
+def paired_interval(baseline: CellColumns, other: CellColumns, name: str) -> list[float] | None:
     """The 95% interval of the second run's estimate less the first's, where both scored the same cells."""
     before, after = (_linear(cells, *_fractions(cells, True, True)[name]) for cells in (baseline, other))
     if not (before and after):
@@ -59,7 +59,7 @@ def paired_interval(baseline: Cells, other: Cells, name: str) -> list[float] | N
 
 
 def _fractions(
-    cells: Cells, has_counts: bool, has_areas: bool
+    cells: CellColumns, has_counts: bool, has_areas: bool
 ) -> dict[str, tuple[np.ndarray, np.ndarray | None]]:
     """Each estimate's numerator and denominator by cell. A total has no denominator."""
     tp, fp, fn = cells["tp"], cells["fp"], cells["fn"]
@@ -71,12 +71,12 @@ def _fractions(
     return found
 
 
-def _weights(cells: Cells) -> np.ndarray:
+def _weights(cells: CellColumns) -> np.ndarray:
     """How many cells of the population each one stands for."""
     return cells["stratum_size"] / np.bincount(cells["stratum"])[cells["stratum"]]
 
 
-def _linear(cells: Cells, part: np.ndarray, whole: np.ndarray | None) -> _Linear | None:
+def _linear(cells: CellColumns, part: np.ndarray, whole: np.ndarray | None) -> _Linear | None:
     weights = _weights(cells)
     total = math.fsum(weights * part)
     if whole is None:
@@ -85,7 +85,7 @@ def _linear(cells: Cells, part: np.ndarray, whole: np.ndarray | None) -> _Linear
     return _Linear(total / size, (part - whole * (total / size)) / size) if size else None
 
 
-def _spread(cells: Cells, values: np.ndarray) -> tuple[float, np.ndarray]:
+def _spread(cells: CellColumns, values: np.ndarray) -> tuple[float, np.ndarray]:
     """The standard error of the values' estimated total, and the steps from it to its interval's ends."""
     stratum = cells["stratum"]
     drawn = np.bincount(stratum)

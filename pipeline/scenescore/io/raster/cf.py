@@ -9,7 +9,7 @@ import pyproj
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
-from scenescore.geometry.crs import parse_crs
+from scenescore.geometry.crs import LON_LAT, parse_crs
 from scenescore.geometry.grid import IDENTITY, Georef, Transform
 from scenescore.io.crs import chosen_crs
 from scenescore.io.raster.gdal import crs_text
@@ -114,7 +114,7 @@ def _crs(source: Source, array: Any, mapping: Mapping[str, Any], x: str) -> str 
             ).to_wkt()
     except (pyproj.exceptions.CRSError, KeyError) as error:
         raise InputError(source.path, f"its CRS can't be understood: {error}", "set `crs`") from error
-    return "EPSG:4326" if x in array.coords and _labels(array, x) & _LONGITUDES else None
+    return LON_LAT if x in array.coords and _labels(array, x) & _LONGITUDES else None
 
 
 def _rotated(array: Any, y: str, x: str, stated: Transform) -> Transform:

@@ -106,9 +106,7 @@ class Raster:
         return replace(self, grid=grid, stored_grid=None if stored == grid else stored)
 
     def near(self, window: Window) -> "Raster":
-        """A raster that reads the same inside the window, without a mosaic's other pieces, so tasks stay
-        small.
-        """
+        """The raster without a mosaic's pieces outside the window, so that tasks stay small."""
         if self.mosaic is None or self.stored_grid is not None:
             return self
         return replace(self, mosaic=self.mosaic.near(window))

@@ -190,9 +190,7 @@ class VirtualReader:
             ranks[here] = np.where(known, better(ranks[here], offered), np.maximum(ranks[here], offered))
 
     def _may_hide(self, member: Member, stated: tuple[float, ...]) -> bool:
-        """Whether the member may have pixels without a value that the virtual raster's nodata doesn't
-        show.
-        """
+        """Whether the member may have gaps that the virtual raster's nodata doesn't show."""
         opened = self._open(member)
         header = opened.header
         marked = header.masked or header.colour_key or opened.alpha or any(header.valid_ranges)

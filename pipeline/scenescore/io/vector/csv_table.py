@@ -14,13 +14,14 @@ import numpy as np
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
+from scenescore.geometry.crs import LON_LAT
 from scenescore.geometry.points import point_shapes
 from scenescore.geometry.polygons import only_some
 from scenescore.io.crs import chosen_crs, is_none
 from scenescore.io.vector import geojson_lines, indexed
 from scenescore.io.vector.columns import IMAGE_FILE, as_numbers, find_column, objects, pick_columns
 from scenescore.io.vector.decimals import DecimalMarks
-from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
+from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.limits import MAX_CELL_CHARACTERS
 from scenescore.io.vector.loaded import Loaded
 from scenescore.io.vector.read_errors import not_utf8, reading

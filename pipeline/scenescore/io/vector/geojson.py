@@ -11,12 +11,13 @@ from msgspec import Raw, Struct
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
+from scenescore.geometry.crs import LON_LAT
 from scenescore.geometry.points import point_shapes
 from scenescore.geometry.polygons import Shapes
 from scenescore.io.crs import chosen_crs
 from scenescore.io.vector import coco, labelme, xbd
 from scenescore.io.vector.columns import Columns, may_be_picked, name_columns, objects, pick_columns
-from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
+from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, decode_batches, read_json
 from scenescore.io.vector.loaded import load, load_nothing
 from scenescore.io.vector.points import PointSource

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
+from scenescore.geometry.crs import LON_LAT
 from scenescore.io.crs import chosen_crs
 from scenescore.io.vector import indexed
 from scenescore.io.vector.arrow import attribute_values
 from scenescore.io.vector.columns import Columns, may_be_picked, pick_columns
 from scenescore.io.vector.geojson import feature_rows, load_features, without_unknown_confidence
-from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
+from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.json_files import read_json, without_nan
 from scenescore.io.vector.rows import Rows
 from scenescore.io.vector.streamed import load_or_stream

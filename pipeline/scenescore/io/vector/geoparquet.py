@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
+from scenescore.geometry.crs import LON_LAT
 from scenescore.geometry.features import Features, concat_features
 from scenescore.geometry.polygons import Bounds, starts_of
 from scenescore.io import storage
@@ -26,7 +27,7 @@ from scenescore.io.vector.arrow import batch_values, binary_rows, nested_shapes
 from scenescore.io.vector.boxes import may_meet
 from scenescore.io.vector.cache import Cache
 from scenescore.io.vector.columns import find_column, pick_columns
-from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
+from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.loaded import Loaded, intersects_any, load
 from scenescore.io.vector.points import PointSource
 from scenescore.io.vector.read_errors import reading
@@ -239,10 +240,9 @@ class _File:
 
 
 class _RowGroups:
-    """A large file. Recent row groups stay in memory, and one that is needed again later goes to a spill
-    file.
+    """A large file, decoded at most twice and in bounded memory, however its rows are ordered.
 
-    So however its rows are ordered, the file is decoded at most twice, in bounded memory.
+    Recent row groups stay in memory, and one that is needed again later goes to a spill file.
     """
 
     def __init__(self, file: _File, header: VectorHeader) -> None:

@@ -10,7 +10,6 @@ from typing import Protocol
 from scenescore.geometry.features import Features
 from scenescore.geometry.polygons import Bounds
 
-LON_LAT = "EPSG:4326"
 AS_WRITTEN = "segmentation, as written"  # as a `geometry_column`, it reads COCO's polygons without repairs
 
 # The files of a folder that are not read, by a reason that follows the words "passed over as".

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
+from scenescore.geometry.crs import LON_LAT
 from scenescore.io.crs import chosen_crs, is_none
 from scenescore.io.vector.columns import find_column, pick_columns
-from scenescore.io.vector.header import LON_LAT, Layer, VectorHeader
+from scenescore.io.vector.header import Layer, VectorHeader
 from scenescore.io.vector.json_files import decode, image_sizes, read_json, value_columns
 from scenescore.io.vector.loaded import load, load_nothing
 from scenescore.io.vector.rows import Rows, geos_rows

@@ -1,4 +1,4 @@
-"""Where a picture lies on the ground: its coordinates as text, and its scale."""
+"""Where a picture lies on the map: its coordinates as text, and its scale."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,8 @@ from scenescore.errors import InputError
 from scenescore.geometry.geos import to_geos
 from scenescore.geometry.grid import Georef, Grid
 from scenescore.geometry.polygons import Bounds, Shapes
-from scenescore.geometry.reproject import metres_per_unit, reproject
+from scenescore.geometry.reproject import DEGREES, metres_per_unit, reproject
 
-DEGREES = Georef("EPSG:4326")
 _LATTICE = 9  # points along each side, between which the page interpolates
 
 

@@ -13,15 +13,14 @@ from pyproj.transformer import AreaOfInterest, TransformerGroup
 
 from scenescore.config.loading import ROLES
 from scenescore.errors import InputError, listing, raise_all
-from scenescore.geometry.crs import crs_name, no_transformation, parse_crs, same_crs
+from scenescore.geometry.crs import LON_LAT, crs_name, no_transformation, parse_crs, same_crs
 from scenescore.geometry.grid import Georef
-from scenescore.geometry.reproject import reproject
+from scenescore.geometry.reproject import DEGREES, reproject
 from scenescore.io.raster.raster import Raster
 from scenescore.scenes.extents import Extent, extent_of, grid_extent
 from scenescore.scenes.headers import Headers
 from scenescore.scenes.scene import Plan
 
-_LON_LAT = "EPSG:4326"
 _UNNAMED = re.compile(r"unknown|unnamed|undefined|not.specified|user.defined", re.IGNORECASE)
 _NEAR_WGS84 = 3.0  # metres; today's datums lie within this of each other
 _CELL = 1.0  # degrees; PROJ is asked once for the scenes of a cell
@@ -86,7 +85,7 @@ def _one_in_each_cell(scenes: Sequence[SceneCrss]) -> Iterator[tuple[SceneCrss, 
         by_crs.setdefault(scene[1].georef.crs, []).append(scene)
     for crs, members in by_crs.items():
         middles = np.concatenate([area.georef.to_map(area.middle) for _, area in members])
-        points = reproject(middles, Georef(crs), Georef(_LON_LAT))
+        points = reproject(middles, Georef(crs), DEGREES)
         order = np.lexsort(points.T)
         order = order[np.isfinite(points[order]).all(axis=1)]
         for row in order[np.unique(points[order] // _CELL, axis=0, return_index=True)[1]].tolist():
@@ -112,9 +111,9 @@ def _agrees_with_wgs84(crs: str, lon: float, lat: float) -> bool:
     if major == minor > 0:  # by convention, maps on a sphere (MODIS, WRF) hold WGS84's coordinates
         return True
     geodetic = parse_crs(crs).geodetic_crs
-    if geodetic is None or (major, minor) != _axes(_LON_LAT):
+    if geodetic is None or (major, minor) != _axes(LON_LAT):
         return False
-    shifted = pyproj.Transformer.from_crs(_LON_LAT, geodetic, always_xy=True).transform(lon, lat)
+    shifted = pyproj.Transformer.from_crs(LON_LAT, geodetic, always_xy=True).transform(lon, lat)
     return bool(pyproj.Geod(ellps="WGS84").inv(lon, lat, *shifted)[2] <= _NEAR_WGS84)
 
 

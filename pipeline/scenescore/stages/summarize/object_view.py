@@ -29,7 +29,7 @@ from scenescore.stages.match.gathering import Gathered
 from scenescore.stages.summarize.object_counts import Counted, count_objects
 from scenescore.stages.summarize.object_curves import SetNames, curve_table
 from scenescore.stages.summarize.regions import outside_notes, region_sets
-from scenescore.stages.summarize.sample import add_object_estimates, in_cells
+from scenescore.stages.summarize.sample import add_object_estimates, narrowed_to_sample
 from scenescore.stages.summarize.view_result import ViewResult, total_area
 from scenescore.stats.bootstrap import intervals
 from scenescore.stats.calibration import object_calibration
@@ -53,7 +53,7 @@ def summarize_objects(
         [scene.id for scene in plan.scenes],
     )
     if plan.sample:
-        gathered = in_cells(gathered, plan.sample, engine)
+        gathered = narrowed_to_sample(gathered, plan.sample, engine)
     counts, pool = counted.counts, _Pool(config, counted, gathered)
     names, groupings = counts.classes or (), list(_groupings(plan, pool, engine))
     scopes = [

@@ -11,12 +11,13 @@ import numpy as np
 from scenescore.execution.engine import Engine
 from scenescore.geometry.clip import intersections
 from scenescore.geometry.grid import Georef
+from scenescore.geometry.measure import areas_km2
 from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.valid_area import ValidArea, narrowed, union
 from scenescore.metrics import PixelMetrics
 from scenescore.objects.batch import Objects
 from scenescore.objects.outcome_counts import OutcomeCounts
-from scenescore.objects.places import SceneGeometry, areas_km2
+from scenescore.objects.places import SceneGeometry
 from scenescore.objects.regions import around
 from scenescore.objects.sets import Sets, make_sets
 from scenescore.scenes.region_members import regions_holding

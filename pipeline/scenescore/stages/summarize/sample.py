@@ -23,7 +23,7 @@ from scenescore.stages.match.gathering import Gathered
 from scenescore.stages.polygon_pixels import PolygonTotals
 from scenescore.stages.summarize.regions import narrowed_to, valid_areas
 from scenescore.stages.summarize.view_result import ViewResult
-from scenescore.stats.stratified import Cells, population_estimates
+from scenescore.stats.stratified import CellColumns, population_estimates
 from scenescore.tables import table_of
 
 LEAST_SCORED = 0.9  # of a cell, below which it is noted
@@ -32,7 +32,7 @@ _MANY_TRUTHS = 100
 _COLUMNS = "tp", "fp", "fn", "truth_area", "predicted_area"
 
 
-def in_cells(gathered: Gathered, sample: SampleCells, engine: Engine) -> Gathered:
+def narrowed_to_sample(gathered: Gathered, sample: SampleCells, engine: Engine) -> Gathered:
     """With the areas of the cells alone. Shapes were matched whole, so this comes only now."""
     scenes, lost = gathered.scene_geometries, gathered.uncovered
     (numbers,) = regions_holding(sample.cells, scenes, [(lost.scene, lost.centroid)])
@@ -103,7 +103,7 @@ def _add_estimates(
 ) -> None:
     """`columns` gives the `_COLUMNS` of a class by its position, or of all classes for None."""
 
-    def cells_of(label: int | None) -> Cells:
+    def cells_of(label: int | None) -> CellColumns:
         design = {"cell": sample.ids, "stratum": sample.stratum, "stratum_size": sample.stratum_size}
         return design | dict(zip(_COLUMNS, map(np.ascontiguousarray, columns(label)), strict=True))
 
