@@ -11,16 +11,10 @@ from scenescore.pixel.units import Units, decide_units
 from scenescore.scenes.validate.classes import unlisted_class_notes
 from scenescore.scenes.validate.coarse_pixels import hidden_zero_errors
 from scenescore.scenes.validate.input_stats import InputStats
+from scenescore.scenes.validate.raster_kinds import kind_errors
+from scenescore.scenes.validate.raster_markers import hidden_background_errors, hidden_building_errors
 from scenescore.scenes.validate.raster_stats import end_values
-from scenescore.scenes.validate.raster_values import (
-    RasterFile,
-    fill_errors,
-    hidden_background_errors,
-    hidden_building_errors,
-    kind_errors,
-    label_errors,
-    lossy_errors,
-)
+from scenescore.scenes.validate.raster_values import RasterFile, fill_errors, label_errors, lossy_errors
 
 MOST_ERRORS = 5  # one key usually mends all the files of an input
 
