@@ -17,7 +17,7 @@ from scenescore.browse.object_view import ObjectView
 from scenescore.browse.open_run import OpenRun
 from scenescore.browse.pixel_view import PixelView
 from scenescore.browse.query import PAGE, Filters, Query
-from scenescore.browse.runs import Runs
+from scenescore.browse.runs import BrowsedRuns
 from scenescore.errors import InputError, ScenescoreError
 from scenescore.execution.memory import return_free_memory
 from scenescore.io.session import join_session
@@ -27,7 +27,7 @@ from scenescore.redaction import redact
 _THREADS = 3  # for pictures, and as many for the rest, so that slow imagery holds up nothing else
 
 
-def make_app(runs: Runs) -> Starlette:
+def make_app(runs: BrowsedRuns) -> Starlette:
     limits = {is_picture: anyio.CapacityLimiter(_THREADS) for is_picture in (True, False)}
 
     def route(path: str, answer: Callable[[OpenRun, Query, Filters], Any], method: str = "GET") -> Route:

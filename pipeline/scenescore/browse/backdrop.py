@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from scenescore.browse.counted_windows import read_again
-from scenescore.browse.layout import Layout, no_extents
+from scenescore.browse.layout import MapLayout, no_extents
 from scenescore.browse.pixel_search import filtered_masks
 from scenescore.browse.query import Filters, Query
 from scenescore.geometry.grid import Grid, Window, cut, outline
@@ -36,7 +36,7 @@ _SAMPLE_SIDE = 1024  # of the window in a scene's middle that decides its contra
 
 
 class Backdrop:
-    def __init__(self, sources: Sources, scene_ids: list[str], layout: Layout) -> None:
+    def __init__(self, sources: Sources, scene_ids: list[str], layout: MapLayout) -> None:
         self.sources, self._ids, self._layout = sources, scene_ids, layout
         self._span = cache(self._find_span)
         self._lock = threading.Lock()

@@ -16,7 +16,7 @@ CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
-class Sample:
+class Verdicts:
     """The verdicts on some errors, which were drawn at random without replacement."""
 
     errors: int  # how many there were to draw from
@@ -38,7 +38,7 @@ class Sample:
         return self.errors * self.label / (self.size or 1), fewest, self.errors - others
 
 
-def corrected_rates(tp: int, false_alarms: Sample, misses: Sample) -> dict[str, list[float] | None]:
+def corrected_rates(tp: int, false_alarms: Verdicts, misses: Verdicts) -> dict[str, list[float] | None]:
     """Each rate's estimate, lower end and upper end, or None while a sample that it needs is empty."""
     has_alarms, has_misses = (bool(sample.size or not sample.errors) for sample in (false_alarms, misses))
     precision = [ratio(tp + real, tp + false_alarms.errors) for real in false_alarms.wrong_labels(CONFIDENCE)]

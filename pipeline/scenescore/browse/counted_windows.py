@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from scenescore.browse.layout import Layout
+from scenescore.browse.layout import MapLayout
 from scenescore.browse.query import COUNTS
 from scenescore.geometry.grid import Window, cut
 from scenescore.geometry.reproject import reproject
@@ -41,7 +41,7 @@ class CountedWindows(NamedTuple):
     def take(self, rows: Any) -> "CountedWindows":
         return CountedWindows(*(column[rows] for column in self))
 
-    def boxes(self, layout: Layout) -> np.ndarray:
+    def boxes(self, layout: MapLayout) -> np.ndarray:
         corners = layout.place(self.bounds[:, :2], self.scene), layout.place(self.bounds[:, 2:], self.scene)
         return np.hstack([np.minimum(*corners), np.maximum(*corners)])
 
@@ -70,7 +70,7 @@ def count_again(
     sources: Sources,
     scene: Scene,
     stored: CountedWindows,
-    layout: Layout,
+    layout: MapLayout,
     narrow: Callable[[Scene, Tile], Masks] | None = None,
 ) -> CountedWindows | None:
     """A stored tile, in parts if it is large. None unless the files still give its counts.

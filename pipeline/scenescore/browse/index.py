@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scenescore.browse.layout import Layout, no_extents, union, widen
+from scenescore.browse.layout import MapLayout, no_extents, union, widen
 from scenescore.errors import InputError
 from scenescore.execution.memory import return_free_memory
 from scenescore.geometry.polygons import Bounds, Shapes, boxes_intersect, concat_shapes
@@ -30,7 +30,7 @@ _Keyed = tuple[np.ndarray, np.ndarray]  # rows, and keys that they share with th
 class ObjectIndex:
     """Each array has an entry for each row of the table."""
 
-    def __init__(self, run: RunData, layout: Layout) -> None:
+    def __init__(self, run: RunData, layout: MapLayout) -> None:
         self.objects, self._where = ObjectRows(run), run.folder
         overall, count = run.overall("object"), len(run.tables.stored["objects"])
         self.classes: list[str] = (overall.get("confusion") or {"labels": ["building", ""]})["labels"][:-1]
@@ -118,7 +118,7 @@ class ObjectIndex:
             raise InputError(self._where, "it no longer has that object", "choose another in the gallery")
         return int(number if int(number) in rows else rows[0])
 
-    def _fill(self, layout: Layout) -> None:
+    def _fill(self, layout: MapLayout) -> None:
         with ThreadPoolExecutor(_READERS) as readers:
             pairs = list(readers.map(partial(self._read, layout), self._numbers, self.spans()))
         if not pairs:
@@ -134,7 +134,7 @@ class ObjectIndex:
             rows = np.flatnonzero((self.outcome[span] == TP) & self.is_truth[span]) + span.start
             self.score[rows], self.size[self.match[rows]] = self.score[self.match[rows]], self.size[rows]
 
-    def _read(self, layout: Layout, number: int, span: slice) -> list[_Keyed]:
+    def _read(self, layout: MapLayout, number: int, span: slice) -> list[_Keyed]:
         """Fill in a row group's part of each array. Returns its matched truths and detections."""
         group = ObjectGroup(self.objects, number)
         left, low, right, high = group.bounds

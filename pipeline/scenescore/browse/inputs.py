@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from scenescore.browse.counted_windows import CountedWindows, count_again
-from scenescore.browse.layout import Layout
+from scenescore.browse.layout import MapLayout
 from scenescore.config.loading import load_config
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
@@ -27,7 +27,7 @@ def has_pictures(run: RunData) -> bool:
     return bool(run.overall("pixel") or has_images or not only_shapes)
 
 
-def find_inputs(run: RunData, tiles: CountedWindows | None, layout: Layout, engine: Engine) -> Sources:
+def find_inputs(run: RunData, tiles: CountedWindows | None, layout: MapLayout, engine: Engine) -> Sources:
     """The scenes that can still be drawn, with remarks on the others."""
     try:
         return open_sources(run, plan_stored_run(run, engine)[1])

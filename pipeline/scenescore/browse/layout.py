@@ -23,7 +23,7 @@ Scenes = np.ndarray | int  # the scene of each point, or of all
 
 
 @dataclass(frozen=True)
-class Layout:
+class MapLayout:
     crs: str | None  # of the run's tables
     on_map: np.ndarray  # bool, for each scene
     meridian: float  # an x among the data, so that the antimeridian doesn't cut it
@@ -78,7 +78,7 @@ class Layout:
         here, east = self.stored(np.array([middle, np.add(middle, [1, 0])]), scene)
         return float(np.hypot(*metres_per_unit(self.georef(scene), here[None])[0] @ (east - here))), "m"
 
-    def laid_out(self, extents: np.ndarray, least_side: float) -> "Layout":
+    def laid_out(self, extents: np.ndarray, least_side: float) -> "MapLayout":
         """Give each scene in pixels a place of its own. `extents` has each scene's bounds so far."""
         loose = np.flatnonzero(~self.on_map)
         left, top, right, bottom = union(extents[loose]) or (0, 0, 0, 0)

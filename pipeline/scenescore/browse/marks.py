@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from scenescore.browse.index import ObjectIndex, text_hash
-from scenescore.browse.layout import Layout
+from scenescore.browse.layout import MapLayout
 from scenescore.browse.query import Verdict
 from scenescore.errors import InputError
 from scenescore.geometry.rtree import intersecting_pairs
@@ -44,13 +44,13 @@ class Mark(msgspec.Struct):
 class Marks:
     """Every use reads what the log has gained, so several people can review one run."""
 
-    def __init__(self, folder: Path, index: ObjectIndex, layout: Layout) -> None:
+    def __init__(self, folder: Path, index: ObjectIndex, layout: MapLayout) -> None:
         self._file, self._index, self._layout = folder / MARKS, index, layout
         self._lock, self._bytes_read = threading.Lock(), 0
         self._latest: dict[Identity, Mark] = {}
         self._rows: dict[Identity, list[int]] = {}
         self._last_line = b""  # that was read
-        # A scene is named after its prediction by default, and another model's file is of the same ground.
+        # A scene is named after its prediction by default, and another model's file is of the same land.
         self._only_scene = index.objects.scene_ids[0] if layout.on_map.tolist() == [True] else None
         self.damaged = 0  # lines
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from scenescore.browse.corrected import Sample, corrected_rates
+from scenescore.browse.corrected import Verdicts, corrected_rates
 from scenescore.browse.heat import heat_cells
 from scenescore.browse.index import ObjectIndex
-from scenescore.browse.layout import Layout
+from scenescore.browse.layout import MapLayout
 from scenescore.browse.marks import Mark, Marks
 from scenescore.browse.query import PAGE, Filters, Query, Verdict
 from scenescore.browse.regions import disagreement
@@ -22,7 +22,7 @@ from scenescore.browse.selection import (
     LOST,
     STYLES,
     UNDER_THRESHOLD,
-    Selection,
+    FilteredRows,
     page_of,
     ranks,
     select,
@@ -31,8 +31,8 @@ from scenescore.errors import InputError
 from scenescore.geometry.polygons import Bounds
 from scenescore.objects.kinds import FALSE_POSITIVE_KINDS, MISS_KINDS
 from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind
-from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.places import point_on
+from scenescore.results.metric_names import AREA_SYMBOLS
 from scenescore.results.regions import region_names
 from scenescore.results.run_data import RunData
 
@@ -46,13 +46,13 @@ RegionRows = Callable[[], dict[tuple[str, str], np.ndarray]]
 
 
 class ObjectView:
-    def __init__(self, run: RunData, index: ObjectIndex, layout: Layout, region_rows: RegionRows) -> None:
+    def __init__(self, run: RunData, index: ObjectIndex, layout: MapLayout, region_rows: RegionRows) -> None:
         assert run.folder is not None
         self._run, self._index, self._layout, self._region_rows = run, index, layout, region_rows
         self.marks = Marks(run.folder, index, layout)
         self._change = np.zeros(len(index), np.int8)
         self._lock = threading.Lock()
-        self._recent: tuple[Any, Selection] | None = None
+        self._recent: tuple[Any, FilteredRows] | None = None
         sample = index.reach[:: len(index) // 10_000 + 1]
         self._usual_reach = float(np.median(sample[sample > 0])) if (sample > 0).any() else _POINT_REACH
 
@@ -73,7 +73,7 @@ class ObjectView:
             "classes": self._index.classes,
             "regions": region_names(self._run),
             "sizes": [[size["min_area"], size["max_area"]] for size in overall.get("by_size") or ()],
-            "unit": AREA_UNITS.get(overall["area_unit"], ""),
+            "unit": AREA_SYMBOLS.get(overall["area_unit"], ""),
             "kinds": [*kinds, UNDER_THRESHOLD],
             "confusion": overall.get("confusion"),
         }
@@ -155,7 +155,7 @@ class ObjectView:
         outcome = self._select(filters).outcome
         return self.marks.geojson((outcome == FP) | (outcome == FN))
 
-    def _select(self, filters: Filters) -> Selection:
+    def _select(self, filters: Filters) -> FilteredRows:
         """The map, the gallery and its cards all ask with the same filters, so the last answer is kept."""
         marked = tuple(self.marks.by_row()) if filters.show == "marked" else ()
         for value, known in (
@@ -184,7 +184,7 @@ class ObjectView:
             self._run, "object", filters.named_region, [tp // 2, fp, fn]
         )  # a match is two rows
 
-    def _card(self, row: int, chosen: Selection, marks: dict[int, Mark]) -> dict[str, Any]:
+    def _card(self, row: int, chosen: FilteredRows, marks: dict[int, Mark]) -> dict[str, Any]:
         index, outcome = self._index, int(chosen.outcome[row])
         kind = Kind(index.kind[row]).name.lower() if index.kind[row] else None
         mark = marks.get(row) if outcome in (FP, FN) else None
@@ -213,7 +213,7 @@ class ObjectView:
         named = [other for other in others if index.values(other, "id")["id"] == facts["partner"]]
         return named[0] if len(named) == 1 else None
 
-    def _shapes(self, rows: np.ndarray, chosen: Selection, pixel: float) -> list[dict[str, Any]]:
+    def _shapes(self, rows: np.ndarray, chosen: FilteredRows, pixel: float) -> list[dict[str, Any]]:
         """Each ring is x and y in turn, to a fraction of a pixel of the screen."""
         index, shapes, marks = self._index, self._index.outlines(rows), self.marks.by_row()
         xy = self._layout.place(shapes.xy, np.repeat(index.scene[rows], np.diff(shapes.vertex_starts)))
@@ -235,7 +235,7 @@ class ObjectView:
             )
         ]
 
-    def _review(self, tp: int, chosen: Selection, marks: dict[int, Mark]) -> dict[str, Any]:
+    def _review(self, tp: int, chosen: FilteredRows, marks: dict[int, Mark]) -> dict[str, Any]:
         """A sample ends at the first error that has no mark from the random order.
 
         What follows a skipped error is left out, since the hard cases are those that get skipped.
@@ -251,7 +251,7 @@ class ObjectView:
             waiting[done] = False
             gaps.append(keys[waiting].min(initial=np.iinfo(np.uint64).max))
             found = Counter(marks[row].verdict for row in done[keys[done] < gaps[-1]].tolist())
-            samples[STYLES[outcome]] = Sample(errors, found["model"], found["label"], found["unsure"])
+            samples[STYLES[outcome]] = Verdicts(errors, found["model"], found["label"], found["unsure"])
         return {
             "marks": verdicts,
             "samples": {name: asdict(sample) for name, sample in samples.items()},

@@ -12,7 +12,7 @@ from scenescore.browse.backdrop import Backdrop
 from scenescore.browse.counted_windows import CountedWindows, stored_tiles
 from scenescore.browse.index import ObjectIndex
 from scenescore.browse.inputs import find_inputs, has_pictures
-from scenescore.browse.layout import Layout, no_extents, union, widen
+from scenescore.browse.layout import MapLayout, no_extents, union, widen
 from scenescore.browse.marks import MARKS
 from scenescore.browse.object_view import ObjectView
 from scenescore.browse.pixel_view import PixelView
@@ -125,7 +125,7 @@ class OpenRun:
         return np.where(np.isfinite(grids), grids, self._extents)
 
 
-def _layout(run: RunData, tiles: CountedWindows | None) -> Layout:
+def _layout(run: RunData, tiles: CountedWindows | None) -> MapLayout:
     """The tables don't say which scenes have a CRS. Those without are measured in their coordinates."""
     count = len(run.scenes)
     if run.overall("object"):
@@ -141,7 +141,7 @@ def _layout(run: RunData, tiles: CountedWindows | None) -> Layout:
         on_map = np.full(count, bool(crs))
         on_map[tiles.scene[(tiles.bounds[:, :2] == tiles.windows[:, 1::-1]).all(axis=1)]] = False
     xs = xs[np.isfinite(xs)]
-    return Layout(crs, on_map, float(xs[0]) if len(xs) else 0.0, np.zeros((count, 2)))
+    return MapLayout(crs, on_map, float(xs[0]) if len(xs) else 0.0, np.zeros((count, 2)))
 
 
 def _longest_side(run: RunData) -> float:

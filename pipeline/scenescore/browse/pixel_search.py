@@ -19,7 +19,7 @@ from scenescore.report.html.pixel_cells import Masks, outcome_masks
 STEP_PIXELS, STEP_TILES = 2**25, 512
 
 
-class Search:
+class PixelSearch:
     """It takes its first step when it is first asked, and any further ones when the user wants more."""
 
     def __init__(

@@ -16,8 +16,8 @@ from scenescore.browse.counted_windows import (
     read_again,
 )
 from scenescore.browse.heat import spread_cells
-from scenescore.browse.layout import Layout, union
-from scenescore.browse.pixel_search import Search, filtered_masks
+from scenescore.browse.layout import MapLayout, union
+from scenescore.browse.pixel_search import PixelSearch, filtered_masks
 from scenescore.browse.query import COUNTS, PAGE, Filters, Query
 from scenescore.browse.regions import disagreement, region_outline, stored_levels
 from scenescore.errors import InputError
@@ -39,7 +39,7 @@ _SEARCHES_KEPT = 8
 
 class PixelView:
     def __init__(
-        self, run: RunData, layout: Layout, tiles: CountedWindows, sources: Callable[[], Sources]
+        self, run: RunData, layout: MapLayout, tiles: CountedWindows, sources: Callable[[], Sources]
     ) -> None:
         """The `sources` may take a moment to come."""
         self._run, self._layout, self._tiles, self._sources = run, layout, tiles, sources
@@ -96,7 +96,7 @@ class PixelView:
         meaning += " of its middle" * (point is None)
         return self._card(chosen, filters) | {"coordinate": (text, meaning)}
 
-    def search(self, filters: Filters) -> Search:
+    def search(self, filters: Filters) -> PixelSearch:
         if filters.label is not None and filters.label not in self._classes:
             raise InputError(self._run.folder, f"it has no `{filters.label}`", "clear the filters")
         keys = "scene", "level", "region", "label", "true", "predicted"
@@ -111,7 +111,7 @@ class PixelView:
         level = region_outline(self._levels, region)
         return level.near(georef, bounds).shapes if level and bounds else no_shapes()
 
-    def _new_search(self, filters: Filters) -> Search:
+    def _new_search(self, filters: Filters) -> PixelSearch:
         tiles, ids = self._tiles, self._run.scenes.ids
         if filters.scene is not None:
             tiles = tiles.take(tiles.scene == ids.index(filters.scene))
@@ -132,7 +132,7 @@ class PixelView:
             scene = sources.scenes.get(ids[tile.scene[0]])
             return count_again(self._run, sources, scene, tile, self._layout, narrow) if scene else None
 
-        return Search(tiles, is_mixed, len(self._classes) or 1, count)
+        return PixelSearch(tiles, is_mixed, len(self._classes) or 1, count)
 
     def _masks(self, filters: Filters, scene: Scene, tile: Tile) -> Masks:
         masks = filtered_masks(tile, self._threshold or 0, filters, self._classes)

@@ -52,7 +52,7 @@ class Query(Struct, frozen=True):
     bottom: Number = 1
     width: Annotated[int, Meta(ge=1, le=16_384)] = 256
     layer: Literal["image", "scores", "pixels"] = "image"
-    front: str | None = None  # the scene to draw over any that share its ground
+    front: str | None = None  # the scene to draw over any that overlap it
     early: bool = False  # whether a slow picture may come unfinished, to be asked for again
 
     def __post_init__(self) -> None:

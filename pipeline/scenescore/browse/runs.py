@@ -17,7 +17,7 @@ from scenescore.results.run_names import named_runs
 _MOST_OBJECTS = 4_000_000  # in two runs that stay open together
 
 
-class Runs:
+class BrowsedRuns:
     """Of two runs the first is the baseline. The last is opened at once, and the other on demand."""
 
     def __init__(self, folders: Sequence[str | os.PathLike], engine: Engine, session: str) -> None:

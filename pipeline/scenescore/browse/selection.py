@@ -17,7 +17,7 @@ UNDER_THRESHOLD = "under_threshold"  # the kind of a miss whose match scores too
 
 
 @dataclass(frozen=True)
-class Selection:
+class FilteredRows:
     """Arrays with an entry for each row."""
 
     outcome: np.ndarray
@@ -30,7 +30,7 @@ class Selection:
 
 def select(
     index: ObjectIndex, filters: Filters, in_region: np.ndarray | None, change: np.ndarray, marked: np.ndarray
-) -> Selection:
+) -> FilteredRows:
     """`in_region` and `marked` are rows, and `change` says of each row whether it was gained or lost."""
     outcome = _outcomes_at(index, filters.threshold)
     counted = np.full(len(index), in_region is None)
@@ -62,7 +62,7 @@ def select(
         listed &= index.score >= filters.low
     if filters.high is not None:
         listed &= index.score <= filters.high
-    return Selection(outcome, counted, listed)
+    return FilteredRows(outcome, counted, listed)
 
 
 def _outcomes_at(index: ObjectIndex, threshold: float | None) -> np.ndarray:

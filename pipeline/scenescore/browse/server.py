@@ -15,7 +15,7 @@ from starlette.routing import Mount, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scenescore.browse.app import make_app
-from scenescore.browse.runs import Runs
+from scenescore.browse.runs import BrowsedRuns
 from scenescore.errors import InputError
 from scenescore.execution.engine import open_engine
 from scenescore.io.session import current_session
@@ -53,7 +53,7 @@ def open_site(folders: Sequence[str | os.PathLike], port: int = 0) -> Iterator[S
     with listener, open_engine() as engine:
         session, token = current_session(), secrets.token_urlsafe(18)
         assert session is not None
-        app = _guarded(make_app(Runs(folders, engine, session.token)), token)
+        app = _guarded(make_app(BrowsedRuns(folders, engine, session.token)), token)
         config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="off")
         config.timeout_graceful_shutdown = 2
         yield Site(f"http://{HOST}:{listener.getsockname()[1]}/{token}/", uvicorn.Server(config), listener)

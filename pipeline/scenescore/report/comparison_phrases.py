@@ -28,20 +28,20 @@ def lead_text(comparison: dict[str, Any], view: str) -> str:
     gaps = [values[best][path] - values[second][path] for path in paths]
     verdicts = [pair[view]["differences"][path]["verdict"] for path in paths]
     clear = [gap for gap, verdict in zip(gaps, verdicts, strict=True) if verdict in ("better", "worse")]
-    figures = ", and ".join(
+    metrics = ", and ".join(
         f"{comparison['labels'][view][path]} {number(values[best][path], DIGITS)} "
         f"against {number(values[second][path], DIGITS)}"
         for path in paths
     )
     ahead_of = f"the next best, {second}" if rest else second
     if not any(gaps):
-        return f"{best} and {second} tie: {figures}."
+        return f"{best} and {second} tie: {metrics}."
     if min(gaps) < 0 and not (clear and min(clear) > 0):
-        return f"No run leads in both: {best} is ahead of {ahead_of} in AP and behind in F1, with {figures}."
+        return f"No run leads in both: {best} is ahead of {ahead_of} in AP and behind in F1, with {metrics}."
     if clear:
-        return f"{best} leads {ahead_of}: {figures}."
+        return f"{best} leads {ahead_of}: {metrics}."
     doubt = "but that could be chance" if any(verdicts) else "with no interval to tell that from chance"
-    return f"{best} is ahead of {ahead_of}, {doubt}: {figures}."
+    return f"{best} is ahead of {ahead_of}, {doubt}: {metrics}."
 
 
 def dominance_text(pair: dict[str, Any], view: str) -> str:

@@ -39,7 +39,7 @@ class SetName(NamedTuple):
 OVERALL = SetName("overall")
 
 
-class Mark(NamedTuple):
+class MarkedPoint(NamedTuple):
     kind: str  # counted, best or target
     label: str
     threshold: float | None
@@ -68,14 +68,16 @@ class Series:
     def thinned(self, most: int) -> "Series":
         return replace(self, points=self.points.take(self.points.thinning(most)))
 
-    def marks(self) -> list[Mark]:
+    def marks(self) -> list[MarkedPoint]:
         """The operating points to mark: the run's thresholds, and the points that were tuned on the data."""
         metrics = self.metrics
         at = metrics["at"][: None if self.view == "pixel" else 1]
         points = [("counted", f"at {p['threshold']:g}" if len(at) > 1 else "as counted", p) for p in at]
         points += [("best", "best F1", metrics["best_f1"])]
         points += [("target", target_name(target), target["point"]) for target in metrics.get("targets", ())]
-        return [Mark(kind, label, p.get("threshold"), p["tp"], p["fp"]) for kind, label, p in points if p]
+        return [
+            MarkedPoint(kind, label, p.get("threshold"), p["tp"], p["fp"]) for kind, label, p in points if p
+        ]
 
     def place(self, space: Space, tp: np.ndarray, fp: np.ndarray) -> Line:
         """Counts as x and y. A rate that is undefined is NaN."""

@@ -40,15 +40,17 @@ def with_same_ids(pair: Pair, view: str) -> RunData:
     paired in the order of their ids, and the checks of their truth then prove them the same or stop.
     """
     first, second = pair.results
-    ids, own_ids = (sorted(result.scenes.ids) for result in pair.results)
-    if ids == own_ids:
+    ids, other_ids = (sorted(result.scenes.ids) for result in pair.results)
+    if ids == other_ids:
         return second
-    only = sorted(set(ids) - set(own_ids)), sorted(set(own_ids) - set(ids))
+    only = sorted(set(ids) - set(other_ids)), sorted(set(other_ids) - set(ids))
 
     def truths(result: RunData, scenes: list[str]) -> list[int]:
         return list(map(result.scenes.truths(view).__getitem__, scenes))
 
-    in_step = len(ids) == len(own_ids) and only[0] == [a for a, b in zip(ids, own_ids, strict=True) if a != b]
+    in_step = len(ids) == len(other_ids) and only[0] == [
+        a for a, b in zip(ids, other_ids, strict=True) if a != b
+    ]
     counts = truths(first, only[0])
     if not (in_step and (len(ids) == 1 or counts == truths(second, only[1])) and all(counts)):
         sides = zip(pair.names, only, strict=True)
@@ -59,7 +61,7 @@ def with_same_ids(pair: Pair, view: str) -> RunData:
     tables = {}
     for name in second.tables.keys() & {"pixel_ground", "object_ground", "scenes"}:
         table = second.tables[name]
-        which = pc.index_in(table["scene"], pa.array(own_ids)).to_numpy()
+        which = pc.index_in(table["scene"], pa.array(other_ids)).to_numpy()
         tables[name] = table.set_column(table.column_names.index("scene"), "scene", text_column(ids, which))
     return replace(second, tables=second.tables | tables)
 

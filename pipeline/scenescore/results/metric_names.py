@@ -71,6 +71,7 @@ ESTIMATE_PATHS = tuple(path for path in METRICS if path.startswith("estimates.")
 UNWEIGHTED = "unweighted "  # it precedes the name of each other metric of a sample
 FRACTION_PATHS = tuple(path for path in METRICS if path.startswith("fraction."))
 OUTLINE_PATHS = tuple(path for path in METRICS if path.startswith("outlines."))
+AREA_SYMBOLS = {"m2": "m²", "px2": "px²"}  # by `area_unit`
 # In the order of `coco`, which is pycocotools'.
 COCO_NAMES = (
     *("AP", "AP50", "AP75", "AP small", "AP medium", "AP large"),

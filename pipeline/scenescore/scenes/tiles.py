@@ -166,7 +166,7 @@ def _area_masks(
 ) -> tuple[Mask, Mask]:
     """What `aoi` and `ignore` leave: as rasters, and as polygons.
 
-    `whole` takes out each pixel that they cut, since its share would count ground that is not to be scored.
+    `whole` takes out each pixel that they cut, since its share would count land that is not to be scored.
     """
     from_rasters = from_shapes = None
     for role in ("aoi", "ignore"):

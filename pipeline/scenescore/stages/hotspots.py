@@ -39,7 +39,7 @@ Alarms = list[tuple[np.ndarray, Scores]]  # for each class, the detected pixels 
 
 
 @dataclass(frozen=True)
-class Search:
+class HotspotRules:
     tile_rules: TileRules
     threshold: float
     size: int  # a chip's side, in its image's pixels
@@ -53,7 +53,7 @@ class _Peak(NamedTuple):
     col: int
 
 
-def find_chips(scenes: Sequence[Scene], search: Search, top: int, engine: Engine) -> list[TrainingChip]:
+def find_chips(scenes: Sequence[Scene], search: HotspotRules, top: int, engine: Engine) -> list[TrainingChip]:
     """The chips, most confident first. Each is centred on its false alarm as far as buildings allow."""
     scenes = sorted(scenes, key=lambda scene: scene.id)
     placed = [_on_image(scene) for scene in scenes]
@@ -99,11 +99,11 @@ def _area_in_image(scene: Scene) -> Window:
     return Window(top, left, bottom - top, right - left).intersection(image.window)
 
 
-def _cell(search: Search) -> int:
+def _cell(search: HotspotRules) -> int:
     return -(-search.size // CELLS)
 
 
-def _peaks(search: Search, tile: tuple[int, Scene, Window]) -> list[_Peak]:
+def _peaks(search: HotspotRules, tile: tuple[int, Scene, Window]) -> list[_Peak]:
     """Of the false alarms that some chip can hold, the best in each cell."""
     position, scene, core = tile
     size, cell = search.size, _cell(search)
@@ -131,7 +131,9 @@ def _peaks(search: Search, tile: tuple[int, Scene, Window]) -> list[_Peak]:
     ]
 
 
-def _chip_around(scene: Scene, pixel: Window, taken: Sequence[Window], search: Search) -> TrainingChip | None:
+def _chip_around(
+    scene: Scene, pixel: Window, taken: Sequence[Window], search: HotspotRules
+) -> TrainingChip | None:
     size = search.size
     window = pixel.pad(size - 1).intersection(grid_of(scene).window)
     free = np.ones(window.shape, bool)
@@ -151,7 +153,7 @@ def _chip_around(scene: Scene, pixel: Window, taken: Sequence[Window], search: S
     return TrainingChip(scene, chip, float(scores.max()), len(np.unique(where)))
 
 
-def _read_chip_area(scene: Scene, window: Window, search: Search) -> tuple[np.ndarray, Alarms]:
+def _read_chip_area(scene: Scene, window: Window, search: HotspotRules) -> tuple[np.ndarray, Alarms]:
     """The pixels that no chip may hold, and the false alarms.
 
     Detections just beside a building are left out. They are that building's outline drawn too wide and have

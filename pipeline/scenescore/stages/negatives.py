@@ -18,7 +18,7 @@ from scenescore.results.run_data import RunData
 from scenescore.results.stored import SUMMARY, read_run
 from scenescore.scenes.scene import Scene
 from scenescore.scenes.tiles import pixel_tile_rules
-from scenescore.stages.hotspots import Search, find_chips
+from scenescore.stages.hotspots import HotspotRules, find_chips
 from scenescore.stages.plan import plan_stored_run
 
 MAX_SIZE = 4096
@@ -40,7 +40,7 @@ def write_negatives(
         config, plan = plan_stored_run(result, engine)
         scenes = _with_imagery(plan.scenes, size, run_folder)
         rules = replace(pixel_tile_rules(config, result.summary["run"]["score_divisor"]), ignore_boundary=0)
-        chips = find_chips(scenes, Search(rules, _threshold(result, config, scenes), size), top, engine)
+        chips = find_chips(scenes, HotspotRules(rules, _threshold(result, config, scenes), size), top, engine)
         with writing(folder):
             write_chips(chips, folder)
             folder.publish()

@@ -113,11 +113,11 @@ function showCounts(counts, hasChanges) {
   const buttons = Object.entries(names).map(([name, label]) => {
     const isShown = read().show === name;
     const onclick = () => refilter({ show: isShown ? null : name, kind: null, true: null, predicted: null });
-    const figure = [make("b", {}, count(counts[name])), make("span", {}, label)];
-    return pressed(make("button", { name, className: `figure ${name}`, onclick }, figure), isShown);
+    const metric = [make("b", {}, count(counts[name])), make("span", {}, label)];
+    return pressed(make("button", { name, className: `metric ${name}`, onclick }, metric), isShown);
   });
   const rates = Object.entries({ precision: tp / (tp + fp), recall: tp / (tp + fn) }).map(([name, value]) =>
-    make("div", { className: `figure ${name}` }, make("b", {}, rate(value)), make("span", {}, weighting + name)),
+    make("div", { className: `metric ${name}` }, make("b", {}, rate(value)), make("span", {}, weighting + name)),
   );
   fill(byId("counts"), buttons, rates);
 }

@@ -45,7 +45,7 @@ export function showReview(run, listing) {
     const interval = progress[name] ? `95%: ${rate(low)} to ${rate(high)}` : "needs more marks";
     return make(
       "div",
-      { className: `figure ${name}` },
+      { className: `metric ${name}` },
       make("span", {}, `corrected ${run.is_sample ? "unweighted " : ""}${name}`),
       make("b", {}, rate(estimate)),
       make("span", {}, interval),

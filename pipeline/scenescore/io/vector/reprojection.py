@@ -42,7 +42,7 @@ def search_boxes(
     left, right = float(x.min() - margin), float(x.max() + margin)
     low, high = float(y.min() - margin), float(y.max() + margin)
     boxes = [(left, low, right, high)]
-    if period:  # the same ground, a turn of the globe away
+    if period:  # the same place, a turn of the globe away
         west, east = (extent[0], extent[2] + period * NEAR_SEAM) if extent else (-period, period * 1.1)
         shifts = [shift for shift in (-period, period) if left + shift <= east and right + shift >= west]
         boxes += [(left + shift, low, right + shift, high) for shift in shifts]

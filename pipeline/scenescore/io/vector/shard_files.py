@@ -115,7 +115,7 @@ def _meeting_where(source: Source, files: list[str]) -> list[str]:
 
 
 def _of_one_type(source: Source, files: list[str]) -> list[str]:
-    """Overture keeps each type of feature in a hive folder. Building parts repeat their building's ground."""
+    """Overture keeps each type of feature in a hive folder. Building parts repeat their building's area."""
     keys = {file: hive_keys(file) for file in files}
     types = {found["type"] for found in keys.values() if "type" in found}
     if mentions(source, "type"):

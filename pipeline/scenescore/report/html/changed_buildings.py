@@ -5,11 +5,11 @@ from typing import NamedTuple
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.reproject import reproject
 from scenescore.report.html.object_chips import Frame
-from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.object_search import Drawn, LowestRows, fetch
 from scenescore.report.html.pictures import CHIPS, Chip
 from scenescore.report.html.sources import Sources
 from scenescore.results.compare_buildings import Buildings, counted_truths
+from scenescore.results.metric_names import AREA_SYMBOLS
 from scenescore.results.object_rows import ObjectRows
 from scenescore.results.run_data import RunData
 
@@ -45,7 +45,7 @@ def _chips(truths: list[Drawn], first: ObjectRows, run: RunData, sources: Source
         for frame in frames:
             frame.add_neighbours(group)
     drawn = fetch(objects, (place for frame in frames for place in frame.neighbours.places))
-    unit, classes = AREA_UNITS.get(run.overall("object")["area_unit"]), bool(run.summary["classes"])
+    unit, classes = AREA_SYMBOLS.get(run.overall("object")["area_unit"]), bool(run.summary["classes"])
     chips = []
     for frame, truth in zip(frames, truths, strict=True):
         # Neighbours come nearest first, so the first truth of its class is the building itself.

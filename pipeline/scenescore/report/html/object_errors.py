@@ -9,13 +9,12 @@ from scenescore.io.raster import Raster
 from scenescore.pixel.units import DEFAULT_THRESHOLD
 from scenescore.report.html.object_chips import Frame, intersect
 from scenescore.report.html.object_search import SIDES, Survey, errors_in, fetch
-from scenescore.report.html.pictures import PANEL_CELLS, PANELS, Errors, Mark, Panel
+from scenescore.report.html.pictures import PANEL_CELLS, PANELS, ChipPin, Errors, Panel
 from scenescore.report.html.places import length_text, object_drawing
 from scenescore.report.html.sources import Sources
+from scenescore.results.metric_names import AREA_SYMBOLS
 from scenescore.results.object_rows import ObjectGroup, ObjectRows
 from scenescore.results.run_data import RunData
-
-AREA_UNITS = {"m2": "m²", "px2": "px²"}
 
 
 def find_object_errors(result: RunData, sources: Sources) -> Errors:
@@ -49,7 +48,7 @@ def find_object_errors(result: RunData, sources: Sources) -> Errors:
             error_map.add(group, rows[in_scene], sides[in_scene])
 
     neighbours = fetch(objects, (place for frame in frames.values() for place in frame.neighbours.places))
-    unit, classes = AREA_UNITS.get(result.overall("object")["area_unit"]), bool(result.summary["classes"])
+    unit, classes = AREA_SYMBOLS.get(result.overall("object")["area_unit"]), bool(result.summary["classes"])
     for side in SIDES:
         for number, place in enumerate(survey.worst(side)):
             errors.chips[side].append(frames[place].chip(place, neighbours | subjects, unit, classes))
@@ -74,7 +73,7 @@ class _ErrorMap:
         self._low, self._span = corners.min(axis=0), np.ptp(corners, axis=0)
         self._cells = np.maximum(np.rint(self._span / self._span.max() * across), 1).astype(int)
         self._counts = np.zeros((len(SIDES), *self._cells[::-1]), np.int64)
-        self._marks: list[Mark] = []
+        self._marks: list[ChipPin] = []
 
     def add(self, group: ObjectGroup, rows: np.ndarray, sides: np.ndarray) -> None:
         if not len(rows):
@@ -89,7 +88,7 @@ class _ErrorMap:
 
     def mark(self, side: str, number: int, xy: np.ndarray) -> None:
         x, y = ((self._there(xy[None])[0] - self._low) / self._span).clip(0, 1).round(4).tolist()
-        self._marks.append(Mark(side, number, x, y))
+        self._marks.append(ChipPin(side, number, x, y))
 
     def panel(self) -> Panel:
         columns, rows = (list(range(count + 1)) for count in self._cells)

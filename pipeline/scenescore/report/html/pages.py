@@ -18,14 +18,13 @@ from scenescore.errors import NO_OBJECT_ROC, count_of
 from scenescore.metrics import AnyMetrics
 from scenescore.palette import BIAS_COLOURS, LINE_COLOURS, OUTCOME_COLOURS, RATE_COLOURS, UNDEFINED_COLOUR
 from scenescore.report import phrases, series, shown_metrics
-from scenescore.report.html.object_errors import AREA_UNITS
 from scenescore.report.html.pictures import Errors
 from scenescore.report.html.region_map import map_outlines
 from scenescore.report.html.script_data import NAME_LENGTH, listed_sets, view_data
 from scenescore.report.plots import density_png
 from scenescore.report.text import heading, number, percent, rate_text, short, short_names, significant
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds, threshold_text
-from scenescore.results.metric_names import METRICS, metric_label, metric_value
+from scenescore.results.metric_names import AREA_SYMBOLS, METRICS, metric_label, metric_value
 from scenescore.results.run_data import RunData
 from scenescore.version import __version__
 
@@ -105,7 +104,7 @@ def _environment() -> jinja2.Environment:
     }
     environment.globals |= {
         "version": __version__,
-        "AREA_UNITS": AREA_UNITS,
+        "AREA_SYMBOLS": AREA_SYMBOLS,
         "METRICS": METRICS,
         "MOST_LISTED": MOST_LISTED,
         "NO_OBJECT_ROC": NO_OBJECT_ROC,

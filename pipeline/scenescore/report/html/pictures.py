@@ -38,7 +38,7 @@ class Chip:
     outlines: tuple[tuple[str, str], ...] = ()  # CSS classes and SVG path
 
 
-class Mark(NamedTuple):
+class ChipPin(NamedTuple):
     """A chip's place on its scene's map."""
 
     side: str
@@ -59,7 +59,7 @@ class Panel:
     cell: str
     scale: ScaleBar
     degrees: list[list[list[float]]] | None  # longitudes and latitudes, on an even lattice over the map
-    marks: list[Mark]
+    marks: list[ChipPin]
     exact_totals: tuple[int, int] | None = None  # only if the cells' counts are estimates
 
 

@@ -11,8 +11,8 @@ from scenescore.report.html.pictures import (
     CHIPS,
     PANELS,
     Chip,
+    ChipPin,
     Errors,
-    Mark,
     backdrop,
     data_url,
     square_around,
@@ -62,7 +62,7 @@ def find_pixel_errors(result: RunData, sources: Sources) -> Errors:
         for number, (_, chip, scene, window) in enumerate(sorted(found, key=lambda entry: -entry[0])):
             x, y = np.add(window.bounds[:2], chip.spot) / grid_of(scene).window.bounds[2:]
             errors.chips[side].append(chip)
-            marks[scene.id].append(Mark(side, number, round(float(x), 4), round(float(y), 4)))
+            marks[scene.id].append(ChipPin(side, number, round(float(x), 4), round(float(y), 4)))
     by_scene = np.bincount(tiles.scene, wrong)
     errors.scenes_with_errors = int(np.count_nonzero(by_scene))
     worst = np.argsort(-by_scene, kind="stable")[: min(PANELS, errors.scenes_with_errors)]

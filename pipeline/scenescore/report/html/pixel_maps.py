@@ -3,7 +3,7 @@
 import numpy as np
 
 from scenescore.geometry.grid import Georef, Window
-from scenescore.report.html.pictures import PANEL_CELLS, Mark, Panel
+from scenescore.report.html.pictures import PANEL_CELLS, ChipPin, Panel
 from scenescore.report.html.pixel_cells import (
     CELL,
     COL,
@@ -30,7 +30,7 @@ def scene_map(
     sources: Sources,
     threshold: float,
     allowance: int,
-    marks: list[Mark],
+    marks: list[ChipPin],
 ) -> Panel:
     """By small cells if all the scene's errors were searched, and else by tile.
 

@@ -129,7 +129,7 @@ def curve_data(
         "marks": [(mark.kind, order.index((mark.tp, mark.fp)), mark.label) for mark in marks],
         "lines": _lines(curve),
         "chance": {space: line and [_rounded(axis) for axis in line] for space, line in chances.items()},
-        "figures": dict(series.area_under(space, curve) for space in SPACES[curve.view]),
+        "metrics": dict(series.area_under(space, curve) for space in SPACES[curve.view]),
         "whyEmpty": series.why_no_curve(curve),
     }
 

@@ -25,7 +25,7 @@ class InputStats:
     class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
     touched_by_truth: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
     touched_by_prediction: set[int] = field(default_factory=set)  # likewise, by its shapes
-    digests: dict[int, np.ndarray] = field(default_factory=dict)  # of truth and ground, by scene
+    digests: dict[int, np.ndarray] = field(default_factory=dict)  # of the truth and valid area, by scene
     repairs: FeatureRepairs = field(default_factory=FeatureRepairs)
     footprints: int = 0  # those that are burned by the pixels' centres, and don't reach their scene's edge
     unburned: int = 0  # those of them that hold no centre

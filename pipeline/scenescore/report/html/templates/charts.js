@@ -87,9 +87,9 @@ const symbol = (kind, [x, y], style = "") =>
 const legendKey = (drawing, text) => html("span", {}, svg("svg", { viewBox: "0 0 24 16" }, drawing), text);
 const lineKey = (style, text) => legendKey(svg("path", { class: `line ${style}`, d: "M0 8H24" }), text);
 const markKey = (kind, text) => legendKey(symbol(kind, [12, 8]), text);
-const nameWithFigures = (curve) => {
-  const figures = Object.entries(curve.figures).filter(([, value]) => value !== null);
-  return [curve.label, ...figures.map(([name, value]) => `${name} ${number(value, 3)}`)].join(" · ");
+const nameWithMetrics = (curve) => {
+  const metrics = Object.entries(curve.metrics).filter(([, value]) => value !== null);
+  return [curve.label, ...metrics.map(([name, value]) => `${name} ${number(value, 3)}`)].join(" · ");
 };
 
 class Chart {

@@ -20,7 +20,7 @@ for (const [name, view] of Object.entries(data)) {
   }
 
   section.querySelector(".legend").append(
-    ...view.curves.map((curve, run) => lineKey(style(run), nameWithFigures(curve))),
+    ...view.curves.map((curve, run) => lineKey(style(run), nameWithMetrics(curve))),
     markKey("counted", "as counted"),
     first.chance.pr ? lineKey("chance", "chance") : "",
   );

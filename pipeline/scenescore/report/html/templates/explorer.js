@@ -10,22 +10,22 @@ function explorer(card, view, choose) {
   const [select, slider, log, hull] = ["select", "[type=range]", ".log", "input.hull"].map(find);
   const charts = [...card.querySelectorAll(".chart")].map((box) => new Chart(box, draw));
   const overall = view.curves[0];
+  const curvesOf = (scope) => view.curves.filter((each) => each.scope === scope);
   let curve = overall;
   let stop = 0;
 
   function draw() {
     const scope = curve === overall ? (view.totals.scene > 1 ? "scene" : "class") : curve.scope;
-    const peers = view.curves.filter((one) => one.scope === scope && one !== curve && one.positives);
-    const others = view.totals[scope] > 1 ? peers : [];
-    const held = view.curves.filter((one) => one.scope === scope).length;
-    const family = view.curves.filter((one) => one.scope === scope && one.positives);
+    const held = curvesOf(scope).length;
+    const family = curvesOf(scope).filter((peer) => peer.positives);
+    const others = view.totals[scope] > 1 ? family.filter((peer) => peer !== curve) : [];
     const named = family.length <= MOST_NAMED && held === view.totals[scope];
-    const style = (one) => (named ? `named run${family.indexOf(one) + 1}` : "peer");
+    const style = (peer) => (named ? `named run${family.indexOf(peer) + 1}` : "peer");
     for (const chart of charts) {
       const { space } = chart;
       chart.clear(axesFor(view, space, [overall, curve, ...others], log?.checked));
       chart.line(curve.chance[space], "chance");
-      others.forEach((one) => chart.line(one.lines[space], style(one)));
+      others.forEach((peer) => chart.line(peer.lines[space], style(peer)));
       if (curve !== overall) chart.line(overall.lines[space], "overall");
       chart.line(curve.lines[space], "chosen");
       if (hull?.checked) chart.line(view.hull?.[space], "hull");
@@ -34,12 +34,12 @@ function explorer(card, view, choose) {
     }
     const kinds = [...new Set(curve.positives ? curve.marks.map(([kind]) => kind) : [])];
     const which = held < view.totals[scope] ? `the ${held} worst ` : curve === overall ? "" : "other ";
-    const hasLine = (one) => one.lines.pr[0].length;
+    const hasLine = ({ lines }) => lines.pr[0].length;
     find(".legend").replaceChildren(
       ...[
-        hasLine(curve) && lineKey("chosen", nameWithFigures(curve)),
-        curve !== overall && hasLine(overall) && lineKey("overall", nameWithFigures(overall)),
-        ...(named ? others.filter(hasLine).map((one) => lineKey(style(one), one.label)) : []),
+        hasLine(curve) && lineKey("chosen", nameWithMetrics(curve)),
+        curve !== overall && hasLine(overall) && lineKey("overall", nameWithMetrics(overall)),
+        ...(named ? others.filter(hasLine).map((peer) => lineKey(style(peer), peer.label)) : []),
         !named && others.some(hasLine) && lineKey("peer", which + SCOPES[scope].toLowerCase()),
         curve.chance.pr && lineKey("chance", "chance"),
         hull?.checked && lineKey("hull", `hull, ${TUNED}`),
@@ -99,12 +99,12 @@ function explorer(card, view, choose) {
     if (nearest < Infinity) moveTo(distances.indexOf(nearest));
   }
 
-  const option = (one) => html("option", { value: view.curves.indexOf(one) }, one.label);
+  const option = (each) => html("option", { value: view.curves.indexOf(each) }, each.label);
   select.append(option(overall));
   for (const [scope, label] of Object.entries(SCOPES)) {
-    const own = view.curves.filter((one) => one.scope === scope);
-    const part = own.length < view.totals[scope] ? `: the worst ${own.length}` : "";
-    if (own.length) select.append(html("optgroup", { label: label + part }, ...own.map(option)));
+    const listed = curvesOf(scope);
+    const part = listed.length < view.totals[scope] ? `: the worst ${listed.length}` : "";
+    if (listed.length) select.append(html("optgroup", { label: label + part }, ...listed.map(option)));
   }
   find(".choice").hidden = view.curves.length <= 2 && view.totals.scene < 2;
   select.addEventListener("change", () => choose(view.curves[select.value].scope, view.curves[select.value].label));

@@ -60,14 +60,14 @@ function regionMap(card, outlines, view, follow) {
     cursor.setAttribute("d", level.paths[region] ?? "");
     if (region === undefined) return find(".region").replaceChildren();
     const row = view.rows[rows[region]];
-    const figure = (each) => {
+    const entry = (each) => {
       const ends = each.intervals[region]?.map((end) => number(end, 3));
       const interval = ends ? [html("dd", { class: "interval" }, ends.join("–"))] : [];
       return html("div", {}, html("dt", {}, each.heading), html("dd", {}, valueText(each, region)), ...interval);
     };
     find(".region").replaceChildren(
       html("h4", { class: "scene" }, level.names[region]),
-      html("dl", { class: "rates" }, ...metrics.map(figure)),
+      html("dl", { class: "rates" }, ...metrics.map(entry)),
       row
         ? html("button", { onclick: () => follow(row) }, row[CURVE] === null ? "Show its row" : "Show its curves")
         : html("p", { class: "hint" }, "The page's table has no row for it."),

@@ -4,7 +4,7 @@ function showScene(card, view, row, gallery, maps) {
   card.hidden = row[SCOPE] !== "scene";
   if (card.hidden) return;
   const find = (selector) => card.querySelector(selector);
-  const [fp, fn] = ["fp", "fn"].map((key) => row[FIRST_FIGURE + view.columns.findIndex((column) => column.key === key)]);
+  const [fp, fn] = ["fp", "fn"].map((key) => row[FIRST_METRIC + view.columns.findIndex((column) => column.key === key)]);
   const isCounted = view.columns.some((column) => column.key === "fp");
   const chips = [...(gallery?.querySelectorAll(".chip") ?? [])].filter((chip) => chip.dataset.scene === row[NAME]);
   const map = maps?.(row[NAME]);

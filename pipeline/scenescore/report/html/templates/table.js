@@ -1,7 +1,7 @@
 // The table of scenes, groups and classes. Only one page of it is in the document at a time.
 
 const PAGE_ROWS = 15;
-const [SCOPE, NAME, CURVE, BADGE, FIRST_FIGURE] = [0, 1, 2, 3, 4];
+const [SCOPE, NAME, CURVE, BADGE, FIRST_METRIC] = [0, 1, 2, 3, 4];
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 // Returns a function that turns to a row and gives it the focus.
@@ -9,11 +9,11 @@ function setTable(card, view, choose) {
   const find = (selector) => card.querySelector(selector);
   const errors = view.columns.findIndex((column) => column.key === "errors");
   let [scope, page, rows] = [null, 0, []];
-  let [sortedBy, falling] = errors < 0 ? [NAME, false] : [FIRST_FIGURE + errors, true];
+  let [sortedBy, falling] = errors < 0 ? [NAME, false] : [FIRST_METRIC + errors, true];
 
   // Undefined values come last in either direction.
-  function compare(one, other) {
-    const [a, b] = [one[sortedBy], other[sortedBy]];
+  function compare(row, other) {
+    const [a, b] = [row[sortedBy], other[sortedBy]];
     if (a === null || b === null) return (a === null) - (b === null);
     return (sortedBy === NAME ? byName(a, b) : a - b) * (falling ? -1 : 1);
   }
@@ -35,8 +35,8 @@ function setTable(card, view, choose) {
     const name = isScene || row[CURVE] !== null ? html("button", link, row[NAME]) : html("span", {}, row[NAME]);
     const badge = row[BADGE] ? [" ", html("span", { class: "badge" }, row[BADGE])] : [];
     const text = ({ key, digits }, value) => (["precision", "recall"].includes(key) ? rate(value, 5) : number(value, digits));
-    const figures = view.columns.map((column, i) => html("td", {}, text(column, row[FIRST_FIGURE + i])));
-    return html("tr", { "data-scope": row[SCOPE] }, html("td", { class: "text" }, name, ...badge), ...figures);
+    const cells = view.columns.map((column, i) => html("td", {}, text(column, row[FIRST_METRIC + i])));
+    return html("tr", { "data-scope": row[SCOPE] }, html("td", { class: "text" }, name, ...badge), ...cells);
   }
 
   function turnTo(wanted) {
@@ -64,19 +64,19 @@ function setTable(card, view, choose) {
     return [position, html("th", { class: position === NAME ? "text" : "" }, html("button", { onclick: sort }, label))];
   }
 
-  const headings = [heading(NAME, "Name"), ...view.columns.map((one, i) => heading(FIRST_FIGURE + i, one.heading))];
+  const headings = [heading(NAME, "Name"), ...view.columns.map((column, i) => heading(FIRST_METRIC + i, column.heading))];
   find("thead").append(html("tr", {}, ...headings.map(([, cell]) => cell)));
   find("input").addEventListener("input", arrange);
   find(".previous").addEventListener("click", () => turnTo(page - 1));
   find(".next").addEventListener("click", () => turnTo(page + 1));
-  const scopes = Object.keys(SCOPES).filter((one) => view.totals[one] > (one === "group" ? 0 : 1));
+  const scopes = Object.keys(SCOPES).filter((name) => view.totals[name] > (name === "group" ? 0 : 1));
   card.hidden = !scopes.length;
   if (card.hidden) return;
   if (scopes.length === 1) {
     find("h3").append(` ${scopes[0]}`);
     find(".tabs").hidden = true;
   }
-  tabs(find(".tabs"), scopes.map((one) => [one, one]), (chosen) => {
+  tabs(find(".tabs"), scopes.map((name) => [name, name]), (chosen) => {
     scope = chosen;
     arrange();
   });
