@@ -12,7 +12,7 @@ from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.reproject import metres_per_unit, reproject
 from scenescore.jit import kernel
-from scenescore.objects.batch import Objects
+from scenescore.objects.objects import Objects
 from scenescore.objects.places import SceneGeometry, true_steps
 
 _UNEQUAL_SIDES = 0.1  # opposite sides may differ by this share of the mean side, for rounded coordinates

@@ -15,9 +15,9 @@ from scenescore.geometry.overlap import OverlapTask, overlaps
 from scenescore.geometry.polygons import Shapes, only_some, with_replaced
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.valid_area import valid_geos
-from scenescore.objects.batch import Objects
 from scenescore.objects.matched import Kind
 from scenescore.objects.matching import below
+from scenescore.objects.objects import Objects
 from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Reach
 from scenescore.objects.places import SceneGeometry, in_pixels, true_areas, true_steps
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from scenescore.config.schema import ObjectOptions
 from scenescore.curves import Curve
-from scenescore.objects.batch import Objects
 from scenescore.objects.greedy import assign, false_unless
 from scenescore.objects.matched import FP, IGNORED, TP
 from scenescore.objects.matching import contest_of, ranks_in_class
+from scenescore.objects.objects import Objects
 from scenescore.objects.pairs import Pairs
 from scenescore.objects.preparing import whole_areas
 from scenescore.objects.protocols import PROTOCOLS

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from scenescore.geometry.overlap import OverlapTask, overlaps
-from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import envelopes_along
 from scenescore.objects.matched import TP, Matches
+from scenescore.objects.objects import Objects
 from scenescore.objects.outlines import OUTLINE_METRICS, compare_outlines
 from scenescore.objects.pairs import rounded_ratios
 from scenescore.objects.places import true_steps

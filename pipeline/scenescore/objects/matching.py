@@ -8,10 +8,10 @@ import numpy as np
 from scenescore.config.schema import ObjectOptions
 from scenescore.geometry.grouping import best_first, grouped, places_in_runs
 from scenescore.jit import kernel
-from scenescore.objects.batch import Objects
 from scenescore.objects.greedy import Candidates, assign, false_unless, order_candidates
 from scenescore.objects.kinds import error_kinds
 from scenescore.objects.matched import FN, FP, IGNORED, TP, Kind, Matches, Outcomes, SizeRange
+from scenescore.objects.objects import Objects
 from scenescore.objects.pairs import Pairs, rounded_ratios
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.protocols import PROTOCOLS, Protocol

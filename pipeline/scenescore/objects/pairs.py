@@ -10,8 +10,8 @@ from scenescore.geometry.measure import box_areas, determinants
 from scenescore.geometry.overlap import OverlapTask, Spread, box_overlaps, overlaps
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.jit import kernel
-from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import envelopes_along
+from scenescore.objects.objects import Objects
 from scenescore.objects.places import SceneGeometry, true_steps
 
 MAX_PAIRS, MAX_PAIRS_PER_OBJECT = 20_000_000, 20

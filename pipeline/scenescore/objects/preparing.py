@@ -23,9 +23,9 @@ from scenescore.geometry.polygons import (
 from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.valid_area import ValidArea
 from scenescore.geometry.z_order import finest_step
-from scenescore.objects.batch import Objects
 from scenescore.objects.boxes import box_sides
 from scenescore.objects.matched import Kind
+from scenescore.objects.objects import Objects
 from scenescore.objects.pairs import rounded_ratios
 from scenescore.objects.places import SceneGeometry, in_pixels, true_areas
 from scenescore.objects.protocols import PROTOCOLS

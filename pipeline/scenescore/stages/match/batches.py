@@ -9,7 +9,7 @@ import numpy as np
 from scenescore.execution.scratch import Scratch, Stored
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.polygons import Bounds
-from scenescore.objects.batch import Objects, concat_objects
+from scenescore.objects.objects import Objects, concat_objects
 from scenescore.objects.preparing import UNNAMED
 
 MATCHED_ROLES = ("prediction", "truth")

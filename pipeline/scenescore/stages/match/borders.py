@@ -11,8 +11,8 @@ from scenescore.config.schema import Config
 from scenescore.execution.workspace import Storage
 from scenescore.geometry.grouping import among
 from scenescore.io.vector.vector import Vector
-from scenescore.objects.batch import Objects, concat_objects
 from scenescore.objects.matched import Kind
+from scenescore.objects.objects import Objects, concat_objects
 from scenescore.objects.pairs import rounded_ratios
 from scenescore.scenes.scene import Scene, several_sharing
 from scenescore.scenes.validate.overlaps import is_placed, scene_overlaps

@@ -13,7 +13,7 @@ from scenescore.geometry.polygons import Bounds, box_shapes
 from scenescore.geometry.valid_area import EVERYWHERE
 from scenescore.io.vector import read_header
 from scenescore.io.vector.vector import Vector
-from scenescore.objects.batch import Objects
+from scenescore.objects.objects import Objects
 from scenescore.objects.protocols import PROTOCOLS
 from scenescore.scenes.extents import Extent, extent_of, extents_far_apart, off_scene_error
 from scenescore.scenes.scene import Plan

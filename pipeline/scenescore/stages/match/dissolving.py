@@ -11,8 +11,8 @@ import numpy as np
 from scenescore.config.schema import Config
 from scenescore.errors import InputError
 from scenescore.geometry.rtree import TooManyPairs
-from scenescore.objects.batch import Objects
 from scenescore.objects.dissolving import Touches, dissolved, find_touches
+from scenescore.objects.objects import Objects
 from scenescore.objects.settling import clusters
 from scenescore.scenes.scene import Plan
 from scenescore.scenes.validate.shapes import FeatureRepairs

@@ -14,7 +14,7 @@ from scenescore.execution.workspace import Storage, Workspace
 from scenescore.geometry.grouping import run_starts
 from scenescore.io.vector import read_header, release_layer, source_to_compare
 from scenescore.io.vector.vector import Vector
-from scenescore.objects.batch import Objects, concat_objects, no_objects
+from scenescore.objects.objects import Objects, concat_objects, no_objects
 from scenescore.objects.places import SceneGeometry
 from scenescore.scenes.scene import Plan, Scene, by_likeness, map_alike, unlike_scenes
 from scenescore.scenes.validate.shapes import FeatureRepairs

@@ -13,10 +13,10 @@ from scenescore.execution.memory import reuse_large_blocks
 from scenescore.execution.scratch import Scratch, Stored
 from scenescore.geometry.rtree import TooManyPairs
 from scenescore.geometry.z_order import corner_keys
-from scenescore.objects.batch import Objects
 from scenescore.objects.match_measures import measure_matches
 from scenescore.objects.matched import IGNORED, Matches
 from scenescore.objects.matching import LAST_RANK, match
+from scenescore.objects.objects import Objects
 from scenescore.objects.pairs import MAX_PAIRS, MAX_PAIRS_PER_OBJECT, Pairs, find_pairs, reach_of
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.preparing import whole_areas

@@ -13,8 +13,8 @@ from scenescore.execution.scratch import Stored
 from scenescore.geometry.grouping import best_first, run_starts
 from scenescore.geometry.polygons import starts_of
 from scenescore.geometry.z_order import cut_evenly
-from scenescore.objects.batch import Objects, concat_objects
 from scenescore.objects.matching import ranks_in_class
+from scenescore.objects.objects import Objects, concat_objects
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.preparing import whole_areas
 from scenescore.objects.protocols import PROTOCOLS

@@ -12,8 +12,8 @@ from scenescore.geometry.grid import Georef
 from scenescore.geometry.grouping import run_starts
 from scenescore.io.vector import repeats_across_shards
 from scenescore.io.vector.shard_ids import shard_of
-from scenescore.objects.batch import Objects
 from scenescore.objects.matched import Kind
+from scenescore.objects.objects import Objects
 from scenescore.objects.repeats import find_repeats
 from scenescore.scenes.validate.features import drops_repeats
 from scenescore.scenes.validate.shapes import FeatureRepairs

@@ -18,8 +18,8 @@ from scenescore.geometry.measure import large_parts
 from scenescore.geometry.polygons import Shapes, starts_of
 from scenescore.geometry.valid_area import EVERYWHERE, ValidArea, into_georef
 from scenescore.geometry.z_order import corner_keys
-from scenescore.objects.batch import Objects
 from scenescore.objects.dissolving import gap_margins
+from scenescore.objects.objects import Objects
 from scenescore.objects.outside import shares_inside
 from scenescore.objects.pairs import reach_of, search_bounds
 from scenescore.objects.places import SceneGeometry

@@ -15,7 +15,7 @@ from scenescore.geometry.measure import areas_km2
 from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.valid_area import ValidArea, narrowed, union
 from scenescore.metrics import PixelMetrics
-from scenescore.objects.batch import Objects
+from scenescore.objects.objects import Objects
 from scenescore.objects.outcome_counts import OutcomeCounts
 from scenescore.objects.places import SceneGeometry
 from scenescore.objects.regions import around

@@ -105,12 +105,10 @@ def no_objects() -> Objects:
     )
 
 
-def concat_objects(batches: Sequence[Objects]) -> Objects:
-    batches = [batch for batch in batches if len(batch)]
-    if len(batches) <= 1:
-        return batches[0] if batches else no_objects()
-    columns = (np.concatenate([getattr(batch, name) for batch in batches]) for name in _COLUMNS)
-    shapes, uncut = (
-        concat_shapes([getattr(batch, name) for batch in batches]) for name in ("shapes", "uncut")
-    )
+def concat_objects(parts: Sequence[Objects]) -> Objects:
+    parts = [part for part in parts if len(part)]
+    if len(parts) <= 1:
+        return parts[0] if parts else no_objects()
+    columns = (np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS)
+    shapes, uncut = (concat_shapes([getattr(part, name) for part in parts]) for name in ("shapes", "uncut"))
     return Objects(shapes, uncut, *columns)
