@@ -15,7 +15,9 @@ from scenescore.execution.scratch import Scratch, can_write, open_scratch, remov
 
 
 @dataclass(frozen=True)
-class Storage:
+class StepRunner:
+    """Runs a stage's steps where they can load the values that earlier steps stored."""
+
     engine: Engine
     scratch: Scratch
     placement: Placement  # of the tasks that load stored values
@@ -52,11 +54,11 @@ class Workspace:
     def __init__(self, engine: Engine, home: Path) -> None:
         self.engine, self._home = engine, home
 
-    def storage(self, is_large: bool) -> Storage:
+    def runner(self, is_large: bool) -> StepRunner:
         """Memory for a small run in one process, and otherwise the scratch folder."""
         if self.engine.has_cluster and self._is_shared:
-            return Storage(self.engine, self._scratch, "workers")
-        return Storage(self.engine, self._scratch if is_large else Scratch(), "threads")
+            return StepRunner(self.engine, self._scratch, "workers")
+        return StepRunner(self.engine, self._scratch if is_large else Scratch(), "threads")
 
     def for_workers(self) -> Scratch:
         """The scratch folder if the workers see it, and otherwise memory."""

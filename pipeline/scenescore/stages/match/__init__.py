@@ -44,7 +44,7 @@ def match_objects(
     crs = shared_crs(scene.georef.crs for scene in gathered.light_geometries)
     cells = plan.sample.cells if plan.sample else None
     rules = MatchRules(
-        config.object, gathered.classes, gathered.geometry, crs, gathered.storage.scratch, cells, plan.regions
+        config.object, gathered.classes, gathered.geometry, crs, gathered.runner.scratch, cells, plan.regions
     )
     pieces: list[MatchedPart] = []
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from scenescore.config.schema import Config
-from scenescore.execution.workspace import Storage
+from scenescore.execution.workspace import StepRunner
 from scenescore.geometry.grouping import among
 from scenescore.io.vector.vector import Vector
 from scenescore.objects.matched import Kind
@@ -52,7 +52,7 @@ def count_once(
     role: str,
     batches: Sequence[Batch],
     uncovered: Objects,
-    storage: Storage,
+    runner: StepRunner,
 ) -> tuple[Recounts, Objects]:
     """Give each such shape to the scene with its largest part, if the scenes hold half of it between them.
 
@@ -71,7 +71,7 @@ def count_once(
     if layer.max() < 0:
         return NO_RECOUNTS, uncovered
     shared = [batch for batch in batches if (layer[batch.scenes] >= 0).any()]
-    found = storage.map("Sharing out", partial(_with_ids, cut), in_groups(shared))
+    found = runner.map("Sharing out", partial(_with_ids, cut), in_groups(shared))
     before = objects = concat_objects(found)
 
     def pieces(side: Objects) -> tuple[np.ndarray, np.ndarray]:

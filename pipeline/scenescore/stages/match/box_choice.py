@@ -8,7 +8,7 @@ import numpy as np
 
 from scenescore.errors import InputError
 from scenescore.execution.reduction import Reduction
-from scenescore.execution.workspace import Storage
+from scenescore.execution.workspace import StepRunner
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.grouping import run_starts
 from scenescore.io.raster import Raster
@@ -49,7 +49,7 @@ def choose_geometry(
     roles: Mapping[str, SideTotals],
     scenes: Sequence[Scene],
     scene_geometries: Sequence[SceneGeometry],
-    storage: Storage,
+    runner: StepRunner,
 ) -> ComparedGeometry:
     if setting == "mask":
         return ComparedGeometry("mask")
@@ -65,7 +65,7 @@ def choose_geometry(
         )
 
     def sides_of(role: str) -> _Sides | None:
-        return _parallel_sides(roles[role].batches, scene_geometries, storage) if turned[role] else None
+        return _parallel_sides(roles[role].batches, scene_geometries, runner) if turned[role] else None
 
     boxed, axes_of = bool(detections.batches) and upright["prediction"], None
     if truths.is_box_format and turned["truth"]:
@@ -86,7 +86,7 @@ def choose_geometry(
 
 
 def _parallel_sides(
-    batches: Sequence[Batch], scene_geometries: Sequence[SceneGeometry], storage: Storage
+    batches: Sequence[Batch], scene_geometries: Sequence[SceneGeometry], runner: StepRunner
 ) -> _Sides | None:
     """The sides of all the objects, or None as soon as some of one scene are plainly not parallel."""
 
@@ -102,8 +102,8 @@ def _parallel_sides(
         )
 
     tasks = [(batch.slice(), scene_geometries[batch.scenes[0] : batch.scenes[-1] + 1]) for batch in batches]
-    return storage.engine.reduce(
-        Reduction("Measuring angles", _batch_sides, join, placement=storage.placement), tasks
+    return runner.engine.reduce(
+        Reduction("Measuring angles", _batch_sides, join, placement=runner.placement), tasks
     )
 
 

@@ -41,7 +41,7 @@ def dissolve(config: Config, plan: Plan, gathered: Gathered) -> tuple[Gathered, 
     """The objects once they are joined, and how many detections touched another."""
     if not config.object.dissolve:
         return gathered, 0
-    rules = MatchRules(config.object, gathered.classes, gathered.geometry, None, gathered.storage.scratch)
+    rules = MatchRules(config.object, gathered.classes, gathered.geometry, None, gathered.runner.scratch)
     parts: list[_Joined] = []
     match_in_rounds(config, plan, gathered, (), partial(_dissolve_task, rules), parts.extend)
     batches: dict[str, list[Batch]] = {role: [] for role in MATCHED_ROLES}

@@ -10,7 +10,7 @@ import numpy as np
 
 from scenescore.config.schema import Config, ObjectOptions
 from scenescore.execution.memory import return_free_memory, reuse_large_blocks
-from scenescore.execution.workspace import Storage, Workspace
+from scenescore.execution.workspace import StepRunner, Workspace
 from scenescore.geometry.grouping import run_starts
 from scenescore.io.vector import read_header, release_layer, source_to_compare
 from scenescore.io.vector.vector import Vector
@@ -45,7 +45,7 @@ LARGE_SCENE = 200_000  # shapes; in a large run, such a scene is read in parts a
 
 @dataclass(frozen=True)
 class Gathered:
-    storage: Storage
+    runner: StepRunner
     batches: dict[str, list[Batch]]  # by role
     repeat_rules: dict[int, dict[str, RepeatRules | None]]  # of each large scene, by role
     scene_geometries: list[SceneGeometry]
@@ -66,7 +66,7 @@ class ReadObjects:
 
     totals: ReadTotals
     large: set[int]  # the scenes that were read in parts
-    storage: Storage
+    runner: StepRunner
     geometry: str  # the config's, or `mask` if that is what `auto` takes
 
 
@@ -81,26 +81,24 @@ def read_objects(config: Config, plan: Plan, scan: Scan, workspace: Workspace) -
         chunk.stored.path for chunks in traced.values() for chunk in chunks
     )
     large = set(np.flatnonzero(is_large & (sizes >= LARGE_SCENE)).tolist())
-    storage = workspace.storage(is_large)
+    runner = workspace.runner(is_large)
     options = with_masks_chosen(config.object, plan)
     totals = _read_all(
-        ReadRules(
-            options, plan.classes, unscored_rasters, storage.scratch, len(scan.rules.object_thresholds)
-        ),
+        ReadRules(options, plan.classes, unscored_rasters, runner.scratch, len(scan.rules.object_thresholds)),
         plan,
         traced,
         sizes,
         large,
-        storage,
+        runner,
     )
     traced.clear()  # a city's outlines fill hundreds of megabytes
     _release_files(plan, options)
-    return ReadObjects(totals, large, storage, options.geometry)
+    return ReadObjects(totals, large, runner, options.geometry)
 
 
 def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gathered:
     """`level` is a position among the thresholds that were traced."""
-    totals, large, storage = read.totals, read.large, read.storage
+    totals, large, runner = read.totals, read.large, read.runner
     detections = totals.sides["prediction"]
     detections = replace(detections, batches=[batch for batch in detections.batches if batch.level == level])
     totals = replace(totals, sides=totals.sides | {"prediction": detections})
@@ -117,7 +115,7 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
     if any(side.has_points for side in totals.sides.values()):
         geometry = ComparedGeometry("point", as_boxes=read.geometry == "box")
     else:
-        geometry = choose_geometry(read.geometry, totals.sides, plan.scenes, light, storage)
+        geometry = choose_geometry(read.geometry, totals.sides, plan.scenes, light, runner)
     if note := segmentations_note(config.object, plan, geometry.name) or geometry.note:
         notes.append(note)
     if flagged := totals.sides["truth"].flagged:
@@ -130,15 +128,15 @@ def gather(config: Config, plan: Plan, read: ReadObjects, level: int = 0) -> Gat
     }
     uncovered, recounts = _uncovered(totals.sides["truth"], classes, plan, repeat_rules), {}
     recounts["truth"], uncovered = count_once(
-        config, plan.scenes, "truth", batches["truth"], uncovered, storage
+        config, plan.scenes, "truth", batches["truth"], uncovered, runner
     )
     recounts["prediction"], _ = count_once(
-        config, plan.scenes, "prediction", batches["prediction"], no_objects(), storage
+        config, plan.scenes, "prediction", batches["prediction"], no_objects(), runner
     )
     notes += rule_notes(config, plan, [*batches["prediction"], *batches["truth"]], uncovered)
     areas = [totals.areas_km2[position] for position in range(len(plan.scenes))]
     return Gathered(
-        storage,
+        runner,
         batches,
         repeat_rules,
         scene_geometries,
@@ -185,7 +183,7 @@ def _read_all(
     traced: Mapping[int, list[Traced]],
     sizes: np.ndarray,
     large: set[int],
-    storage: Storage,
+    runner: StepRunner,
 ) -> ReadTotals:
     def pack(positions: range) -> Pack:
         components = tuple(
@@ -194,9 +192,9 @@ def _read_all(
         )
         return Pack(positions.start, plan.scenes[positions.start : positions.stop], components)
 
-    totals, placement, tasks = ReadTotals(), storage.first_placement, list[Pack | PartTask]()
+    totals, placement, tasks = ReadTotals(), runner.first_placement, list[Pack | PartTask]()
     alone = [pack(range(position, position + 1)) for position in sorted(large)]
-    for planned, parts in storage.engine.map(
+    for planned, parts in runner.engine.map(
         "Planning large scenes", partial(plan_parts, rules), alone, placement
     ):
         totals.add(planned)
@@ -204,7 +202,7 @@ def _read_all(
     for positions, by_side in _packs(plan.scenes, sizes, large):
         whole = pack(positions)
         tasks += [replace(whole, roles=(role,)) for role in MATCHED_ROLES] if by_side else [whole]
-    storage.for_each("Reading objects", partial(_read, rules), tasks, totals.add, placement)
+    runner.for_each("Reading objects", partial(_read, rules), tasks, totals.add, placement)
     return totals
 
 

@@ -112,7 +112,7 @@ def partition_tasks(
         for scene, role, batch in batches
         if len(cuts[scene.position])
     ]
-    surveys = iter(gathered.storage.map("Partitioning", partial(_survey, config.object), wanted))
+    surveys = iter(gathered.runner.map("Partitioning", partial(_survey, config.object), wanted))
     for scene in scenes:
         position, ends = scene.position, [*cuts[scene.position].tolist(), None]
         slices: list[dict[str, list[Slice]]] = [{role: [] for role in MATCHED_ROLES} for _ in ends]
@@ -205,7 +205,7 @@ def _leaders(
         return None
     slices = [batch.slice(classes=gathered.classes) for batch in batches]
     best_of_slice = partial(_best_of_slice, config.object, least_areas, most)
-    best = concat_objects(gathered.storage.map("Ranking", best_of_slice, slices)).in_order()
+    best = concat_objects(gathered.runner.map("Ranking", best_of_slice, slices)).in_order()
     best = without_repeats(
         gathered.repeat_rules[position]["prediction"], best, plan.scenes[position].id, FeatureRepairs()
     )

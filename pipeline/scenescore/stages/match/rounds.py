@@ -25,7 +25,7 @@ def match_in_rounds(
 
     `least_areas` are the values of `min_detection_area` for which it needs a large scene's leaders.
     """
-    storage = gathered.storage
+    runner = gathered.runner
     unsettled: dict[int, ByRole] = defaultdict(lambda: {role: [] for role in MATCHED_ROLES})
 
     def take_result(result: TaskResult[Settled]) -> None:
@@ -36,12 +36,12 @@ def match_in_rounds(
 
     scenes, tasks = unmatched_scenes(config, plan, gathered, least_areas), small_scene_tasks(plan, gathered)
     while tasks := [*tasks, *partition_tasks(config, plan, gathered, scenes)]:
-        if sum(any(task.slices.values()) for task in tasks) <= 1 and storage.placement == "threads":
+        if sum(any(task.slices.values()) for task in tasks) <= 1 and runner.placement == "threads":
             # Nothing else is running, so this task's own steps can have the threads.
             for task in tasks:
-                take_result(run_task(task, partial(storage.map, "Matching")))
+                take_result(run_task(task, partial(runner.map, "Matching")))
         else:
-            storage.for_each("Matching", run_task, tasks, take_result, storage.placement)
+            runner.for_each("Matching", run_task, tasks, take_result, runner.placement)
         later = [
             (scene, replace(scene, batches=unsettled.pop(scene.position), shifts=scene.shifts + 1))
             for scene in scenes

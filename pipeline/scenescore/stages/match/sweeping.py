@@ -26,7 +26,7 @@ def sweep_objects(
         cause = f"{touching:,} detections touch another, so each least area and score would join other ones"
         fix = "tune without it, or compare runs with a few values of `object.min_score`"
         raise InputError("object.dissolve", cause, fix)
-    rules = MatchRules(options, gathered.classes, gathered.geometry, None, gathered.storage.scratch)
+    rules = MatchRules(options, gathered.classes, gathered.geometry, None, gathered.runner.scratch)
     sweeps: list[Sweep] = []
     ranked_at = least_areas if options.max_detections else [0]
     match_in_rounds(

@@ -68,7 +68,7 @@ class _CountTask:
 
 
 def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
-    gathered, storage = found.gathered, found.gathered.storage
+    gathered, runner = found.gathered, found.gathered.runner
     by_scene = np.zeros((4, len(plan.scenes)), np.int64)
     for piece in found.pieces:
         by_scene[:, piece.scenes] += piece.counts
@@ -108,8 +108,8 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
         return parts, joined(), blocks
 
     chunk = partial(_count, unit, plan.sample.cells if plan.sample else None, most)
-    parts, samples, blocks = storage.engine.reduce(
-        Reduction("Counting objects", chunk, fold, placement=storage.placement), tasks
+    parts, samples, blocks = runner.engine.reduce(
+        Reduction("Counting objects", chunk, fold, placement=runner.placement), tasks
     )
     return_free_memory()
     counts = join_counts(
@@ -188,13 +188,13 @@ def _tie_ranks(scenes: Sequence[Scene], protocol: str, id_ranks: np.ndarray) -> 
 def _squares(found: ObjectMatches, counted: np.ndarray, ranks: np.ndarray) -> Mapping[int, Squares]:
     if not (stride := sample_stride(counted)):
         return {}
-    storage, partitions = found.gathered.storage, [piece for piece in found.pieces if piece.is_partition]
+    runner, partitions = found.gathered.runner, [piece for piece in found.pieces if piece.is_partition]
     ids = defaultdict(list)
-    for piece, of_piece in zip(partitions, storage.map("Sampling", _counted_ids, partitions), strict=True):
+    for piece, of_piece in zip(partitions, runner.map("Sampling", _counted_ids, partitions), strict=True):
         ids[piece.first].append(of_piece)
     wanted = {position: _every(stride, ids.pop(position)) for position in list(ids)}
     tasks = [(piece, wanted[piece.first] if piece.is_partition else None) for piece in found.pieces]
-    samples = storage.map("Sampling", partial(_sample_truths, stride), tasks)
+    samples = runner.map("Sampling", partial(_sample_truths, stride), tasks)
     scene, sampled_ids, centroid, area = map(np.concatenate, zip(*samples, strict=True))
     order = np.lexsort([sampled_ids, scene])
     return lay_squares(scene[order], centroid[order], area[order], found.gathered.light_geometries, ranks)
@@ -245,7 +245,7 @@ def _with_nearest(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray
         for piece in found.pieces
     ]
     tasks = [task for task in tasks if len(task[1].rows)]
-    return with_nearest(sample, search, found.gathered.storage.map("Measuring offsets", _search_piece, tasks))
+    return with_nearest(sample, search, found.gathered.runner.map("Measuring offsets", _search_piece, tasks))
 
 
 def _search_piece(task: tuple[MatchedPart, FootprintSearch]) -> tuple[np.ndarray, ...]:
