@@ -91,14 +91,14 @@ class Backdrop:
         return len(self.sources.tile_rules.classes or [None])
 
     def _scenes_in(self, query: Query, filters: Filters) -> list[int]:
-        """From the back to the front."""
+        """The scenes in view, in the order of drawing: from the back to the front."""
         numbers = np.flatnonzero(boxes_intersect(self.extents, query.box)).tolist()
         if filters.scene is not None:
             return [number for number in numbers if self._ids[number] == filters.scene]
         return sorted(numbers, key=lambda number: self._ids[number] == query.front)
 
     def _draw_scenes(self, canvas: Image.Image, query: Query, filters: Filters) -> Iterator[None]:
-        """It pauses after each block that it has read and drawn."""
+        """Draw the scenes in view, and yield after each block so that the picture can be sent unfinished."""
         numbers = self._scenes_in(query, filters)
         for number in numbers if len(numbers) <= MOST_FILES else ():
             scene = self.sources.scenes[self._ids[number]]

@@ -99,7 +99,7 @@ def count_again(
 
 
 def read_again(sources: Sources, scene: Scene, window: Window) -> Tile | None:
-    """None if only the scene's image is left, or if its grid has shrunk."""
+    """The window's pixels, or None if only the scene's image is left or its grid has shrunk."""
     if not (scene.prediction or scene.truth) or window.intersection(grid_of(scene).window) != window:
         return None
     return sources.tile(scene, window)

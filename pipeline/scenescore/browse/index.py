@@ -88,7 +88,7 @@ class ObjectIndex:
         return found
 
     def outlines(self, rows: np.ndarray) -> Shapes:
-        """In the table's coordinates. The rows must rise."""
+        """The rows' outlines, in the table's coordinates. The rows must rise."""
         return concat_shapes([binary_shapes("objects.parquet", wkb, part) for part, wkb in self._wkb(rows)])
 
     def geometries(self, rows: np.ndarray) -> np.ndarray:
@@ -103,7 +103,7 @@ class ObjectIndex:
                 yield part, self._group(at).column("geometry").take(number_column(part - self._starts[at]))
 
     def values(self, row: int, *columns: str) -> dict[str, Any]:
-        """As the table holds them."""
+        """One row's values in these columns, as the table holds them."""
         at = int(np.searchsorted(self._starts, row, "right")) - 1
         return {name: self._group(at).column(name)[row - self._starts[at]].as_py() for name in columns}
 

@@ -50,7 +50,7 @@ def find_inputs(run: RunData, tiles: CountedWindows | None, layout: MapLayout, e
 
 
 def _image(run: RunData, path: str) -> Raster:
-    """It is read by the keys of the entry that names it, or else of the first pattern of images."""
+    """An image, read by the keys of the entry that names it, or else of the first pattern of images."""
     stated = [entry["image"] for entry in run.config.get("scenes", ()) if entry.get("image")]
     keys: dict = min(
         stated, key=lambda keys: (keys.get("path") != path, "{" not in keys.get("path", "")), default={}

@@ -92,7 +92,7 @@ class MapLayout:
 
     @property
     def _radians(self) -> float | None:
-        """In a unit of the CRS, if that is an angle."""
+        """The radians in one unit of the CRS, or None if that is no angle."""
         crs = parse_crs(self.crs) if self.crs else None
         return crs.axis_info[0].unit_conversion_factor if crs and crs.is_geographic else None
 

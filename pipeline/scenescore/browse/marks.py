@@ -55,7 +55,7 @@ class Marks:
         self.damaged = 0  # lines
 
     def any(self) -> bool:
-        """Even on objects that the run no longer has."""
+        """Whether any mark stands, even on an object that the run no longer has."""
         return bool(self._standing())
 
     def by_row(self) -> dict[int, Mark]:

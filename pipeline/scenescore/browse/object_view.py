@@ -79,7 +79,7 @@ class ObjectView:
         }
 
     def extent(self, filters: Filters) -> Bounds | None:
-        """Of a region's objects."""
+        """The bounds of the chosen region's objects."""
         return None if (rows := self._in_region(filters)) is None else self._index.extent(rows)
 
     def listing(self, query: Query, filters: Filters) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class OpenRun:
         }
 
     def extent(self, query: Query, filters: Filters) -> Bounds | None:
-        """Of the chosen region or scene, or else of all."""
+        """The bounds of the chosen region or scene, or else of the whole run."""
         in_region, extents = self.view(query, filters).extent(filters), self._scene_extents()
         return (
             union(extents[[self._numbers[filters.scene]]]) if filters.scene else in_region or union(extents)
@@ -145,7 +145,7 @@ def _layout(run: RunData, tiles: CountedWindows | None) -> MapLayout:
 
 
 def _longest_side(run: RunData) -> float:
-    """Of scenes in pixels, taken as squares. Their objects need not reach their edges."""
+    """The largest scene's side in pixels, taken as a square. Its objects need not reach its edges."""
     if "object_ground" not in run.tables:
         return 0
     return float(np.sqrt(np.fmax.reduce(float_values(run.tables["object_ground"]["area"]), initial=0)))

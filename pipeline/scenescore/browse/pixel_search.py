@@ -20,7 +20,7 @@ STEP_PIXELS, STEP_TILES = 2**25, 512
 
 
 class PixelSearch:
-    """It takes its first step when it is first asked, and any further ones when the user wants more."""
+    """A search in steps: the first when its windows are asked for, and others when the user wants more."""
 
     def __init__(
         self,

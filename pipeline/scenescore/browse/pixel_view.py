@@ -41,7 +41,7 @@ class PixelView:
     def __init__(
         self, run: RunData, layout: MapLayout, tiles: CountedWindows, sources: Callable[[], Sources]
     ) -> None:
-        """The `sources` may take a moment to come."""
+        """`sources` is a function, since the input files are still being found in the background."""
         self._run, self._layout, self._tiles, self._sources = run, layout, tiles, sources
         self._classes, self._threshold = tuple(run.summary["classes"]), first_threshold(run)
         self._lock = threading.Lock()
@@ -56,7 +56,7 @@ class PixelView:
         }
 
     def extent(self, filters: Filters) -> Bounds | None:
-        """Of the places that were found in a region."""
+        """The bounds of the places that were found in the chosen region."""
         return union(self.search(filters).windows().boxes(self._layout)) if filters.named_region else None
 
     def listing(self, query: Query, filters: Filters) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class PixelView:
         return {"heat": spread_cells(query, windows.boxes(self._layout), _listed(windows, filters))}
 
     def details(self, name: str, filters: Filters) -> dict[str, Any] | None:
-        """None if these filters have no such place."""
+        """A listed place's card and coordinates, or None if these filters have no such place."""
         windows, (scene, corner) = self.search(filters).windows(), name.split("-")
         is_there = (windows.windows[:, :2] == divmod(int(corner, 16), 2**32)).all(axis=1)
         if not len(rows := np.flatnonzero(is_there & (windows.scene == int(scene)))):

@@ -38,7 +38,7 @@ class Site:
     listener: socket.socket
 
     def serve(self) -> None:
-        """Until Ctrl-C, or until `server.should_exit` is set."""
+        """Answer requests until Ctrl-C, or until `server.should_exit` is set."""
         self.server.run([self.listener])
 
 

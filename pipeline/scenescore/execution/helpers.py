@@ -72,7 +72,7 @@ class Helpers:
         self.wait_until_ready()
 
     def wait_until_ready(self) -> None:
-        """Until each helper has started, or has failed to."""
+        """Block until each helper has started, or has failed to."""
         self._greeter.join()
 
     def _greet(self, *calls: Callable[[], object]) -> None:

@@ -25,7 +25,7 @@ _FINE = 5  # COCO draws outlines on a grid this many times as fine as the pixels
 
 
 class TooLarge(Exception):
-    """Its argument is the position of a shape that is too large to become a mask."""
+    """A shape is too large to become a mask. The argument is its position."""
 
 
 def counts_to_outlines(counts: np.ndarray, starts: np.ndarray, heights: np.ndarray) -> Shapes:

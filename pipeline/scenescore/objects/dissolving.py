@@ -45,9 +45,10 @@ def gap_margins(objects: Objects, scene_geometries: Sequence[SceneGeometry]) -> 
 def find_touches(
     objects: Objects, options: ObjectOptions, scene_geometries: Sequence[SceneGeometry], as_masks: bool
 ) -> Touches:
-    """Only objects of one scene and class touch, with the same mark and on the same side of `min_score`.
+    """The pairs of objects that share a wall or overlap.
 
-    Raises TooManyPairs past the limit.
+    A pair has one scene and class, the same `iscrowd` or `difficult` flag, and scores on one side of
+    `min_score`. Raises TooManyPairs past the limit.
     """
     margins, scene = gap_margins(objects, scene_geometries), objects.scene
     marks = objects.ignore_reason * np.isin(objects.ignore_reason, (Kind.CROWD, Kind.DIFFICULT))

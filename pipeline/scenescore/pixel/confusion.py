@@ -58,7 +58,7 @@ class ConfusionCounts:
 
 
 def count_cells(listed: np.ndarray, pixels: int, side: int) -> ConfusionCounts:
-    """From the cells of those among `pixels` that aren't background in both truth and prediction."""
+    """The confusion of some `pixels`. `listed` has the cell of each that isn't background on both sides."""
     if listed.max(initial=0) > len(listed):
         cells, counts = np.unique(listed, return_counts=True)
     else:

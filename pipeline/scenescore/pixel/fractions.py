@@ -49,12 +49,12 @@ class FractionSums:
 
 
 def as_shares(fractions: np.ndarray) -> np.ndarray:
-    """From 0 to 1, into whole units of cover. NaN becomes 0."""
+    """Fractions from 0 to 1 as whole numbers from 0 to `WHOLE`. NaN becomes 0."""
     return np.rint(np.fmin(np.fmax(fractions, 0), 1) * WHOLE).astype(np.int32)
 
 
 def sum_fractions(predicted: np.ndarray, true: np.ndarray) -> FractionSums:
-    """From the shares of the pixels that count."""
+    """The sums over the pixels that count, given their predicted and true shares."""
     sums, density = np.zeros(7, np.int64), np.zeros((DENSITY_BINS, DENSITY_BINS), np.int64)
     _sum(predicted.ravel(), true.ravel(), sums, density)
     *plain, true_high, true_low, error_high, error_low = sums.tolist()

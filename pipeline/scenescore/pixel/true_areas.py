@@ -50,7 +50,7 @@ class SizeCells(NamedTuple):
     shift: int
 
     def area(self, mask: np.ndarray | None) -> int:
-        """Of the mask's pixels, or of the whole window."""
+        """The area of the mask's pixels, or of the whole window."""
         if mask is None:
             return int(np.diff(self.rows) @ self.sizes @ np.diff(self.cols)) << self.shift
         return (
@@ -109,14 +109,14 @@ def pixel_sizes(grid: Grid) -> PixelSizes:
 
 
 def area_of(mask: np.ndarray | None, window: Window, sizes: int | SizeCells) -> int:
-    """Of the pixels of a mask that covers the window. None stands for all of them."""
+    """The area of a mask's pixels. The mask covers the window, and None stands for all of it."""
     if isinstance(sizes, SizeCells):
         return sizes.area(mask)
     return sizes * (window.pixels if mask is None else int(np.count_nonzero(mask)))
 
 
 def covered_area(shares: np.ndarray, sizes: int | SizeCells) -> int:
-    """Of the parts of a window's pixels that are covered."""
+    """The area of the covered parts of a window's pixels."""
     if isinstance(sizes, SizeCells):
         return sizes.weighted(shares) // WHOLE
     return sizes // WHOLE * int(shares.sum(dtype=np.int64))

@@ -71,14 +71,14 @@ def difference_texts(entry: AnyMetrics) -> tuple[str, str]:
 
 
 def worth_showing(runs: list[AnyMetrics]) -> list[str]:
-    """With one IoU threshold the mean AP repeats the AP."""
+    """The metrics that any run defines, without a mean AP that only repeats the AP."""
     repeats = all(run.get("mean_average_precision") == run["average_precision"] for run in runs)
     defined = [metric for metric in runs[0] if any(run[metric] is not None for run in runs)]
     return [metric for metric in defined if not (repeats and metric == "mean_average_precision")]
 
 
 def verdict_text(entry: AnyMetrics) -> str:
-    """Without a verdict, the way in which to read a difference, unless it is the usual one."""
+    """The verdict. Without one it says which way is better, unless that is the usual "higher"."""
     if entry["verdict"] or entry["better"] == "higher" or entry["difference"] is None:
         return entry["verdict"] or ""
     return f"({entry['better']} is better)"

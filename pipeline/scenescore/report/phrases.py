@@ -32,7 +32,7 @@ def read_as_lines(read_as: AnyMetrics) -> list[tuple[str, str]]:
 
 
 def file_name(path: str) -> str:
-    """With its folder, which often tells a model's output from another's."""
+    """A file's name with its folder, which often tells a model's output from another's."""
     return "/".join(path.replace("\\", "/").split("/")[-2:])
 
 
@@ -63,7 +63,7 @@ def step_text(east: float, north: float, unit: str) -> str:
 
 
 def coverage_text(metrics: AnyMetrics) -> str:
-    """Nothing, unless the prediction has no value on part of the truth."""
+    """A sentence on the coverage, or "" if the prediction has a value on all the truth."""
     coverage = metrics.get("coverage")
     if coverage is None or coverage == 1:
         return ""
@@ -103,7 +103,7 @@ def gate_outcome(line: AnyMetrics) -> str:
 
 
 def gate_value(line: AnyMetrics) -> str:
-    """In full, if it would otherwise read as the bound that it isn't."""
+    """A gate's value to six digits, or in full if rounding would make it equal its bound."""
     if not isinstance(value := line["value"], float):
         return json.dumps(value)
     bounds = map(float, re.findall(r"-?\d*\.?\d+(?:e-?\d+)?", line["line"]))

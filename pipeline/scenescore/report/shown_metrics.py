@@ -62,7 +62,7 @@ def table_metrics(run: RunData, view: str) -> list[str]:
 
 
 def without_mean(metrics: AnyMetrics) -> AnyMetrics:
-    """For a class's row. Its mean IoU, of itself and the rest, would read as a part of the overall mean."""
+    """A class's metrics without its mean IoU, which would be misread as its part of the overall mean."""
     return {**metrics, "at": [{**point, "mean_iou": None} for point in metrics["at"]]}
 
 
@@ -173,6 +173,6 @@ def shifted_regions(run: RunData) -> dict[str, AnyMetrics]:
 
 
 def area_range(size: AnyMetrics) -> str:
-    """Of a row of `by_size`."""
+    """The areas of a row of `by_size`, as text."""
     low, high = size["min_area"], size["max_area"]
     return f"from {low:,}" if high is None else f"{low:,}–{high:,}"

@@ -16,7 +16,7 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def rate_text(value: float | None, every: int = 5) -> str:
-    """With more digits where it would be rounded up to a goal that it missed, as 0.8997 to 0.900.
+    """A rate to three digits, or more if it would round up to a goal that it missed, as 0.8997 to 0.900.
 
     Goals are taken to lie at `every` hundredths. A table would be ragged if each hundredth counted.
     """
@@ -27,7 +27,7 @@ def rate_text(value: float | None, every: int = 5) -> str:
 
 
 def significant(value: float | None) -> str:
-    """For a rate that may be tiny and must not look like 0."""
+    """Three significant digits, for a rate that may be tiny and must not look like 0."""
     return "–" if value is None else f"{value:.3g}"
 
 

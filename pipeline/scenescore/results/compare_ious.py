@@ -21,7 +21,7 @@ def ious_of(result: RunData) -> list[float | None]:
 
 
 def shared_ious(results: Mapping[str, RunData]) -> list[float | None]:
-    """In the order of the first run."""
+    """The IoU thresholds that every run has, in the order of the first run."""
     first, *others = map(ious_of, results.values())
     if not (shared := [iou for iou in first if all(iou in ious for ious in others)]):
         cause = f"they can't be compared, as `object.iou_thresholds` differs ({_each(results)})"

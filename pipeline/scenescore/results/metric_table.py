@@ -33,7 +33,7 @@ class MetricTable:
 
 
 def metric_table(runs: Mapping[str, RunData], rows: Sequence[str], columns: Sequence[str]) -> MetricTable:
-    """Without `rows`, one run gives all its rows, and several give one each."""
+    """The chosen metrics of some runs. Without `rows`, one run gives all its rows, and several one each."""
     rows = rows or (SCOPES if len(runs) == 1 else SCOPES[:1])
     bases, notes = _bases(runs)
     notes += _margin_notes(runs)

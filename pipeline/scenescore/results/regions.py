@@ -40,7 +40,7 @@ class Level:
 
 
 def region_names(run: RunData) -> dict[str, list[str]]:
-    """By level, the widest first."""
+    """The scored regions' names by level, with the widest level first."""
     by = (run.config.get("regions") or {}).get("by", [])
     levels = [by] if isinstance(by, str) else by
     return {level: list(groups) for level in levels if (groups := run.summary["groups"].get(level))}

@@ -40,7 +40,7 @@ MOST_THRESHOLDS = 50
 
 
 def tune_stages(given: Config, thresholds: Sequence[float] = (), progress: bool = False) -> Tuning:
-    """Without `thresholds`, some are chosen to suit the scores."""
+    """Find the best threshold and least area. Without `thresholds`, some are chosen to suit the scores."""
     if len(thresholds) > MOST_THRESHOLDS or not all(map(math.isfinite, thresholds)):
         cause = f"it takes up to {MOST_THRESHOLDS} finite numbers"
         raise InputError("--threshold", cause, "search widely first, and then finely around the best")

@@ -72,6 +72,6 @@ def value_columns(records: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
 
 
 def image_sizes(height: Any, width: Any) -> dict[str | None, tuple[int, int]]:
-    """For the header of one image's file. It is empty unless both sides are stated."""
+    """The sizes for the header of one image's file, which are empty unless both sides are stated."""
     rows, columns = as_number(height), as_number(width)
     return {None: (int(rows), int(columns))} if 1 <= rows < np.inf and 1 <= columns < np.inf else {}

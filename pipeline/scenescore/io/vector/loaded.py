@@ -190,7 +190,7 @@ def load_nothing(header: VectorHeader) -> Loaded:
 
 
 def with_classes_found(layer: Loaded) -> Loaded:
-    """For a format that declares its classes only by using them."""
+    """The layer with its labels as its classes, for a format that declares them only by using them."""
     labels = layer.features.labels
     classes = None if labels is None else tuple(dict.fromkeys(labels))
     return replace(layer, header=replace(layer.header, class_names=classes))

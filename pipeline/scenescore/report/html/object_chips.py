@@ -98,7 +98,7 @@ def _edges_within(shape: Shapes, box: Bounds, most: int) -> tuple[np.ndarray, bo
 
 
 def _path(edges: np.ndarray) -> str:
-    """In SVG's notation."""
+    """The edges as an SVG path."""
     path, pen = "", None
     for x, y, to_x, to_y in np.rint(edges[np.isfinite(edges).all(axis=1)]).astype(np.int64).tolist():
         path += f" {to_x} {to_y}" if pen == (x, y) else f"M{x} {y} {to_x} {to_y}"

@@ -33,7 +33,7 @@ _COLUMNS = "tp", "fp", "fn", "truth_area", "predicted_area"
 
 
 def narrowed_to_sample(gathered: Gathered, sample: SampleCells, engine: Engine) -> Gathered:
-    """With the areas of the cells alone. Shapes were matched whole, so this comes only now."""
+    """Narrow the valid areas to the sample's cells. This follows matching, which needs whole shapes."""
     scenes, lost = gathered.scene_geometries, gathered.uncovered
     (numbers,) = regions_holding(sample.cells, scenes, [(lost.scene, lost.centroid)])
     gathered = replace(gathered, uncovered=lost.take(numbers.max(axis=0, initial=-1) >= 0))

@@ -19,7 +19,7 @@ MOST_BINS = 2**17  # for each class; a bin takes 40 bytes
 
 @dataclass(frozen=True)
 class BatchTotals:
-    """Nothing in them changes in place, so totals may share their parts."""
+    """All that is kept of the batches. Nothing in it changes in place, so totals may share their parts."""
 
     chips: int = 0
     counts: PixelCounts | None = None
