@@ -1,7 +1,6 @@
-"""The cells of a stratified sample."""
+"""Reading the cells of a stratified sample."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,18 +10,8 @@ from scenescore.geometry.measure import areas_km2, measure
 from scenescore.io.vector import native_georef
 from scenescore.io.vector.columns import as_text, objects
 from scenescore.scenes.regions import RegionMap, level_files, read_whole
+from scenescore.scenes.scene import SampleCells
 from scenescore.scenes.validate.sample_design import area_notes, count_notes, shape_errors, size_errors
-
-
-@dataclass(frozen=True)
-class SampleCells:
-    """The arrays have an entry for each cell, in file order."""
-
-    cells: RegionMap  # each cell is a region
-    ids: np.ndarray
-    stratum: np.ndarray  # a position among the sorted names
-    stratum_size: np.ndarray
-    areas_km2: np.ndarray | None  # None without a CRS
 
 
 def read_sample(sample: Sample) -> tuple[SampleCells, list[str]]:

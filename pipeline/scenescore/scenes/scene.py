@@ -7,12 +7,13 @@ from itertools import compress
 from operator import attrgetter
 from typing import Any, TypeVar
 
+import numpy as np
+
 from scenescore.config.loading import ROLES
 from scenescore.geometry.grid import Grid, Window
 from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.regions import RegionMap
-from scenescore.scenes.sample import SampleCells
 
 T = TypeVar("T")
 
@@ -132,6 +133,17 @@ class ShapesRead:
     segmented: bool = False  # whether every file with shapes is COCO's polygons or masks
     class_names: frozenset[str] = frozenset()  # those that the files declare, with shapes or without
     points: bool = False  # whether every file with shapes has points and no polygon
+
+
+@dataclass(frozen=True)
+class SampleCells:
+    """The cells of a stratified sample. The arrays have an entry for each, in file order."""
+
+    cells: RegionMap  # each cell is a region
+    ids: np.ndarray
+    stratum: np.ndarray  # a position among the sorted names
+    stratum_size: np.ndarray
+    areas_km2: np.ndarray | None  # None without a CRS
 
 
 @dataclass(frozen=True)

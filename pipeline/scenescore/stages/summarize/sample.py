@@ -17,8 +17,7 @@ from scenescore.objects.sets import count_values, members_of
 from scenescore.objects.totals import total
 from scenescore.pixel.true_areas import UNIT_BITS
 from scenescore.scenes.region_members import regions_holding
-from scenescore.scenes.sample import SampleCells
-from scenescore.scenes.scene import Plan, has_stated_grid
+from scenescore.scenes.scene import Plan, SampleCells, has_stated_grid
 from scenescore.stages.match.gathering import Gathered
 from scenescore.stages.polygon_pixels import PolygonTotals
 from scenescore.stages.summarize.regions import narrowed_to, valid_areas
