@@ -78,7 +78,7 @@ def run(
         raise InputError("scenescore run", cause, "write `image` and `aoi` in the config's scenes")
     with _importing():
         from scenescore import api
-        from scenescore.report.terminal import gate_text, summary_text
+        from scenescore.report.terminal.summary import gate_text, summary_text
 
     given = config or {"scenes": [{"prediction": prediction, "truth": truth, "image": image, "aoi": aoi}]}
     result = api.run(
@@ -105,7 +105,7 @@ def check(config: Annotated[Path, typer.Argument(help="A YAML config.")], settin
     """Pair the scenes, read their headers and print the plan."""
     from scenescore.config.loading import load_config
     from scenescore.execution.engine import open_engine
-    from scenescore.report.terminal_plan import plan_text
+    from scenescore.report.terminal.plan import plan_text
     from scenescore.stages.plan import plan_run
     from scenescore.stages.scan import scan_size
     from scenescore.stages.summarize.read_as import read_as
@@ -132,7 +132,7 @@ def tune(
     """Find the threshold, least area and least score with the best object F1."""
     with _importing():
         from scenescore import api
-        from scenescore.report.terminal_tuning import tuning_text
+        from scenescore.report.terminal.tuning import tuning_text
 
     tuning = api.tune(config, settings=settings or (), thresholds=thresholds or (), progress=True)
     _show_notes(tuning["notes"])
@@ -226,7 +226,7 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Compare stored runs on the same truth, pair by pair."""
-    from scenescore.report.terminal_comparison import comparison_text
+    from scenescore.report.terminal.comparison import comparison_text
     from scenescore.stages.compare import run_comparison
 
     comparison = run_comparison(runs, output, overwrite)

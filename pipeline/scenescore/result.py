@@ -238,7 +238,7 @@ class Result(RunData):
         return f"<scenescore.Result: {'; '.join(parts)}>"
 
     def _repr_html_(self) -> str:
-        from scenescore.report.terminal import summary_text
+        from scenescore.report.terminal.summary import summary_text
 
         notes = "".join(f"<li>{escape(printable(note))}</li>" for note in self.summary["notes"])
         # The class keeps notebooks from reading a name between dollar signs as mathematics.

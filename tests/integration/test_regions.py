@@ -5,8 +5,8 @@ from tests.support.factories import pixel_box, write_raster, write_vector
 from tests.support.partitions import use_partitions
 
 from scenescore import InputError
-from scenescore.report.terminal import summary_text
-from scenescore.results.compare import compare_runs
+from scenescore.report.terminal.summary import summary_text
+from scenescore.results.comparison.runs import compare_runs
 
 HOUSES = [pixel_box(32 * x + 4, 32 * y + 4, 32 * x + 14, 32 * y + 14) for y in range(20) for x in range(20)]
 STRIPS = [pixel_box(0, 0, 640, 512), pixel_box(0, 512, 640, 608)]

@@ -7,7 +7,7 @@ import pytest
 import scenescore
 from scenescore.config.gates import parse_gate
 from scenescore.config.loading import load_config
-from scenescore.report.terminal import gate_text
+from scenescore.report.terminal.summary import gate_text
 from scenescore.results.requirements import check_gates, judge
 from scenescore.results.scene_rows import SceneRows
 from scenescore.scenes.scene import Scene

@@ -11,7 +11,7 @@ from scenescore.browse.open_run import OpenRun
 from scenescore.execution.engine import Engine
 from scenescore.execution.memory import return_free_memory
 from scenescore.io.session import join_session
-from scenescore.results.compare import compare_runs
+from scenescore.results.comparison.runs import compare_runs
 from scenescore.results.run_names import named_runs
 
 _MOST_OBJECTS = 4_000_000  # in two runs that stay open together

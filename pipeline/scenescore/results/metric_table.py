@@ -9,8 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from scenescore.errors import InputError, listing
-from scenescore.results.compare_buildings import paired_buildings
-from scenescore.results.compare_truth import Pair, check_pixels, check_rules, check_valid_areas, with_same_ids
+from scenescore.results.comparison.buildings import paired_buildings
+from scenescore.results.comparison.truth import (
+    Pair,
+    check_pixels,
+    check_rules,
+    check_valid_areas,
+    with_same_ids,
+)
 from scenescore.results.flat import Columns, flat_columns, interval_names, pooled_columns
 from scenescore.results.run_data import RunData
 from scenescore.tables import number_column, optional_text_column

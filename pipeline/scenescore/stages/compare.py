@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scenescore.errors import InputError
-from scenescore.results.compare import compare_runs
+from scenescore.results.comparison.runs import compare_runs
 from scenescore.results.folder import LAST_FILES, open_folder, writing
 from scenescore.results.run_data import RunData
 from scenescore.results.stored import SUMMARY, json_bytes

@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 import scenescore
-from scenescore.report.terminal_comparison import comparison_text
+from scenescore.report.terminal.comparison import comparison_text
 from support.correlated import coverage, lots, pixels, shapes, simulated_runs
 from support.factories import NORTH, UTM, WEST, pixel_box, write_raster, write_vector
 

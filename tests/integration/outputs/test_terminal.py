@@ -6,7 +6,7 @@ from sklearn.metrics import jaccard_score
 
 import scenescore
 from scenescore.report.comparison_phrases import difference_texts
-from scenescore.report.terminal import summary_text
+from scenescore.report.terminal.summary import summary_text
 from support.factories import UTM, pixel_box, write_raster
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import scenescore
 from scenescore.report.html.script_data import listed_sets, view_data
-from scenescore.report.terminal import summary_text
+from scenescore.report.terminal.summary import summary_text
 from scenescore.report.thresholds import ShortThresholds
 from scenescore.results.table_files import Tables
 from support.factories import UTM, pixel_box, write_raster

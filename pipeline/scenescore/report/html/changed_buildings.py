@@ -8,7 +8,7 @@ from scenescore.report.html.object_chips import Frame
 from scenescore.report.html.object_search import Drawn, LowestRows, fetch
 from scenescore.report.html.pictures import CHIPS, Chip
 from scenescore.report.html.sources import Sources
-from scenescore.results.compare_buildings import Buildings, counted_truths
+from scenescore.results.comparison.buildings import Buildings, counted_truths
 from scenescore.results.metric_names import AREA_SYMBOLS
 from scenescore.results.object_rows import ObjectRows
 from scenescore.results.run_data import RunData

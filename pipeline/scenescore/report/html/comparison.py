@@ -13,7 +13,7 @@ from scenescore.report.html.sources import Sources, open_sources
 from scenescore.report.plots import save_comparison
 from scenescore.report.text import short_names
 from scenescore.report.thresholds import ShortThresholds
-from scenescore.results.compare import MOST_SCENES, Comparison
+from scenescore.results.comparison.runs import MOST_SCENES, Comparison
 from scenescore.results.run_data import RunData
 from scenescore.scenes.scene import Plan
 

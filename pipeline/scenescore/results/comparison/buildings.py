@@ -16,7 +16,7 @@ from scenescore.geometry.rtree import intersecting_pairs
 from scenescore.geometry.z_order import finest_step
 from scenescore.io.vector.arrow import byte_runs
 from scenescore.jit import kernel
-from scenescore.results.compare_truth import AREA_TOLERANCE, SAME_TRUTH, Pair
+from scenescore.results.comparison.truth import AREA_TOLERANCE, SAME_TRUTH, Pair
 from scenescore.results.object_rows import ObjectGroup, ObjectRows
 from scenescore.results.run_data import RunData
 from scenescore.tables import number_column, table_of, text_column

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from scenescore.curves import Curve
 from scenescore.errors import InputError, listing
-from scenescore.results.compare_buildings import Buildings, paired_buildings
-from scenescore.results.compare_ious import OTHER_FIRST_IOU, at_ious, iou_notes, ious_of, shared_ious
-from scenescore.results.compare_metrics import boundary_widths, compared_metrics, differences
-from scenescore.results.compare_truth import (
+from scenescore.results.comparison.buildings import Buildings, paired_buildings
+from scenescore.results.comparison.ious import OTHER_FIRST_IOU, at_ious, iou_notes, ious_of, shared_ious
+from scenescore.results.comparison.metrics import boundary_widths, compared_metrics, differences
+from scenescore.results.comparison.truth import (
     Pair,
     check_pixels,
     check_rules,

@@ -23,8 +23,8 @@ from scenescore.report.shown_metrics import (
     shifted_regions,
     table_metrics,
 )
-from scenescore.report.terminal_plan import read_as_text
-from scenescore.report.terminal_tables import estimates_table, outlines_table, sets_table, targets_table
+from scenescore.report.terminal.plan import read_as_text
+from scenescore.report.terminal.tables import estimates_table, outlines_table, sets_table, targets_table
 from scenescore.report.text import interval_text, number, rate_text, short_names
 from scenescore.report.thresholds import THRESHOLD_KEYS, ShortThresholds, threshold_text
 from scenescore.results.metric_names import FRACTION_PATHS, metric_label, metric_value

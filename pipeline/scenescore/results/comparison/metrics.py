@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scenescore.results.compare_truth import sample_cells
+from scenescore.results.comparison.truth import sample_cells
 from scenescore.results.metric_names import (
     ESTIMATE_PATHS,
     FRACTION_PATHS,

@@ -2,7 +2,7 @@
 
 import shlex
 
-from scenescore.report.terminal_plan import read_as_text
+from scenescore.report.terminal.plan import read_as_text
 from scenescore.report.text import Row, rate_text, text_table
 from scenescore.report.thresholds import threshold_text
 from scenescore.results.tuning import Tuning

@@ -1,0 +1,1 @@
+"""Comparing runs on the same truth. Start with `runs`."""
