@@ -268,7 +268,8 @@ def _headline(metrics: dict[str, Any], over_classes: bool) -> str:
     names = {
         path: metric_label(path, metrics).removeprefix("pixel ") for path in ("roc_auc", precision, "f1")
     }
-    names[precision] = "mean " * over_classes + names[precision]
+    if over_classes:
+        names = {path: f"{'mean' if path == precision else 'pooled'} {name}" for path, name in names.items()}
     values = {name: metric_value(metrics, path) for path, name in names.items()}
     shown = [f"{name} {value:.3f}" for name, value in values.items() if value is not None]
     return ", ".join(shown) or "with no building"

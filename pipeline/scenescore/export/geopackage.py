@@ -99,11 +99,6 @@ def write_geopackage(
         if package.styles:
             styles = style_table(package.styles)
             package.write("layer_styles", styles.schema, [styles], None)
-        if _weighting(run):
-            package.notes.append(
-                "The run scores a sample, so the layers are unweighted: they describe its cells, and not the "
-                "population. A .csv or .md export has the estimates"
-            )
         if any(_mixes_units(run.overall(view)) for view in run.summary["run"]["views"]):
             package.notes.append(
                 "Scenes without a CRS stay in their pixels, so a map shows them in a wrong place"

@@ -70,7 +70,7 @@ def test_rows_and_columns_can_be_chosen(cli):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--output", "t.xlsx"], ".csv, .md, .tex"),
+        (["--output", "t.xlsx"], ".csv, .gpkg, .md, .tex"),
         (["--output", "t.md", "--columns", "iou"], "did you mean pixel/iou?"),
         (["--output", "t.md", "--rows", "scene=nowhere"], "no run has rows for `scene=nowhere`"),
         (["--output", "t.md", "--rows", "class"], "no run has rows for `class`"),

@@ -209,8 +209,7 @@ def test_a_samples_metrics_are_named_as_unweighted(score, tmp_path):
     with pytest.raises(scenescore.InputError, match="would count the pieces"):
         score({"prediction": houses, "truth": houses}, sample=sample, object={"dissolve": True})
     run = score({"prediction": houses, "truth": houses}, regions=regions, sample=sample)
-    with pytest.warns(match="unweighted"):
-        scenescore.export_runs(run, tmp_path / "b.gpkg", columns=["object/truths"])
+    scenescore.export_runs(run, tmp_path / "b.gpkg", columns=["object/truths"])
     assert layer(tmp_path / "b.gpkg", "regions").unweighted_object_truths.tolist() == [1, 3]
     read = [(each["role"], each["shapes"], each.get("shift")) for each in run.summary["read_as"]["inputs"]]
     assert read[2:] == [("regions", 2, None), ("sample", 2, [0, 1])]

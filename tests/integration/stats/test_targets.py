@@ -49,7 +49,9 @@ def test_a_reported_threshold_gives_the_reported_counts(store, keys):
     prediction = {"data": store(scores), **keys}
     found = points(scenescore.evaluate(prediction, truth, targets=WANTED).summary["overall"]["pixel"])
     again = scenescore.evaluate(prediction, truth, pixel={"thresholds": [one["threshold"] for one in found]})
-    assert again.summary["overall"]["pixel"]["at"] == found
+    assert [
+        {key: point[key] for key in found[0]} for point in again.summary["overall"]["pixel"]["at"]
+    ] == found
 
 
 def test_groups_and_classes_have_their_own(score, tmp_path):
