@@ -97,6 +97,8 @@ class _Helper:
         )
         assert self._process.stdin and self._process.stdout
         self._tasks, self._answers, self._is_open = self._process.stdin, self._process.stdout, False
+        for pipe in (self._tasks, self._answers):
+            _enlarge(pipe)
         self._sending, self._receiving = threading.Lock(), threading.Lock()
 
     def call(self, function: Callable[[], Any]) -> tuple[bool, Any]:
@@ -143,6 +145,15 @@ def _listen(tasks: SimpleQueue[bytes]) -> None:
             tasks.put(_receive(sys.stdin.buffer))
     finally:
         os._exit(0)
+
+
+def _enlarge(pipe: IO[bytes]) -> None:
+    """Each refill of a pipe waits for the GIL at both ends, so a whole message should fit."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # the user's pipes have a quota
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

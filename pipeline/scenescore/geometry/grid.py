@@ -97,8 +97,12 @@ def _whole(height: int, width: int) -> Window:
 
 def outline(box: Bounds, steps: int = 32) -> np.ndarray:
     """A closed ring around the box, with enough points to follow its edges through a reprojection."""
+    return _outline(*box, steps).copy()
+
+
+@lru_cache(maxsize=256)  # chips of one size all have the same
+def _outline(left: float, low: float, right: float, high: float, steps: int) -> np.ndarray:
     along = np.arange(4 * steps + 1) / steps
-    left, low, right, high = box
     xs = np.interp(along, range(5), [left, right, right, left, left])
     return np.column_stack([xs, np.interp(along, range(5), [low, low, high, high, low])])
 

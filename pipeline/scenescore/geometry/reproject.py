@@ -1,11 +1,17 @@
 """Reprojecting points, and the length of a map unit in true metres."""
 
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from scenescore.geometry.antimeridian import shift_toward, world_width
 from scenescore.geometry.crs import LON_LAT, parse_crs, same_crs, transformer
 from scenescore.geometry.grid import Georef
 from scenescore.geometry.polygons import Bounds
+
+if TYPE_CHECKING:
+    from pyproj import Geod
 
 DEGREES = Georef(LON_LAT)
 
@@ -38,7 +44,7 @@ def metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
     crs = parse_crs(georef.crs)
     a, b, _, d, e, _ = georef.transform
     to_map, unit = np.array([[a, b], [d, e]]), crs.axis_info[0].unit_conversion_factor
-    globe = crs.get_geod()
+    globe = _globe(georef.crs)
     if globe is None:  # a local engineering CRS, which is a plane
         return np.broadcast_to(to_map * unit, (len(xy), 2, 2))
     step = (1e-6 if crs.is_geographic else 5.0) / unit
@@ -47,3 +53,8 @@ def metres_per_unit(georef: Georef, xy: np.ndarray) -> np.ndarray:
     azimuth, _, length = globe.inv(lon[:, ::2], lat[:, ::2], lon[:, 1::2], lat[:, 1::2])
     heading = np.radians(azimuth)
     return np.stack([np.sin(heading), np.cos(heading)], axis=1) * length[:, None, :] / (2 * step) @ to_map
+
+
+@lru_cache(maxsize=256)
+def _globe(crs: str) -> "Geod | None":
+    return parse_crs(crs).get_geod()

@@ -6,6 +6,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+from msgspec import msgpack
+
+from scenescore.curves import Curve
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, Blocks
 from scenescore.geometry.grid import Grid, Window
 from scenescore.pixel.binning import rebinned
@@ -67,6 +71,18 @@ class OpenScene:
 class FinishedScene:
     summary: PixelSummary
     background: bool
+
+    def __reduce__(self) -> tuple:
+        """A run sends and stores one for each scene, and pickle is slow on small dicts and arrays."""
+        metrics, curve = msgpack.encode(self.summary.metrics), self.summary.curve
+        return _unpacked_scene, (metrics, *(column.tobytes() for column in curve), self.background)
+
+
+def _unpacked_scene(
+    metrics: bytes, thresholds: bytes, tp: bytes, fp: bytes, background: bool
+) -> FinishedScene:
+    curve = Curve(np.frombuffer(thresholds), np.frombuffer(tp, np.int64), np.frombuffer(fp, np.int64))
+    return FinishedScene(PixelSummary(msgpack.decode(metrics), curve), background)
 
 
 @dataclass

@@ -110,7 +110,10 @@ class Headers:
 
 
 def _key(role: str, source: Source) -> Hashable:
-    return role, *(vars(source) | {"values": str(source.values)}).values()  # a dict of labels has no hash
+    keys = vars(source)
+    if source.values is not None:  # a dict of labels has no hash
+        keys = keys | {"values": str(source.values)}
+    return role, tuple(keys.values())
 
 
 def _is_large(source: Source) -> bool:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+from scenescore.config.loading import ROLES
 from scenescore.config.schema import Config
-from scenescore.errors import InputError
+from scenescore.errors import InputError, InputErrors
 from scenescore.execution.engine import Engine
 from scenescore.execution.memory import return_free_memory
 from scenescore.execution.reduction import Placement, Reduction
@@ -208,7 +209,7 @@ def _one_pass(
 
     def add_up(batches: Iterator[ScanTotals]) -> tuple[ScanTotals, bool]:
         totals = ScanTotals()
-        for batch in batches:
+        for batch in _with_faults_in_order(batches, scenes):
             totals.add(batch)
             totals.finish_scenes(scenes, sizes, rules)
             # Small results that stay allocated fragment the heap, so freed tile memory isn't returned.
@@ -225,6 +226,20 @@ def _one_pass(
     tasks = cut_tasks(scenes, config.tiles.size, len(config.classes or [None]))
     pixels = sum(grid_of(scene).window.pixels for scene in scenes.values())
     return engine.reduce(reduction, tasks, pixels, task_pixels)
+
+
+def _with_faults_in_order(batches: Iterator[ScanTotals], scenes: dict[int, Scene]) -> Iterator[ScanTotals]:
+    """The tasks may take the scenes in another order than the one in which their faults are listed."""
+    try:
+        yield from batches
+    except InputErrors as found:
+        files = (getattr(scene, role) for scene in scenes.values() for role in ROLES)
+        places: dict[str, int] = {}
+        for place, file in enumerate(files):
+            if file:
+                places.setdefault(file.source.path, place // len(ROLES))
+        errors = sorted(found.errors, key=lambda error: places.get(error.where, len(scenes)))
+        raise InputErrors(errors) from None
 
 
 def scan_size(config: Config, plan: Plan) -> tuple[int, int]:

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 
 from scenescore.config.loading import ROLES
 from scenescore.config.schema import MAX_MARGIN
 from scenescore.errors import InputError
-from scenescore.geometry.blocks import Blocks, lay_blocks
+from scenescore.execution.engine import BATCH_TASKS
+from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, Blocks, lay_blocks
 from scenescore.geometry.grid import MAX_BLOCK_PIXELS, Window, cells, cut, tile_shape
 from scenescore.io.paths import is_url
 from scenescore.io.raster import Raster
@@ -94,6 +96,26 @@ def cut_tasks(scenes: Mapping[int, Scene], size: int | None, classes: int) -> It
 
     Their size doesn't depend on the cluster, so checkpoints fit any number of workers.
     """
+    packs = _packs(scenes, size, classes)
+    while batch := list(islice(packs, BATCH_TASKS)):
+        yield from _by_bootstrap_group(batch)
+
+
+def _by_bootstrap_group(packs: list[Task]) -> list[Task]:
+    """Deal chips out again, so that each pack returns the histograms of a few groups and not of each chip."""
+    chunks = list(chain.from_iterable(packs))
+    if len(chunks) <= BOOTSTRAP_GROUPS or len({chunk.area for chunk in chunks}) > 1:
+        return packs
+    # Scenes that share a tag or a file gain more from staying with their neighbours.
+    files = [file for chunk in chunks for role in ROLES if (file := getattr(chunk.scene, role))]
+    if any(chunk.group_sizes for chunk in chunks) or len({file.source.path for file in files}) < len(files):
+        return packs
+    chunks.sort(key=lambda chunk: chunk.blocks.first % BOOTSTRAP_GROUPS if chunk.blocks else 0)
+    rest = iter(chunks)
+    return [tuple(islice(rest, len(pack))) for pack in packs]
+
+
+def _packs(scenes: Mapping[int, Scene], size: int | None, classes: int) -> Iterator[Task]:
     windows = {scene.id: grid_of(scene).window for scene in scenes.values()}
     blocks, total = lay_blocks(windows), sum(window.pixels for window in windows.values())
     side = max(side for side in TASK_SIDES if side == TASK_SIDES[0] or total >= WANTED_TASKS * side * side)

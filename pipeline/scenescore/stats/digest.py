@@ -14,10 +14,15 @@ from scenescore.pixel.sharing import map_shared
 
 _WORD = 4  # pixels, of a byte each
 _STEP = WHOLE // 250
+Digests = tuple[int, int]  # of the truth and of the ignored pixels, of 64 bits each
 
 
-def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np.ndarray:
-    """Two uint64 digests, of the truth and of the ignored pixels. A scene's are the sums of its tiles'."""
+def added_digests(left: Digests, right: Digests) -> Digests:
+    return (left[0] + right[0]) % 2**64, (left[1] + right[1]) % 2**64
+
+
+def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> Digests:
+    """A scene's digests are the sums of its tiles'."""
     part = window.slices_in(tile.window)
     counted = None if tile.counted is None else tile.counted[part]
     # An empty mask adds nothing, and among many classes most masks are empty.
@@ -32,7 +37,7 @@ def tile_digest(tile: Tile, window: Window, classes: Sequence[str] | None) -> np
         coarse = ((shares.true[part] + _STEP // 3) // _STEP).astype(np.uint8)
         coarse = coarse if counted is None else coarse * counted
         truth += _mask_digest(coarse, window, zlib.crc32(name.encode(errors="replace")))
-    return np.array([truth % 2**64, 0 if counted is None else _mask_digest(~counted, window, 0)], np.uint64)
+    return truth % 2**64, 0 if counted is None else _mask_digest(~counted, window, 0)
 
 
 def _mask_digest(mask: np.ndarray, window: Window, salt: int) -> int:

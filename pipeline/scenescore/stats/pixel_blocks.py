@@ -148,7 +148,8 @@ def _precision_terms(bootstrap_groups: Sequence[PixelCounts], truths: np.ndarray
 
 def _larger_blocks(scenes: Mapping[str, Window], truths: np.ndarray) -> np.ndarray:
     """The larger block that each bootstrap group joins."""
-    laid = lay_blocks(scenes)
+    # Every scene has a block, so with more scenes than groups there is no need to lay them.
+    laid = lay_blocks(scenes) if len(scenes) <= BOOTSTRAP_GROUPS else {}
     layouts = [cells(scenes[scene], (blocks.side, blocks.side)) for scene, blocks in laid.items()]
     counts = [down * across for down, across in layouts]
     # A training loop's chips lie on no grid, so their groups have no neighbours to join.

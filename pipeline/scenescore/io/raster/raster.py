@@ -1,7 +1,8 @@
 """What is known of a raster before any pixel is read, and what a read gives."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -98,6 +99,10 @@ class Raster:
     band_names: tuple[tuple[str, ...], ...] = ()  # of all the file's bands; empty if none has a name
     spare_band: int | None = None  # the only band that no class has, which may be the background's
 
+    def __reduce__(self) -> tuple:
+        """Each chip's is sent twice, and a dataclass with slots is otherwise pickled field by field."""
+        return Raster, _field_values(self)
+
     def on(self, grid: Grid) -> "Raster":
         """The same raster, resampled to another grid by nearest neighbour."""
         if grid == self.grid:
@@ -110,6 +115,9 @@ class Raster:
         if self.mosaic is None or self.stored_grid is not None:
             return self
         return replace(self, mosaic=self.mosaic.near(window))
+
+
+_field_values = attrgetter(*(each.name for each in fields(Raster)))
 
 
 @dataclass(frozen=True, slots=True)

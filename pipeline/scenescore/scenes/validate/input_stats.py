@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 from msgspec import structs
 
 from scenescore.pixel.histogram import ScoreHistogram
@@ -11,6 +10,7 @@ from scenescore.pixel.units import Family, Span
 from scenescore.scenes.validate.raster_layout import SceneLayout
 from scenescore.scenes.validate.raster_stats import RasterStats
 from scenescore.scenes.validate.shapes import FeatureRepairs
+from scenescore.stats.digest import Digests, added_digests
 
 FileKey = tuple[int, str, str]  # the config entry, the role and the path
 
@@ -25,7 +25,7 @@ class InputStats:
     class_names: dict[str, set[str]] = field(default_factory=dict)  # by role
     touched_by_truth: set[int] = field(default_factory=set)  # the scenes that a footprint reaches
     touched_by_prediction: set[int] = field(default_factory=set)  # likewise, by its shapes
-    digests: dict[int, np.ndarray] = field(default_factory=dict)  # of the truth and valid area, by scene
+    digests: dict[int, Digests] = field(default_factory=dict)  # by scene
     repairs: FeatureRepairs = field(default_factory=FeatureRepairs)
     footprints: int = 0  # those that are burned by the pixels' centres, and don't reach their scene's edge
     unburned: int = 0  # those of them that hold no centre
@@ -59,8 +59,9 @@ class InputStats:
             )
             self.add_raster(key, found)
 
-    def add_digest(self, position: int, digest: np.ndarray) -> None:
-        self.digests[position] = self.digests.get(position, 0) + digest
+    def add_digest(self, position: int, digests: Digests) -> None:
+        before = self.digests.get(position)
+        self.digests[position] = added_digests(before, digests) if before else digests
 
     def add_footprints(self, unburned: int, footprints: int) -> None:
         self.unburned += unburned

@@ -96,7 +96,7 @@ class SceneLayout:
     ) -> None:
         """Runs cross tiles, so the rows are kept whole. Markers become NaN, and other gaps 0."""
         picked = np.s_[-window.row % self.row_step :: self.row_step]
-        sample = band[picked].astype(np.float32)
+        sample = band[picked].astype(np.uint8 if band.dtype == np.uint8 and marked is None else np.float32)
         if not len(sample):  # as in most tiles of a very large scene
             return
         if valid is not None:

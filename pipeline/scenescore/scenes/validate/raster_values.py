@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from scenescore.config.schema import Source
 from scenescore.errors import InputError, listing
@@ -19,8 +20,7 @@ FROM_ZERO = ". If the ids count from 0, add 1 to every value, since 0 is always 
 BY_255 = "`scale: 0.003921568627451` if the scores are value / 255"
 
 
-@dataclass(frozen=True)
-class RasterFile:
+class RasterFile(Struct, frozen=True):
     """A raster file in one role."""
 
     path: str

@@ -1,8 +1,10 @@
 """The raster files' statistics, input by input: run the checks on them, and say how each input was read."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Literal
 
 from scenescore.config.schema import Config
@@ -89,13 +91,10 @@ def _kind(files: list[RasterFile]) -> Literal["scores", "mask", "labels", "insta
 
 
 def _by_input(config: Config, input_stats: InputStats) -> dict[tuple[int, str], list[RasterFile]]:
-    inputs: dict[tuple[int, str], list[RasterFile]] = {}
-    for entry, role, path in sorted(input_stats.rasters):
-        file = RasterFile(
-            path, role, getattr(config.scenes[entry], role), input_stats.rasters[entry, role, path]
-        )
-        inputs.setdefault((entry, role), []).append(file)
-    return inputs
+    inputs: dict[tuple[int, str], list[RasterFile]] = defaultdict(list)
+    for (entry, role, path), stats in input_stats.rasters.items():
+        inputs[entry, role].append(RasterFile(path, role, getattr(config.scenes[entry], role), stats))
+    return {key: sorted(inputs[key], key=attrgetter("path")) for key in sorted(inputs)}
 
 
 def _raise(errors: Iterable[InputError]) -> None:

@@ -125,7 +125,8 @@ def _analyse_whole_run(
     probabilities &= not scan.rules.tile_rules.fractions
     overall["calibration"] = pixel_calibration(histogram) if probabilities else None
     overall["achievable"] = achievable(total, hull)
-    digests = np.array([scan.totals.input_stats.digests[position] for position in range(len(windows))])
+    by_scene = scan.totals.input_stats.digests
+    digests = np.array([by_scene[position] for position in range(len(windows))], np.uint64)
     height, width = np.array([window.shape for window in windows.values()], np.int64).T
     grids = {"height": height, "width": width, "truth_digest": digests[:, 0], "ground_digest": digests[:, 1]}
     return {

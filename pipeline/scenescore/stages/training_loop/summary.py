@@ -26,6 +26,7 @@ from scenescore.stages.scan_task import ScanRules, ScanTotals
 from scenescore.stages.summarize import summarize
 from scenescore.stages.training_loop.tiles import BatchFormat
 from scenescore.stages.training_loop.totals import BatchTotals
+from scenescore.stats.digest import added_digests
 
 SCENE = "all chips"
 # Chips lie nowhere. This grid only stands in for the scene's, and takes no part in any number.
@@ -49,7 +50,7 @@ def summarize_batches(
         group: totals.groups.get(group, nothing) for group in range(WANTED_BLOCKS)
     }
     # A chip without truth adds nothing to the digests, so the number of pixels has to tell of it.
-    digests = np.array([totals.digests[0], (totals.digests[1] + pixels) % 2**64], np.uint64)
+    digests = added_digests(totals.digests, (0, pixels))
     scan = Scan(
         ScanTotals(accumulator, input_stats=InputStats(digests={0: digests})),
         ScanRules(TileRules(config.classes), rules),

@@ -12,7 +12,7 @@ from scenescore.pixel.accumulator import PixelRules, coarse_counts
 from scenescore.pixel.counting import count_tile
 from scenescore.pixel.counts import PixelCounts, sum_pixel_counts
 from scenescore.stages.training_loop.tiles import BatchFormat, read_batch
-from scenescore.stats.digest import tile_digest
+from scenescore.stats.digest import Digests, added_digests, tile_digest
 
 MOST_BINS = 2**17  # for each class; a bin takes 40 bytes
 
@@ -24,7 +24,7 @@ class BatchTotals:
     chips: int = 0
     counts: PixelCounts | None = None
     groups: Mapping[int, PixelCounts] = field(default_factory=dict)  # coarse counts, for the bootstrap
-    digests: tuple[int, int] = (0, 0)  # of the truth and of the ignored pixels
+    digests: Digests = (0, 0)
     span: tuple[float, float] = (np.inf, -np.inf)  # of the scores before their activation
     dtypes: frozenset[str] = frozenset()  # in which the scores met the thresholds
 
@@ -40,7 +40,7 @@ class BatchTotals:
             self.chips + other.chips,
             counts.with_histograms(lambda histogram: histogram.coarsened(MOST_BINS)),
             groups,
-            ((self.digests[0] + other.digests[0]) % 2**64, (self.digests[1] + other.digests[1]) % 2**64),
+            added_digests(self.digests, other.digests),
             (min(self.span[0], other.span[0]), max(self.span[1], other.span[1])),
             self.dtypes | other.dtypes,
         )
@@ -52,7 +52,7 @@ def add_batch(
     parts: list[BatchTotals] = []
     for tile, span in read_batch(scores, truth, batch_format):
         [counts] = count_tile(tile, [(tile.window, None)], rules.counting)
-        truth_digest, valid_digest = tile_digest(tile, tile.window, rules.classes).tolist()
+        truth_digest, valid_digest = tile_digest(tile, tile.window, rules.classes)
         groups = {_bootstrap_group(counts, truth_digest): coarse_counts(counts)}
         dtypes = frozenset([tile.scores[0].scaling.dtype])
         parts.append(BatchTotals(1, counts, groups, (truth_digest, valid_digest), span, dtypes))
