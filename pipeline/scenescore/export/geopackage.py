@@ -224,7 +224,7 @@ def _plain(name: str) -> str:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """With a number after each name that is taken. A GeoPackage ignores letter case."""
+    """The names, with a number after each that is taken. A GeoPackage ignores letter case."""
     taken, distinct = {"fid", GEOMETRY}, []
     for name in names:
         tries = (name if number == 1 else f"{name}_{number}" for number in count(1))

@@ -8,7 +8,7 @@ from scenescore.geometry.polygons import Shapes, box_shapes, starts_of
 
 
 def point_shapes(xy: np.ndarray, counts: np.ndarray) -> Shapes:
-    """Shapes that each have so many of the points."""
+    """Shapes of points. `counts` says how many of the points each one takes."""
     return replace(box_shapes(np.hstack([xy, xy])), shape_starts=starts_of(counts))
 
 

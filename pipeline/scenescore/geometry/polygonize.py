@@ -108,6 +108,11 @@ def polygonize(runs: Runs, labels: np.ndarray, which: np.ndarray) -> Components:
     return Components(outlines, first_pixels(spans[starts[:-1]]), _means(sums, pixels.astype(np.float64)))
 
 
+def component_outlines(runs: Runs) -> Shapes:
+    """A shape for each group of connected runs."""
+    return polygonize(runs, label_runs(runs.spans), np.arange(len(runs.spans))).outlines
+
+
 def trace_masks(spans: np.ndarray, starts: np.ndarray) -> Shapes:
     """A shape for each mask, with a part for each component. `starts` has the masks' offsets in the runs.
 

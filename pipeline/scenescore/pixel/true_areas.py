@@ -123,7 +123,10 @@ def covered_area(shares: np.ndarray, sizes: int | SizeCells) -> int:
 
 
 def _cell_side(side: int, change: float) -> int:
-    """`change` is over half of the side. Powers of two line up with the usual tiles and blocks."""
+    """A cell's length along one side of the grid, over half of which a pixel's area moves by `change`.
+
+    It is a power of two, to line up with the usual tiles and blocks, unless it is the whole side.
+    """
     if 2 * float(change) <= MOST_CHANGE:
         return side
     return 1 << max(int(side / 2 * MOST_CHANGE / change).bit_length() - 1, 0)

@@ -24,6 +24,7 @@ from scenescore.io.vector.header import PassedOver
 from scenescore.io.vector.read_errors import reading
 from scenescore.io.vector.stray_files import MOST_OPENED, check_finished, is_sidecar
 
+# Two files or scenes that share this much of the larger one's area show one place, and are not neighbours.
 SAME_PLACE = 0.9
 _INSIDE_A_DATASET = re.compile(r"(\.zarr|\.gdb)/.*", re.IGNORECASE)
 # Any other file is read, so that a piece in a rare format is never left out unseen.

@@ -16,7 +16,7 @@ from scenescore.tables import coded_column
 
 
 def regions_of(regions: RegionMap | None, matches: Matches) -> list[np.ndarray]:
-    """As `regions_holding`, for the truths and the detections."""
+    """The regions of the truths and of the detections, in the form that `regions_holding` gives."""
     truths, detections = matches.truths, matches.detections
     points = anchors(matches) if regions else detections.centroid
     sides = (truths.scene, truths.centroid), (detections.scene, points)

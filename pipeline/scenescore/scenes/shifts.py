@@ -26,7 +26,7 @@ def with_shifts(
     grid: Grid | None,
 ) -> tuple[dict[str, Raster], dict[str, Vector]]:
     """Move the `unplaced` rasters, whose files have no CRS, and tell the shapes in which pixels to move."""
-    pixels = _pixels(rasters, headers, grid)
+    pixels = _pixels(headers, grid)
     moved = dict(rasters)
     for role in unplaced:
         raster = rasters[role]
@@ -39,7 +39,7 @@ def with_shifts(
     return moved, {role: replace(vector, pixels=pixels) for role, vector in vectors.items()}
 
 
-def _pixels(rasters: dict[str, Raster], headers: dict[str, VectorHeader], grid: Grid | None) -> Georef:
+def _pixels(headers: dict[str, VectorHeader], grid: Grid | None) -> Georef:
     """The pixels in which the label offset of a scene without a CRS is measured: the prediction's."""
     if grid is None or grid.georef.crs:
         return PIXELS

@@ -109,7 +109,7 @@ def _may_have_score_rasters(plan: Plan) -> bool:
 
 
 def _usual_threshold(config: Config, units: Units) -> float | None:
-    """That of a run of the config as it stands. Scores in their own units have no default."""
+    """The threshold of a run of the config as it stands. Scores in their own units have no default."""
     return object_threshold(config) if units.from_0_to_1 else config.object.threshold
 
 

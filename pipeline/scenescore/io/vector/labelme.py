@@ -14,7 +14,7 @@ from msgspec import Raw, Struct
 from scenescore.config.schema import Source
 from scenescore.errors import InputError
 from scenescore.geometry.grid import Window
-from scenescore.geometry.polygonize import find_runs, label_runs, polygonize
+from scenescore.geometry.polygonize import component_outlines, find_runs
 from scenescore.geometry.polygons import Shapes, concat_shapes, no_shapes, starts_of
 from scenescore.io.vector.columns import pick_columns
 from scenescore.io.vector.header import Layer, VectorHeader
@@ -139,7 +139,7 @@ def _mask_parts(path: str, position: int, shape: _Shape, corners: np.ndarray) ->
     if not mask.any():
         return no_shapes()
     runs = find_runs(Window(0, 0, *mask.shape), mask, None)
-    outlines = polygonize(runs, label_runs(runs.spans), np.arange(len(runs.spans))).outlines
+    outlines = component_outlines(runs)
     return outlines.with_xy(outlines.xy + first)
 
 

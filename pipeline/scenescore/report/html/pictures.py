@@ -103,7 +103,7 @@ class Shades(NamedTuple):
         return float(ordered[outliers]), float(ordered[-1 - outliers])
 
     def stretched(self, span: Span) -> np.ndarray:
-        """As bytes, with invalid pixels at their darkest."""
+        """The values stretched to bytes, with invalid pixels at their darkest."""
         shown = np.isfinite(self.values)
         if self.valid is not None:
             shown[~self.valid] = False

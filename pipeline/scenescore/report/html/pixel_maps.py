@@ -32,7 +32,7 @@ def scene_map(
     allowance: int,
     marks: list[ChipPin],
 ) -> Panel:
-    """By small cells if all the scene's errors were searched, and else by tile.
+    """A scene's map of errors: by small cells if all its errors were searched, and else by tile.
 
     Tiles that are strips would give stripes, so up to `allowance` pixels are read to tell where along each
     strip its errors lie.

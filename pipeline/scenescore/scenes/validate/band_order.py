@@ -9,7 +9,7 @@ from scenescore.scenes.raster_folders import RasterFolder
 
 
 def bands_out_of_order(uses: Sequence[Use], headers: Headers) -> Iterator[InputError]:
-    """For the files of one entry."""
+    """Errors for the files of one entry whose named bands come in different orders."""
     for role in ("prediction", "truth", "aoi", "ignore"):
         sources = {source.path: source for its_role, source in uses if its_role == role}
         rasters: list[Raster] = []

@@ -23,7 +23,7 @@ _KEYS = (
 
 
 def fraction_errors(config: Config, views: Sequence[str], scenes: Sequence[Scene]) -> Iterator[InputError]:
-    """From the headers. Each fault is given once for an entry of the config."""
+    """Faults in the headers of rasters of fractions. Each is given once for an entry of the config."""
     found: dict[int, InputError] = {}
     for scene in scenes if config.has_fractions else ():
         if scene.entry not in found and (error := _fraction_error(config, views, scene)):

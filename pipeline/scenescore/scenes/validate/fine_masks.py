@@ -12,7 +12,7 @@ import numpy as np
 
 from scenescore.geometry.grid import Window
 from scenescore.geometry.masks import inside
-from scenescore.geometry.polygonize import find_runs, label_runs, polygonize
+from scenescore.geometry.polygonize import component_outlines, find_runs
 from scenescore.geometry.rasterize import count_unburned
 from scenescore.geometry.reproject import reproject
 from scenescore.io.raster import Raster
@@ -61,7 +61,7 @@ def _unburned(mask: Raster, window: Window, classes: tuple[str, ...] | None) -> 
     runs = find_runs(window, inside(reduce(np.logical_or, layer.masks), layer.valid), None)
     if not len(runs.spans):
         return 0, 0
-    shapes = polygonize(runs, label_runs(runs.spans), np.arange(len(runs.spans))).outlines
+    shapes = component_outlines(runs)
     shapes = shapes.with_xy(shapes.xy.astype(np.float64))
     is_cut = (shapes.bounds == window.bounds).any(axis=1)  # such a group may hold a centre beyond the window
     whole = shapes.take(~is_cut)

@@ -11,11 +11,9 @@ from scenescore.io.raster import Raster
 from scenescore.io.vector.vector import Vector
 from scenescore.scenes.headers import Headers
 from scenescore.scenes.patterns import parse_pattern
+from scenescore.scenes.raster_folders import SAME_PLACE
 from scenescore.scenes.scene import Scene, file_identity, grid_giver, several_sharing
 from scenescore.scenes.validate.valid_areas import overlapping_areas
-
-# Scenes that share this much of the larger one's area show the same place, and are not neighbours.
-SAME_PLACE = 0.9
 
 
 class Overlap(NamedTuple):
