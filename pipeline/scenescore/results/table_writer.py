@@ -51,14 +51,19 @@ class TableWriter:
         self._waiting_bytes += table.nbytes
         if self._waiting_bytes > (_GROUP_BYTES if self._draft else table_files.MOST_BYTES_IN_MEMORY):
             self._draft = self._draft or _Draft(self._folder, self._waiting[0].schema)
+            self._draft.wait()
+            self.flush()
+
+    def flush(self) -> None:
+        """Start on the last rows without waiting, so that the caller can do other work until `finish`."""
+        if self._draft and self._waiting:
             self._draft.write(self._take_waiting())
 
     def finish(self) -> StoredTable:
         """All the rows in the order in which they came. It takes at least one table, which may be empty."""
         if self._draft is None:
             return _with_plain_text(self._take_waiting())
-        if self._waiting:
-            self._draft.write(self._take_waiting())
+        self.flush()
         file, self._draft = self._draft.finish(), None
         return file
 
@@ -75,7 +80,7 @@ class TableWriter:
 
 
 class _Draft:
-    """A Parquet file that a thread writes, one table behind the caller.
+    """A Parquet file that a thread writes, behind the caller.
 
     It isn't compressed: for outlines, Snappy would save 30% of the space and nearly triple the time.
     """
@@ -94,19 +99,22 @@ class _Draft:
             use_dictionary=text,
             compression="none",
             write_statistics=[f"{BBOX}.{side}" for side in SIDES],
-            write_batch_size=2**14,
+            write_batch_size=2**11,  # a page has at least this many outlines, and should stay small
             store_schema=False,  # so that dictionaries are read back as plain text
         )
         self._writer.add_key_value_metadata(schema.metadata or {})
         self._thread = ThreadPoolExecutor(1, "scenescore-table")
-        self._writing: Future[None] | None = None
+        self._writing: list[Future[None]] = []
 
     def write(self, table: pa.Table) -> None:
-        self._wait()
-        self._writing = self._thread.submit(self._encode, table)
+        self._writing.append(self._thread.submit(self._encode, table))
+
+    def wait(self) -> None:
+        while self._writing:
+            self._writing.pop(0).result()
 
     def finish(self) -> TableFile:
-        self._wait()
+        self.wait()
         self._close()
         return TableFile(self._path, self._folder)
 
@@ -120,10 +128,6 @@ class _Draft:
             table = with_bounds(table) if self._is_layer else table
             groups = -(-len(table) // table_files.GROUP_ROWS)
             self._writer.write_table(table.unify_dictionaries(), -(-len(table) // groups))
-
-    def _wait(self) -> None:
-        if self._writing:
-            self._writing.result()
 
     def _close(self) -> None:
         self._thread.shutdown()

@@ -1,6 +1,7 @@
 """A run, from its config to its results."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from scenescore.config.schema import Config
@@ -40,15 +41,15 @@ def run_stages(
 
         scan = scan_run(config, plan, workspace)
 
-        objects = None
+        matching: AbstractContextManager = nullcontext()
         if "object" in plan.views:
             from scenescore.stages.match import match_objects  # importing it takes a twentieth of a small run
 
-            objects = match_objects(config, plan, scan, workspace, folder.staging if folder else None)
-        if progress and (resumed := engine.resumed_tasks):
-            print(f"Resumed {count_of(resumed, 'task')} from checkpoints.", file=sys.stderr)
-
-        run = summarize(config, plan, scan, objects, engine, started)
+            matching = match_objects(config, plan, scan, workspace, folder.staging if folder else None)
+        with matching as objects:
+            if progress and (resumed := engine.resumed_tasks):
+                print(f"Resumed {count_of(resumed, 'task')} from checkpoints.", file=sys.stderr)
+            run = summarize(config, plan, scan, objects, engine, started)
         del objects  # the matches may take as much memory as the report will
 
         return write_run_folder(config, plan, scan, run, folder, engine) if folder else run

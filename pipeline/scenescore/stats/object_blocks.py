@@ -136,15 +136,14 @@ def _precision_terms(counts: OutcomeCounts, truths: np.ndarray) -> np.ndarray:
     detections, rows, bins = counts.detections, counts.ranking.rows, _score_bins(counts.ranking.scores)
     totals = truths.sum(axis=0)
     weights = class_weights(totals)
-    levels = []
+    # Looking rows up in the ranking's order is the slow part, so the thresholds share it.
+    labels, groups, levels = detections.label.take(rows), detections.group.take(rows), []
     for outcome in detections.ranked:
         binned = np.zeros((counts.class_count, SCORE_BINS, len(OUTCOMES)), np.int64)
-        _count_in_bins(rows, bins, detections.label, outcome, binned)
+        _count_in_bins(rows, bins, labels, outcome, binned)
         slopes, gains = np.zeros(binned.shape), np.zeros(BOOTSTRAP_GROUPS)
         slopes[..., FP], slopes[..., TP], areas = precision_slopes(binned[..., FP], binned[..., TP])
-        _add_slopes(
-            rows, bins, detections.label, outcome, detections.group, slopes * weights[:, None, None], gains
-        )
+        _add_slopes(rows, bins, labels, outcome, groups, slopes * weights[:, None, None], gains)
         levels.append([gains - truths @ (weights * areas / np.maximum(totals, 1)), truths @ weights])
     return np.array(levels)
 
@@ -163,7 +162,7 @@ def _count_in_bins(
     rows: np.ndarray, bins: np.ndarray, label: np.ndarray, outcome: np.ndarray, counts: np.ndarray
 ) -> None:
     for place, row in enumerate(rows):
-        counts[label[row], bins[place], outcome[row]] += 1
+        counts[np.uint32(label[place]), bins[place], np.uint8(outcome[np.uint32(row)])] += 1
 
 
 @kernel
@@ -177,4 +176,5 @@ def _add_slopes(
     gains: np.ndarray,
 ) -> None:
     for place, row in enumerate(rows):
-        gains[group[row]] += slopes[label[row], bins[place], outcome[row]]
+        slope = slopes[np.uint32(label[place]), bins[place], np.uint8(outcome[np.uint32(row)])]
+        gains[np.uint16(group[place])] += slope

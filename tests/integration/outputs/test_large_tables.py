@@ -1,5 +1,6 @@
 """A table of objects that is kept in its file, in any order, gives what a small one gives."""
 
+import errno
 import shutil
 from dataclasses import replace
 
@@ -72,6 +73,17 @@ def test_the_file_has_its_outlines_bounds_and_the_table_has_not(tmp_path, shuffl
     np.testing.assert_array_equal(bounds, shapely.bounds(shapely.from_wkb(stored["geometry"].to_numpy())))
     box = pixel_box(20, 20, 45, 45)
     assert len(geopandas.read_parquet(file, bbox=box.bounds)) == small.objects.intersects(box).sum()
+
+
+def test_a_full_disk_at_the_last_rows_stops_the_run(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(table_files, "MOST_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", fail)
+    with pytest.raises(scenescore.InputError, match="table of objects can't be written there: No space"):
+        run_model(tmp_path / "model", 0)
+    assert not list(tmp_path.rglob("*.parquet"))
 
 
 def test_the_report_is_the_same_in_any_order(tmp_path, shuffled):

@@ -6,7 +6,7 @@ that is moved so that its borders lie elsewhere. So every outcome is the one tha
 """
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,13 +33,17 @@ from scenescore.stages.scan import Scan
 class ObjectMatches:
     gathered: Gathered
     pieces: list[MatchedPart]
-    table: StoredTable  # objects.parquet
+    finish_table: Callable[[], StoredTable]  # waits for the last rows of objects.parquet
 
 
+@contextmanager
 def match_objects(
     config: Config, plan: Plan, scan: Scan, workspace: Workspace, table_folder: Path | None
-) -> ObjectMatches:
-    """A large table of objects is written into `table_folder`, or else into a temporary one."""
+) -> Iterator[ObjectMatches]:
+    """A large table of objects is written into `table_folder`, or else into a temporary one.
+
+    The writing goes on during the `with` block, which has to call `finish_table`.
+    """
     gathered, _ = dissolve(config, plan, gather(config, plan, read_objects(config, plan, scan, workspace)))
     crs = shared_crs(scene.georef.crs for scene in gathered.light_geometries)
     cells = plan.sample.cells if plan.sample else None
@@ -52,18 +56,23 @@ def match_objects(
         pieces.append(settled[0])
         writer.append(settled[1].load())
 
-    with _table_writer(table_folder) as writer:
+    def finish_table() -> StoredTable:
+        with _writing_into(table_folder):
+            return writer.finish()
+
+    with TableWriter(table_folder) as writer:
         least_areas = [config.object.min_detection_area]
-        match_in_rounds(config, plan, gathered, least_areas, partial(match_task, rules), take)
-        table = writer.finish()
-    return ObjectMatches(replace(gathered, batches={}), pieces, table)
+        with _writing_into(table_folder):
+            match_in_rounds(config, plan, gathered, least_areas, partial(match_task, rules), take)
+        writer.flush()
+        gathered = replace(gathered, batches={})  # which frees the outlines
+        yield ObjectMatches(gathered, pieces, finish_table)
 
 
 @contextmanager
-def _table_writer(folder: Path | None) -> Iterator[TableWriter]:
+def _writing_into(folder: Path | None) -> Iterator[None]:
     try:
-        with TableWriter(folder) as writer:
-            yield writer
+        yield
     except OSError as error:
         cause = f"the table of objects can't be written there: {error.strerror or error}"
         raise InputError(

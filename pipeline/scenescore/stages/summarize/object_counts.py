@@ -1,10 +1,11 @@
 """The passes that reduce a run's matched pieces to counts and samples, which the driver can hold."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,18 +113,16 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
         Reduction("Counting objects", chunk, fold, placement=runner.placement), tasks
     )
     return_free_memory()
-    counts = join_counts(
-        parts,
-        config.object,
-        gathered.classes,
-        gathered.has_scores,
-        _tie_ranks(plan.scenes, config.object.protocol, ranks),
-    )
-    offsets, of_regions = _offsets(found, samples[0], adrift_scenes(truths, detections, overlapped)), []
+    ties = _tie_ranks(plan.scenes, config.object.protocol, ranks)
+    steps: list[Any] = [
+        partial(join_counts, parts, config.object, gathered.classes, gathered.has_scores, ties),
+        _offset_step(found, samples[0], adrift_scenes(truths, detections, overlapped)),
+    ]
+    (counts, offsets), of_regions = runner.engine.map("Ranking objects", call, steps, "threads"), []
     if plan.regions:
         sides = counts.truths, counts.detections
         sizes = (count_members(side, members_of(side.regions), len(plan.regions)) for side in sides)
-        of_regions = _offsets(found, samples[1], adrift_regions(samples[1], *sizes))
+        of_regions = _offset_step(found, samples[1], adrift_regions(samples[1], *sizes))()
     return Counted(counts, offsets, of_regions, blocks, truths, unit)
 
 
@@ -228,11 +227,16 @@ def _sample_truths(stride: int, task: tuple[MatchedPart, np.ndarray | None]) -> 
     )
 
 
-def _offsets(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray) -> list[LabelOffset | None]:
-    """`adrift` says of each pool whether its detections need their nearest footprints."""
+def _offset_step(
+    found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray
+) -> Callable[[], list[LabelOffset | None]]:
+    """A step that gives each pool's offset. It needs no engine, so it can be a task.
+
+    `adrift` says of each pool whether its detections need their nearest footprints.
+    """
     if (adrift[sample.pool] & sample.is_counted).any():
         sample = _with_nearest(found, sample, adrift)
-    return label_offsets(sample, len(adrift), found.gathered.light_geometries)
+    return partial(label_offsets, sample, len(adrift), found.gathered.light_geometries)
 
 
 def _with_nearest(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray) -> OffsetSample:

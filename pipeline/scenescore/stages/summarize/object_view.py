@@ -101,7 +101,7 @@ def summarize_objects(
     sizes = list(map(_valid_area_size, gathered.scene_geometries, gathered.areas_km2))
     tables: dict[str, StoredTable] = {
         "object_curves": pa.concat_tables(chain.from_iterable(curve_tables)),
-        "objects": found.table,
+        "objects": found.finish_table(),
         "object_blocks": influences.table(),
         "object_ground": table_of({"scene": optional_text_column(ids), "area": optional_column(sizes)}),
     }
