@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
-from scenescore.geometry.polygons import Shapes, concat_shapes, no_shapes
+from scenescore.geometry.polygons import Shapes, concat_shapes, no_shapes, slice_shapes
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,13 @@ class Features:
     def take(self, which: np.ndarray) -> "Features":
         columns = {name: column[which] for name, column in self.columns().items()}
         return Features(self.shapes.take(which), **columns, skipped=self.skipped)
+
+    def slice(self, first: int, end: int) -> "Features":
+        """Consecutive features, which share their arrays with the whole."""
+        if end - first == len(self):
+            return self
+        columns = {name: column[first:end] for name, column in self.columns().items()}
+        return Features(slice_shapes(self.shapes, first, end), **columns, skipped=self.skipped)
 
     def with_xy(self, xy: np.ndarray) -> "Features":
         return replace(self, shapes=self.shapes.with_xy(xy))

@@ -10,6 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from scenescore.errors import InputError
+from scenescore.stages.match import gathering
 from support.factories import pixel_box, write_raster, write_vector
 
 HEIGHT, WIDTH = 110, 130
@@ -83,6 +84,16 @@ def test_the_twelve_statistics(tmp_path, score, seed, geometry, with_boxes):
     assert [-1 if value is None else value for value in overall["coco"]] == pytest.approx(
         evaluation.stats, abs=1e-9
     )
+
+
+def test_masks_are_the_same_in_any_packs(tmp_path, score, monkeypatch):
+    scene = random_files(tmp_path, 0, with_boxes=False)
+    whole = score(scene, object={"protocol": "coco"})
+    monkeypatch.setattr(gathering, "_MASKED_SCENES_PER_PACK", 2)
+    packed = score(scene, object={"protocol": "coco"})
+    for key in ("overall", "notes"):
+        assert packed.summary[key] == whole.summary[key]
+    assert packed.tables["objects"] == whole.tables["objects"]
 
 
 def counts(result, view):

@@ -67,8 +67,10 @@ class Loaded:
         wanted = np.array([places.get(name, len(places)) for name in names], np.int64)
         members, offsets = run_members(starts, wanted)
         chosen = order[members]
-        as_written = len(chosen) == len(order) and (np.diff(chosen) == 1).all()
-        features = self.features if as_written else self.features.take(chosen)
+        as_written = len(chosen) and (np.diff(chosen) == 1).all()
+        features = (
+            self.features.slice(chosen[0], chosen[-1] + 1) if as_written else self.features.take(chosen)
+        )
         return replace(features, skipped=features.skipped[np.isin(self.skipped_scenes, wanted)]), offsets
 
     @cached_property
