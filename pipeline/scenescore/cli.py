@@ -80,7 +80,8 @@ def run(
         from scenescore import api
         from scenescore.report.terminal.summary import gate_text, summary_text
 
-    given = config or {"scenes": [{"prediction": prediction, "truth": truth, "image": image, "aoi": aoi}]}
+    paths = {"prediction": prediction, "truth": truth, "image": image, "aoi": aoi}
+    given = config or {"scenes": [{role: path for role, path in paths.items() if path is not None}]}
     result = api.run(
         given, output=output, settings=settings or (), fresh=fresh, overwrite=overwrite, progress=True
     )

@@ -62,6 +62,8 @@ def test_a_block_matches_its_houses_on_either_side(joined, geometry):
 def test_a_note_names_the_key_when_most_errors_are_merges(score, saved):
     notes = score(saved(prediction=layer(BLOCK), truth=layer(HOUSES))).summary["notes"]
     assert any("object.dissolve" in note for note in notes)
+    notes = score(saved(prediction=layer(HOUSES), truth=layer(BLOCK))).summary["notes"]
+    assert any("detections are split" in note for note in notes)
     notes = score(saved(prediction=layer(HOUSES[:1]), truth=layer(HOUSES))).summary["notes"]
     assert not any("object.dissolve" in note for note in notes)
 

@@ -233,14 +233,16 @@ def _valid_area_size(scene_geometry: SceneGeometry, area_km2: float | None) -> f
 
 
 def _dissolve_notes(config: Config, overall: ObjectMetrics) -> list[str]:
-    misses, false = overall["errors"]["misses"], overall["errors"]["false_positives"]
-    errors = overall["truths"] + overall["detections"] - 2 * overall["at"][0]["tp"]
-    joinable = sum(side[kind] for side in (misses, false) for kind in ("merged", "split"))
-    if config.object.dissolve or joinable < max(_FEWEST_JOINABLE, errors / 4):
-        return []
+    """Most models merge or split a tenth of the buildings, and dissolving would only hide those errors."""
+    errors = overall["errors"]
     return [
-        f"{joinable:,} of the {errors:,} errors are merges or splits; if one side draws attached buildings "
-        "as one block, `object.dissolve: true` joins the touching shapes on both sides"
+        f"{count:,} of the {total:,} {side} are {kind}; if one side draws attached buildings as one "
+        "block, `object.dissolve: true` joins the touching shapes on both sides"
+        for side, kind, count, total in (
+            ("truths", "merged", errors["misses"]["merged"], overall["truths"]),
+            ("detections", "split", errors["false_positives"]["split"], overall["detections"]),
+        )
+        if not config.object.dissolve and count >= max(_FEWEST_JOINABLE, total / 3)
     ]
 
 
