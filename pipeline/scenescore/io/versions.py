@@ -50,7 +50,8 @@ def file_version(path: str, identify: Identify = by_contents) -> str:
 def note_version(path: str, found: os.stat_result, file: BinaryIO) -> None:
     """Take the version of a file without sidecars or members while it is open, and at its start."""
     if path not in (versions := once(_versions, by_contents)):
-        versions.setdefault(path, _file_version(path, partial(by_contents, file=file), found))
+        described = _with_sidecars(partial(by_contents, file=file), path, [], found)
+        versions.setdefault(path, _digest({path: described}))
 
 
 def file_versions(paths: list[str]) -> list[str]:
@@ -94,19 +95,21 @@ def _checksum(file: BinaryIO, size: int, samples: int) -> int:
     return checksum
 
 
-def _file_version(path: str, identify: Identify, found: os.stat_result | None = None) -> str:
-    writes = once(_last_writes)
+def _with_sidecars(
+    identify: Identify, path: str, beside: list[str] | None = None, found: os.stat_result | None = None
+) -> Hashable:
+    """A caller that already knows the sidecars or the file's status passes them in."""
+    if not is_url(path):
+        once(_last_writes).setdefault(path, _last_write(found := found or _stat(path)))
+    if not (described := _describe(path, identify, found)):
+        return None
+    names = sidecars(path) if beside is None else beside
+    return described, tuple([(name, _describe(name, identify)) for name in names])
 
-    def with_sidecars(file: str, found: os.stat_result | None = None) -> Hashable:
-        if not is_url(file):
-            writes.setdefault(file, _last_write(found := found or _stat(file)))
-        described = _describe(file, identify, found)
-        return described and (
-            described,
-            tuple([(name, _describe(name, identify)) for name in sidecars(file)]),
-        )
 
-    seen = {path: with_sidecars(path, found)}
+def _file_version(path: str, identify: Identify) -> str:
+    with_sidecars = partial(_with_sidecars, identify)
+    seen = {path: with_sidecars(path)}
     listed = members(path) if seen[path] else []
     while listed and (files := sorted(set(listed) - seen.keys())):
         seen.update(zip(files, for_each_path(with_sidecars, files), strict=True))

@@ -41,6 +41,8 @@ _FORMATS = {ending: name for name, endings in ENDINGS.items() for ending in endi
 @lru_cache(maxsize=2**16)
 def format_by_name(path: str) -> str | None:
     """A `.gz` at the end is looked past."""
+    if suffix(path) in RASTER_ENDINGS:
+        return None
     name = (urlsplit(path).path if is_http(path) else path).rstrip("/").lower()
     if is_tile_index(path) or name.endswith(".zarr.zip"):
         return None

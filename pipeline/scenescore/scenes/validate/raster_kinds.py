@@ -22,14 +22,12 @@ def kind_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
         stats = file.stats
         if file.source.kind or not stats.as_stored or not stats.is_whole or stats.values[0] < 0:
             continue
-        high, shown = stats.values[-1], listing((f"{value:g}" for value in stats.values), 6)
-        if not stats.has_few_values:
-            shown = f"{stats.values[0]:g} to {high:.12g}"
+        high = stats.values[-1]
         if pooled[-1] > MOST_CLASS_NUMBER and stats.is_plain_integer and _is_mask_among_scores(stats):
             yield InputError(
                 file.path,
-                f"it holds only {shown}, and its ones lie on buildings as a mask's do, while other files' "
-                f"scores reach {pooled[-1]:g}",
+                f"it holds only {_shown(stats)}, and its ones lie on buildings as a mask's do, while other "
+                f"files' scores reach {pooled[-1]:g}",
                 "give this file an entry of its own with `values: 1` if 1 means building, or give the "
                 "prediction `kind: scores` if these are low scores",
             )
@@ -43,11 +41,18 @@ def kind_errors(files: Sequence[RasterFile]) -> Iterator[InputError]:
         ):
             yield InputError(
                 file.path,
-                f"its values ({shown}) look like class labels or object ids, which can't be ranked as scores",
+                f"its values ({_shown(stats)}) look like class labels or object ids, which can't be ranked "
+                "as scores",
                 "list the buildings' labels under the prediction's `values`, or give it `kind: instances` "
                 "if each value is one object, or `kind: scores` if they are scores. Name any value that "
                 f"means no data under `nodata`{ONE_AS_BACKGROUND if stats.values[0] == 1 else ''}",
             )
+
+
+def _shown(stats: RasterStats) -> str:
+    if stats.has_few_values:
+        return listing((f"{value:g}" for value in stats.values), 6)
+    return f"{stats.values[0]:g} to {stats.values[-1]:.12g}"
 
 
 def _is_mask_among_scores(stats: RasterStats) -> bool:
