@@ -1,6 +1,7 @@
 """The curve that both views use, and the formula of each rate."""
 
 import math
+from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Decimal
 from typing import Any, NamedTuple
 
@@ -19,6 +20,12 @@ class Curve(NamedTuple):
 
     def take(self, which: np.ndarray | slice) -> "Curve":
         return Curve(self.thresholds[which], self.tp[which], self.fp[which])
+
+    def packed(self) -> bytes:
+        """The points as bytes, for `unpack_curves`."""
+        points = np.empty((len(self.tp), 3), np.int64)
+        points[:, 0], points[:, 1], points[:, 2] = self.thresholds.view(np.int64), self.tp, self.fp
+        return points.tobytes()
 
     def thinning(self, most: int) -> np.ndarray:
         """The positions of up to `most` points, both ends among them, that draw like the whole curve."""
@@ -49,6 +56,12 @@ class Curves(NamedTuple):
         for number in np.flatnonzero(lengths > most).tolist():
             kept[self.starts[number] + self.curve(number).thinning(most)] = True
         return Curves(self.points.take(kept), np.append(0, kept.cumsum())[self.starts])
+
+
+def unpack_curves(packed: Sequence[bytes]) -> Curves:
+    thresholds, tp, fp = np.frombuffer(b"".join(packed), np.int64).reshape(-1, 3).T
+    starts = np.cumsum([0, *map(len, packed)]) // (3 * tp.itemsize)
+    return Curves(Curve(thresholds.view(np.float64), tp, fp), starts)
 
 
 def ratio(part: Any, whole: Any) -> Any:

@@ -66,22 +66,28 @@ def list_column(items: pa.Array, length: int) -> pa.Array:
     )
 
 
-def records_column(rows: Sequence[Mapping[str, Any] | None], kind: Any) -> pa.Array:
-    """Dicts of a TypedDict `kind`. They have the optional keys that the first of them has."""
+def records_column(rows: Sequence[Mapping[str, Any] | msgspec.Raw | None], kind: Any) -> pa.Array:
+    """Dicts of a TypedDict `kind`, or their JSON. They have the optional keys that the first of them has."""
     from pyarrow import json
 
-    schema = pa.schema([("row", _arrow_type(kind, next(filter(None, rows), None)))])
+    schema = pa.schema([("row", _arrow_type(kind, _decoded(next(filter(None, rows), None))))])
     parsing, batches = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"), []
     for first in range(0, len(rows), _ROWS_AT_ONCE):
         lines = msgspec.json.Encoder().encode_lines(
             [{"row": row} for row in rows[first : first + _ROWS_AT_ONCE]]
         )
         if max(map(len, lines.splitlines())) > _LONGEST_LINE:
-            batches.append(pa.array(rows[first : first + _ROWS_AT_ONCE], schema.field("row").type))
+            batches.append(
+                pa.array(list(map(_decoded, rows[first : first + _ROWS_AT_ONCE])), schema.field("row").type)
+            )
             continue
         reading = json.ReadOptions(use_threads=False, block_size=min(len(lines) + 1, 2**31 - 1))
         batches += json.read_json(pa.BufferReader(lines), reading, parsing)["row"].chunks
     return pa.concat_arrays(batches)
+
+
+def _decoded(row: Mapping[str, Any] | msgspec.Raw | None) -> Mapping[str, Any] | None:
+    return msgspec.json.decode(row) if isinstance(row, msgspec.Raw) else row
 
 
 def text_column(words: Sequence[str], which: np.ndarray) -> pa.Array:

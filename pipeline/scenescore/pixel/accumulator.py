@@ -6,10 +6,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import numpy as np
-from msgspec import msgpack
+from msgspec import Struct, json
 
-from scenescore.curves import Curve
 from scenescore.geometry.blocks import BOOTSTRAP_GROUPS, Blocks
 from scenescore.geometry.grid import Grid, Window
 from scenescore.pixel.binning import rebinned
@@ -67,22 +65,16 @@ class OpenScene:
     pixels: int
 
 
-@dataclass(frozen=True)
-class FinishedScene:
-    summary: PixelSummary
+class FinishedScene(Struct, frozen=True, gc=False):
+    """Held as bytes, which take a fraction of the memory of dicts and arrays and of the time to send them."""
+
+    metrics: bytes  # `PixelMetrics` as JSON, which Arrow reads into columns
+    curve: bytes  # from `Curve.packed`
     background: bool
 
-    def __reduce__(self) -> tuple:
-        """A run sends and stores one for each scene, and pickle is slow on small dicts and arrays."""
-        metrics, curve = msgpack.encode(self.summary.metrics), self.summary.curve
-        return _unpacked_scene, (metrics, *(column.tobytes() for column in curve), self.background)
 
-
-def _unpacked_scene(
-    metrics: bytes, thresholds: bytes, tp: bytes, fp: bytes, background: bool
-) -> FinishedScene:
-    curve = Curve(np.frombuffer(thresholds), np.frombuffer(tp, np.int64), np.frombuffer(fp, np.int64))
-    return FinishedScene(PixelSummary(msgpack.decode(metrics), curve), background)
+def finished_scene(summary: PixelSummary, background: bool) -> FinishedScene:
+    return FinishedScene(json.encode(summary.metrics), summary.curve.packed(), background)
 
 
 @dataclass
@@ -147,7 +139,7 @@ class PixelAccumulator:
         has_truth = any(counts.covered or counts.uncovered for counts in scene.pixel_counts.classes)
         summary, pixel_counts = pixel_rules.finish_scene(scene.pixel_counts)
         background = not has_truth and summary.metrics["background_pixels"] > 0
-        self.finished[position] = FinishedScene(summary, background)
+        self.finished[position] = finished_scene(summary, background)
         poolable = pixel_rules.poolable(pixel_counts, scene.wide)
         keys: Sequence[Hashable] = [BACKGROUND if background else WITH_BUILDINGS, *tags.items()]
         for key in keys:

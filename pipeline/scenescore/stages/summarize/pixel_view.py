@@ -1,12 +1,16 @@
 """A finished scan to the pixel view's metrics and tables."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import cast
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Raw, json
 
 from scenescore.config.schema import Config
+from scenescore.curves import unpack_curves
 from scenescore.errors import listing
 from scenescore.geometry.geoparquet import shared_crs, with_geometry
 from scenescore.geometry.grid import Georef
@@ -38,7 +42,7 @@ from scenescore.stats.hull import achievable, hull_of, hull_table
 from scenescore.stats.influence import estimates
 from scenescore.stats.operating_points import pixel_targets
 from scenescore.stats.pixel_blocks import pixel_influences
-from scenescore.tables import optional_text_column, records_column, table_of, text_column
+from scenescore.tables import nested_values, optional_text_column, records_column, table_of, text_column
 
 OVERALL_POINTS, CLASS_POINTS = 2000, 500
 CurveName = tuple[str, str, str]  # scope, name and value
@@ -59,7 +63,6 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     total = accumulator.overall()
     overall = with_targets(rules.summarize(total, OVERALL_POINTS), total.classes)
     curves: dict[CurveName, PixelSummary] = {("overall", "", ""): overall}
-    curves |= {("scene", name, ""): scene.summary for name, scene in scenes.items()}
     classes: dict[str, PixelMetrics] = {}
     for name, counts in zip(config.classes or (), total.classes, strict=False):
         summary = with_targets(summarize_counts(counts, rules.counting, CLASS_POINTS), [counts])
@@ -71,17 +74,25 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     if BACKGROUND in accumulator.pools:
         rest = accumulator.pools.get(WITH_BUILDINGS)
         without = rules.summarize(rest, 0).metrics if rest else None
+    records = [scene.metrics for scene in scenes.values()]
     if total.lists_every_label:
-        for summary in (*(scene.summary for scene in scenes.values()), *by_group.values()):
-            summary.metrics["built_area"] = None
+        records = _changed(records, _drop_built_area)
+        for summary in by_group.values():
+            _drop_built_area(summary.metrics)
     thresholds = rules.counting.thresholds
     if not (config.pixel.thresholds or scan.units.from_0_to_1):
         # The default threshold was applied before the units were known, and has no meaning in these units.
-        thresholds = ()
+        thresholds, records = (), _changed(records, drop_thresholds)
         for metrics in filter(None, (without, *(summary.metrics for summary in curves.values()))):
             drop_thresholds(metrics)
 
-    tables = {"pixel_curves": _curve_table(curves), "tiles": _tile_table(accumulator, plan, thresholds)}
+    by_scene = records_column(list(map(Raw, records)), PixelMetrics)
+    is_background = np.array([scene.background for scene in scenes.values()])
+    areas = nested_values(by_scene, "area_km2")[is_background].tolist()
+    tables = {
+        "pixel_curves": _curve_table(curves, scenes),
+        "tiles": _tile_table(accumulator, plan, thresholds),
+    }
     if config.min_cover:
         overall.metrics["min_cover"] = config.min_cover
     if fractions := sum_class_counts(total.classes).fractions if config.has_fractions else None:
@@ -89,17 +100,29 @@ def summarize_pixel_view(config: Config, plan: Plan, scan: Scan) -> ViewResult[P
     tables |= _analyse_whole_run(plan, scan, total, overall.metrics)
     return ViewResult(
         overall.metrics,
-        records_column([scene.summary.metrics for scene in scenes.values()], PixelMetrics),
+        by_scene,
         classes,
         groups,
-        np.array([scene.background for scene in scenes.values()]),
-        [scene.summary.metrics["area_km2"] for scene in scenes.values() if scene.background],
+        is_background,
+        [None if math.isnan(area) else area for area in areas],
         without,
         tables,
-        _notes(config, plan, scan, overall.metrics, scenes),
+        _notes(config, plan, scan, overall.metrics, by_scene),
         scan.totals.input_stats.repairs,
         tuple(sum_class_counts(total.classes).histogram.scores.T),
     )
+
+
+def _changed(records: Sequence[bytes], change: Callable[[PixelMetrics], None]) -> list[bytes]:
+    def rewritten(record: bytes) -> bytes:
+        change(metrics := json.decode(record))
+        return json.encode(metrics)
+
+    return list(map(rewritten, records))
+
+
+def _drop_built_area(metrics: PixelMetrics) -> None:
+    metrics["built_area"] = None
 
 
 def _analyse_whole_run(
@@ -136,16 +159,16 @@ def _analyse_whole_run(
     }
 
 
-def _notes(
-    config: Config, plan: Plan, scan: Scan, overall: PixelMetrics, scenes: Mapping[str, FinishedScene]
-) -> list[str]:
+def _notes(config: Config, plan: Plan, scan: Scan, overall: PixelMetrics, by_scene: pa.Array) -> list[str]:
     notes, input_stats = [], scan.totals.input_stats
     if not scan.units.from_0_to_1 and not config.pixel.thresholds:
         notes.append(
             f"The scores ({scan.units.span}) are in their own units, so there are curves and no counts: "
             "set `pixel.thresholds`, or give the prediction a `scale` or `activation`"
         )
-    if empty := [name for name, scene in scenes.items() if scene.summary.metrics["prevalence"] is None]:
+    if empty := [
+        scene.id for scene in compress(plan.scenes, np.isnan(nested_values(by_scene, "prevalence")))
+    ]:
         notes.append(f"{listing(empty, 3)}: no pixel is scored, as all are nodata or outside the valid area")
     if (bound := largest_error_bound(overall)) > config.pixel.max_error:
         notes.append(f"The error bound of ROC AUC and AP is {bound:.1e}, above `pixel.max_error`")
@@ -159,19 +182,18 @@ def _notes(
     return notes + unburned_notes(input_stats) + unlisted_label_notes(config, input_stats)
 
 
-def _curve_table(curves: Mapping[CurveName, PixelSummary]) -> pa.Table:
-    summaries = list(curves.values())
-    owner = np.repeat(np.arange(len(curves)), [len(summary.curve.tp) for summary in summaries])
-    tp, fp = (
-        np.concatenate([getattr(summary.curve, name) for summary in summaries]) for name in ("tp", "fp")
-    )
-    building = np.array([summary.metrics["truth_pixels"] for summary in summaries])[owner]
-    background = np.array([summary.metrics["background_pixels"] for summary in summaries])[owner]
+def _curve_table(others: Mapping[CurveName, PixelSummary], scenes: Mapping[str, FinishedScene]) -> pa.Table:
+    """The scenes' curves follow the first of the others."""
+    first, *rest = ((name, summary.curve.packed()) for name, summary in others.items())
+    curves = dict([first, *((("scene", name, ""), scene.curve) for name, scene in scenes.items()), *rest])
+    joined = unpack_curves(list(curves.values()))
+    (thresholds, tp, fp), owner = joined.points, joined.owners
+    last = joined.starts[1:][owner] - 1  # at a curve's last point every pixel is detected
+    building, background = tp[last], fp[last]
     names = {
         key: text_column(column, owner)
         for key, column in zip(("scope", "name", "value"), zip(*curves, strict=True), strict=True)
     }
-    thresholds = np.concatenate([summary.curve.thresholds for summary in summaries])
     counts = {"threshold": thresholds, "tp": tp, "fp": fp, "fn": building - tp, "tn": background - fp}
     return table_of({**names, **counts})
 

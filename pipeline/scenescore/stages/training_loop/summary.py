@@ -10,7 +10,7 @@ from scenescore.errors import count_of
 from scenescore.geometry.blocks import WANTED_BLOCKS
 from scenescore.geometry.grid import Georef, Grid
 from scenescore.io.raster.raster import Raster
-from scenescore.pixel.accumulator import WITH_BUILDINGS, FinishedScene, PixelAccumulator, PixelRules
+from scenescore.pixel.accumulator import WITH_BUILDINGS, PixelAccumulator, PixelRules, finished_scene
 from scenescore.pixel.confusion import Winners
 from scenescore.pixel.counting import Tile, count_tile
 from scenescore.pixel.counts import PixelCounts
@@ -43,7 +43,7 @@ def summarize_batches(
 
     accumulator = PixelAccumulator(pools={WITH_BUILDINGS: counts})
     accumulator.add_tile(0, None, {_GRID.window: counts}, True, rules)
-    accumulator.finished[0] = FinishedScene(rules.finish_scene(counts)[0], background=False)
+    accumulator.finished[0] = finished_scene(rules.finish_scene(counts)[0], background=False)
     # Every group is listed, so that a group has the same number in each result that `compare` pairs.
     nothing = _no_counts(len(counts.classes), rules)
     accumulator.bootstrap_groups = {
