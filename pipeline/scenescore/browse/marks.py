@@ -143,7 +143,7 @@ class Marks:
         for line in filter(bytes.strip, [*lines, unfinished]):
             try:
                 marks.append(msgspec.json.decode(line, type=Mark))
-            except ValueError:
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 self.damaged += line is not unfinished
         return marks
 
@@ -159,7 +159,7 @@ class Marks:
         keys = np.array([key for key, _ in identities], np.uint64)
         # The keys' last bits rule out nearly every row at a glance.
         rows = np.flatnonzero(np.isin(self._index.key.astype(np.uint16), keys.astype(np.uint16)))
-        rows = rows[np.isin(self._index.key[rows], keys)]
+        rows = rows[np.isin(self._index.key[rows], keys, kind="sort")]  # NumPy 2.0 overflows otherwise
         found: dict[Identity, list[int]] = {identity: [] for identity in identities}
         for row, identity in zip(rows.tolist(), self._identities(rows), strict=True):
             found.get(identity, []).append(row)
