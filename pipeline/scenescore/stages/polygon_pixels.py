@@ -1,7 +1,8 @@
 """The part of the scan that counts a tile's pixels by polygon: for each region, and each cell of a sample."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,18 @@ from scenescore.geometry.grid import Georef, Window
 from scenescore.geometry.masks import inside
 from scenescore.geometry.polygons import Shapes
 from scenescore.geometry.rasterize import burn_mask
+from scenescore.pixel.confusion import Winners
 from scenescore.pixel.counting import Counting, Tile, count_tile
 from scenescore.pixel.counts import ERRORS, PixelCounts
+from scenescore.pixel.fractions import Shares
+from scenescore.pixel.scores import CodedScores, Scores
 from scenescore.pixel.sharing import map_shared
 from scenescore.pixel.true_areas import PixelSizes
 from scenescore.scenes.regions import features_by_region
 from scenescore.scenes.tiles import in_cells
 from scenescore.stats.region_blocks import RegionBlocks
+
+_MASKS = "valid_area", "counted", "raster_valid_area", "prediction_gaps", "area", "this_side"
 
 
 @dataclass
@@ -56,8 +62,7 @@ class PolygonCounter:
             return []
         outcomes, in_any, found = self._outcomes(), np.zeros(tile.window.shape, bool), []
         for number, box, mask, counts in self._each(shapes, features, in_any, exclusive=False):
-            part = box.slices_in(tile.window)
-            centres, sums = _by_square(outcomes[:, *part] * mask[part], box)
+            centres, sums = _by_square(outcomes[:, *box.slices_in(tile.window)] * mask, box)
             self.totals.blocks.count(number, georef.to_map(centres), georef.crs, sums)
             found.append((number, counts))
         part = self.window.slices_in(tile.window)
@@ -71,8 +76,7 @@ class PolygonCounter:
         whole = in_cells(cells, self.tile.window, whole=True) if by_cover and near else None
         for cell, box, mask, counts in self._each(cells.shapes, features, taken, exclusive=True):
             if whole is not None:
-                part = box.slices_in(self.tile.window)
-                pixels = np.array([mask[part].sum(), (mask[part] & whole[part]).sum()])
+                pixels = np.array([mask.sum(), (mask & whole[box.slices_in(self.tile.window)]).sum()])
                 self.totals.cut[cell] = self.totals.cut.get(cell, 0) + pixels
             self.totals.cells[cell] = self.totals.cells.get(cell, 0) + _cell_rows(counts)
 
@@ -83,17 +87,24 @@ class PolygonCounter:
         taken: np.ndarray,
         exclusive: bool,
     ) -> Iterator[tuple[int, Window, np.ndarray, PixelCounts]]:
-        """Each key that has pixels, with their box, mask and counts. It marks them in `taken`."""
+        """Each key that has pixels, with their box, mask in it and counts. It marks them in `taken`."""
         for key, rows in features.items():
             polygons = shapes.take(np.asarray(rows))
             left, top, right, bottom = np.clip(polygons.extent or (0, 0, 0, 0), -1, 2**40)
             around = Window(int(top) - 1, int(left) - 1, int(bottom - top) + 4, int(right - left) + 4)
             box = around.intersection(self.window)
-            part, mask = box.slices_in(self.tile.window), np.zeros_like(taken)
-            mask[part] = burn_mask(polygons, box) & ~(taken[part] & exclusive)
-            if mask[part].any():
-                taken[part] |= mask[part]
-                yield key, box, mask, count_tile(self.tile, [(box, mask)], self.counting, self.sizes)[0]
+            part = box.slices_in(self.tile.window)
+            mask = burn_mask(polygons, box) & ~(taken[part] & exclusive)
+            if mask.any():
+                taken[part] |= mask
+                yield key, box, mask, self._count(box, mask)
+
+    def _count(self, box: Window, mask: np.ndarray) -> PixelCounts:
+        """Counting passes over a whole tile, so a small polygon gets a small one."""
+        tile = _cropped(self.tile, box.pad(self.counting.halo).intersection(self.tile.window))
+        padded = np.zeros(tile.window.shape, bool)
+        padded[box.slices_in(tile.window)] = mask
+        return count_tile(tile, [(box, padded)], self.counting, self.sizes)[0]
 
     def _outcomes(self) -> np.ndarray:
         """(3, rows, columns): for how many classes each pixel is a TP, an FP and an FN."""
@@ -106,6 +117,31 @@ class PolygonCounter:
             ):
                 sums += inside(pixels, tile.counted)
         return outcomes
+
+
+def _cropped(tile: Tile, window: Window) -> Tile:
+    """What counting needs of a window of the tile. Masks and scores that were one object still are."""
+    if window == tile.window:
+        return tile
+    part = window.slices_in(tile.window)
+
+    def crop(pixels: Any) -> Any:
+        return np.ascontiguousarray(pixels[part]) if isinstance(pixels, np.ndarray) else pixels
+
+    def crop_scores(scores: Scores) -> Scores:
+        if isinstance(scores, CodedScores):
+            return replace(scores, codes=crop(scores.codes))
+        return replace(scores, values=crop(scores.values))
+
+    masks = {name: getattr(tile, name) for name in _MASKS}
+    return Tile(
+        window,
+        map_shared(crop_scores, tile.scores),
+        map_shared(crop, tile.buildings),
+        winners=tile.winners and Winners(*map(crop, tile.winners)),
+        shares=map_shared(lambda shares: Shares(*map(crop, shares)), tile.shares),
+        **dict(zip(masks, map_shared(crop, list(masks.values())), strict=True)),
+    )
 
 
 def _by_square(outcomes: np.ndarray, box: Window) -> tuple[np.ndarray, np.ndarray]:

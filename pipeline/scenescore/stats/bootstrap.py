@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypedDict
 
 import numpy as np
@@ -90,6 +91,7 @@ def interval_basis(influences: Influences) -> IntervalBasis:
     return {"blocks": holding, "reason": reason}
 
 
+@lru_cache(maxsize=16)  # thousands of regions have the same few numbers of blocks
 def _resamples(blocks: int) -> np.ndarray:
     """(resamples, blocks): how often each block is drawn."""
     drawn = np.random.default_rng(SEED).integers(0, blocks, (RESAMPLES, blocks))
