@@ -243,8 +243,10 @@ def test_ties_keep_the_configs_threshold_and_filter_nothing(tmp_path):
         scenescore.tune({"scenes": [{"prediction": scene["prediction"], "background": True}]})
 
 
-def test_thresholds_in_the_backgrounds_noise_are_searched_only_when_named(tmp_path):
+@pytest.mark.parametrize("has_lone_pixels", [False, True])
+def test_thresholds_in_the_backgrounds_noise_are_searched_only_when_named(tmp_path, has_lone_pixels):
     built = rasterize(HOUSES, (SIDE, SIDE), transform=METRE_GRID)
+    built[3::8, 3::8] |= has_lone_pixels
     scores = (0.7 * built + np.random.default_rng(0).uniform(0, 0.25, built.shape)).astype("float32")
     scene = {
         "prediction": write_raster(tmp_path / "scores.tif", scores),

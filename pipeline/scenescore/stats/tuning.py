@@ -17,7 +17,8 @@ _AREA_STEPS = (1, 1.2, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9)
 LEAST_AREAS = (0.0, *(float(f"{step}e{power}") for power in range(-2, 7) for step in _AREA_STEPS))
 # Each threshold costs about a quarter of a long run, and `min_score` makes up for much of a coarse step.
 _SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-_SPECKLED_SHARE, _SPECKLED_TIMES = 0.005, 10
+# Noise has this many times the lone pixels of the middle threshold, with limits on the share that it adds.
+_SPECKLED_TIMES, _SPECKLED_SHARES = 10, (0.005, 0.02)
 _LOGIT_REACH = 2, 1000  # signed fractions of such a size are taken for logits
 
 
@@ -53,7 +54,7 @@ def above_the_noise(thresholds: Sequence[float], sample: Sequence[Scores]) -> Se
     middle = len(thresholds) // 2
     masks = ([scores.detected(threshold) for scores in sample] for threshold in thresholds[: middle + 1])
     *lower, usual = (max(map(_speckled_share, each), default=0) for each in masks)
-    most = max(_SPECKLED_SHARE, _SPECKLED_TIMES * usual)
+    most = usual + np.clip((_SPECKLED_TIMES - 1) * usual, *_SPECKLED_SHARES)
     return thresholds[max((place + 1 for place, share in enumerate(lower) if share > most), default=0) :]
 
 
