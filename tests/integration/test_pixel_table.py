@@ -207,14 +207,14 @@ def test_regions_have_their_areas(tmp_path, score):
 
 @pytest.mark.parametrize(("dtype", "top"), [("float32", 1), ("uint8", 254)])
 def test_a_small_region_is_counted_as_one_that_spans_its_tile(tmp_path, score, dtype, top):
-    labels, logits = (each.repeat(5, -1).repeat(5, -2) for each in labelled(4, (8, 10)))
+    labels, logits = (each.repeat(12, -1).repeat(12, -2) for each in labelled(4, (8, 10)))
     stored = (softmax(np.roll(logits, 1, axis=2), axis=0) * top).astype(dtype)
     stored[:, 14:17] = 255
     scene = {
         "truth": {"path": write_raster(tmp_path / "t.tif", labels), "values": [1, 2]},
         "prediction": {"path": write_raster(tmp_path / "p.tif", stored, nodata=255), "band": [2, 3]},
     }
-    small, (height, width) = pixel_box(9, 11, 30, 28), labels.shape
+    small, (height, width) = pixel_box(17, 5, 103, 79), labels.shape
     # These corners hold no pixel's centre.
     corners = [pixel_box(0, 0, 0.2, 0.2), pixel_box(width - 0.2, height - 0.2, width, height)]
     path = write_vector(tmp_path / "r.gpkg", [small, small, *corners], name=["small", *["wide"] * 3])
