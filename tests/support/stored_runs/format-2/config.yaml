@@ -15,6 +15,11 @@ scenes:
 views:
 - pixel
 - object
+regions:
+  path: data/districts.geojson
+  by:
+  - province
+  - district
 pixel:
   thresholds:
   - 0.5
