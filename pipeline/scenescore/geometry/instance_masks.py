@@ -6,14 +6,13 @@ matcher of their own. Runs of pixels go down the columns, as in COCO's files.
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from scenescore.geometry.grouping import run_starts
 from scenescore.geometry.polygonize import trace_masks
-from scenescore.geometry.polygons import GrowingShapes, Shapes, box_shapes, slice_shapes, with_replaced
+from scenescore.geometry.polygons import Shapes, box_shapes, concat_shapes, slice_shapes, with_replaced
 from scenescore.jit import kernel
 
 MAX_SIDE, MAX_PIXELS = 100_000, 2**32  # COCO's own tools count a mask's pixels in 32 bits
@@ -32,12 +31,12 @@ def counts_to_outlines(counts: np.ndarray, starts: np.ndarray, heights: np.ndarr
     """Each mask's counts are the lengths of its background and its object by turns. `xy` is int32."""
     most = np.empty(len(heights), np.int64)
     _count_runs(counts, starts, heights, most)
-    outlines = GrowingShapes()
+    outlines, corners = [], np.zeros((len(heights), 2), np.int32)
     for first, end in _in_groups(most):
         spans, span_starts = np.empty((most[first:end].sum(), 3), np.int32), np.zeros(end - first + 1, int)
         _fill_runs(counts, starts[first : end + 1], heights[first:end], spans, span_starts)
-        outlines.append(_traced(spans[: span_starts[-1]], span_starts))
-    return outlines.joined()
+        outlines.append(_traced(spans[: span_starts[-1]], span_starts, corners[first:end]))
+    return concat_shapes(outlines)
 
 
 def pixel_outlines(shapes: Shapes, windows: np.ndarray, as_coco: bool) -> Shapes:
@@ -53,16 +52,13 @@ def pixel_outlines(shapes: Shapes, windows: np.ndarray, as_coco: bool) -> Shapes
     _cross_columns(*shapes.arrays, boxes, as_coco, crossings, np.empty(0, np.int64))
     if (too_large := ((high - low).max(axis=1) > MAX_SIDE + 2) | (crossings > _MOST_CROSSINGS)).any():
         raise TooLarge(int(too_large.argmax()))
-    outlines = GrowingShapes()
+    outlines = []
     for first, end in _in_groups(crossings + np.diff(shapes.shape_starts)):
         group, keys = slice_shapes(shapes, first, end), np.empty(crossings[first:end].sum(), np.int64)
         _cross_columns(*group.arrays, boxes[first:end], as_coco, crossings[first:end], keys)
-        traced = _traced(*_runs_between(keys, group.shape_starts))
-        corners = np.repeat(low[first:end].astype(np.int32), np.diff(traced.vertex_starts), axis=0)
-        outlines.append(
-            with_points(traced.with_xy(traced.xy + corners), (low[first:end] + high[first:end]) // 2)
-        )
-    return outlines.joined()
+        traced = _traced(*_runs_between(keys, group.shape_starts), low[first:end].astype(np.int32))
+        outlines.append(with_points(traced, (low[first:end] + high[first:end]) // 2))
+    return concat_shapes(outlines)
 
 
 def with_points(masks: Shapes, points: np.ndarray) -> Shapes:
@@ -78,11 +74,11 @@ def _in_groups(sizes: np.ndarray) -> Iterator[tuple[int, int]]:
     return pairwise(run_starts(np.cumsum(sizes + 1) // _AT_ONCE).tolist())
 
 
-def _traced(spans: np.ndarray, starts: np.ndarray) -> Shapes:
-    turned = trace_masks(spans, starts)
-    xy = np.empty_like(turned.xy)
-    xy[:, 0], xy[:, 1] = turned.xy[:, 1], turned.xy[:, 0]
-    return replace(turned, xy=xy)
+def _traced(spans: np.ndarray, starts: np.ndarray, corners: np.ndarray) -> Shapes:
+    """Each mask's runs count from its row of `corners`."""
+    outlines = trace_masks(spans, starts)
+    _turn_and_move(outlines.xy, outlines.vertex_starts, corners)
+    return outlines
 
 
 def _runs_between(keys: np.ndarray, shape_starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,6 +94,15 @@ def _runs_between(keys: np.ndarray, shape_starts: np.ndarray) -> tuple[np.ndarra
     tops, ends = tops[apart[:-1]], ends[apart[1:]]
     spans = (np.column_stack([tops >> _BITS, tops, ends]) & (1 << _BITS) - 1).astype(np.int32)
     return spans, np.searchsorted(tops, np.arange(len(shape_starts)) << 2 * _BITS)
+
+
+@kernel
+def _turn_and_move(xy: np.ndarray, starts: np.ndarray, corners: np.ndarray) -> None:
+    """Tracing takes runs to lie along rows, so it gives y before x."""
+    for shape in range(len(corners)):
+        left, top = corners[shape, 0], corners[shape, 1]
+        for i in range(np.uint64(starts[shape]), np.uint64(starts[shape + 1])):
+            xy[i, 0], xy[i, 1] = xy[i, 1] + left, xy[i, 0] + top
 
 
 @kernel

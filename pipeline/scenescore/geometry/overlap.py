@@ -96,10 +96,10 @@ def _by_edges(task: OverlapTask) -> np.ndarray:
         )
 
     areas = np.full(len(task.first), np.nan)
-    if len(areas):
+    if len(areas) and all(map(may_follow_pixels, (task.firsts, task.others))):
+        share_pixels(task.firsts, task.others, task.first, task.other, areas)
+    if np.isnan(areas).any():
         both = *rings(task.firsts), *rings(task.others), task.others.bounds, task.first, task.other, areas
-        if all(map(may_follow_pixels, (task.firsts, task.others))):
-            share_pixels(*both)
         _sum_edge_pairs(*both)
     return areas
 

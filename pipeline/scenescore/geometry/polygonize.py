@@ -256,6 +256,15 @@ def _connect_masks(spans: np.ndarray, starts: np.ndarray, labels: np.ndarray) ->
     count = 0
     for mask in range(len(starts) - 1):
         first, end, before = starts[mask], starts[mask + 1], count
+        is_stack = first < end  # of one run in each row, each touching the last, as most buildings are
+        for run in range(np.uint64(first + 1), np.uint64(end)):
+            last = run - np.uint64(1)
+            is_stack &= spans[run, ROW] == spans[last, ROW] + 1
+            is_stack &= (spans[run, START] < spans[last, STOP]) & (spans[last, START] < spans[run, STOP])
+        if is_stack:
+            labels[first:end] = count
+            count += 1
+            continue
         for run in range(first, end):
             labels[run] = run - first
         _connect(spans[first:end], labels[first:end])

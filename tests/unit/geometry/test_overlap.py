@@ -111,10 +111,13 @@ def test_the_index_stops_at_its_limit():
         intersecting_pairs(boxes, boxes, most=9_999)
 
 
-@pytest.mark.parametrize("size", [(9, 12), (70, 5), (2, 1100)], ids=["plain", "many crossings", "wide"])
+@pytest.mark.parametrize(
+    "size", [(9, 12), (64, 3), (150, 5), (2, 1100)], ids=["plain", "one word", "tall", "wide"]
+)
 def test_outlines_of_masks_share_exactly_their_pixels(size):
     masks = np.random.default_rng(0).random((6, *size)) < 0.6
     masks[:, 0, 0] = False
+    masks[1, : size[0] // 2] = masks[2, size[0] // 2 :] = masks[3, :, :2] = False  # so that bounds differ
     runs = [
         np.diff(np.flatnonzero(np.diff(mask.T.ravel(), prepend=True, append=~mask[-1, -1]))) for mask in masks
     ]
