@@ -1,7 +1,9 @@
 """COCO truth and results: their images, categories and columns."""
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -22,6 +24,7 @@ from scenescore.io.vector.rows import Rows, feature_ids
 from scenescore.io.vector.run_lengths import wrong_mask_size
 from scenescore.io.versions import file_version
 
+_AHEAD = 2  # batches whose shapes are made at once
 _SHAPE = re.compile(rb'"bbox"\s*:\s*\[\s*[-\d]|"counts"|"segmentation"\s*:\s*\[[\s\[]*[-\d]')
 
 
@@ -95,7 +98,8 @@ def _parse(source: Source, data: bytes, document: Document | Raw) -> _Parsed:
         cause = "its `annotations` are empty, but it holds annotations under another key"
         raise InputError(path, cause, "move them to `annotations`")
 
-    scored = not batches or b'"score"' in data
+    scored = not batches or any("score" in batch.values for batch in batches)
+    scored = scored or (source.score_column != "none" and b'"score"' in data)
     names = ["image_id", "category_id", "area", "iscrowd", *["score"] * scored]
     ends = [decode(path, batch.ends[end], dict[str, Raw]) for end in (0, -1) for batch in batches[end:][:1]]
     other_keys = sorted(set().union(*ends) - {*names, "bbox", "segmentation"})
@@ -122,24 +126,21 @@ def _load(source: Source, parsed: _Parsed) -> Layer:
     header, has_counts = replace(header, box_format=by_box), any(batch.has_counts for batch in parsed.batches)
     sizes = np.zeros((sum(len(batch.ids) for batch in parsed.batches), 2), np.int64)  # of the decoded masks
 
-    def batches() -> Iterator[Rows]:
-        for batch in parsed.batches:
-            ids, extras = batch.ids, dict[str, np.ndarray]()
-            if by_box and not has_counts:
-                shapes, area = boxes_of(source.path, batch, np.arange(len(ids)))
-            else:
-                shapes, area, extras = shapes_of(source.path, batch, by_box, sizes[ids[0] : ids[-1] + 1])
-            if source.explode:  # a part is not as large as its annotation
-                extras.pop("result_area", None)
-            if parsed.is_truth:  # pycocotools measures results itself
-                area = np.where(np.isnan(batch.values["area"]), area, batch.values["area"])
-            known = batch.values | {"area": area}
-            values = {
-                name: known[name] if name in known else np.full(len(ids), None) for name in columns.names
-            }
-            yield Rows(shapes, ids, values, extras | {"crowd": known["iscrowd"], "stated_area": area})
+    def rows_of(batch: Annotations) -> Rows:
+        ids, extras = batch.ids, dict[str, np.ndarray]()
+        if by_box and not has_counts:
+            shapes, area = boxes_of(source.path, batch, np.arange(len(ids)))
+        else:
+            shapes, area, extras = shapes_of(source.path, batch, by_box, sizes[ids[0] : ids[-1] + 1])
+        if source.explode:  # a part is not as large as its annotation
+            extras.pop("result_area", None)
+        if parsed.is_truth:  # pycocotools measures results itself
+            area = np.where(np.isnan(batch.values["area"]), area, batch.values["area"])
+        known = batch.values | {"area": area}
+        values = {name: known[name] if name in known else np.full(len(ids), None) for name in columns.names}
+        return Rows(shapes, ids, values, extras | {"crowd": known["iscrowd"], "stated_area": area})
 
-    layer = load(source, header, columns, batches())
+    layer = load(source, header, columns, _map_ahead(rows_of, parsed.batches))
     named = [batch.values for batch in parsed.batches if "file_name" in batch.values]
     if named and not header.scene_files and columns.scene == "image_id":
         files = {
@@ -154,6 +155,19 @@ def _load(source: Source, parsed: _Parsed) -> Layer:
         raise InputError(source.path, cause, "list that image, or remove its annotations")
     layer = _with_mask_sizes(source, layer, sizes) if sizes.any() else layer
     return _in_id_order(layer) if found and not listed else layer
+
+
+def _map_ahead(function: Callable[[Annotations], Rows], batches: list[Annotations]) -> Iterator[Rows]:
+    """As `map`, in threads. Masks take longer to read than their truth, whose core would otherwise idle."""
+    if len(batches) <= _AHEAD:
+        yield from map(function, batches)
+        return
+    with ThreadPoolExecutor(_AHEAD, "scenescore-coco") as pool:
+        begun = deque(pool.submit(function, batch) for batch in batches[:_AHEAD])
+        for batch in batches[_AHEAD:]:
+            begun.append(pool.submit(function, batch))
+            yield begun.popleft().result()
+        yield from (future.result() for future in begun)
 
 
 def _scene_files(path: str, files: set[tuple[str | None, Id]]) -> dict[str, str]:

@@ -45,7 +45,9 @@ class Values:
 
     @cached_property
     def _kinds(self) -> np.ndarray:
-        return np.where(self.present, _KINDS.take(self.text.take(self.starts.view(np.int64))), NULL)
+        kinds = np.empty(len(self), np.uint8)
+        _find_kinds(self.text, self.starts, self.ends, kinds)
+        return kinds
 
     def are(self, kinds: int) -> np.ndarray:
         """Which values are of one of these kinds, such as `NUMBER | NULL`."""
@@ -127,6 +129,12 @@ def _members(values: Values, keys: Sequence[str], chained: bool) -> tuple[Values
             text = np.frombuffer(b",".join([*written, b""]), np.uint8)
             members[key] = Values(text, starts[:-1], starts[1:] - _ONE)
     return values, members
+
+
+@kernel
+def _find_kinds(text: np.ndarray, starts: np.ndarray, ends: np.ndarray, kinds: np.ndarray) -> None:
+    for row in range(len(kinds)):
+        kinds[row] = _KINDS[text[starts[row]]] if starts[row] != ends[row] else NULL
 
 
 @kernel

@@ -11,6 +11,7 @@ from scenescore.geometry.features import Features, concat_features, no_features
 from scenescore.geometry.polygons import (
     Bounds,
     GrowingShapes,
+    box_shapes,
     boxes_intersect,
     no_shapes,
     run_members,
@@ -113,6 +114,7 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     places = {name: place for place, name in enumerate(header.scene_names or ())}
     parts, scenes, skipped_scenes = [], [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     shapes, total, blank = GrowingShapes(), 0, 0
+    extents, widest = [], 0.0
     zeros = [np.empty(0, bool)]  # for each feature, whether a column such as `value` holds 0
     possible_scenes: dict[str, set[str]] = {name: set() for name in columns.possible_scenes}
     for rows in batches:
@@ -121,6 +123,10 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
         blank += 0 if rows.blank is None else int(rows.blank.sum())
         part = to_features(source, header, columns, rows)
         shapes.append(part.shapes)
+        if header.in_pixels and len(part):  # a batch has its bounds at hand, which the whole would work out
+            bounds = part.shapes.bounds
+            extents.append(part.shapes.extent)
+            widest = max(widest, *((bounds[:, axis + 2] - bounds[:, axis]).max() for axis in (0, 1)))
         parts.append(replace(part, shapes=_NO_SHAPES))
         for name, seen in possible_scenes.items():
             kept = np.searchsorted(rows.ids, feature_ids(source, part.ids))
@@ -147,12 +153,11 @@ def load(source: Source, header: VectorHeader, columns: Columns, batches: Iterab
     check_background(source, columns, features, scene_numbers)
     if columns.scene and not header.in_pixels:
         header = replace(header, scene_extents=_extents(list(places), owners, features.shapes.bounds))
-    if len(features) and header.in_pixels and not header.relative:
-        bounds = features.shapes.bounds
-        header = replace(header, sub_pixel=bool(0 < (bounds[:, 2:] - bounds[:, :2]).max() < 1))
+    if extents and not header.relative:
+        header = replace(header, sub_pixel=bool(0 < widest < 1))
     header = replace(
         header,
-        extent=features.shapes.extent,
+        extent=(box_shapes(np.array(extents)) if len(extents) > 1 else features.shapes).extent,
         count=len(features),
         rows=total,
         score_column=columns.score,
