@@ -120,7 +120,7 @@ def count_outcomes(
         for edge in SIZE_EDGES[unit][1:] if unit else ():
             size += side.area >= edge
         columns = side.scene + np.int32(first_scene), side.label, side.outcome, side.kind, size
-        sums = {name: terms_of(values) for name, values in _measures(matches, side).items()}
+        sums = {name: terms_of(values, name == "iou") for name, values in _measures(matches, side).items()}
         # Where slivers of two cells overlap, the first has the object.
         cell = cells[number][0] if len(cells[number]) else np.full(len(size), -1, np.int32)
         places = groups[number].astype(np.int16), regions[number], cell
@@ -128,8 +128,6 @@ def count_outcomes(
         if is_partition or not protocol.size_ranges:
             return _merged(rows)
         # With size ranges an object has so many outcomes that merging rows costs more than it saves.
-        if "iou" in sums:  # most of a row; each term of a single ratio has at most 24 bits, so none is lost
-            sums["iou"] = sums["iou"].astype(np.float32)
         return rows, np.arange(len(rows))
 
     ranges = len(matches.size_ranges)

@@ -12,9 +12,12 @@ from scenescore.jit import kernel
 _COARSE, _FINE = 2.0**8, 2.0**32
 
 
-def terms_of(values: np.ndarray) -> np.ndarray:
-    """The terms of measures, which may be negative. NaN adds nothing."""
-    terms = np.empty((2, *values.shape))
+def terms_of(values: np.ndarray, are_ratios: bool = False) -> np.ndarray:
+    """The terms of measures, which may be negative. NaN adds nothing.
+
+    A term of a ratio from 0 to 1 has at most 24 bits, so it loses nothing as a float32.
+    """
+    terms = np.empty((2, *values.shape), np.float32 if are_ratios else np.float64)
     _split(np.ascontiguousarray(values, np.float64).ravel(), terms.reshape(2, -1))
     return terms
 
@@ -41,8 +44,8 @@ def value_of(terms: np.ndarray) -> np.ndarray:
 def _split(values: np.ndarray, terms: np.ndarray) -> None:
     for i in range(len(values)):
         value = 0.0 if np.isnan(values[i]) else values[i]
-        terms[0, i] = np.rint(value * _COARSE) / _COARSE
-        terms[1, i] = np.rint((value - terms[0, i]) * _FINE) / _FINE
+        terms[0, i] = coarse = np.rint(value * _COARSE) / _COARSE
+        terms[1, i] = np.rint((value - coarse) * _FINE) / _FINE
 
 
 @kernel

@@ -22,8 +22,12 @@ class ClassQualities:
 
     sets: np.ndarray
     labels: np.ndarray
-    iou: np.ndarray  # (thresholds, any): the sum over the matches
+    iou_terms: np.ndarray  # (2, thresholds, any): of the sum over the matches
     size: np.ndarray  # (thresholds, any): TP + (FP + FN) / 2
+
+    @property
+    def iou(self) -> np.ndarray:
+        return value_of(self.iou_terms)
 
 
 def total(side: OutcomeRows, name: str, members: Members, sets: int) -> np.ndarray:
@@ -42,7 +46,7 @@ def class_qualities(
         count_values(side.outcome[thresholds], side, members, len(cells), len(OUTCOMES)).T.astype(np.float64)
         for side, members in ((counts.truths, truths), (counts.detections, detections))
     )
-    iou = value_of(add_up(counts.truths.sums["iou"][:, thresholds], truths.rows, truths.sets, len(cells)))
+    iou = add_up(counts.truths.sums["iou"][:, thresholds], truths.rows, truths.sets, len(cells))
     size = DENOMINATORS["f1"](true[TP], detected[FP], true[FN])
     return ClassQualities(*np.divmod(cells, counts.class_count), iou, size)
 
@@ -51,14 +55,13 @@ def match_quality(
     counts: OutcomeCounts, sets: Sets, tp: np.ndarray, fp: np.ndarray, fn: np.ndarray
 ) -> dict[str, np.ndarray]:
     """`matched_iou` and `panoptic_quality` as (sets, thresholds), which is how the counts are given."""
-    iou = total(counts.truths, "iou", sets.truths, len(sets)).T
-    if counts.options.max_distance:
-        quality = np.full(iou.shape, np.nan)
-    elif counts.class_count == 1:
-        quality = ratio(iou, DENOMINATORS["f1"](tp, fp, fn))
+    if counts.options.max_distance or counts.class_count == 1:
+        iou = total(counts.truths, "iou", sets.truths, len(sets)).T
+        quality = ratio(iou, DENOMINATORS["f1"](tp, fp, fn) * (not counts.options.max_distance))
     else:
         # Kirillov et al. take the mean over the classes that have a counted truth or detection.
         cells = class_qualities(counts, sets.truths, sets.detections)
+        iou = value_of(add_up(cells.iou_terms, np.arange(len(cells.sets)), cells.sets, len(sets))).T
         both = np.array([np.nan_to_num(ratio(cells.iou, cells.size)), cells.size > 0])
         quality = ratio(*add_up(both, np.arange(len(cells.sets)), cells.sets, len(sets))).T
     return {"matched_iou": ratio(iou, tp * (not counts.has_points)), "panoptic_quality": quality}

@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from scenescore.results.table_writer import write_table
 SUMMARY, CONFIG = "summary.json", "config.yaml"
 REPORT_FILES = REPORT, CURVES = "report.html", "curves.png"
 TABLES = {"pixel": ("pixel_curves", "tiles"), "object": ("object_curves", "objects")}
+_TABLES_AT_ONCE = 2  # those of the scenes and of their curves take most of the time
 
 
 def stored_config(config: Config) -> dict[str, Any]:
@@ -35,8 +37,9 @@ def write_run(run: RunData, folder: Path) -> None:
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text = yaml.dump(run.config, Dumper=dumper, sort_keys=False, allow_unicode=True, width=1000)
     (folder / CONFIG).write_text(text, encoding="utf-8")
-    for name, table in run.tables.stored.items():
-        write_table(table, folder / f"{name}.parquet")
+    paths = [folder / f"{name}.parquet" for name in run.tables.stored]
+    with ThreadPoolExecutor(_TABLES_AT_ONCE, "scenescore-table") as pool:
+        list(pool.map(write_table, run.tables.stored.values(), paths))
     summary: dict[str, Any] = dict(run.summary)
     if len(run.scenes) > MOST_SCENES_IN_SUMMARY:
         summary |= {"scenes": None, "run": summary["run"] | {"inputs": None}}

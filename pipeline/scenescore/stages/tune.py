@@ -74,6 +74,7 @@ def tune_stages(given: Config, thresholds: Sequence[float] = (), progress: bool 
             gathered = gather(
                 config, plan, read, traced.index(object_threshold(config) if threshold is None else threshold)
             )
+            has_scores |= gathered.has_scores and bool(gathered.batches["prediction"])
             sweeps = sweep_objects(config, plan, gathered, least_areas)
             if not any(sweep.truths for sweep in sweeps):
                 cause = "no truth counts in any of them, so no setting is better than another"
@@ -82,7 +83,6 @@ def tune_stages(given: Config, thresholds: Sequence[float] = (), progress: bool 
                 current = setting_at(sweeps, threshold, options.min_detection_area, options.min_score)
             by_threshold.append(best_setting(sweeps, threshold))
             notes.append(gathered.notes)
-            has_scores |= gathered.has_scores and bool(gathered.batches["prediction"])
 
     best = best_of(by_threshold, usual or 0)
     position = by_threshold.index(best)

@@ -65,7 +65,8 @@ def planned_files(config: Config, plan: Plan) -> list[str]:
 def write_run_folder(
     config: Config, plan: Plan, scan: Scan, run: RunData, folder: Folder, engine: Engine
 ) -> RunData:
-    return_free_memory()
+    if config.maps or config.report:
+        return_free_memory()
     with writing(folder):
         if config.maps:
             run.summary["maps"] = write_maps(config, plan, scan, run, folder.staging, engine)

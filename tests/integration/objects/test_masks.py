@@ -89,7 +89,7 @@ def test_the_twelve_statistics(tmp_path, score, seed, geometry, with_boxes):
 def test_masks_are_the_same_in_any_packs(tmp_path, score, monkeypatch):
     scene = random_files(tmp_path, 0, with_boxes=False)
     whole = score(scene, object={"protocol": "coco"})
-    monkeypatch.setattr(gathering, "_MASKED_SCENES_PER_PACK", 2)
+    monkeypatch.setattr(gathering, "_SHARED_SCENES_PER_PACK", 2)
     packed = score(scene, object={"protocol": "coco"})
     for key in ("overall", "notes"):
         assert packed.summary[key] == whole.summary[key]

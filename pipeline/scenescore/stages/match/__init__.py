@@ -8,7 +8,7 @@ that is moved so that its borders lie elsewhere. So every outcome is the one tha
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -65,7 +65,6 @@ def match_objects(
         with _writing_into(table_folder):
             match_in_rounds(config, plan, gathered, least_areas, partial(match_task, rules), take)
         writer.flush()
-        gathered = replace(gathered, batches={})  # which frees the outlines
         yield ObjectMatches(gathered, pieces, finish_table)
 
 

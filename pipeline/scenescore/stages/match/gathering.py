@@ -38,7 +38,7 @@ from scenescore.stages.scan import Scan
 from scenescore.stages.scan_task import Traced
 
 _SCENES_PER_PACK = 32
-_MASKED_SCENES_PER_PACK = 5_000  # of a file of many; drawing masks is slow enough for the cores to share it
+_SHARED_SCENES_PER_PACK = 5_000  # of a file of many; one pack then reuses the memory of the last
 _MANY_SHAPES = 10_000  # from here on, each side of a scene is worth a task
 LARGE_RUN = 1_000_000  # shapes; from here on they wait on disk, and not in memory
 LARGE_SCENE = 200_000  # shapes; in a large run, such a scene is read in parts and matched in partitions
@@ -200,7 +200,7 @@ def _read_all(
     ):
         totals.add(planned)
         tasks += parts
-    for positions, by_side in _packs(plan.scenes, sizes, large, rules.options.geometry == "mask"):
+    for positions, by_side in _packs(plan.scenes, sizes, large):
         whole = pack(positions)
         tasks += [replace(whole, roles=(role,)) for role in MATCHED_ROLES] if by_side else [whole]
     runner.for_each("Reading objects", partial(_read, rules), tasks, totals.add, placement)
@@ -212,19 +212,17 @@ def _read(rules: ReadRules, task: Pack | PartTask) -> ReadTotals:
     return read_pack(rules, task) if isinstance(task, Pack) else read_large_part(rules, task)
 
 
-def _packs(
-    scenes: Sequence[Scene], sizes: np.ndarray, large: set[int], as_masks: bool
-) -> Iterator[tuple[range, bool]]:
+def _packs(scenes: Sequence[Scene], sizes: np.ndarray, large: set[int]) -> Iterator[tuple[range, bool]]:
     """The positions of each pack's scenes, and whether each side is worth a task of its own.
 
     They don't depend on the number of workers, so that checkpoints fit any cluster.
     """
     few, first = len(scenes) <= _SCENES_PER_PACK, 0
+    own_step = min(_SCENES_PER_PACK, max(len(scenes) // _SCENES_PER_PACK, 1))
     shared = map_alike(_in_shared_files, scenes)
-    shared_step = _MASKED_SCENES_PER_PACK if as_masks else len(scenes)
     for kind, run in groupby(None if at in large else is_shared for at, is_shared in enumerate(shared)):
         end = first + len(list(run))
-        step = shared_step if kind else min(_SCENES_PER_PACK, max(len(scenes) // _SCENES_PER_PACK, 1))
+        step = _SHARED_SCENES_PER_PACK if kind else own_step
         if kind is not None:
             number = (
                 np.arange(end - first) // step + sizes[first:end].cumsum().astype(np.int64) // LARGE_SCENE

@@ -1,6 +1,6 @@
 """Hand out the tasks that match, round after round, until every object is settled."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ from scenescore.config.schema import Config
 from scenescore.scenes.scene import Plan
 from scenescore.stages.match.batches import MATCHED_ROLES
 from scenescore.stages.match.gathering import Gathered
-from scenescore.stages.match.matching import Settled, TaskResult
+from scenescore.stages.match.matching import MatchTask, Settled, TaskResult
 from scenescore.stages.match.partitions import ByRole, partition_tasks, small_scene_tasks, unmatched_scenes
 
 
@@ -24,18 +24,23 @@ def match_in_rounds(
     """`run_task` takes a `MatchTask` and, optionally, a `map` for its steps.
 
     `least_areas` are the values of `min_detection_area` for which it needs a large scene's leaders.
+    It empties `gathered.batches`, so that each batch is freed once its last task is done.
     """
     runner = gathered.runner
     unsettled: dict[int, ByRole] = defaultdict(lambda: {role: [] for role in MATCHED_ROLES})
+    under_way: deque[MatchTask] = deque()
 
     def take_result(result: TaskResult[Settled]) -> None:
+        under_way.popleft().slices.clear()  # results come in the order of their tasks
         take(result.settled)
         gathered.repairs.merge(result.repairs)
         for role, batch in result.unsettled.items():
             unsettled[result.first][role].append(batch)
 
     scenes, tasks = unmatched_scenes(config, plan, gathered, least_areas), small_scene_tasks(plan, gathered)
+    gathered.batches.clear()
     while tasks := [*tasks, *partition_tasks(config, plan, gathered, scenes)]:
+        under_way.extend(tasks)
         if sum(any(task.slices.values()) for task in tasks) <= 1 and runner.placement == "threads":
             # Nothing else is running, so this task's own steps can have the threads.
             for task in tasks:

@@ -1,11 +1,11 @@
 """The passes that reduce a run's matched pieces to counts and samples, which the driver can hold."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +69,7 @@ class _CountTask:
 
 
 def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
+    """Empties `found.pieces` as it goes, so that the counts can have their memory."""
     gathered, runner = found.gathered, found.gathered.runner
     by_scene = np.zeros((4, len(plan.scenes)), np.int64)
     for piece in found.pieces:
@@ -78,26 +79,23 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
     ranks = _ranks([scene.id for scene in plan.scenes])
     most = [sample_size(len(pools)) for pools in (plan.scenes, plan.regions) if pools]
     squares = _squares(found, counted, ranks)
-    tasks = [
-        _CountTask(
-            piece,
-            ranks[piece.scenes],
-            {
-                at - piece.first: laid
-                for at, laid in squares.items()
-                if piece.scenes.start <= at < piece.scenes.stop
-            },
-        )
-        for piece in found.pieces
-    ]
+    adrift, count = adrift_scenes(truths, detections, overlapped), len(found.pieces)
 
-    def fold(results: Iterator[_Piece]) -> tuple[list[CountsPart], list[OffsetSample], RegionBlocks]:
+    def tasks() -> Iterator[_CountTask]:
+        for _ in range(count):
+            piece = found.pieces.pop(0)
+            if plan.regions or adrift[piece.scenes].any():  # its footprints may yet be searched
+                found.pieces.append(piece)
+            first, end = piece.scenes.start, piece.scenes.stop
+            laid = {at - first: of_scene for at, of_scene in squares.items() if first <= at < end}
+            yield _CountTask(piece, ranks[piece.scenes], laid)
+
+    def joined(samples: list[list[OffsetSample]]) -> list[OffsetSample]:
+        by_kind = zip(*samples, strict=True)
+        return [join_samples(each, size, ranks) for each, size in zip(by_kind, most, strict=True)]
+
+    def fold(results: Iterator[_Piece]) -> tuple[list[CountsPart], list[list[OffsetSample]], RegionBlocks]:
         parts, samples, waiting, blocks = [], list[list[OffsetSample]](), 0, RegionBlocks()
-
-        def joined() -> list[OffsetSample]:
-            by_kind = zip(*samples, strict=True)
-            return [join_samples(each, size, ranks) for each, size in zip(by_kind, most, strict=True)]
-
         for piece in results:
             parts.append(piece.counts)
             samples.append(piece.samples)
@@ -105,24 +103,26 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
             # Joining can't thin the samples of whole scenes.
             waiting += sum(len(sample.ids) for sample in piece.samples[piece.counts.ids is None :])
             if waiting > _MOST_WAITING:
-                samples, waiting = [joined()], 0
-        return parts, joined(), blocks
+                samples, waiting = [joined(samples)], 0
+        return parts, samples, blocks
 
     chunk = partial(_count, unit, plan.sample.cells if plan.sample else None, most)
     parts, samples, blocks = runner.engine.reduce(
-        Reduction("Counting objects", chunk, fold, placement=runner.placement), tasks
+        Reduction("Counting objects", chunk, fold, placement=runner.placement), tasks(), count
     )
     return_free_memory()
     ties = _tie_ranks(plan.scenes, config.object.protocol, ranks)
-    steps: list[Any] = [
-        partial(join_counts, parts, config.object, gathered.classes, gathered.has_scores, ties),
-        _offset_step(found, samples[0], adrift_scenes(truths, detections, overlapped)),
-    ]
-    (counts, offsets), of_regions = runner.engine.map("Ranking objects", call, steps, "threads"), []
+    # The offsets may need the engine, so they stay in this thread.
+    with ThreadPoolExecutor(1, "scenescore-ranking") as pool:
+        joining = pool.submit(join_counts, parts, config.object, gathered.classes, gathered.has_scores, ties)
+        samples = [joined(samples)]
+        offsets = _offsets(found, samples[0][0], adrift)
+    counts, of_regions = joining.result(), []
     if plan.regions:
         sides = counts.truths, counts.detections
         sizes = (count_members(side, members_of(side.regions), len(plan.regions)) for side in sides)
-        of_regions = _offset_step(found, samples[1], adrift_regions(samples[1], *sizes))()
+        of_regions = _offsets(found, samples[0][1], adrift_regions(samples[0][1], *sizes))
+    found.pieces.clear()
     return Counted(counts, offsets, of_regions, blocks, truths, unit)
 
 
@@ -227,16 +227,11 @@ def _sample_truths(stride: int, task: tuple[MatchedPart, np.ndarray | None]) -> 
     )
 
 
-def _offset_step(
-    found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray
-) -> Callable[[], list[LabelOffset | None]]:
-    """A step that gives each pool's offset. It needs no engine, so it can be a task.
-
-    `adrift` says of each pool whether its detections need their nearest footprints.
-    """
+def _offsets(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray) -> list[LabelOffset | None]:
+    """Of each pool. `adrift` says whether its detections need their nearest footprints."""
     if (adrift[sample.pool] & sample.is_counted).any():
         sample = _with_nearest(found, sample, adrift)
-    return partial(label_offsets, sample, len(adrift), found.gathered.light_geometries)
+    return label_offsets(sample, len(adrift), found.gathered.light_geometries)
 
 
 def _with_nearest(found: ObjectMatches, sample: OffsetSample, adrift: np.ndarray) -> OffsetSample:
