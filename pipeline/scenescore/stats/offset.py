@@ -88,7 +88,7 @@ def sample_detections(
         detections.ids[rows],
         scores[rows],
         detections.kind[rows] != Kind.BELOW_MIN_SCORE,
-        detections.centroid[rows],
+        detections.centroid.take(rows, axis=0),
         detections.area[rows],
         *_footprints(matches.truths, partner),
     )
@@ -98,7 +98,10 @@ def join_samples(samples: Sequence[OffsetSample], most: int, ranks: np.ndarray) 
     """The sample that the detections would have given together, by pool, the scene's rank and id."""
     columns = zip(*(vars(sample).values() for sample in samples), strict=True)
     joined = OffsetSample(*map(np.concatenate, columns))
-    joined = joined.take(np.lexsort([joined.ids, ranks[joined.scene], joined.pool]))
+    places = joined.pool.astype(np.int64) << 32 | ranks[joined.scene]
+    ahead, ids_rise = np.diff(places), joined.ids[1:] > joined.ids[:-1]
+    if not ((ahead > 0) | ((ahead == 0) & ids_rise)).all():  # the samples of whole scenes come in order
+        joined = joined.take(np.lexsort([joined.ids, places]))
     return joined.take(_best(joined.pool, joined.label, joined.scores, most))
 
 
@@ -223,11 +226,11 @@ def _best(pool: np.ndarray, label: np.ndarray, scores: np.ndarray, most: int) ->
 
 def _footprints(truths: Outcomes, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Centroids and areas. The area is NaN for a row of -1, and for a truth that is not a whole building."""
-    centroid, area = np.zeros((len(rows), 2)), np.full(len(rows), np.nan)
-    usable = np.flatnonzero(rows >= 0)
-    usable = usable[~np.isin(truths.kind[rows[usable]], (Kind.CUT_BY_EDGE, Kind.CROWD))]
-    centroid[usable], area[usable] = truths.centroid[rows[usable]], truths.area[rows[usable]]
-    return centroid, area
+    if not len(truths.ids):
+        return np.zeros((len(rows), 2)), np.full(len(rows), np.nan)
+    kind = truths.kind.take(rows)
+    usable = (rows >= 0) & (kind != Kind.CUT_BY_EDGE) & (kind != Kind.CROWD)
+    return truths.centroid.take(rows, axis=0), np.where(usable, truths.area.take(rows), np.nan)
 
 
 def _nearest(query: np.ndarray, distance: np.ndarray, ids: np.ndarray) -> np.ndarray:

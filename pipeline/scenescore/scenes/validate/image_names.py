@@ -34,6 +34,8 @@ def pairs_by(
         return "id"
     if fitting_stems == fitting_ids and origin == "file names":
         return "stem"
+    if not (names & stems or names & numbers) and all(image.stem for image in images if image.file):
+        return "id"  # no file's name can be taken for one of the names
     named = [(image.stem or file_stem(image.file), image.id) for image in images if image.file]
     readings = [(stem if stem in names else as_number(stem), stem, id_) for stem, id_ in named]
     if origin == "COCO ids" and fitting_ids == len(names) and not names <= {name for name, *_ in readings}:

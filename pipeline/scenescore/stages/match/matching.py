@@ -132,9 +132,8 @@ def match_task(
         matches = within_sample(matches, rules.cells)
     has_points, numbers = rules.geometry.name == "point", regions_of(rules.regions, matches)
     names = name_columns(rules.regions, numbers) if rules.regions else {}
-    table = object_table(
-        matches, outlines["truth"], outlines["prediction"], task.scene_ids, rules.table_crs, has_points, names
-    )
+    shapes = outlines["truth"], outlines["prediction"]
+    table = object_table(matches, *shapes, task.scene_ids, rules.table_crs, has_points, names, in_parallel)
     regions = rules.scratch.put(numbers) if rules.regions else None
     piece = MatchedPart(rules.scratch.put(matches), task.first, bool(partition), _counts(matches), regions)
     return TaskResult(task.first, (piece, rules.scratch.put(table)), batches, repairs)

@@ -1,6 +1,9 @@
 """The rows of objects.parquet for the objects that one task has matched."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import call
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,24 +30,30 @@ def object_table(
     crs: str | None,
     has_points: bool = False,
     region_columns: Mapping[str, pa.Array] | None = None,
+    in_parallel: Callable[..., Iterable[Any]] = map,
 ) -> pa.Table:
     """The truths, then the detections, with their outlines in `crs`."""
     truth = np.where(matches.detections.outcome[0] == TP, matches.detections.partner, -1)
     measures = {name: np.append(values, np.nan)[truth] for name, values in matches.measures.items()}
     names = scene_ids, matches.classes
-    sides = [
-        _attributes(matches.truths, matches.detections, 0, None, matches.measures, *names),
-        _attributes(matches.detections, matches.truths, 1, matches.scores, measures, *names),
-    ]
-    wkb = [
-        _wkb(
-            _in_crs(slice_shapes(shapes, first, end), side.scene[first:end], matches.scene_geometries, crs),
-            np.isnan(side.area[first:end]),
+
+    def outlines(shapes: Shapes, side: Outcomes, first: int, end: int) -> pa.Array:
+        placed = _in_crs(
+            slice_shapes(shapes, first, end), side.scene[first:end], matches.scene_geometries, crs
         )
+        return _wkb(placed, np.isnan(side.area[first:end]))
+
+    steps: list[Any] = [
+        partial(_attributes, matches.truths, matches.detections, 0, None, matches.measures, *names),
+        partial(_attributes, matches.detections, matches.truths, 1, matches.scores, measures, *names),
+    ]
+    steps += [
+        partial(outlines, shapes, side, first, end)
         for shapes, side in ((truths, matches.truths), (detections, matches.detections))
         for first, end in _spans(shapes)
     ]
-    table = pa.concat_tables(sides)
+    true, detected, *wkb = in_parallel(call, steps)
+    table = pa.concat_tables([true, detected])
     for name in ("iou", "covered", "partner_covered") if has_points else ():
         table = table.set_column(table.column_names.index(name), name, pa.nulls(len(table), pa.float64()))
     for name, column in (region_columns or {}).items():

@@ -115,13 +115,14 @@ def count_objects(config: Config, plan: Plan, found: ObjectMatches) -> Counted:
     # The offsets may need the engine, so they stay in this thread.
     with ThreadPoolExecutor(1, "scenescore-ranking") as pool:
         joining = pool.submit(join_counts, parts, config.object, gathered.classes, gathered.has_scores, ties)
-        samples = [joined(samples)]
-        offsets = _offsets(found, samples[0][0], adrift)
+        pooled = joined(samples)
+        samples.clear()
+        offsets = _offsets(found, pooled[0], adrift)
     counts, of_regions = joining.result(), []
     if plan.regions:
         sides = counts.truths, counts.detections
         sizes = (count_members(side, members_of(side.regions), len(plan.regions)) for side in sides)
-        of_regions = _offsets(found, samples[0][1], adrift_regions(samples[0][1], *sizes))
+        of_regions = _offsets(found, pooled[1], adrift_regions(pooled[1], *sizes))
     found.pieces.clear()
     return Counted(counts, offsets, of_regions, blocks, truths, unit)
 

@@ -36,7 +36,7 @@ from scenescore.stats.calibration import object_calibration
 from scenescore.stats.influence import estimates
 from scenescore.stats.object_blocks import object_influences
 from scenescore.stats.operating_points import object_targets
-from scenescore.tables import optional_column, optional_text_column, records_column, struct_column, table_of
+from scenescore.tables import optional_column, records_column, struct_column, table_of, text_column
 
 _MANY_SETS = 100
 _FEWEST_JOINABLE = 6  # merges and splits, for a note to call them a pattern
@@ -56,12 +56,19 @@ def summarize_objects(
         gathered = narrowed_to_sample(gathered, plan.sample, engine)
     counts, pool = counted.counts, _Pool(config, counted, gathered)
     names, groupings = counts.classes or (), list(_groupings(plan, pool, engine))
-    scopes = [
-        (SetNames("overall", [""], [""]), pool.of_scenes(np.zeros(len(ids), np.int32), 1)),
-        (SetNames("scene", ids, [""] * len(ids)), pool.of_scenes(np.arange(len(ids)), len(ids))),
-        *([(SetNames("class", names, [""] * len(names)), pool.of_classes())] if names else []),
-        *((SetNames("group", [tag] * len(values), values), sets) for tag, values, sets in groupings),
+    # Each step makes its own sets, so that they take memory only while it runs.
+    steps: list[Any] = [
+        lambda: pool.summarize(
+            SetNames("overall", [""], [""]), pool.of_scenes(np.zeros(len(ids), np.int32), 1)
+        ),
+        lambda: pool.summarize(
+            SetNames("scene", ids, [""] * len(ids)), pool.of_scenes(np.arange(len(ids)), len(ids))
+        ),
     ]
+    if names:
+        steps.append(lambda: pool.summarize(SetNames("class", names, [""] * len(names)), pool.of_classes()))
+    for tag, values, sets in groupings:
+        steps.append(partial(pool.summarize, SetNames("group", [tag] * len(values), values), sets))
     is_background = counted.truths_by_scene + np.bincount(gathered.uncovered.scene, minlength=len(ids)) == 0
 
     def without_background() -> ObjectMetrics | None:
@@ -69,12 +76,13 @@ def summarize_objects(
             return None
         return pool.summarize(None, pool.of_scenes(-is_background.astype(np.int32), 1))[0][0]
 
-    steps: list[Any] = [partial(pool.summarize, *scope) for scope in scopes]
     steps += without_background, partial(object_influences, counts)
+    steps += partial(records_column, counted.offsets, LabelOffset), partial(_ground_table, ids, gathered)
     if len(counts.ranking) > _MOST_IN_PARALLEL:
-        *pooled, without, influences = list(map(call, steps))
+        done = list(map(call, steps))
     else:
-        *pooled, without, influences = engine.map("Pooling objects", call, steps, "threads")
+        done = engine.map("Pooling objects", call, steps, "threads")
+    *pooled, without, influences, offset_column, ground = done
     ((overall,), scene_columns, *others), curve_tables = zip(*pooled, strict=True)
     classes = dict(zip(names, others.pop(0), strict=True)) if names else {}
     groups = {
@@ -98,16 +106,15 @@ def summarize_objects(
         "calibration": None if from_rasters else object_calibration(counts),
         "offset_scenes": list(shifted),
     }
-    sizes = list(map(_valid_area_size, gathered.scene_geometries, gathered.areas_km2))
     tables: dict[str, StoredTable] = {
         "object_curves": pa.concat_tables(chain.from_iterable(curve_tables)),
         "objects": found.finish_table(),
         "object_blocks": influences.table(),
-        "object_ground": table_of({"scene": optional_text_column(ids), "area": optional_column(sizes)}),
+        "object_ground": ground,
     }
     view = ViewResult(
         overall,
-        struct_column({**scene_columns, "label_offset": records_column(offsets, LabelOffset)}),
+        struct_column({**scene_columns, "label_offset": offset_column}),
         classes,
         groups,
         is_background,
@@ -215,6 +222,14 @@ def _groupings(plan: Plan, pool: _Pool, engine: Engine) -> Iterable[tuple[str, l
         yield from region_sets(
             plan.regions, pool.counts, pool.uncovered, pool.gathered.scene_geometries, engine
         )
+
+
+def _ground_table(ids: list[str], gathered: Gathered) -> pa.Table:
+    keys = list(zip(map(id, gathered.scene_geometries), gathered.areas_km2, strict=True))
+    unlike = dict(zip(keys, gathered.scene_geometries, strict=True))
+    sizes = {key: _valid_area_size(scene_geometry, key[1]) for key, scene_geometry in unlike.items()}
+    areas = optional_column(list(map(sizes.__getitem__, keys)))
+    return table_of({"scene": text_column(ids, np.arange(len(ids))), "area": areas})
 
 
 def _valid_area_size(scene_geometry: SceneGeometry, area_km2: float | None) -> float:
