@@ -12,7 +12,7 @@ import numpy as np
 from scenescore.config.schema import ObjectOptions
 from scenescore.geometry.grouping import distinct, grouped
 from scenescore.geometry.polygons import starts_of
-from scenescore.objects.matched import IGNORED, Matches, Outcomes
+from scenescore.objects.matched import IGNORED, Kind, Matches, Outcomes
 from scenescore.objects.outlines import OUTLINE_METRICS
 from scenescore.objects.protocols import PROTOCOLS, Protocol
 from scenescore.objects.sums import add_up, terms_of
@@ -194,7 +194,7 @@ def join_counts(
 
 def _measures(matches: Matches, side: Outcomes) -> dict[str, np.ndarray]:
     """What is summed of each object. A match's measures go with its truth."""
-    measures = {"area": side.area * (side.outcome[0] != IGNORED)}
+    measures = {"area": side.area * _is_built_area(matches, side)}
     if matches.options.max_distance:
         measures["points"] = np.isnan(side.area)
     if side is matches.truths:
@@ -206,6 +206,19 @@ def _measures(matches: Matches, side: Outcomes) -> dict[str, np.ndarray]:
             measures |= {name: matches.measures[name] for name in OUTLINE_METRICS}
             measures["outlines"] = ~np.isnan(measures["polis"])
     return measures
+
+
+def _is_built_area(matches: Matches, side: Outcomes) -> np.ndarray:
+    """Where shapes are clipped, the piece that an edge leaves is too small to judge, but is built land.
+
+    Without those pieces, adjacent scenes would add up to less than their land holds.
+    """
+    counted = side.outcome[0] != IGNORED
+    if not matches.protocol.clips:
+        return counted
+    on_truth = np.flatnonzero(side.kind == Kind.ON_IGNORED_TRUTH)
+    counted[on_truth] = matches.truths.kind[side.partner[on_truth]] == Kind.CUT_BY_EDGE
+    return counted | (side.kind == Kind.CUT_BY_EDGE)
 
 
 def _merged(rows: OutcomeRows) -> tuple[OutcomeRows, np.ndarray]:

@@ -128,6 +128,26 @@ def test_a_shifted_square_in_pixels_whatever_vertices_repeat(score, tmp_path):
     assert metrics["built_area"] == {"truth": 200, "predicted": 100, "bias": -0.5}
 
 
+@pytest.mark.parametrize("protocol", ["default", "voc"])
+def test_the_built_area_of_adjacent_scenes_adds_up(score, tmp_path, protocol):
+    rng = np.random.default_rng(0)
+    truths = [building(rng, WEST + x, NORTH - y) for x in range(20, 280, 27) for y in range(20, 280, 23)]
+    found = [translate(shape, *rng.normal(0, 1, 2)) for shape in truths[5:]]
+    whole = shape_scene(tmp_path, truths, found)
+    west, south, east, north = shapely.total_bounds([*truths, *found])
+    xs, ys = np.linspace(west - 1, east + 1, 5), np.linspace(south - 1, north + 1, 4)
+    cells = [shapely.box(xs[i], ys[j], xs[i + 1], ys[j + 1]) for i in range(4) for j in range(3)]
+    scenes = [
+        whole | {"id": f"cell-{number}", "aoi": write_vector(tmp_path / f"{number}.parquet", [cell])}
+        for number, cell in enumerate(cells)
+    ]
+    result = score(scenes, object={"protocol": protocol})
+    assert (result.objects.kind == "cut_by_edge").sum() > 20
+    areas = overall(result)["built_area"]
+    expected = [shapely.area(shapes).sum() / UTM_SCALE**2 for shapes in (truths, found)]
+    assert [areas["truth"], areas["predicted"]] == pytest.approx(expected, rel=1e-5)
+
+
 def test_ignored_objects_are_in_no_total_and_cut_ones_in_no_outline(score, tmp_path):
     truths = boxes((0, 0, 10, 10), (20, 0, 30, 10), (40, 0, 42, 2), (60, 0, 70, 10))
     found = boxes((0, 1, 10, 11), (20, 2, 30, 12), (40, 0, 42, 2), (60, 0, 70, 10))
