@@ -114,7 +114,7 @@ def _check_are_outlines(source: Source, numbers: np.ndarray, scored: bool) -> No
 
 
 def _are_keypoints(numbers: np.ndarray, step: int) -> bool:
-    """Whether each line is a box that holds all its points, which take `step` numbers each."""
+    """Whether the lines are boxes that hold their points, which take `step` numbers each."""
     if (numbers.shape[1] - 4) % step or numbers.shape[1] < 4 + 2 * step or not _lie_in_image(numbers):
         return False
     centres, sizes = numbers[:, :2], numbers[:, 2:4]
@@ -122,8 +122,11 @@ def _are_keypoints(numbers: np.ndarray, step: int) -> bool:
     held = (np.abs(points - centres[:, None]) <= sizes[:, None] / 2 + _SLACK).all(axis=2)
     hidden = ~points.any(axis=2)
     # In an outline, the box's size would be the second vertex. No turned box has one so far from the rest.
-    is_spike = np.abs(sizes - centres) > _SPIKE * (sizes / 2 + _SLACK)
-    return bool((held | hidden).all() and is_spike.any())
+    is_spike = (np.abs(sizes - centres) > _SPIKE * (sizes / 2 + _SLACK)).any(axis=1)
+    fits = held | hidden
+    # A few keypoints may stray, but not the first: in an outline that is the second vertex's neighbour.
+    nearly_fit = is_spike & fits[:, 0] & (fits.mean(axis=1) > 0.75)
+    return bool((fits.all() and is_spike.any()) or nearly_fit.mean() >= 0.5)
 
 
 def _lie_in_image(numbers: np.ndarray) -> bool:

@@ -20,6 +20,7 @@ def count(path, line, **keys):
     [
         ("0 .6 .5 .1 .2 .58 .45 .62 .55 0 0", "keypoints"),
         ("0 .6 .5 .1 .2 .58 .45 1 .62 .55 1", "keypoints"),
+        ("0 .6 .5 .1 .2 .58 .45 .62 .55 .6 .5 .61 .48 .8 .5", "keypoints"),  # the last strays from the box
         ("0 .6 .5 .1 .2 .87 1", "track id"),
         ("0 .1 .1 .2 .1 .2 .2 .1 .2 .87 1", "track id"),
     ],
