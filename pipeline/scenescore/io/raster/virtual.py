@@ -137,18 +137,17 @@ class VirtualReader:
         return band if band.joins_files and not self._layout.warp else None
 
     def read(self, bands: tuple[int, ...], window: Window, masked: bool) -> Pixels:
-        values = np.zeros((len(bands), *window.shape), self._stated.dtypes[bands[0] - 1])
-        ranks = np.zeros(values.shape, np.uint8)
-        for number, plane, rank in zip(bands, values, ranks, strict=True):
-            band = self._layout.bands[number - 1]
-            (self._compute if band.computed else self._compose)(number, band, window, plane, rank)
+        planes, ranked = zip(*(self._read_band(number, window) for number in bands), strict=True)
+        values, ranks = _stacked(planes, self._stated.dtypes[bands[0] - 1]), _stacked(ranked, "uint8")
         if self._layout.warp:
             ranks[:, _read_by_block(self._warp_gaps, 1, window) != 0] = GAP
+        mask = self.whole.read_mask(bands, window) if masked and not self._only_members_are_masked else None
+        if ranks.min(initial=REAL) >= DOUBTFUL:
+            return Pixels(values, unless_all(mask))
         lowest = ranks.min(axis=0)
         valid = lowest >= DOUBTFUL
         if is_colour_coded(self.source):  # a colour is nodata only when all of its bands are
             valid = (lowest >= NODATA) & (ranks.max(axis=0) >= DOUBTFUL)
-        mask = self.whole.read_mask(bands, window) if masked and not self._only_members_are_masked else None
         return Pixels(values, unless_all(both(valid, mask)), unless_all(lowest > GAP))
 
     @property
@@ -157,10 +156,18 @@ class VirtualReader:
             return self._layout.masks_repeated
         return not self._stated.colour_key and self._header.masked
 
-    def _compose(
-        self, number: int, band: Band, window: Window, values: np.ndarray, ranks: np.ndarray
-    ) -> None:
-        for member, part in band.members_in(window):
+    def _read_band(self, number: int, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The band's values in the window, and their ranks."""
+        band = self._layout.bands[number - 1]
+        return (self._compute if band.computed else self._compose)(number, band, window)
+
+    def _compose(self, number: int, band: Band, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        members = band.members_in(window)
+        if [part for _, part in members] == [window]:  # most tiles of a mosaic lie within one member
+            return self._read_member(number, *members[0])
+        values = np.zeros(window.shape, self._stated.dtypes[number - 1])
+        ranks = np.zeros(window.shape, np.uint8)
+        for member, part in members:
             here = part.slices_in(window)
             offered, offered_ranks = self._read_member(number, member, part)
             if ranks[here].any():
@@ -169,16 +176,15 @@ class VirtualReader:
                 np.copyto(ranks[here], offered_ranks, where=wins)
             else:
                 values[here], ranks[here] = offered, offered_ranks
+        return values, ranks
 
-    def _compute(
-        self, number: int, band: Band, window: Window, values: np.ndarray, ranks: np.ndarray
-    ) -> None:
+    def _compute(self, number: int, band: Band, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Let GDAL compute a band.
 
         A pixel is invalid if any member has no value there, unless the band has a nodata.
         """
-        values[:] = _read_by_block(self.whole, number, window)
-        ranks[:] = GAP if band.members else REAL
+        values = _read_by_block(self.whole, number, window)
+        ranks = np.full(window.shape, GAP if band.members else REAL, np.uint8)
         for member, part in band.members_in(window):
             here = part.slices_in(window)
             if self._layout.warp and not self._may_hide(member, self._stated.nodata[number - 1]):
@@ -188,6 +194,7 @@ class VirtualReader:
             better = np.maximum if self._stated.nodata[number - 1] else np.minimum
             known = (ranks[here] > GAP) & (offered > GAP)
             ranks[here] = np.where(known, better(ranks[here], offered), np.maximum(ranks[here], offered))
+        return values, ranks
 
     def _may_hide(self, member: Member, stated: tuple[float, ...]) -> bool:
         """Whether the member may have gaps that the virtual raster's nodata doesn't show."""
@@ -335,6 +342,11 @@ class VirtualReader:
         assert self._layout.warp
         shape = self._open(self._layout.warp).header.grid.window.shape
         return GdalReader(warp_gaps_xml(self._layout.warp.xml, *shape))
+
+
+def _stacked(planes: tuple[np.ndarray, ...], dtype: str) -> np.ndarray:
+    """The planes as one array. A lone plane is not copied."""
+    return np.ascontiguousarray(planes[0][None] if len(planes) == 1 else planes, dtype)
 
 
 def _index_layout(path: str) -> Layout:
