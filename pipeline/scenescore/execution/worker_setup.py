@@ -3,6 +3,8 @@
 import signal
 from typing import Any
 
+from scenescore.execution.memory import reuse_large_blocks_on_worker
+
 
 def dask_setup(worker: Any) -> None:
     # Ctrl-C reaches every process of the terminal, and the driver stops its workers in good order.
@@ -12,3 +14,4 @@ def dask_setup(worker: Any) -> None:
     # A paused worker waits for results to spill to disk. Ours are too small to spill, so it would never
     # resume.
     worker.memory_manager.memory_pause_fraction = False
+    reuse_large_blocks_on_worker()

@@ -1,4 +1,6 @@
 import os
+import platform
+import resource
 import socket
 from functools import partial
 
@@ -121,3 +123,16 @@ def test_an_address_without_a_scheduler_is_named():
             open_engine(Cluster(kind="scheduler", address=address, timeout=0.2)),
         ):
             pass
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator's limits are glibc's")
+def test_a_worker_reuses_the_memory_of_its_tiles():
+    def page_faults(task):
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(50):
+            np.ones(2 << 20, np.uint8)
+        return [resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before]
+
+    with open_engine(Cluster(kind="distributed", jobs=1)) as engine:
+        faults = run_all(engine, page_faults, range(2))
+    assert max(faults) < 2000  # a tile has 512 pages, so fresh memory for each would cost 25,600
