@@ -189,7 +189,6 @@ def browse(
     """See a run's errors on a map and in a gallery, and review them."""
     if len(runs) > 2:
         raise InputError("scenescore browse", f"it takes one run or two, and got {len(runs)}", "give fewer")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's allocator keeps what it has freed
     try:
         with _importing():
             from scenescore.browse.server import open_site
@@ -307,6 +306,7 @@ def main() -> None:
     # Idle BLAS threads would spin beside ours.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's allocator keeps what it has freed
     gc.set_threshold(200_000, 20, 20)  # a run makes many objects and few cycles
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")

@@ -65,7 +65,7 @@ def planned_files(config: Config, plan: Plan) -> list[str]:
 def write_run_folder(
     config: Config, plan: Plan, scan: Scan, run: RunData, folder: Folder, engine: Engine
 ) -> RunData:
-    if config.maps or config.report:
+    if config.maps or config.report or "object" in plan.views:
         return_free_memory()
     with writing(folder):
         if config.maps:
